@@ -1,0 +1,1 @@
+"""Reaching hosts: transports, the wire protocol and the agent."""

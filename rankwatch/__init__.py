@@ -1,0 +1,3 @@
+"""Launch, watch, diagnose and kill distributed training."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""What the figures mean: data in, data out. No clock and no I/O."""

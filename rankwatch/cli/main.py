@@ -1,0 +1,143 @@
+"""The entry point. Only the chosen command's module is imported, so that start-up stays quick."""
+
+import argparse
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+from rankwatch import __version__
+from rankwatch.errors import InputError, RankwatchError, did_you_mean
+
+# Each name is a module in cli/commands with EXAMPLES, configure(parser) and run(args).
+COMMANDS = {
+    "demo": "train a small real model on this machine, and watch it",
+    "run": "launch a job and watch it",
+    "watch": "attach to a run, or follow logs that something else writes",
+    "ls": "list the runs",
+    "status": "show a run's state and its processes",
+    "wait": "wait until a run ends",
+    "logs": "print a run's logs",
+    "metrics": "print the series in a run or in log files",
+    "snapshots": "rank, pick, fetch and prune snapshots",
+    "why": "say why a job stalled or failed",
+    "kill": "end a run or one rank, and confirm it",
+    "restart": "end what is left of a run and start its next attempt",
+    "stale": "find and end leftover processes",
+    "rm": "forget an ended run, here and on its hosts",
+    "hosts": "show, check and edit host lists",
+    "trace": "show which rank is slow, in which phase, and what it costs",
+    "scale": "measure how throughput grows with devices",
+    "bandwidth": "measure how fast MXNet's kvstore moves gradients",
+    "sparse": "measure where a sparse linear model spends its time",
+    "pipeline": "run the stages of a job file as an experiment",
+    "caffe": "prepare, train, fold and evaluate a Caffe model",
+    "completion": "print a completion script for bash, zsh, fish or tcsh",
+}
+_HIDDEN = ("app", "supervise")
+
+_HELP = """\
+usage: rankwatch [--read-only] [COMMAND ...]
+
+Launch, watch, diagnose and kill distributed training. With no command, opens the app.
+
+commands:
+{commands}
+
+examples:
+  rankwatch demo
+  rankwatch run -H n1,n2 --profile mxnet -- python train.py
+  rankwatch watch slurm-4711.out
+
+`rankwatch COMMAND --help` gives a command's options; `rankwatch --version` the version."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments: "):
+            message += "." + did_you_mean(message.split()[2].partition("=")[0], list(self._option_string_actions))
+        raise InputError(f"{message.rstrip('.')}\nSee `{self.prog} --help`.")
+
+
+def configure(parser: argparse.ArgumentParser, name: str) -> None:
+    """Give a parser one command's options, and those that every command takes."""
+    module = importlib.import_module(f"rankwatch.cli.commands.{name}")
+    parser.description = module.__doc__
+    parser.epilog = "examples:\n" + "\n".join(f"  {example}" for example in module.EXAMPLES)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    module.configure(parser)
+    common = parser.add_argument_group("every command")
+    common.add_argument("--json", action="store_true", help="print one JSON document")
+    common.add_argument("-F", dest="ssh_config", metavar="FILE", help="use this in place of ~/.ssh/config")
+    common.add_argument("--debug-log", metavar="FILE", help="write a debug log for a bug report")
+    parser.set_defaults(handler=module.run, parser=parser)
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """Parse a command line. What follows `--` is untouched, in `args.command`."""
+    name, words = _take_command(argv)
+    parser = Parser(prog="rankwatch" if name == "app" else f"rankwatch {name}", allow_abbrev=False)
+    configure(parser, name)
+    cut = words.index("--") if "--" in words else len(words)
+    options, command = [_with_hyphens(word) for word in words[:cut]], words[cut + 1 :]
+    if not parser.get_default("takes_command"):
+        options, command = [*options, *words[cut:]], []
+    if parser.get_default("takes_other_flags"):
+        args, args.other_flags = parser.parse_known_args(options)
+    else:
+        args = parser.parse_args(options) if "--" in options else parser.parse_intermixed_args(options)
+    args.command = command
+    return args
+
+
+def _take_command(argv: list[str]) -> tuple[str, list[str]]:
+    """The command's name, and the other words. Options may stand before the name."""
+    at = 0
+    while at < len(argv) and argv[at].startswith("-"):
+        at += 2 if _with_hyphens(argv[at]) in ("-F", "--debug-log") else 1
+    if at >= len(argv):
+        return "app", argv
+    name = argv[at]
+    if name not in COMMANDS and name not in _HIDDEN:
+        raise InputError(f"There is no command {name!r}.{did_you_mean(name, list(COMMANDS))} See `rankwatch --help`.")
+    return name, argv[:at] + argv[at + 1 :]
+
+
+def _with_hyphens(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if flag.startswith("--") and " " not in flag else word
+
+
+def _dispatch(argv: list[str]) -> int:
+    if argv[:1] in (["-h"], ["--help"], ["help"]):
+        print(_HELP.format(commands="\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())))
+        return 0
+    if argv[:1] == ["--version"]:
+        print(f"rankwatch {__version__}")
+        return 0
+    from rankwatch.cli import debug_log
+
+    args = parse(argv)
+    debug_log.start(args.debug_log)
+    if args.ssh_config:
+        os.environ["RANKWATCH_SSH_CONFIG"] = os.path.abspath(args.ssh_config)
+    status: int = args.handler(args)
+    sys.stdout.flush()
+    return status
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    try:
+        return _dispatch(argv)
+    except BrokenPipeError:
+        # The reader of our output has gone, as `head` does. Keep Python from complaining at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+    except (RankwatchError, OSError) as error:
+        from rankwatch.cli import output
+
+        output.report_error(error, as_json="--json" in (argv[: argv.index("--")] if "--" in argv else argv))
+        return error.exit_status if isinstance(error, RankwatchError) else 1

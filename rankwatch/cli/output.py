@@ -1,0 +1,78 @@
+"""What commands print. Results go to standard output; progress and messages to standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rankwatch.errors import InputError
+from rankwatch.text import printable
+
+_printed_json = False
+
+
+def is_interactive() -> bool:
+    """Whether there is a terminal for a screen or a question."""
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def print_json(document: Any) -> None:
+    """Print strict JSON: NaN and infinity become null."""
+    global _printed_json
+    try:
+        text = json.dumps(document, allow_nan=False)
+    except ValueError:
+        text = json.dumps(_finite(document))
+    print(text)
+    _printed_json = True
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value
+
+
+def show(text: str = "") -> None:
+    """Print a result for people."""
+    print(_safe(text), flush=True)
+
+
+def say(message: str) -> None:
+    """Print progress or a remark."""
+    print(_safe(message), file=sys.stderr, flush=True)
+
+
+def _safe(text: str) -> str:
+    return "\n".join(printable(line) for line in text.split("\n"))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns. An unknown value (None) is a dash."""
+    table = [list(header), *(["-" if cell is None else printable(str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table))
+
+
+def confirm(question: str, yes: bool) -> bool:
+    """Ask before something is ended or deleted. `yes` is the --yes flag."""
+    if yes:
+        return True
+    if not is_interactive():
+        raise InputError(f"{question} There is no terminal to ask in: add --yes.")
+    print(_safe(question), "[y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def report_error(error: Exception, as_json: bool) -> None:
+    message = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    say(f"rankwatch: {message}")
+    if as_json and not _printed_json:
+        print_json({"error": message})

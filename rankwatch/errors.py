@@ -1,0 +1,21 @@
+"""Errors that a user can act on. The message names the cause and the remedy."""
+
+
+class RankwatchError(Exception):
+    """An operation failed."""
+
+    exit_status = 1
+
+
+class InputError(RankwatchError):
+    """Wrong usage, or input that cannot be used."""
+
+    exit_status = 2
+
+
+def did_you_mean(word: str, choices: list[str]) -> str:
+    """A sentence to append to an error about a mistyped name; empty when nothing is close."""
+    import difflib
+
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f" Did you mean {close[0]}?" if close else ""

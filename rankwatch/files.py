@@ -1,0 +1,69 @@
+"""Where rankwatch keeps things, and the safe ways to read and write small files."""
+
+import codecs
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from rankwatch.errors import InputError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def home() -> Path:
+    """The folder that holds runs, host lists and users' profiles."""
+    if chosen := os.environ.get("RANKWATCH_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("rankwatch")
+
+
+def decode_text(data: bytes) -> str:
+    """Text as editors save it (a byte order mark, UTF-16, Windows-1252, CRLF), with plain newlines."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, what: str, limit: int = 16 << 20) -> str:
+    """Read a small file that a user wrote. `what` names it in errors: "host file"."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}. Check the path.") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is over {limit >> 20} MB, too large for a {what}. Check the path.")
+    return decode_text(data)
+
+
+def write_atomically(path: Path, data: bytes | str, mode: int = 0o666, durable: bool = False) -> None:
+    """Replace a file so that a reader, or a crash, sees the old content or the new and nothing between."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+            file.write(data.encode("utf-8", "surrogateescape") if isinstance(data, str) else data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, document: Any, durable: bool = False) -> None:
+    """Store a document that only its owner can read."""
+    write_atomically(path, json.dumps(document), 0o600, durable)

@@ -1,0 +1,1 @@
+"""Host lists: reading, folding and saving them."""

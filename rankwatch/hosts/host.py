@@ -1,0 +1,24 @@
+"""One machine in a host list."""
+
+from dataclasses import dataclass
+
+LOCALHOST = "localhost"
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    name: str
+    user: str | None = None
+    port: int | None = None
+    slots: int | None = None
+
+    @property
+    def is_local(self) -> bool:
+        """Only a bare `localhost` runs without SSH."""
+        return self.name == LOCALHOST and self.user is None and self.port is None
+
+    @property
+    def label(self) -> str:
+        """What tells this host from the others, on screen and as a key."""
+        label = f"{self.user}@{self.name}" if self.user else self.name
+        return f"{label} port={self.port}" if self.port else label

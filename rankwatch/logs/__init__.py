@@ -1,0 +1,1 @@
+"""Reading logs: bytes in, series out. No clock and no I/O."""

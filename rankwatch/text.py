@@ -1,0 +1,64 @@
+"""Making text safe to show, and figures easy to read."""
+
+import math
+import re
+
+_SEQUENCE = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor moves
+    r"|(?:\x1b[\]PX^_]|[\x90\x98\x9d-\x9f])[^\x07\x1b\x9c]{0,4096}(?:\x07|\x1b\\|\x9c)"  # titles, links, clipboard
+    r"|\x1b[ -/]*[0-~]"
+)
+# Control codes, the marks that reorder text or break lines, and what XML forbids.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """One line that can do nothing to a terminal. Everything from a job or a user passes through here."""
+    if text.isprintable():
+        return text
+    text = _SEQUENCE.sub("", text).replace("\n", " ").expandtabs(4)
+    return _UNDECODED.sub("\ufffd", _UNPRINTABLE.sub("", text))
+
+
+def csv_cell(text: str) -> str:
+    """Text that a spreadsheet will not take for a formula."""
+    text = printable(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def number(value: float | None) -> str:
+    """About four significant digits; a dash for unknown."""
+    if value is None:
+        return "-"
+    if math.isfinite(value) and 1000 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    minutes, rest = divmod(max(0, int(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours:02}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
+
+
+def size(count: float | None) -> str:
+    """A number of bytes, as `ls -h` shows it."""
+    if count is None:
+        return "-"
+    for unit in "BKMG":
+        if count < 1000:
+            return f"{count:.1f}{unit}" if count < 10 and unit != "B" else f"{count:.0f}{unit}"
+        count /= 1024
+    return f"{count:.1f}T"
+
+
+def plural(count: int, noun: str, many: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else many or noun + 's'}"

@@ -1,0 +1,1 @@
+"""The Textual app. It draws what it is given, and asks for actions."""
