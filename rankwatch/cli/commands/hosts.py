@@ -1,0 +1,134 @@
+"""Show and edit host lists. A saved list is used as `-H @NAME`.
+
+list [NAME]         a saved list; or the hosts that -H, --hostfile or the allocation give
+add NAME HOSTS      add hosts to a saved list, or make it
+remove NAME [HOSTS] take hosts out of a saved list, or forget the list
+disable NAME HOSTS  keep hosts in the list, but leave them out of @NAME
+enable NAME HOSTS   use them again
+"""
+
+import argparse
+import os
+from dataclasses import asdict
+from typing import NoReturn
+
+from rankwatch.cli import output
+from rankwatch.cli.host_options import add_host_options, hosts_from
+from rankwatch.errors import InputError
+from rankwatch.hosts import saved
+from rankwatch.hosts.host import Host
+from rankwatch.hosts.parse import parse_spec
+from rankwatch.hosts.ranges import fold
+from rankwatch.hosts.resolve import allocation
+
+EXAMPLES = [
+    "rankwatch hosts add lab 'node[01-16]:8'",
+    "rankwatch hosts disable lab node07",
+    "rankwatch hosts list lab",
+    "rankwatch hosts list --hostfile hosts.txt --json",
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", default="list", choices=list(_ACTIONS))
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a saved list")
+    parser.add_argument("specs", nargs="*", default=[], metavar="HOSTS", help="written as for -H")
+    add_host_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return _ACTIONS[args.action](args)
+
+
+def _list(args: argparse.Namespace) -> int:
+    if args.name is not None:
+        if args.specs or _has_host_options(args):
+            raise InputError("Give a saved list's name, or -H or --hostfile, not both.")
+        return _show_saved(args)
+    hosts = hosts_from(args)
+    if args.json:
+        output.print_json({"hosts": list(map(asdict, hosts)), "lists": saved.names()})
+        return 0
+    output.show_table(("HOST", "USER", "PORT", "SLOTS"), map(_row, hosts))
+    if not _has_host_options(args):
+        _show_names()
+    return 0
+
+
+def _add(args: argparse.Namespace) -> int:
+    name = _name(args)
+    saved.add(name, _given_hosts(args) or allocation(os.environ) or _no_hosts(args))
+    return _show_saved(args)
+
+
+def _remove(args: argparse.Namespace) -> int:
+    name = _name(args)
+    if hosts := _given_hosts(args):
+        saved.remove(name, hosts)
+    else:
+        saved.delete(name)
+    if name in saved.names():
+        return _show_saved(args)
+    output.say(f"Forgot the list @{name}.")
+    if args.json:
+        output.print_json({"list": name, "hosts": []})
+    return 0
+
+
+def _switch(args: argparse.Namespace) -> int:
+    saved.set_disabled(_name(args), _given_hosts(args) or _no_hosts(args), args.action == "disable")
+    return _show_saved(args)
+
+
+_ACTIONS = {"list": _list, "add": _add, "remove": _remove, "disable": _switch, "enable": _switch}
+
+
+def _name(args: argparse.Namespace) -> str:
+    if args.name is None:
+        raise InputError(f"Name the list: `rankwatch hosts {args.action} NAME HOSTS`.")
+    return str(args.name).removeprefix("@")
+
+
+def _has_host_options(args: argparse.Namespace) -> bool:
+    return args.hosts is not None or args.hostfile is not None
+
+
+def _given_hosts(args: argparse.Namespace) -> list[Host]:
+    if args.specs and _has_host_options(args):
+        raise InputError("Give the hosts after the list's name, or by -H or --hostfile, not both.")
+    if args.specs:
+        return parse_spec(" ".join(args.specs), "HOSTS")
+    return hosts_from(args) if _has_host_options(args) else []
+
+
+def _no_hosts(args: argparse.Namespace) -> NoReturn:
+    raise InputError(f"Name the hosts after the list: `rankwatch hosts {args.action} {_name(args)} HOSTS`.")
+
+
+def _row(host: Host) -> tuple[object, ...]:
+    return host.name, host.user, host.port, host.slots
+
+
+def _show_saved(args: argparse.Namespace) -> int:
+    members = saved.load(_name(args))
+    if args.json:
+        hosts = [asdict(member.host) | {"disabled": member.disabled} for member in members]
+        output.print_json({"list": _name(args), "hosts": hosts})
+    else:
+        rows = [(*_row(member.host), "disabled" if member.disabled else "enabled") for member in members]
+        output.show_table(("HOST", "USER", "PORT", "SLOTS", "STATE"), rows)
+    return 0
+
+
+def _show_names() -> None:
+    rows = []
+    for name in saved.names():
+        members = saved.load(name)
+        enabled = fold(member.host.label for member in members if not member.disabled)
+        disabled = fold(member.host.label for member in members if member.disabled)
+        rows.append((f"@{name}", enabled or None, disabled or None))
+    if rows:
+        output.show()
+        output.show_table(("SAVED LIST", "HOSTS", "DISABLED"), rows)
+    else:
+        output.say("No lists are saved. Make one with `rankwatch hosts add NAME HOSTS`.")
