@@ -12,8 +12,8 @@ from rankwatch.hosts.host import Host
 def hosts(capsys):
     def call(*words, status=0):
         assert main(["hosts", *words, "--json"]) == status
-        document = json.loads(capsys.readouterr().out)
-        return document["error"] if status else [(host["name"], host["slots"]) for host in document["hosts"]]
+        out, err = capsys.readouterr()
+        return err if status else [(host["name"], host["slots"]) for host in json.loads(out)["hosts"]]
 
     return call
 
