@@ -1,0 +1,124 @@
+"""Finding exactly an attempt's processes, and ending them."""
+
+import os
+import signal
+import time
+from typing import Any, Callable, Dict, List, Optional, Set, Tuple
+
+from . import procs
+from .part import KEEPER_NAME, TOKEN, Part
+from .procs import Process
+
+_AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stuck in the kernel.
+_KEEPER_GRACE_S = 2
+
+
+def members(part: Part, key: Optional[str] = None) -> Tuple[List[Process], List[Process]]:
+    """The part's processes (or one rank's), and its keepers.
+
+    A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
+    """
+    table = procs.table()
+    tokens = {pid: (procs.variable(pid, TOKEN) or "").split(":") for pid in table}
+    carriers = [table[pid] for pid, token in tokens.items() if token[0] == part.token and len(token) == 3]
+    keepers = [p for p in carriers if tokens[p.pid][2] == "keeper" and procs.arguments(p.pid)[-1:] == [KEEPER_NAME]]
+    # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
+    elsewhere = {tokens[keeper.pid][1] for keeper in keepers} - {str(part.index)}
+    found = [p for p in carriers if tokens[p.pid][1] not in elsewhere and key in (None, tokens[p.pid][2])]
+    found += _launched(part, key, table)
+    children = procs.children_of(table.values())
+    seen: Dict[int, Process] = {}
+    for process in found:
+        if process.pid not in seen:
+            seen[process.pid] = process
+            found.extend(child for child in children.get(process.pid, []) if tokens[child.pid][0] in ("", part.token))
+    seen.pop(os.getpid(), None)
+    return [p for p in seen.values() if p not in keepers], [p for p in seen.values() if p in keepers]
+
+
+def _launched(part: Part, key: Optional[str], table: Dict[int, Process]) -> List[Process]:
+    """The keeper and what it started, by their recorded identity: they may have wiped their environment since."""
+    state = part.state()
+    if not state or state["boot_id"] != procs.boot_id():
+        return []
+    records = [record for name, record in state["processes"].items() if key in (None, name)]
+    if key is None:
+        records.append(state["keeper"])
+    return [table[r["pid"]] for r in records if r["pid"] in table and table[r["pid"]].started == r["started"]]
+
+
+def end_processes(find: Callable[[], List[Process]], grace: float) -> List[Process]:
+    """CONT, TERM, the grace time, KILL; and look again until none is left. Returns the survivors."""
+    began = time.monotonic()
+    told: Dict[Tuple[int, float], Process] = {}
+    killed: Set[Tuple[int, float]] = set()
+    while True:
+        # One that was seen stays a target, even if it loses its parent and its token.
+        left = {(p.pid, p.started): p for p in find() + _still_there(list(told.values()))}
+        waited = time.monotonic() - began
+        if not left or (waited > grace + _AFTER_KILL_S and killed.issuperset(left)):
+            return list(left.values())
+        for identity, process in left.items():
+            if identity not in told:
+                told[identity] = process
+                procs.send_signal(process, signal.SIGCONT)
+                procs.send_signal(process, signal.SIGTERM)
+            if waited >= grace:
+                killed.add(identity)
+                procs.send_signal(process, signal.SIGKILL)
+        _wait_for(list(left.values()), min(0.5, grace - waited) if waited < grace else 0.5)
+
+
+def _still_there(processes: List[Process]) -> List[Process]:
+    return [now for now in (procs.find(p.pid, p.started) for p in processes) if now]
+
+
+def _wait_for(processes: List[Process], seconds: float) -> None:
+    deadline, pause = time.monotonic() + seconds, 0.002
+    while processes and time.monotonic() < deadline:
+        time.sleep(pause)
+        pause = min(0.05, pause * 2)
+        processes = _still_there(processes)
+
+
+def describe(processes: List[Process]) -> List[Dict[str, Any]]:
+    return [{"pid": p.pid, "state": p.state, "command": " ".join(procs.arguments(p.pid))[:200]} for p in processes]
+
+
+def kill(part: Dict[str, Any], reason: str, grace: float, key: Optional[str] = None) -> Dict[str, Any]:
+    """End the part, or one rank of it. The mark comes first: a keeper that is still starting heeds it."""
+    from . import facts
+
+    target = Part(**part)
+    target.mark(reason, key)
+    keepers: List[Process] = []
+
+    def find() -> List[Process]:
+        found, keepers[:] = members(target, key)
+        return found
+
+    survivors = end_processes(find, grace)
+    if keepers and not survivors:
+        # A keeper leaves by itself once it has recorded the exit codes.
+        for keeper in keepers:
+            procs.send_signal(keeper, signal.SIGCONT)
+        _wait_for(keepers, _KEEPER_GRACE_S)
+        if _still_there(keepers):
+            survivors = end_processes(lambda: [p for group in members(target) for p in group], 0)
+    if key:
+        _await_record(target, key)
+    return {"survivors": describe(survivors), "facts": facts.Observer(target).facts()}
+
+
+def _await_record(part: Part, key: str) -> None:
+    deadline = time.monotonic() + _KEEPER_GRACE_S
+    while time.monotonic() < deadline and "ended" not in (part.state() or {}).get("processes", {}).get(key, {}):
+        time.sleep(0.01)
+
+
+def send(part: Dict[str, Any], key: str, name: str) -> Optional[int]:
+    """Send a signal to the process that was started for a rank. Returns its pid; None when it has ended."""
+    launched = _launched(Part(**part), key, procs.table())
+    for process in launched:
+        procs.send_signal(process, getattr(signal, name))
+    return launched[0].pid if launched else None

@@ -1,0 +1,146 @@
+"""What is true of a part's processes now. All ages are on this node's monotonic clock."""
+
+import os
+import time
+from typing import Any, Dict, List, Optional, Tuple
+
+from . import procs
+from .part import Part, size_of
+from .procs import Process
+
+# A file that grows during a silence is taken for a snapshot being saved, unless it is a record of some kind.
+_RECORDS = (".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".wandb")
+_QUIET_S = 2
+_LOW_DISK = 16 << 20
+_MAX_SNAPSHOT_FILES = 5000
+
+# The bytes of stack dumps that we made each pid write, which are no sign of life.
+dumped: Dict[int, int] = {}
+
+
+class Meter:
+    """CPU and I/O of a process tree between two looks."""
+
+    def __init__(self) -> None:
+        self.io = 0
+        self._at: Optional[float] = None
+        self._last: Dict[int, Tuple[float, int]] = {}
+
+    def read(self, tree: List[Process], logged: int = 0) -> Dict[str, Any]:
+        """`logged` is how much the tree's log has grown, which does not count as I/O."""
+        now = time.monotonic()
+        counts = {p.pid: (p.cpu_s, (procs.io_bytes(p.pid) or 0) - dumped.get(p.pid, 0)) for p in tree}
+        cpu_pct = io_rate = None
+        if self._at is not None and now > self._at:
+            before = [self._last.get(pid, (0, 0)) for pid in counts]
+            cpu_s = sum(max(0, new[0] - old[0]) for new, old in zip(counts.values(), before))
+            moved = max(0, sum(new[1] - old[1] for new, old in zip(counts.values(), before)) - logged)
+            self.io += moved
+            cpu_pct, io_rate = round(100 * cpu_s / (now - self._at), 1), round(moved / (now - self._at))
+        self._at, self._last = now, counts
+        # Behind a wrapper script, the trainer is the one that has worked most.
+        main = max(reversed(tree), key=lambda process: process.cpu_s)
+        return {
+            "state": "stopped" if tree[0].state == "T" else "running",
+            "os_state": "T" if tree[0].state == "T" else main.state,
+            "stopped_child": next((p.pid for p in tree[1:] if p.state == "T"), None),
+            "wchan": procs.wait_channel(main.pid),
+            "cpu_pct": cpu_pct,
+            "rss": sum(process.rss for process in tree),
+            "io": self.io,
+            "io_rate": io_rate,
+        }
+
+
+class Observer:
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self._boot_id = procs.boot_id()
+        self._meters: Dict[str, Meter] = {}
+        self._growth: Dict[str, Tuple[int, float]] = {}
+        self._metered_size: Dict[str, int] = {}
+        self._file_sizes: Dict[str, int] = {}
+        self._saves = 0
+
+    def note_size(self, key: str, size: int) -> None:
+        if key in self._growth and self._growth[key][0] != size:
+            self._growth[key] = (size, time.monotonic())
+
+    def facts(self) -> Dict[str, Any]:
+        state = self.part.state()
+        facts: Dict[str, Any] = {"marks": self.part.marks(), "started": False, "processes": {}}
+        if not state:
+            return facts
+        rebooted = state["boot_id"] != self._boot_id
+        keeper = None if rebooted else procs.find(**state["keeper"])
+        if not keeper:
+            state = self.part.state() or state  # It may have recorded the last exit since we read.
+        facts.update(started=not state.get("launching"), rebooted=rebooted, keeper=keeper is not None)
+        facts["age_s"] = None if rebooted else time.monotonic() - state["began"]
+        records = state["processes"]
+        live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
+        roots = {key: process for key, process in live.items() if process}
+        trees = dict(zip(roots, procs.trees(list(roots.values()))))
+        for key, record in records.items():
+            size = self.part.log_size(key)
+            process = facts["processes"][key] = {"pid": record["pid"], "size": size, "state": "running"}
+            if not rebooted:
+                process["silent_s"] = round(self._silence(key, size, record, state["looked"]), 2)
+            if key in trees:
+                logged = max(0, size - self._metered_size.get(key, size))
+                self._metered_size[key] = size
+                process.update(self._meters.setdefault(key, Meter()).read(trees[key], logged))
+            elif "ended" in record:
+                process.update(state="exited", exit_code=record["exit_code"], ended_by=record["ended_by"])
+                process["ended_ago"] = None if rebooted else time.monotonic() - record["ended"]
+            elif not keeper:
+                process.update(state="exited", ended_by=[] if rebooted else self.part.marks(key) + facts["marks"])
+        quiet = bool(trees) and any(facts["processes"][key]["silent_s"] > _QUIET_S for key in trees if "worker" in key)
+        self._look_for_saves([p for tree in trees.values() for p in tree] if quiet else [], state)
+        facts.update(saves=self._saves, disk_full=_is_full(self.part.folder) or _is_full(state["cwd"]))
+        return facts
+
+    def _silence(self, key: str, size: int, record: Dict[str, Any], keeper_looked: float) -> float:
+        if key not in self._growth:
+            self._growth[key] = (size, record["grew"] if size == record["size"] else keeper_looked)
+        self.note_size(key, size)
+        return time.monotonic() - self._growth[key][1]
+
+    def _look_for_saves(self, processes: List[Process], state: Dict[str, Any]) -> None:
+        """Count each look at which a file that may be a snapshot has grown."""
+        paths = {path for process in processes for path in procs.open_files(process.pid).values()}
+        if processes and state.get("snapshot_dir"):
+            paths.update(_files_under(os.path.join(state["cwd"], os.path.expanduser(state["snapshot_dir"]))))
+        sizes = {path: size_of(path) for path in paths if self._may_be_snapshot(path)}
+        if any(size > self._file_sizes.get(path, size) for path, size in sizes.items()):
+            self._saves += 1
+        self._file_sizes = sizes
+
+    def _may_be_snapshot(self, path: str) -> bool:
+        elsewhere = ("/dev/", "/proc/", "/sys/", self.part.path("stacks"))
+        return not (path.endswith(_RECORDS) or "tfevents" in path or path.startswith(elsewhere))
+
+
+def _files_under(folder: str) -> List[str]:
+    paths: List[str] = []
+    for parent, _, names in os.walk(folder):
+        paths += [os.path.join(parent, name) for name in names]
+        if len(paths) > _MAX_SNAPSHOT_FILES:
+            break
+    return paths
+
+
+def _is_full(folder: str) -> bool:
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return False
+    return disk.f_bavail * disk.f_frsize < min(_LOW_DISK, disk.f_blocks * disk.f_frsize / 100)
+
+
+def measure(part: Dict[str, Any], seconds: float = 0.3) -> Dict[str, Any]:
+    """The facts, with rates taken over a short wait."""
+    observer = Observer(Part(**part))
+    observer.facts()
+    time.sleep(seconds)
+    return observer.facts()

@@ -1,0 +1,93 @@
+"""Files on the node. A path may start with `~`; a relative one starts at `cwd` where that is given."""
+
+import contextlib
+import glob as globbing
+import os
+import shutil
+from typing import Any, Dict, List, Optional
+
+from .part import root_folder
+from .wire import Refusal
+
+_DRAFT = ".rankwatch-partial"
+_MAX_MATCHES = 20000
+
+
+def _resolve(path: str, cwd: Optional[str] = None) -> str:
+    return os.path.abspath(os.path.join(cwd or "", os.path.expanduser(path)))
+
+
+def read(path: str, offset: int, count: int) -> bytes:
+    with open(_resolve(path), "rb") as file:
+        file.seek(offset if offset >= 0 else max(0, os.fstat(file.fileno()).st_size + offset))
+        return file.read(count)
+
+
+def write(path: str, offset: int, data: bytes = b"") -> None:
+    """Write a piece of a draft of the file, which `commit` puts in its place."""
+    path = _resolve(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with open(path + _DRAFT, "r+b" if offset else "wb") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def commit(path: str, sha256: str) -> None:
+    path = _resolve(path)
+    if checksum(path + _DRAFT) != sha256:
+        os.unlink(path + _DRAFT)
+        raise Refusal("{} was damaged on its way. Try again.".format(path))
+    os.replace(path + _DRAFT, path)
+
+
+def checksum(path: str) -> str:
+    import hashlib
+
+    digest = hashlib.sha256()
+    with open(_resolve(path), "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def walk(path: str) -> Dict[str, int]:
+    """The size of each file in a folder, by its path from there. A plain file is listed as ""."""
+    path = _resolve(path)
+    if not os.path.isdir(path):
+        return {"": os.path.getsize(path)}
+    inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
+    return {os.path.relpath(file, path): os.path.getsize(file) for file in inside if os.path.isfile(file)}
+
+
+def glob(patterns: List[str], cwd: Optional[str] = None) -> List[str]:
+    """Absolute paths. Only the patterns are patterns: `cwd` is taken as it is."""
+    start = globbing.escape(_resolve(cwd or ""))
+    found = {os.path.abspath(path) for pattern in patterns for path in globbing.iglob(_resolve(pattern, start))}
+    return sorted(found)[:_MAX_MATCHES]
+
+
+def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]:
+    """Whether each snapshot is there and whole, with its absolute path."""
+    from . import soundness
+
+    resolved = [_resolve(path, cwd) for path in paths]
+    open_for_writing = soundness.being_written(resolved)
+    return [dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved]
+
+
+def delete(paths: List[str]) -> None:
+    for path in map(_resolve, paths):
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
+
+
+def forget(root: Optional[str], run: str) -> None:
+    """Remove what rankwatch stored of a run's attempts. Whatever else is there, the job may have written."""
+    folder = os.path.join(root_folder(root), run)
+    with contextlib.suppress(OSError):  # Another host that shares this home may be removing them too.
+        for name in filter(str.isdigit, os.listdir(folder)):
+            shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+        os.rmdir(folder)

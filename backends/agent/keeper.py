@@ -1,0 +1,192 @@
+"""The keeper: the detached parent of a part's processes.
+
+It sends their output straight to files, records how they end, and enforces the time-out with nobody attached.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from typing import Any, Dict, List, Optional
+
+from . import procs, wire
+from .part import FORMAT, TOKEN, Part, size_of
+from .wire import Refusal
+
+_PR_SET_CHILD_SUBREAPER = 36
+_RECORD_EVERY_S = 5
+_FIRST_EVIDENCE_S = 30
+
+
+def main() -> None:
+    if os.fork():
+        os._exit(0)
+    os.setsid()
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler does not pass to the job.
+    line = int(sys.argv[1])
+    keeper = _launch(line)
+    os.close(line)
+    if keeper:
+        os.chdir("/")
+        keeper.keep()
+    os._exit(0)
+
+
+def _launch(line: int) -> Optional["Keeper"]:
+    """Serve the agent's two requests. None when it never said go."""
+    keeper = None
+    try:
+        for request, _ in wire.read_frames(line):
+            if not keeper:
+                keeper = Keeper(Part(**request["part"]), dict(os.environ, **request["env"]))
+                _reply(line, keeper.check(request["program"], request["port"]))
+            else:
+                keeper.start(request["processes"], request["settings"])
+                _reply(line, {})
+                break
+    except (Refusal, OSError) as error:
+        _reply(line, {"error": wire.describe(error) if isinstance(error, OSError) else str(error)})
+    return keeper if keeper and keeper.children else None
+
+
+def _reply(line: int, message: wire.Message) -> None:
+    with contextlib.suppress(OSError):
+        wire.write_all(line, wire.encode(message))
+
+
+class Keeper:
+    def __init__(self, part: Part, environment: Dict[str, str]) -> None:
+        self.part = part
+        self.environment = environment
+        # Held, because a Popen that is collected would reap its process before we do.
+        self.children: List["subprocess.Popen[bytes]"] = []
+        self.state: Dict[str, Any] = {}
+        self.lock = threading.Lock()
+
+    def check(self, program: Optional[str], port: Optional[int]) -> Dict[str, Any]:
+        """Refuse what cannot start. A port of 0 asks for a free one."""
+        if program and not shutil.which(program, path=self.environment.get("PATH")):
+            if os.path.isfile(program) and os.sep in program:
+                raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
+            where = "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(self.environment.get("PATH"))
+            raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
+        if port is not None:
+            from . import network
+
+            port = network.reserve_port(port)
+        return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port}
+
+    def start(self, processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
+        if self.part.marks():
+            raise Refusal("the run was killed while it was starting.")
+        try:
+            self.record = os.open(self.part.path("state.json"), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        except FileExistsError:
+            return  # An earlier try, whose reply was lost, has started them.
+        # Room for all that will be recorded is taken now, so that a disk that fills later loses no exit code.
+        self.room = 4096 + len(json.dumps(settings)) + 320 * len(processes)
+        self.state = dict(settings, format=FORMAT, boot_id=procs.boot_id(), keeper=_identity(os.getpid()), processes={})
+        self.state.update(began=time.monotonic(), looked=time.monotonic(), cwd=os.getcwd(), launching=True)
+        self._save(must=True)
+        _become_subreaper()
+        try:
+            for process in processes:
+                self._spawn(process["key"], process["argv"], process["env"])
+            del self.state["launching"]
+        finally:
+            self._save()
+
+    def _spawn(self, key: str, argv: List[str], variables: Dict[str, str]) -> None:
+        environment = dict(self.environment, **variables)
+        environment[TOKEN] = self.part.token_for(key)
+        environment.setdefault("PYTHONUNBUFFERED", "1")
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")]))
+        for name in ("stacks", "trace"):
+            os.makedirs(self.part.path(name), exist_ok=True)
+        with open(self.part.path(key + ".log"), "ab") as log:
+            child = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, start_new_session=True
+            )
+        self.children.append(child)
+        self.state["processes"][key] = dict(_identity(child.pid), size=0, grew=time.monotonic())
+
+    def _save(self, must: bool = False) -> None:
+        try:
+            os.lseek(self.record, 0, os.SEEK_SET)
+            wire.write_all(self.record, json.dumps(self.state).ljust(self.room).encode())
+        except OSError:
+            if must:
+                raise
+
+    def keep(self) -> None:
+        """Reap until no descendant is left."""
+        threading.Thread(target=self._watch, daemon=True).start()
+        keys = {record["pid"]: key for key, record in self.state["processes"].items()}
+        while True:
+            try:
+                pid, status = os.wait()
+            except ChildProcessError:
+                return
+            key = keys.pop(pid, None)
+            if key:
+                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                ended_by = self.part.marks(key) + self.part.marks()
+                with self.lock:
+                    self.state["processes"][key].update(exit_code=code, ended=time.monotonic(), ended_by=ended_by[:1])
+                    self._save()
+
+    def _watch(self) -> None:
+        deadline = self.state["began"] + self.state["timeout"] if self.state.get("timeout") else float("inf")
+        evidence_after, beats = _FIRST_EVIDENCE_S, None
+        while time.monotonic() < deadline:
+            time.sleep(max(0, min(_RECORD_EVERY_S, deadline - time.monotonic())))
+            silent_s = self._note_growth()
+            earlier, beats = beats, size_of(self.part.path("attached"))
+            if silent_s < _FIRST_EVIDENCE_S:
+                evidence_after = _FIRST_EVIDENCE_S
+            elif silent_s >= evidence_after and beats == earlier:
+                evidence_after = silent_s * 4
+                self._save_evidence()
+        from . import ending
+
+        if any("ended" not in record for record in self.state["processes"].values()):
+            self._save_evidence()
+            self.part.mark("timeout")
+        ending.end_processes(lambda: ending.members(self.part)[0], self.state["grace"])
+
+    def _note_growth(self) -> float:
+        """Record when each log last grew, for an agent that attaches later. Returns how long all have been silent."""
+        now = time.monotonic()
+        with self.lock:
+            for key, record in self.state["processes"].items():
+                size = self.part.log_size(key)
+                if size != record["size"]:
+                    record.update(size=size, grew=now)
+            self.state["looked"] = now
+            self._save()
+        return float(now - max(record["grew"] for record in self.state["processes"].values()))
+
+    def _save_evidence(self) -> None:
+        from . import stacks
+
+        with contextlib.suppress(OSError):
+            stacks.save(self.part)
+
+
+def _identity(pid: int) -> Dict[str, Any]:
+    process = procs.look(pid)
+    return {"pid": pid, "started": process.started if process else None}
+
+
+def _become_subreaper() -> None:
+    """Have orphans come to us, so that a process that double-forks is still our descendant."""
+    with contextlib.suppress(ImportError, AttributeError, OSError):
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -1,0 +1,130 @@
+"""Python stacks of a job's processes: from the dump that the job registered at start-up, or from py-spy."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from typing import Any, Dict, List, Optional, Tuple
+
+from . import facts, procs
+from .part import Part, size_of
+from .procs import Process
+
+_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 7  # The same in profiles/inject/sitecustomize.py.
+_WAIT_S = 1.5
+_MAX_BYTES = 256 << 10
+
+
+def take(part: Dict[str, Any], keys: Optional[List[str]] = None) -> Dict[str, str]:
+    """A dump for each of the part's processes that can give one."""
+    return _of_part(Part(**part), keys)
+
+
+def saved(part: Dict[str, Any]) -> Optional[Dict[str, Any]]:
+    """What the keeper saved during a silence, or before a time-out."""
+    try:
+        with open(Part(**part).path("evidence.json")) as file:
+            evidence: Dict[str, Any] = json.load(file)
+    except (OSError, ValueError):
+        return None
+    return evidence
+
+
+def save(part: Part) -> None:
+    observer = facts.Observer(part)
+    observer.facts()
+    time.sleep(0.2)
+    evidence = {"facts": observer.facts(), "stacks": _of_part(part, None)}
+    with open(part.path("evidence.new"), "w") as file:
+        json.dump(evidence, file)
+    os.replace(part.path("evidence.new"), part.path("evidence.json"))
+
+
+def _of_part(part: Part, keys: Optional[List[str]]) -> Dict[str, str]:
+    state = part.state()
+    if not state or state["boot_id"] != procs.boot_id() or not state.get("stacks"):
+        return {}
+    found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
+    roots = {key: process for key, process in found.items() if process}
+    trainers = {key: _trainer(tree) for key, tree in zip(roots, procs.trees(list(roots.values())))}
+    return of_processes(trainers, part.path("stacks"))
+
+
+def _trainer(tree: List[Process]) -> Process:
+    """The process that trains: not a wrapper script above it, nor a data loader forked from it."""
+    arguments = {process.pid: procs.arguments(process.pid) for process in tree}
+    own = [
+        process
+        for process in tree
+        if arguments[process.pid] != arguments.get(process.parent) and "--multiprocessing-fork" not in arguments[process.pid]
+    ]
+    return max(reversed(own or tree), key=lambda process: (_catches_signal(process), process.cpu_s))
+
+
+def of_processes(processes: Dict[str, Process], dump_folder: Optional[str] = None) -> Dict[str, str]:
+    asked: Dict[str, Tuple[str, int]] = {}
+    for key, process in processes.items():
+        path = _dump_file(process, dump_folder) if dump_folder else None
+        # A stopped process would answer only when it goes on, and one that does not catch the signal would die.
+        if path and process.state != "T" and _catches_signal(process):
+            asked[key] = (path, size_of(path))
+            procs.send_signal(process, _SIGNAL)
+    dumps = {}
+    for key, dump in _collect(asked).items():
+        pid = processes[key].pid
+        facts.dumped[pid] = facts.dumped.get(pid, 0) + len(dump)
+        dumps[key] = os.fsdecode(dump)
+    dumps.update(_py_spy({key: process for key, process in processes.items() if key not in dumps}))
+    return dumps
+
+
+def _catches_signal(process: Process) -> bool:
+    _, found, rest = procs.read_proc(process.pid, "status").partition(b"SigCgt:")
+    return bool(found and int(rest.split()[0], 16) >> (_SIGNAL - 1) & 1)
+
+
+def _dump_file(process: Process, folder: str) -> Optional[str]:
+    prefix = os.path.realpath(folder) + os.sep
+    return next((path for path in procs.open_files(process.pid).values() if path.startswith(prefix)), None)
+
+
+def _collect(asked: Dict[str, Tuple[str, int]]) -> Dict[str, bytes]:
+    """What each file gains, once it has stopped growing."""
+    deadline = time.monotonic() + _WAIT_S
+    sizes = {key: offset for key, (_, offset) in asked.items()}
+    while asked and time.monotonic() < deadline:
+        time.sleep(0.05)
+        earlier, sizes = sizes, {key: size_of(path) for key, (path, _) in asked.items()}
+        if sizes == earlier and all(sizes[key] > offset for key, (_, offset) in asked.items()):
+            break
+    dumps = {}
+    for key, (path, offset) in asked.items():
+        if sizes[key] > offset:
+            with open(path, "rb") as file:
+                file.seek(max(offset, sizes[key] - _MAX_BYTES))  # The main thread comes last.
+                dumps[key] = file.read(_MAX_BYTES)
+    return dumps
+
+
+def _py_spy(processes: Dict[str, Process]) -> Dict[str, str]:
+    running = {}
+    for key, process in processes.items():
+        program = shutil.which("py-spy") or shutil.which("py-spy", path=procs.variable(process.pid, "PATH") or "")
+        if program:
+            command = [program, "dump", "--nonblocking", "--pid", str(process.pid)]
+            running[key] = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )
+    dumps, deadline = {}, time.monotonic() + 2 * _WAIT_S
+    for key, spy in running.items():
+        try:
+            output = spy.communicate(timeout=max(0.1, deadline - time.monotonic()))[0]
+        except subprocess.TimeoutExpired:
+            spy.kill()
+            spy.communicate()
+            continue
+        if spy.returncode == 0:
+            dumps[key] = os.fsdecode(output[:_MAX_BYTES])
+    return dumps

@@ -1,0 +1,111 @@
+"""Starting a part in two steps, so that no rank starts anywhere until every host is known to be ready.
+
+`prepare` starts a keeper, which checks the folder and the program and then waits. `start` tells it to go.
+A keeper whose agent goes away between the two just leaves. Both steps may be repeated.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from typing import Any, Dict, List, Optional
+
+from . import loader, wire
+from .part import FOLDER, KEEPER_NAME, TOKEN, Part
+from .wire import Refusal
+
+_SETUP = 'eval "$RANKWATCH_SETUP" || exit; unset RANKWATCH_SETUP; exec "$@"'
+_waiting: Dict[str, socket.socket] = {}
+
+
+def prepare(
+    part: Dict[str, Any],
+    cwd: Optional[str],
+    env: Dict[str, str],
+    setup: Optional[str],
+    files: Dict[str, str],
+    checks: Dict[str, Any],
+) -> Dict[str, Any]:
+    target = Part(**part)
+    if target.state():
+        return {"started": True}
+    cwd = os.path.join(os.path.expanduser("~"), os.path.expanduser(cwd or ""))
+    if not os.path.isdir(cwd):
+        raise Refusal("no such folder: {}. Name one that the host has with --cwd, or use --sync.".format(cwd))
+    target.create()
+    for name, text in files.items():
+        os.makedirs(os.path.dirname(target.path(name)), exist_ok=True)
+        with open(target.path(name), "wb") as file:
+            file.write(os.fsencode(text))
+    line = _start_keeper(target, cwd, env, setup)
+    _waiting[target.folder] = line
+    return _ask(target, line, dict(checks, part=part, env=env))
+
+
+def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
+    target = Part(**part)
+    line = _waiting.pop(target.folder, None)
+    if line:
+        with line:
+            _ask(target, line, {"processes": processes, "settings": settings})
+    elif not target.state():
+        raise Refusal("the connection was lost during the launch. Try again.")
+
+
+def abandon(part: Dict[str, Any]) -> None:
+    """Let a waiting keeper go."""
+    line = _waiting.pop(Part(**part).folder, None)
+    if line:
+        line.close()
+
+
+def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str]) -> socket.socket:
+    """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
+    environment = dict(os.environ, PWD=cwd)
+    if setup:
+        command = [shutil.which("bash") or "sh", "-l", "-c", _SETUP, "setup", *command]
+        environment.update(env, RANKWATCH_SETUP='cd "$RANKWATCH_CWD"; unset RANKWATCH_CWD\n' + setup, RANKWATCH_CWD=cwd)
+    environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
+    with theirs, open(part.path("keeper.log"), "ab") as log:
+        first = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=cwd,
+            env=environment,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+        payload = loader.payload(sys.modules[loader.PACKAGE].SOURCES, "keeper")
+    try:
+        ours.sendall(payload)
+    except OSError:
+        ours.shutdown(socket.SHUT_WR)  # The exit status below says why it did not read.
+    # The keeper forks, and its first process exits.
+    if first.wait() != 0:
+        ours.close()
+        what = "--setup" if setup else "the keeper"
+        raise Refusal("{} failed with exit status {}: {}".format(what, first.returncode, _last_words(part)))
+    return ours
+
+
+def _ask(part: Part, line: socket.socket, message: wire.Message) -> wire.Message:
+    try:
+        line.sendall(wire.encode(message))
+    except OSError:
+        line.shutdown(socket.SHUT_WR)
+    for reply, _ in wire.read_frames(line.fileno()):
+        if "error" in reply:
+            raise Refusal(reply["error"])
+        return reply
+    raise Refusal("the keeper ended before the job started: " + _last_words(part))
+
+
+def _last_words(part: Part) -> str:
+    with open(part.path("keeper.log"), "rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 600))
+        return os.fsdecode(log.read()).strip() or "it printed nothing"
