@@ -1,0 +1,258 @@
+"""Logs as lines to display, read straight from their files: no index, bounded memory, and no file left open."""
+
+import os
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from rankwatch.text import printable
+
+ORDER_RECORD = struct.Struct("<IIQd")
+"""One chunk copied: process index, length, offset in that process's log, wall time of arrival."""
+
+LONGEST_LINE = 4096
+_BLOCK = 1 << 16
+_PLAIN_BYTES = bytes(range(32, 127)) + b"\r\n"
+_RECORDS_AT_ONCE = 512
+_OFFSET_BITS = 64
+
+
+class LogLine(NamedTuple):
+    position: int  # grows down the log; 0 is at or before the first line
+    text: str  # printable
+    label: str = ""
+
+
+class Revision(NamedTuple):
+    generation: int  # changes when the log is truncated or replaced, which voids all positions
+    size: int
+
+
+class LogText(Protocol):
+    """Every call may wait for a disk. A file that cannot be read has no lines."""
+
+    def revision(self) -> Revision:
+        """Cheap, and different whenever the lines may be."""
+
+    def before(self, position: int | None, count: int) -> list[LogLine]:
+        """The last `count` lines above a position, top first. None is the end of the log."""
+
+    def after(self, position: int, count: int) -> list[LogLine]:
+        """The first `count` lines from a position on, the one at it included."""
+
+    def find(self, needle: str, position: int | None, backwards: bool, cancelled: Callable[[], bool]) -> LogLine | None:
+        """The nearest line that shows `needle`, among those that `before` (if backwards) or `after` would give."""
+
+
+def matcher(needle: str) -> re.Pattern[str]:
+    """Plain text with smart case: capitals matter only if the needle has one."""
+    return re.compile(re.escape(needle), re.IGNORECASE if needle == needle.lower() else 0)
+
+
+def _last_redraw(raw: bytes) -> bytes:
+    """What a terminal is left showing of a line with carriage returns."""
+    while True:
+        raw, _, last = raw.rstrip(b"\r").rpartition(b"\r")
+        if not raw or printable(last[:LONGEST_LINE].decode("utf-8", "replace")).strip():
+            return last
+
+
+def _display(raw: bytes) -> str:
+    if b"\r" in raw:
+        raw = _last_redraw(raw)
+    return printable(raw[:LONGEST_LINE].decode("utf-8", "replace")) + "…" * (len(raw) > LONGEST_LINE)
+
+
+def _split(start: int, block: bytes, backwards: bool) -> Iterator[tuple[int, bytes]]:
+    lines = []
+    for raw in block.removesuffix(b"\n").split(b"\n"):
+        lines.append((start, raw))
+        start += len(raw) + 1
+    return reversed(lines) if backwards else iter(lines)
+
+
+class _File:
+    """A growing file, cut at its newlines."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._seen = (0, 0)
+        self._generation = 0
+        # Long stretches with no newline, each from the start of its line. Without them every look would scan again.
+        self._stretches: dict[int, int] = {}
+
+    def revision(self) -> Revision:
+        try:
+            status = self.path.stat()
+            inode, size = status.st_ino, status.st_size
+        except OSError:
+            inode, size = 0, 0
+        if size < self._seen[1] or (self._seen[1] and inode != self._seen[0]):
+            self._generation += 1
+            self._stretches = {}
+        self._seen = (inode, size)
+        return Revision(self._generation, size)
+
+    def read(self, start: int, end: int) -> bytes:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+            try:
+                return os.pread(descriptor, end - start, start)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return b""
+
+    def line_start(self, offset: int) -> int:
+        """Just after the last newline before this offset."""
+        start, step = offset, 512
+        while start > 0:
+            if (
+                known := next((low for low, high in self._stretches.items() if low <= start <= high), None)
+            ) is not None:
+                start = known
+                break
+            low = max(0, start - step)
+            found = self.read(low, start).rfind(b"\n")
+            start, step = low + found + 1, min(step * 8, _BLOCK * 4)
+            if found >= 0:
+                break
+        self._remember(start, offset)
+        return start
+
+    def _line_end(self, start: int, limit: int) -> int:
+        end = self._stretches.get(start, start)
+        while end < limit and (data := self.read(end, min(limit, end + _BLOCK * 4))):
+            if (found := data.find(b"\n")) >= 0:
+                self._remember(start, end + found)
+                return end + found + 1
+            end += len(data)
+        self._remember(start, end)
+        return min(end, limit)
+
+    def _remember(self, start: int, end: int) -> None:
+        if end - start >= _BLOCK and end > self._stretches.get(start, 0):
+            self._stretches = dict(list(self._stretches.items())[-63:]) | {start: end}
+
+    def _abridged(self, start: int, end: int) -> bytes:
+        """Enough of a line longer than a block to display it: its last redraw, or else its beginning."""
+        tail = self.read(max(start, end - _BLOCK // 2), end).removesuffix(b"\n")
+        if b"\r" in tail.rstrip(b"\r"):
+            return tail
+        return self.read(start, start + LONGEST_LINE + 1).replace(b"\r", b" ")
+
+    def blocks(self, low: int, high: int, backwards: bool) -> Iterator[tuple[int, bytes]]:
+        """Runs of whole lines with their offsets, between two offsets that are the edges of lines."""
+        while low < high:
+            start, end = (max(low, high - _BLOCK), high) if backwards else (low, min(high, low + _BLOCK))
+            data = self.read(start, end)
+            if len(data) < end - start:
+                return  # truncated under us
+            if start > low:
+                cut = data.find(b"\n", 0, -1) + 1
+                start = start + cut if cut else self.line_start(end - 1)
+                data = data[cut:] if cut else self._abridged(start, end)
+            elif end < high:
+                cut = data.rfind(b"\n") + 1
+                end = start + cut if cut else max(end, self._line_end(start, high))
+                data = data[:cut] if cut else self._abridged(start, end)
+            yield start, data
+            low, high = (low, start) if backwards else (end, high)
+
+
+class _Text:
+    """The protocol, given a way to walk over blocks of lines."""
+
+    def _walk(self, position: int | None, backwards: bool) -> Iterator[tuple[int, bytes, str]]:
+        """(position, lines, label) for each block; an empty block is only a chance to cancel."""
+        raise NotImplementedError
+
+    def _lines(self, position: int | None, backwards: bool) -> Iterator[LogLine]:
+        for start, block, label in self._walk(position, backwards):
+            for at, raw in _split(start, block, backwards) if block else ():
+                yield LogLine(at, _display(raw), label)
+
+    def before(self, position: int | None, count: int) -> list[LogLine]:
+        return list(islice(self._lines(position, True), count))[::-1]
+
+    def after(self, position: int, count: int) -> list[LogLine]:
+        return list(islice(self._lines(position, False), count))
+
+    def find(self, needle: str, position: int | None, backwards: bool, cancelled: Callable[[], bool]) -> LogLine | None:
+        pattern, folded = matcher(needle), needle.lower().encode("utf-8", "replace")
+        for start, block, label in self._walk(position, backwards):
+            if cancelled():
+                break
+            # Plain ASCII is displayed as it is, so such a block can be ruled out without splitting it.
+            if folded not in block.lower() and not block.translate(None, _PLAIN_BYTES):
+                continue
+            for at, raw in _split(start, block, backwards):
+                if pattern.search(text := _display(raw)):
+                    return LogLine(at, text, label)
+        return None
+
+
+class FileText(_Text):
+    """One log. A position is the byte offset of a line's start. The last line is shown while it is unfinished."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = _File(path)
+
+    def revision(self) -> Revision:
+        return self._file.revision()
+
+    def _walk(self, position: int | None, backwards: bool) -> Iterator[tuple[int, bytes, str]]:
+        size = self.revision().size
+        edge = size if position is None else min(position, size)
+        for start, block in self._file.blocks(0, edge, True) if backwards else self._file.blocks(edge, size, False):
+            yield start, block, ""
+
+
+class MergedText(_Text):
+    """Many logs in the order of arrival that a file of `ORDER_RECORD`s gives, with (label, path) by process index.
+
+    A line belongs to the chunk that ends it, so an unfinished line is not shown. A position is the number of that
+    chunk's record, followed by the line's offset in its own log.
+    """
+
+    def __init__(self, order_path: Path, logs: Sequence[tuple[str, Path]]) -> None:
+        self._order = _File(order_path)
+        labels = [printable(label) for label, _ in logs]
+        width = max(map(len, labels), default=0)
+        self._logs = [(label.rjust(width), _File(path)) for label, (_, path) in zip(labels, logs, strict=True)]
+
+    def revision(self) -> Revision:
+        return self._order.revision()
+
+    def _records(self, first: int | None, backwards: bool) -> Iterator[tuple[int, int, int, int]]:
+        size = ORDER_RECORD.size
+        total = self.revision().size // size
+        first = total if first is None else first
+        numbers = range(min(first, total - 1), -1, -1) if backwards else range(first, total)
+        for at in range(0, len(numbers), _RECORDS_AT_ONCE):
+            batch = numbers[at : at + _RECORDS_AT_ONCE]
+            low = min(batch[0], batch[-1])
+            data = self._order.read(low * size, (low + len(batch)) * size)
+            for number in batch if len(data) == len(batch) * size else ():
+                process, length, offset, _ = ORDER_RECORD.unpack_from(data, (number - low) * size)
+                yield number, process, offset, offset + length
+
+    def _walk(self, position: int | None, backwards: bool) -> Iterator[tuple[int, bytes, str]]:
+        first, edge = (None, 0) if position is None else divmod(position, 1 << _OFFSET_BITS)
+        for number, process, begin, end in self._records(first, backwards):
+            yield 0, b"", ""
+            if process >= len(self._logs):
+                continue
+            label, file = self._logs[process]
+            size = file.revision().size
+            high = file.line_start(min(end, size))
+            if high <= begin:
+                continue
+            low = file.line_start(begin)
+            if number == first:
+                low, high = (low, min(high, edge)) if backwards else (max(low, edge), high)
+            for start, block in file.blocks(low, high, backwards):
+                yield (number << _OFFSET_BITS) + start, block, label

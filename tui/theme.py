@@ -1,0 +1,149 @@
+"""Colours by meaning, and the marks for states.
+
+Name a meaning wherever Rich takes a style: `Text("slow", "warn")`, `Text("n3", "bold bad")`. Our widgets look it up
+when they draw, so text follows the theme. The meanings are text, muted, faint, accent, good, warn, bad, and
+`series(n)`. Style sheets have $foreground, $muted, $faint, $primary, $success, $warning and $error.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+from rich.style import Style
+from rich.text import Text
+from textual.color import Color
+from textual.theme import Theme
+
+Severity = Literal["info", "good", "warn", "bad"]
+SERIES_COUNT = 8
+HEAT_LEVELS = 9
+
+# Hues after Okabe and Ito, moved in lightness to read well on each background.
+_DARK = {
+    "background": "#14171c", "surface": "#1c2028", "selection": "#2b3a4d",
+    "text": "#d8dee6", "muted": "#8993a1", "faint": "#3c4452",
+    "accent": "#56b4e9", "good": "#2fc79b", "warn": "#f0c33c", "bad": "#ff7a45",
+}  # fmt: skip
+_DARK_SERIES = "#56b4e9 #e69f00 #2fc79b #d98cb8 #f0e442 #ff7a45 #7b8cf0 #b8c0cc"
+_DARK_HEAT = "#1d2a44 #3f6f9c #ffd75e"
+_LIGHT = {
+    "background": "#fbfbf9", "surface": "#eef0f2", "selection": "#d2e4f3",
+    "text": "#22272e", "muted": "#626c78", "faint": "#c3c9d1",
+    "accent": "#0068a5", "good": "#007a59", "warn": "#8f6400", "bad": "#bd3f00",
+}  # fmt: skip
+_LIGHT_SERIES = "#0072b2 #c98200 #008a65 #b85c92 #857a00 #c84a00 #5548b8 #59626e"
+_LIGHT_HEAT = "#e9f0f6 #7fb0d6 #8a2c00"
+
+
+def _with_scales(base: dict[str, str], series_colours: str, heat_stops: str) -> dict[str, str]:
+    cool, middle, hot = (Color.parse(stop) for stop in heat_stops.split())
+    half = HEAT_LEVELS // 2
+    heat = [cool.blend(middle, n / half) for n in range(half)] + [middle.blend(hot, n / half) for n in range(half + 1)]
+    return (
+        base
+        | {f"series{n}": colour for n, colour in enumerate(series_colours.split())}
+        | {f"heat{n}": colour.hex for n, colour in enumerate(heat)}
+    )
+
+
+_COLOURS = {
+    True: _with_scales(_DARK, _DARK_SERIES, _DARK_HEAT),
+    False: _with_scales(_LIGHT, _LIGHT_SERIES, _LIGHT_HEAT),
+}
+
+
+@dataclass(frozen=True)
+class Look:
+    """What the terminal can show, and on which background."""
+
+    dark: bool = True
+    colour: bool = True
+    unicode: bool = True
+
+    @property
+    def colours(self) -> dict[str, str]:
+        """Each meaning's colour, as #rrggbb."""
+        return _COLOURS[self.dark]
+
+    @property
+    def patterns(self) -> bool:
+        """Whether charts must tell things apart by glyph."""
+        return not (self.colour and self.unicode)
+
+    def style(self, words: str) -> Style:
+        """A Rich style in which meanings stand for colours. "cursor" is the highlight, with or without colour."""
+        return _style(self, words)
+
+
+@cache
+def _style(look: Look, words: str) -> Style:
+    words = words.replace("cursor", "on selection" if look.colour else "reverse")
+    return Style.parse(" ".join(look.colours.get(word, word) for word in words.split()))
+
+
+def series(index: int) -> str:
+    """The style of the n-th line or bar of a chart."""
+    return f"series{index % SERIES_COUNT}"
+
+
+def _theme(name: str, dark: bool) -> Theme:
+    colours = _COLOURS[dark]
+    return Theme(
+        name,
+        dark=dark,
+        primary=colours["accent"],
+        secondary=colours["accent"],
+        accent=colours["accent"],
+        success=colours["good"],
+        warning=colours["warn"],
+        error=colours["bad"],
+        foreground=colours["text"],
+        background=colours["background"],
+        surface=colours["surface"],
+        panel=colours["surface"],
+        variables={
+            "muted": colours["muted"],
+            "faint": colours["faint"],
+            "selection": colours["selection"],
+            "block-cursor-background": colours["selection"],
+            "block-cursor-foreground": colours["text"],
+            "scrollbar": colours["faint"],
+            "scrollbar-background": colours["background"],
+        },
+    )
+
+
+DARK = _theme("rankwatch-dark", True)
+LIGHT = _theme("rankwatch-light", False)
+
+# States that can stand side by side differ in glyph, in ASCII too.
+STATES = {
+    "starting": ("◔", "accent"),
+    "running": ("●", "good"),
+    "stalled": ("▲", "warn"),
+    "succeeded": ("✓", "good"),
+    "failed": ("✗", "bad"),
+    "killed": ("■", "muted"),
+    "timed-out": ("◷", "bad"),
+    "unknown": ("?", "muted"),
+    "stopped": ("‖", "bad"),
+    "exited": ("□", "muted"),
+    "unreachable": ("⊘", "warn"),
+    "ok": ("✓", "good"),
+    "partial": ("◐", "warn"),
+    "missing": ("✗", "bad"),
+    "unchecked": ("?", "muted"),
+    "pending": ("○", "muted"),
+    "skipped": ("–", "muted"),
+}
+
+
+def state_look(state: str) -> tuple[str, str]:
+    """The glyph and style of a state; those of "unknown" for one that we do not know."""
+    return STATES.get(state, STATES["unknown"])
+
+
+def state_mark(state: str, word: str | None = None) -> Text:
+    """A state as glyph, word and colour: "● running". `word` replaces the state's name: "stalled 41s"."""
+    glyph, style = state_look(state)
+    return Text(f"{glyph} {state if word is None else word}", style)

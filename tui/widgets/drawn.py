@@ -1,0 +1,136 @@
+"""The base of our widgets: they hand over lines of text, and it makes them safe, coloured and cached."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.content import Content
+from textual.strip import Strip
+from textual.widget import Widget
+
+from rankwatch.text import printable
+from rankwatch.tui.theme import Look
+
+Words = str | Text
+"""Plain text, never markup, or Rich text whose styles may be meanings (see theme.py)."""
+
+_LONGEST = 4096
+
+
+class _Meanings(Console):
+    """Rich asks its console what a style's name means."""
+
+    look = Look()
+
+    def get_style(self, name: str | Style, *, default: Style | str | None = None) -> Style:
+        return self.look.style(name) if isinstance(name, str) else name
+
+
+_CONSOLE = _Meanings()
+
+
+def safe(words: Words, style: str = "") -> Text:
+    """A new one-line Text with nothing in it that a terminal would act on. `style` is for plain text."""
+    if isinstance(words, str):
+        return Text(printable(words[:_LONGEST]), style)
+    text = words[:_LONGEST] if len(words) > _LONGEST else words.copy()
+    if text.plain.isprintable():
+        return text
+    edges = sorted({edge for span in text.spans for edge in span[:2]})
+    pieces = text.divide(edges)
+    for piece in pieces:
+        piece.plain = printable(piece.plain)
+    return Text().join(pieces)
+
+
+def fit(words: Words, width: int, right: bool = False) -> Text:
+    """Safe text of exactly this many cells, padded or cut with an ellipsis."""
+    if width <= 0:
+        return Text()
+    text = safe(words)
+    text.truncate(width, overflow="ellipsis")
+    text.align("right" if right else "left", width)
+    return text
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with text at both ends; the left one is cut first."""
+    return Text.assemble(fit(left, width - right.cell_len), right)
+
+
+def wrap(words: Words, width: int) -> list[Text]:
+    """Safe lines of at most this many cells."""
+    paragraphs: Sequence[Words] = words.split("\n") if isinstance(words, str) else list(words.split(allow_blank=True))
+    lines: list[Text] = []
+    for text in map(safe, paragraphs):
+        lines += [text] if text.cell_len <= width else text.wrap(_CONSOLE, max(2, width))
+    return lines
+
+
+def centred(words: Words, width: int, height: int) -> list[Text]:
+    """A quiet message in the middle of an empty space."""
+    lines = wrap(words, min(width - 2, 72))
+    rows = [Text.assemble(" " * ((width - line.cell_len) // 2), line, style="muted") for line in lines]
+    return [Text()] * ((height - len(rows)) // 2) + rows
+
+
+def scroll_mark(row: int, rows: int, top: int, total: int) -> Text:
+    """One cell of a thin scroll bar for `rows` lines from `top` out of `total`."""
+    if total <= rows:
+        return Text(" ")
+    length = max(1, rows * rows // total)
+    start = round((rows - length) * top / (total - rows))
+    return Text("┃", "muted") if start <= row < start + length else Text(" ")
+
+
+class Drawn(Widget):
+    """Implement `draw`, and call `redraw` when your data changes; size, theme and focus are seen to.
+
+    `title` puts the widget in a rounded panel. Other keywords (id, classes) are Textual's.
+    """
+
+    ALLOW_SELECT = False
+
+    def __init__(self, title: str | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self._drawn_for: object = None
+        self._strips: list[Strip] = []
+        if title is not None:
+            self.set_title(title)
+
+    def set_title(self, title: str) -> None:
+        self.add_class("panel")
+        if title != getattr(self, "_title", None):
+            self._title = title
+            self.border_title = Content(safe(title).plain)
+
+    @property
+    def look(self) -> Look:
+        return getattr(self.app, "look", Look())
+
+    def draw(self, width: int, height: int) -> Sequence[Text]:
+        """The visible lines, from the top. Missing lines are blank, and long ones are cut."""
+        raise NotImplementedError
+
+    def redraw(self, layout: bool = False) -> None:
+        self._drawn_for = None
+        self.refresh(layout=layout)
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.size
+        base, look = self.rich_style, self.look
+        if (wanted := (width, height, look, base, self.has_focus)) != self._drawn_for:
+            self._drawn_for = wanted
+            _CONSOLE.look = look
+            self._strips = [_paint(line, base, width) for line in self.draw(width, height)[:height]]
+        return self._strips[y] if y < len(self._strips) else Strip.blank(width, base)
+
+
+def _paint(line: Text, base: Style, width: int) -> Strip:
+    # Text.render leaves out the style of a Text that has no spans.
+    base += _CONSOLE.get_style(line.style)
+    segments = [Segment(printable(text), base + style) for text, style, _ in line.render(_CONSOLE)]
+    return Strip(segments).adjust_cell_length(width, base)
