@@ -38,6 +38,13 @@ class Pipe(Protocol):
 
 
 class Transport(Protocol):
+    @property
+    def needed_a_person(self) -> bool:
+        """Whether a login rested on an answer that was not stored, so that a background controller cannot repeat it."""
+
+    def shell_command(self, host: Host) -> list[str]:
+        """The command that gives the user an interactive shell on the host."""
+
     async def open(self, host: Host, argv: list[str]) -> Pipe:
         """Start `argv`, which is ours and fixed, on the host. Raises HostError."""
 

@@ -3,13 +3,17 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.lab import Lab
+from tests.lab.command import Rankwatch
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
 # These would hide buffering faults, or point a test at the user's own cluster.
-for name in list(os.environ):
+# RANKWATCH_LAB stays, for xdist's workers.
+for name in os.environ.keys() - {"RANKWATCH_LAB"}:
     if name in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "NO_COLOR", "SSH_AUTH_SOCK") or name.startswith(
         ("RANKWATCH_", "SLURM_", "PBS_")
     ):
@@ -21,3 +25,18 @@ def home(tmp_path, monkeypatch):
     """Every test has a store of its own."""
     monkeypatch.setenv("RANKWATCH_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """SSH hosts n1 to n64. Each xdist worker has its own."""
+    with Lab(tmp_path_factory.mktemp("lab")) as lab:
+        yield lab
+
+
+@pytest.fixture
+def rankwatch(home, lab, tmp_path):
+    """The real command line, pointed at the lab and run in `tmp_path`."""
+    command = Rankwatch(home, lab.env, tmp_path)
+    yield command
+    command.close()

@@ -1,0 +1,50 @@
+"""Ending what a test started, by pid, and nothing else."""
+
+import contextlib
+import shutil
+
+import psutil
+
+from tests.lab.waiting import until
+
+# Put before a server's command, so that it does not outlive a test run that is killed.
+DIE_WITH_PARENT = [setpriv, "--pdeathsig", "KILL"] if (setpriv := shutil.which("setpriv")) else []
+
+
+def carrying(variables):
+    """Live processes whose environment holds any of these (name, value) pairs."""
+    wanted = set(variables)
+    found = []
+    for pid in psutil.pids():
+        with contextlib.suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if not wanted.isdisjoint(process.environ().items()):
+                found.append(process)
+    return found
+
+
+def end_trees(processes):
+    """Kill these psutil processes and their descendants."""
+    doomed = list(processes)
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            doomed += process.children(recursive=True)
+    for process in doomed:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+def end_carrying(variables):
+    def none_left():
+        found = carrying(variables)
+        end_trees(found)
+        return not found
+
+    until(none_left)
+
+
+def end_child(popen):
+    """Kill a child of ours and its descendants."""
+    if popen.poll() is None:
+        end_trees([psutil.Process(popen.pid)])
+    popen.wait()
