@@ -37,6 +37,8 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.load_epoch and not args.snapshot_dir:
         parser.error("--load-epoch needs --snapshot-dir")
+    if os.environ.get("RANKWATCH_ATTEMPT", "1") != "1":
+        args.fault = None
     args.pace = args.seconds / STEPS / (1 + STRAGGLE * (args.fault == "straggler"))
     return args
 
@@ -51,8 +53,8 @@ def make_data() -> Tuple[Any, Any]:
 
 
 def load_batch(data: Any, step: int, args: argparse.Namespace) -> Any:
-    fault = args.fault if RANK == 1 else None
-    if step == STEPS // 3 and os.environ.get("RANKWATCH_ATTEMPT", "1") == "1":
+    fault = args.fault if RANK == 1 and step > EPOCH_STEPS else None  # after the first snapshot
+    if step == STEPS // 3:
         if fault == "crash":
             raise OSError(f"cannot read the batch of step {step} (the demo's --fault crash)")
         while fault == "hang":

@@ -25,6 +25,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--snapshot-dir", help="where rank 0 saves snapshots")
     parser.add_argument("--fault", choices=["hang", "crash", "straggler"], help="what goes wrong on rank 1")
     args = parser.parse_args()
+    if os.environ.get("RANKWATCH_ATTEMPT", "1") != "1":
+        args.fault = None
     args.pace = args.seconds / STEPS / (1 + STRAGGLE * (args.fault == "straggler"))
     return args
 
@@ -39,8 +41,8 @@ def make_data() -> Tuple[Any, Any]:
 
 
 def load_batch(data: Any, step: int, args: argparse.Namespace) -> Tuple[Any, Any]:
-    fault = args.fault if RANK == 1 else None
-    if step == STEPS // 3 and os.environ.get("RANKWATCH_ATTEMPT", "1") == "1":
+    fault = args.fault if RANK == 1 and step > SNAPSHOT_EVERY else None  # after the first snapshot
+    if step == STEPS // 3:
         if fault == "crash":
             raise OSError(f"cannot read the batch of step {step} (the demo's --fault crash)")
         while fault == "hang":
