@@ -23,7 +23,8 @@ _STAND_INS = {
     ".": "·…",
     "*": "●•",
     "o": "○◇",
-    "@": "◆★",
+    "@": "★",
+    "&": "◆",
     "x": "✗×",
     "!": "▲",
     "T": "◷",
@@ -48,6 +49,9 @@ def wanted() -> bool:
 def _stand_in(glyph: str) -> str:
     if glyph in _TABLE:
         return _TABLE[glyph]
+    if "⠀" <= glyph <= "⣿":
+        upper, lower = ord(glyph) & 0x1B, ord(glyph) & 0xE4
+        return ":" if upper and lower else "'" if upper else "." if lower else " "
     base = unicodedata.normalize("NFD", glyph)[0]
     return base if base.isascii() else "?" * cell_len(glyph)
 

@@ -16,6 +16,11 @@ class Canvas:
         self.glyphs = [[" "] * width for _ in range(height)]
         self.styles = [[""] * width for _ in range(height)]
 
+    def copy(self) -> "Canvas":
+        twin = Canvas(self.width, self.height)
+        twin.glyphs, twin.styles = [row[:] for row in self.glyphs], [row[:] for row in self.styles]
+        return twin
+
     def put(self, x: int, y: int, glyph: str, style: str) -> None:
         if 0 <= x < self.width and 0 <= y < self.height:
             self.glyphs[y][x], self.styles[y][x] = glyph, style

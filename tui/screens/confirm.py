@@ -39,7 +39,7 @@ class _Question(Dialog[Result]):
 
 
 class Confirm(_Question[bool]):
-    """`Confirm("Kill resnet-50?", "These 8 processes will end: ...", yes="kill")` gives True only for y or its button."""
+    """`Confirm("Kill resnet-50?", "8 processes will end: ...", yes="kill")` gives True only for y or its button."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("y,Y", "yes", "yes"), Binding("n,N", "cancel", "no")]
 

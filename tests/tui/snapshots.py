@@ -1,0 +1,45 @@
+"""Driving a screen in a test, and comparing its text with a stored file. UPDATE_SNAPSHOTS=1 rewrites the files."""
+
+import asyncio
+import os
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from textual.screen import Screen
+
+from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.screenshot import screen_text
+
+_FOLDER = Path(__file__).with_name("stored")
+
+
+@asynccontextmanager
+async def showing(subject, size=(80, 24), read_only=False):
+    """A pilot for an app that shows this screen, or this one widget."""
+    app = BaseApp(read_only)
+    async with app.run_test(size=size, notifications=True) as pilot:
+        if isinstance(subject, Screen):
+            await app.push_screen(subject)
+        else:
+            await app.mount(subject)
+            subject.focus()
+        await pilot.pause()
+        yield pilot
+
+
+async def until(pilot, condition):
+    """Wait until a function returns true, or until the screen shows a text."""
+    holds = condition if callable(condition) else lambda: condition in screen_text(pilot.app)
+    deadline = asyncio.get_running_loop().time() + 30
+    while not holds():
+        assert asyncio.get_running_loop().time() < deadline, f"never saw {condition!r}:\n{screen_text(pilot.app)}"
+        await pilot.pause(0.02)
+
+
+def assert_snapshot(app, name):
+    path, text = _FOLDER / f"{name}.txt", screen_text(app)
+    if os.environ.get("UPDATE_SNAPSHOTS"):
+        _FOLDER.mkdir(exist_ok=True)
+        path.write_text(text, "utf-8")
+    assert path.exists(), f"no {path.name} yet; run with UPDATE_SNAPSHOTS=1 and read it"
+    assert text == path.read_text("utf-8"), "if the change is meant, run with UPDATE_SNAPSHOTS=1"

@@ -1,0 +1,115 @@
+"""The picture of a line plot."""
+
+import math
+
+from rich.text import Text
+
+from rankwatch.analysis.plot_axis import round_axis, row_axis
+from rankwatch.analysis.plot_data import Piece
+from rankwatch.analysis.plot_layout import Curves, Window
+from rankwatch.text import duration, number
+from rankwatch.tui.charts import frame
+from rankwatch.tui.charts.braille import BLANK, rasterise
+from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.theme import Look, series
+from rankwatch.tui.widgets.drawn import safe
+
+# Later kinds are drawn over earlier ones.
+_MARKERS = {"attempt": ("┊", "muted"), "snapshot": ("◇", "text"), "picked": ("◆", "accent"), "best": ("★", "good")}
+_PATTERNS = "+x#%=~&"
+_MOST_DOTS = 200
+
+
+def _pattern(index: int, look: Look) -> str:
+    """Without colour, every line but the first is drawn with a glyph of its own."""
+    return _PATTERNS[(index - 1) % len(_PATTERNS)] if index and not look.colour else ""
+
+
+def legend_entries(curves: Curves, cursor: float | None, look: Look) -> list[Text]:
+    """Each line with its value at the cursor, or else its last; then the unit and the markers."""
+    chart, entries = curves.chart, []
+    if cursor is not None:
+        entries.append(safe(_place(cursor, chart.x_label, named=True), "bold"))
+    for index, line in enumerate(chart.lines):
+        name = safe(line.name, "muted")
+        name.truncate(28, overflow="ellipsis")
+        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠒"), series(index)), " ", name, " ")
+        if cursor is None:
+            entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
+        elif point := curves.nearest(index, cursor):
+            entry.append(number(point[1]), "bold")
+            entry.append("" if point[0] == cursor else f" @{_place(point[0], chart.x_label)}", "muted")
+        entries.append(entry)
+    entries.append(safe(chart.unit, "muted"))
+    kinds = {marker.kind for marker in curves.markers}
+    return entries + [Text.assemble(mark, (f" {kind}", "muted")) for kind, mark in _MARKERS.items() if kind in kinds]
+
+
+def _place(x: float, x_label: str, named: bool = False) -> str:
+    if x_label == "time":
+        return duration(x)
+    return f"{x_label} {number(x)}" if named else number(x)
+
+
+class Picture:
+    """The axes, lines and markers on a canvas. Making one is the costly part; the cursor is laid over it."""
+
+    def __init__(self, curves: Curves, window: Window, width: int, height: int, look: Look) -> None:
+        chart = curves.chart
+        self._canvas, self._rows = Canvas(width, height), frame.data_rows(height)
+        self.x_axis = curves.x_axis(window, width // 11)
+        self._measured_ends = curves.extent or ()
+        visible = curves.visible(curves.smoothed, self.x_axis, 2 * width)
+        low, high = curves.y_range(visible, self.x_axis)
+        self._y_axis = round_axis(low, high, self._rows // 2, True) if chart.log_y else row_axis(low, high, self._rows)
+        labels = {self._row(value): label for value, label in self._y_axis.ticks}
+        self.margin = frame.margin_for(labels.values(), chart.x_label)
+        self.columns = max(1, width - self.margin - 1)
+        frame.draw_y_axis(self._canvas, self.margin, self._rows, labels)
+        ticks = frame.tick_columns(self.x_axis, self.columns)
+        frame.draw_x_axis(self._canvas, self.margin, self._rows, chart.x_label, ticks)
+        markers = curves.markers_on(self.x_axis)
+        for column in {self._column(marker.x) for marker in markers if marker.kind == "attempt"}:
+            for row in range(self._rows):
+                self._canvas.put(column, row, *_MARKERS["attempt"])
+        for index, line in enumerate(visible):
+            self._stroke(line, series(index), _pattern(index, look))
+        for index, line in enumerate(visible):
+            self._dot(line, series(index), chart.lines[index].dots)
+        for kind in ("snapshot", "picked", "best"):
+            for marker in (marker for marker in markers if marker.kind == kind):
+                row = self._rows - 1 if marker.y is None else self._row(marker.y)
+                self._canvas.put(self._column(marker.x), row, *_MARKERS[kind])
+
+    def _column(self, x: float) -> int:
+        return self.margin + frame.column_of(self.x_axis.share(x), self.columns)
+
+    def _row(self, y: float) -> int:
+        return self._rows - 1 - math.floor(self._y_axis.share(y) * (self._rows - 1) + 0.5)
+
+    def _stroke(self, line: list[Piece], style: str, pattern: str) -> None:
+        strokes = [(self.x_axis.shares(xs), self._y_axis.shares(ys)) for xs, ys in line]
+        for row, glyphs in enumerate(rasterise(strokes, self.columns, self._rows)):
+            for column, glyph in enumerate(glyphs, self.margin):
+                if glyph != " " and column < self._canvas.width:
+                    under = ord(self._canvas.glyphs[row][column] or " ")
+                    merged = chr(ord(glyph) | under) if BLANK <= under <= BLANK + 0xFF else glyph
+                    self._canvas.put(column, row, pattern or merged, style)
+
+    def _dot(self, line: list[Piece], style: str, every_point: bool) -> None:
+        """A point that stands alone always gets a dot: one speck of braille is easy to miss."""
+        for xs, ys in line:
+            if len(xs) == 1 or (every_point and len(xs) <= min(_MOST_DOTS, self.columns // 2)):
+                for x, y in zip(xs.tolist(), ys.tolist(), strict=True):
+                    is_crossing = x in (self.x_axis.low, self.x_axis.high) and x not in self._measured_ends
+                    if not is_crossing:
+                        self._canvas.put(self._column(x), self._row(y), "•", style)
+
+    def lines(self, cursor: float | None) -> list[Text]:
+        if cursor is None or not self.x_axis.low <= cursor <= self.x_axis.high:
+            return self._canvas.lines()
+        canvas, column = self._canvas.copy(), min(self._column(cursor), self._canvas.width - 1)
+        for row in range(self._rows):
+            glyph, style = canvas.glyphs[row][column], canvas.styles[row][column]
+            canvas.put(column, row, *(("│", "muted") if glyph == " " else (glyph, f"{style} cursor")))
+        return canvas.lines()

@@ -1,0 +1,97 @@
+"""A heat map of ranks against batches."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from rich.text import Text
+
+from rankwatch.analysis.plot_data import Floats, Numbers, drawable, floats
+from rankwatch.text import number
+from rankwatch.tui.charts import frame
+from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.theme import HEAT_LEVELS
+from rankwatch.tui.widgets.drawn import Drawn, centred
+
+_PATTERNS = "··░░▒▒▓▓█"
+_TALLEST_RANK = 3  # rows
+_NOTE = 11  # columns
+
+
+def _resampled(values: Floats, count: int, axis: int) -> Floats:
+    """`count` entries along an axis: each the highest of those it stands for, or a repeat where there are too few."""
+    starts = np.arange(count) * values.shape[axis] // count
+    return np.asarray(np.fmax.reduceat(values, starts, axis=axis))
+
+
+class HeatMap(Drawn):
+    """Where a cell stands for several values it shows the highest, so that one slow rank in a thousand stays visible.
+
+    A row is named at the right by its hottest rank, if that rank's mean is in the upper half of the scale.
+    """
+
+    DEFAULT_CSS = "HeatMap { height: 1fr; }"
+
+    def __init__(self, empty: str = "Nothing measured yet.", **options: Any) -> None:
+        super().__init__(**options)
+        self.empty = empty
+        self.show(np.empty((0, 0)), (), ())
+
+    def show(
+        self,
+        values: Floats,
+        ranks: Sequence[int],
+        xs: Numbers,
+        scale: tuple[float, float] = (1.0, 2.0),
+        unit: str = "",
+        x_label: str = "batch",
+    ) -> None:
+        """`values` has a row for each rank and a column for each x; NaN is blank. `scale` is (coolest, hottest)."""
+        self._values, self._ranks, self._xs = floats(values), ranks, floats(xs)
+        self._scale, self._unit, self._x_label = scale, unit, x_label
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        if not self._values.size:
+            return centred(self.empty, width, height)
+        values = np.where(drawable(self._values), self._values, np.nan)
+        count = len(values)
+        margin = frame.margin_for(map(str, self._ranks), self._x_label)
+        legend = self._legend(width, count > height or len(self._xs) > width - margin - _NOTE)
+        room, columns = height - len(legend) - 1, width - margin - _NOTE
+        if room < 1 or columns < 4:
+            return centred(frame.TOO_SMALL, width, height)
+        per_row = 1 if self.look.patterns or count <= room else 2
+        rows = count * min(_TALLEST_RANK, room // count) if count <= room else min(room, -(-count // per_row))
+        if columns > len(self._xs):
+            columns -= columns % len(self._xs)
+        canvas = Canvas(width, rows + 1)
+        self._paint(canvas, margin, _resampled(_resampled(values, columns, 1), rows * per_row, 0), per_row)
+        firsts = [row * count // rows for row in range(rows)]
+        named = {row: first for row, first in enumerate(firsts) if not row or first != firsts[row - 1]}
+        frame.draw_y_axis(canvas, margin, rows, {row: str(self._ranks[first]) for row, first in named.items()})
+        frame.draw_x_axis(canvas, margin, rows, self._x_label, frame.index_ticks(self._xs, columns))
+        means = np.nansum(values, axis=1) / np.maximum(1, np.isfinite(values).sum(axis=1))
+        for (row, first), end in zip(named.items(), [*list(named.values())[1:], count], strict=True):
+            hottest = first + int(means[first:end].argmax())
+            if means[hottest] >= sum(self._scale) / 2:
+                canvas.write(margin + columns, row, f"‹ rank {self._ranks[hottest]}", "warn")
+        return legend + canvas.lines()
+
+    def _paint(self, canvas: Canvas, margin: int, cells: Floats, per_row: int) -> None:
+        low, high = self._scale
+        levels = np.clip((cells - low) / ((high - low) or 1) * HEAT_LEVELS, 0, HEAT_LEVELS - 1)
+        pixels = np.nan_to_num(levels, nan=-1).astype(int).tolist()
+        styles = [*(f"heat{level}" for level in range(HEAT_LEVELS)), ""]
+        for row, (uppers, lowers) in enumerate(zip(pixels[::per_row], pixels[per_row - 1 :: per_row], strict=True)):
+            for column, (upper, lower) in enumerate(zip(uppers, lowers, strict=True), margin):
+                if not self.look.patterns:
+                    canvas.put_halves(column, row, styles[upper], styles[lower])
+                elif upper >= 0:
+                    canvas.put(column, row, _PATTERNS[upper], styles[max(upper, HEAT_LEVELS // 2)])
+
+    def _legend(self, width: int, is_reduced: bool) -> list[Text]:
+        ramp = [(_PATTERNS[level] if self.look.patterns else "█", f"heat{level}") for level in range(HEAT_LEVELS)]
+        low, high = map(number, self._scale)
+        scale = Text.assemble((f"{low} or less ", "muted"), *ramp, (f" {high} or more", "muted"))
+        return frame.legend([scale, self._unit, "highest of each cell" * is_reduced], width, 2)
