@@ -1,0 +1,142 @@
+"""Where a Python process is, from a dump by faulthandler or py-spy."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from rankwatch.text import printable
+
+_THREAD = re.compile(r"(?:Current thread|Thread|Stack) ")
+_FAULTHANDLER_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?P<line>\d{1,9}|\?+) in (?P<function>.+)')
+_PY_SPY_FRAME = re.compile(r"\s+(?P<function>\S+) \((?P<file>.*?)(?::(?P<line>\d{1,9}))?\)")
+_MAX_LINE = 1200
+
+_FRAMEWORK = re.compile(
+    r"(?:^|-packages/|/python/|/pytorch/)"
+    r"(?:torch|mxnet|horovod|deepspeed|mpi4py|jax|tensorflow|byteps|accelerate|apex)/"
+)
+# Python's own ways to block, which say nothing of what is waited for.
+_PLUMBING = re.compile(
+    r"(?:^|/python[\d.]+t?/)(?:(?:threading|queue|selectors|socket|ssl|subprocess|contextlib)\.py"
+    r"|(?:multiprocessing|concurrent|asyncio|http|urllib)/.*)$"
+)
+# In a framework, these block until other ranks have done their part, or on a device that is waiting for them.
+_WAITS = re.compile(
+    r"all_?(?:reduce|gather|to_?all)\w*|reduce(?:_scatter\w*)?|broadcast\w*|(?:monitored_)?barrier|gather\w*|scatter"
+    r"|i?(?:send|recv)(?:_object_list)?|batch_isend_irecv|synchronize|backward"
+    r"|(?:init|destroy)_process_group|new_group|sync_module_states|sync_params_and_buffers|verify_param_shape\w*"
+    r"|asnumpy|asscalar|waitall|wait_to_read|block_until_ready"
+)
+_WAITS_IN_FILE = {
+    "kvstore.py": re.compile(r"init|push|pull|pushpull|row_sparse_pull|set_optimizer|create"),
+    "kvstore_server.py": re.compile(r"run"),
+    "distributed.py": re.compile(r"pre_forward"),  # DDP agrees on its buckets here
+}
+_NAMES = {"run": "kvstore server", "pre_forward": "DDP's forward"}
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str
+    line: int | None
+
+    @property
+    def place(self) -> str:
+        """The same on every host, wherever the code is installed."""
+        name = self.file.rpartition("/")[2]
+        return name if self.line is None else f"{name}:{self.line}"
+
+    def __str__(self) -> str:
+        path = "/".join(self.file.rpartition("-packages/")[2].split("/")[-3:])
+        return f"{self.function} ({path}{'' if self.line is None else f':{self.line}'})"
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The main thread's frames, innermost first. With no frames and `main_finished` false, nothing is known."""
+
+    frames: tuple[Frame, ...] = ()
+    main_finished: bool = False
+
+    @property
+    def known(self) -> bool:
+        return bool(self.frames) or self.main_finished
+
+    @property
+    def key(self) -> tuple[tuple[str, str], ...]:
+        return tuple((frame.function, frame.place) for frame in self.frames)
+
+    @property
+    def waits(self) -> bool:
+        """Whether this is a known way to wait for other ranks."""
+        return self._wait is not None
+
+    @property
+    def where(self) -> str:
+        if self.main_finished:
+            return "Python's exit"
+        if self._wait or not self.frames:
+            return self._wait or "an unknown place"
+        frame = next((frame for frame in self.frames if not _PLUMBING.search(frame.file)), self.frames[0])
+        if frame.file.endswith("/dataloader.py"):
+            return "DataLoader"
+        return frame.place if frame.function.startswith("<") else frame.function
+
+    @cached_property
+    def _wait(self) -> str | None:
+        # A frame of the user's ends the search: a hook that hangs inside backward is not waiting for anybody.
+        for frame in self.frames:
+            if _PLUMBING.search(frame.file):
+                continue
+            if not _FRAMEWORK.search(frame.file) or "/data/" in frame.file.rpartition("-packages")[2]:
+                return None
+            function, file = frame.function.lstrip("_"), frame.file.rpartition("/")[2]
+            if _WAITS.fullmatch(function):
+                return function
+            if file in _WAITS_IN_FILE and _WAITS_IN_FILE[file].fullmatch(function):
+                return _NAMES.get(function, f"kvstore.{function}")
+        return None
+
+
+def parse_dump(text: str) -> Stack:
+    threads: list[tuple[str, list[str]]] = []
+    for line in text.splitlines():
+        if _THREAD.match(line):
+            threads.append((line, []))
+        elif threads and line.strip():
+            threads[-1][1].append(line[:_MAX_LINE].rstrip())
+    lines = _main_thread(threads, text)
+    if lines is None:
+        return Stack()
+    frames = [frame for frame in map(_frame, lines) if frame]
+    cut_short = any(line.strip() == "..." for line in lines)
+    in_program = any(frame.function in ("<module>", "_run_module_as_main") for frame in frames)
+    # A forked or spawned child leaves through multiprocessing, with the frames of its parent's module still below.
+    finished = (not in_program and not cut_short and (bool(frames) or any("<no Python" in line for line in lines))) or (
+        any(frame.function == "_shutdown" and frame.file.endswith("threading.py") for frame in frames)
+    )
+    return Stack(tuple(frame for frame in frames if not frame.file.startswith("<frozen importlib")), finished)
+
+
+def _main_thread(threads: list[tuple[str, list[str]]], text: str) -> list[str] | None:
+    if not threads:
+        return None
+    if "most recent call first" in threads[-1][0]:
+        # faulthandler lists the oldest thread last, and gives up with "..." after a hundred.
+        return None if threads[-1][1][-1:] == ["..."] else threads[-1][1]
+    process = re.match(r"Process (\d+)", text)
+    own_id = f"Thread {process[1]} " if process else "\n"
+    named = (lines for title, lines in threads if '"MainThread"' in title or title.startswith(own_id))
+    # With --nonblocking, py-spy may know neither names nor ids.
+    in_module = (lines for _, lines in threads if lines and "<module>" in lines[-1])
+    return next(named, None) or next(in_module, None)
+
+
+def _frame(line: str) -> Frame | None:
+    found = _FAULTHANDLER_FRAME.fullmatch(line) or _PY_SPY_FRAME.fullmatch(line)
+    if not found:
+        return None
+    number = found["line"] or ""
+    function = found["function"].rpartition(".")[2]  # Only py-spy names the class.
+    return Frame(printable(function), printable(found["file"]), int(number) if number.isdigit() else None)
