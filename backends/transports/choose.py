@@ -1,7 +1,6 @@
 """Which transport serves which host."""
 
 import os
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -26,9 +25,8 @@ def make_transport(
             return SrunTransport(slurm_job or os.environ.get("SLURM_JOB_ID"))
         if kind == "ssh":
             return SystemSshTransport(config)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # asyncssh names ciphers that cryptography has deprecated.
-            from rankwatch.backends.transports.ssh.transport import AsyncsshTransport
+        from rankwatch.backends.transports.ssh.transport import AsyncsshTransport
+
         return AsyncsshTransport(config, prompter)
 
     return _LocalOrRemote(remote)

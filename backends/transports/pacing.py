@@ -11,8 +11,9 @@ from rankwatch.backends.transport import HostError
 T = TypeVar("T")
 
 LOGIN_TIMEOUT = 10
-# A connection is given up after this many unanswered probes, and one more interval: 12 s.
-KEEPALIVE_INTERVAL = 4
+SESSION_TIMEOUT = 30  # After the login, PAM may still be mounting a home folder.
+# A connection is given up after this many unanswered probes, and one more interval: 9 s.
+KEEPALIVE_INTERVAL = 3
 KEEPALIVE_PROBES = 2
 LOGINS_PER_SERVER = 8  # sshd starts to drop logins at 10 pending.
 LOGINS_AT_ONCE = 32

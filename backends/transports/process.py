@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import subprocess
 import threading
 from typing import Self
@@ -70,10 +69,6 @@ class ProcessPipe(BufferedPipe):
 
     def _resume(self) -> None:
         self._output.resume_reading()
-
-
-def environment_without(*names: str) -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in names}
 
 
 class _Stream(asyncio.Protocol):

@@ -1,13 +1,14 @@
 """The system's `ssh`, for what only it can do: above all, an open ControlMaster."""
 
 import asyncio
+import os
 import re
 import shlex
 from pathlib import Path
 
 from rankwatch.backends.transport import Cause, HostError, Pipe
 from rankwatch.backends.transports import pacing
-from rankwatch.backends.transports.process import ProcessPipe, environment_without
+from rankwatch.backends.transports.process import ProcessPipe
 from rankwatch.hosts.host import Host
 from rankwatch.text import printable
 
@@ -46,6 +47,12 @@ def ssh_command(config: Path | None, host: Host, *options: str) -> list[str]:
     return [*argv, "--", host.name]
 
 
+def promptless_environment() -> dict[str, str]:
+    """A jump host's ssh does not inherit BatchMode. With no terminal and no askpass it cannot prompt either."""
+    kept = os.environ.keys() - {"DISPLAY", "WAYLAND_DISPLAY", "SSH_ASKPASS"}
+    return {name: os.environ[name] for name in kept} | {"SSH_ASKPASS_REQUIRE": "never"}
+
+
 def looks_busy(errors: str) -> bool:
     """Whether ssh's errors say that a server was reached, and hung up before the login."""
     return bool(_DROPPED.search(errors)) and not _NOT_BUSY.search(errors)
@@ -71,10 +78,8 @@ class SystemSshTransport:
     async def _log_in(self, host: Host, argv: list[str]) -> Pipe:
         command = ssh_command(self._config, host, "-T", "-x", "-a", *(f"-o{option}" for option in _OPTIONS))
         command.append(f"echo {_LOGGED_IN}; exec {shlex.join(argv)}")
-        # A jump host's ssh does not inherit BatchMode. With no terminal and no askpass it cannot prompt either.
-        env = environment_without("DISPLAY", "WAYLAND_DISPLAY", "SSH_ASKPASS") | {"SSH_ASKPASS_REQUIRE": "never"}
         async with self._gate.slot():
-            pipe = await _SshPipe.start(host, command, env)
+            pipe = await _SshPipe.start(host, command, promptless_environment())
             try:
                 async with asyncio.timeout(_TIMEOUT):
                     if await pipe.skip_past(f"{_LOGGED_IN}\n".encode()):
