@@ -1,0 +1,1 @@
+"""Per-rank imbalance: who is slow, in which phase, and what it costs."""
