@@ -19,6 +19,7 @@ from rankwatch.tui import ascii as ascii_fallback
 from rankwatch.tui.keys import is_forbidden, live_keys
 from rankwatch.tui.screens.help import HelpScreen
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
+from rankwatch.tui.widgets.bars import TabBar
 
 Result = TypeVar("Result")
 _LEVELS: dict[Severity, SeverityLevel] = {
@@ -82,9 +83,12 @@ class BaseApp(App[Result]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for node, binding, labels in live_keys(screen):
-            if binding.action != "command_palette":
+            if not binding.action.startswith(("command_palette", "move(", "page(", "step(", "shift(", "tab(")):
                 title = escape(f"{binding.tooltip or binding.description}  ({labels[0]})")
                 yield SystemCommand(title, "", partial(self.run_action, binding.action, node))
+        for tabs in screen.query(TabBar):
+            for index, name in enumerate(tabs.names):
+                yield SystemCommand(escape(f"go to {name}  ({index + 1})"), "", partial(tabs.select, index))
 
     def action_help(self) -> None:
         self.push_screen(HelpScreen(self.screen))

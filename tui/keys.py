@@ -1,9 +1,4 @@
-"""Key bindings: which of them change things, and which are live now.
-
-The same keys do the same things everywhere: ? help, / search, k kill, r restart, w why, q leave or back, escape back,
-enter open, digits for tabs, and arrows, PageUp, PageDown, Home and End to move.
-Focused widgets also take: tables o O space; plots l s + - 0 < >; logs n N.
-"""
+"""Key bindings: which of them change things, and which are live now. The convention is in the package's guide."""
 
 from typing import NamedTuple
 

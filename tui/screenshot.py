@@ -40,7 +40,7 @@ def _rows(app: App[Any]) -> list[list[Segment]]:
     # Textual's own export goes the same way; it has no public call that gives the cells.
     update = app.screen._compositor.render_update(full=True, screen_stack=app._background_screens)
     options = app.console.options.update_dimensions(*app.size)
-    return app.console.render_lines(update or "", options)
+    return [[each for each in row if not each.control] for row in app.console.render_lines(update or "", options)]
 
 
 def screen_text(app: App[Any]) -> str:

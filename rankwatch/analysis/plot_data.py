@@ -18,6 +18,7 @@ SMOOTHING = {"off": 0.0, "light": 0.01, "medium": 0.03, "heavy": 0.1}
 """The share of a line's points that each average spans."""
 LARGEST = 1e100
 _MOST_PIECES = 100
+_FEWEST_TO_SMOOTH = 20  # a few test results are no noise to average away
 
 
 def floats(values: Numbers) -> Floats:
@@ -92,7 +93,7 @@ def smooth(piece: Piece, smoothing: str) -> Piece:
     xs, ys = piece
     share = SMOOTHING[smoothing]
     reach = min(int(max(len(ys) * share / 2, 1 + share * 50)), (len(ys) - 1) // 2)
-    if not share or not reach:
+    if not share or len(ys) < _FEWEST_TO_SMOOTH:
         return piece
     sums = np.concatenate(([0.0], np.cumsum(ys)))
     span, odd = 2 * reach + 1, np.arange(1, 2 * reach, 2)

@@ -39,18 +39,36 @@ def svg_options(title: str) -> dict[str, Any]:
         label_font_size=12,
         major_label_font_size=12,
         opacity=1,
+        stroke_width=1.6,
+        guide_stroke_color="#dde1e6",
+        major_guide_stroke_color="#dde1e6",
         colors=_COLOURS,
     )
     return {
         "title": printable(title),
         "style": style,
         "js": [],
+        "legend_at_bottom_columns": 4,
         "width": 900,
         "height": 500,
         "legend_at_bottom": True,
         "truncate_legend": 40,
         "truncate_label": -1,
     }
+
+
+def svg_text(picture: Any) -> str:
+    """A pygal chart as SVG, less the script that pygal always adds. Browsers show its <title>s as tooltips."""
+    from pygal.etree import etree
+
+    root = picture.render_tree()
+    for parent in root.iter("defs"):
+        for script in parent.findall("script"):
+            parent.remove(script)
+    for point in root.iter("g"):
+        if (value := point.find("desc[@class='value']")) is not None:
+            value.tag = "title"
+    return str(etree.tostring(root, encoding="unicode"))
 
 
 def to_svg(chart: Chart, title: str = "", window: Window | None = None) -> str:
@@ -84,7 +102,7 @@ def to_svg(chart: Chart, title: str = "", window: Window | None = None) -> str:
     for kind in sorted({marker.kind for marker in markers}, reverse=True):
         spots = [(x_axis.share(m.x), 0 if m.y is None else y_axis.share(m.y)) for m in markers if m.kind == kind]
         picture.add(kind, spots, stroke=False, dots_size=4 if kind == "snapshot" else 6)
-    return str(picture.render(is_unicode=True))
+    return svg_text(picture)
 
 
 def _labels(axis: Axis) -> list[dict[str, object]]:

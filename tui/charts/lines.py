@@ -25,30 +25,28 @@ def _pattern(index: int, look: Look) -> str:
     return _PATTERNS[(index - 1) % len(_PATTERNS)] if index and not look.colour else ""
 
 
-def legend_entries(curves: Curves, cursor: float | None, look: Look) -> list[Text]:
-    """Each line with its value at the cursor, or else its last; then the unit and the markers."""
-    chart, entries = curves.chart, []
-    if cursor is not None:
-        entries.append(safe(_place(cursor, chart.x_label, named=True), "bold"))
-    for index, line in enumerate(chart.lines):
-        name = safe(line.name, "muted")
-        name.truncate(28, overflow="ellipsis")
-        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠒"), series(index)), " ", name, " ")
+def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_rows: int) -> list[Text]:
+    """Each line with its measured value at the cursor, or else its last; then the unit and the markers."""
+    chart = curves.chart
+    names = [safe(line.name, "muted") for line in chart.lines]
+    entries = []
+    for index, (line, name) in enumerate(zip(chart.lines, names, strict=True)):
+        name.truncate(max(10, width * most_rows // len(names) - 12), overflow="ellipsis")
+        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠶"), series(index)), " ", name, " ")
         if cursor is None:
             entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
         elif point := curves.nearest(index, cursor):
             entry.append(number(point[1]), "bold")
-            entry.append("" if point[0] == cursor else f" @{_place(point[0], chart.x_label)}", "muted")
+            entry.append("" if point[0] == cursor else f"@{_place(point[0], chart.x_label)}", "muted")
         entries.append(entry)
-    entries.append(safe(chart.unit, "muted"))
+    entries[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
     kinds = {marker.kind for marker in curves.markers}
-    return entries + [Text.assemble(mark, (f" {kind}", "muted")) for kind, mark in _MARKERS.items() if kind in kinds]
+    marks = [Text.assemble(mark, (f" {kind}", "muted")) for kind, mark in reversed(_MARKERS.items()) if kind in kinds]
+    return frame.legend(entries, marks, width, most_rows)
 
 
-def _place(x: float, x_label: str, named: bool = False) -> str:
-    if x_label == "time":
-        return duration(x)
-    return f"{x_label} {number(x)}" if named else number(x)
+def _place(x: float, x_label: str) -> str:
+    return duration(x) if x_label == "time" else number(x)
 
 
 class Picture:
@@ -57,8 +55,8 @@ class Picture:
     def __init__(self, curves: Curves, window: Window, width: int, height: int, look: Look) -> None:
         chart = curves.chart
         self._canvas, self._rows = Canvas(width, height), frame.data_rows(height)
-        self.x_axis = curves.x_axis(window, width // 11)
-        self._measured_ends = curves.extent or ()
+        self.x_axis = curves.x_axis(window, width // 9)
+        self._measured_ends, self._x_label = curves.extent or (), chart.x_label
         visible = curves.visible(curves.smoothed, self.x_axis, 2 * width)
         low, high = curves.y_range(visible, self.x_axis)
         self._y_axis = round_axis(low, high, self._rows // 2, True) if chart.log_y else row_axis(low, high, self._rows)
@@ -112,4 +110,8 @@ class Picture:
         for row in range(self._rows):
             glyph, style = canvas.glyphs[row][column], canvas.styles[row][column]
             canvas.put(column, row, *(("│", "muted") if glyph == " " else (glyph, f"{style} cursor")))
+        label = f" {_place(cursor, self._x_label)} "
+        start = min(max(column - len(label) // 2, self.margin), canvas.width - len(label))
+        canvas.write(self.margin, canvas.height - 1, " " * canvas.width, "")
+        canvas.write(start, canvas.height - 1, label, "bold cursor")
         return canvas.lines()

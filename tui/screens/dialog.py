@@ -25,7 +25,7 @@ class Dialog(ModalScreen[Result]):
         background: $background; border: round $primary; border-title-style: bold;
     }
     Dialog.-danger > Vertical { border: round $error; }
-    Dialog TextPane { height: auto; max-height: 70vh; }
+    Dialog TextPane { height: auto; max-height: 78vh; }
     Dialog #buttons { height: 2; padding: 1 1 0 0; align-horizontal: right; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", "cancel")]

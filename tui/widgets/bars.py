@@ -142,7 +142,7 @@ class Banner(_Clickable):
         self.display = False
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.display and self.redraw(layout=True))
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw(layout=self.display))
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self.draw(width, 0))

@@ -109,7 +109,7 @@ class Drawn(Widget):
 
     @property
     def look(self) -> Look:
-        return getattr(self.app, "look", Look())
+        return getattr(self.app, "look", Look()) if self.is_attached else Look()
 
     def draw(self, width: int, height: int) -> Sequence[Text]:
         """The visible lines, from the top. Missing lines are blank, and long ones are cut."""

@@ -90,15 +90,15 @@ class Grid(Scrolling):
         margin, pitch, across = self._shape()
         room, cursor_row, last_row = max(1, height - 1), self.cursor // across, (len(self._states) - 1) // across
         self._top = max(0, min(self._top, cursor_row, last_row - room + 1), cursor_row - room + 1)
-        canvas = Canvas(width, room)
+        canvas, cursor = Canvas(width, room), self.cursor if self.has_focus else None
         for row in range(min(room, last_row + 1)):
             first = (self._top + row) * across
             canvas.write(0, row, f"{first:>{margin - 1}}", "muted")
             for column, state in enumerate(self._states[first : first + across]):
                 glyph, style = state_look(state)
-                canvas.put(margin + column * pitch, row, glyph, style + " reverse" * (first + column == self.cursor))
+                canvas.put(margin + column * pitch, row, glyph, style + " reverse" * (first + column == cursor))
         # The rarest states come first, because they are the news.
         counts = Counter(self._states).most_common()[::-1]
         legend = Text("  ").join(state_mark(state, f"{count:,} {state}") for state, count in counts)
-        here = safe(f" rank {self.cursor} {self._states[self.cursor]} ", "muted")
+        here = safe(f" rank {self.cursor} {self._states[self.cursor]} " * self.has_focus, "muted")
         return [*canvas.lines(), spread(Text.assemble(" ", legend), here, width)]

@@ -18,12 +18,6 @@ _TALLEST_RANK = 3  # rows
 _NOTE = 11  # columns
 
 
-def _resampled(values: Floats, count: int, axis: int) -> Floats:
-    """`count` entries along an axis: each the highest of those it stands for, or a repeat where there are too few."""
-    starts = np.arange(count) * values.shape[axis] // count
-    return np.asarray(np.fmax.reduceat(values, starts, axis=axis))
-
-
 class HeatMap(Drawn):
     """Where a cell stands for several values it shows the highest, so that one slow rank in a thousand stays visible.
 
@@ -62,12 +56,17 @@ class HeatMap(Drawn):
         if room < 1 or columns < 4:
             return centred(frame.TOO_SMALL, width, height)
         per_row = 1 if self.look.patterns or count <= room else 2
-        rows = count * min(_TALLEST_RANK, room // count) if count <= room else min(room, -(-count // per_row))
+        # A power of two of ranks in each pixel gives round labels, and keeps a host's ranks together.
+        together = 1 << (-(-count // (room * per_row)) - 1).bit_length()
+        starts = np.arange(0, count, together).repeat(min(_TALLEST_RANK, room // count) or 1)
+        firsts = starts[::per_row].tolist()
+        rows = len(firsts)
         if columns > len(self._xs):
             columns -= columns % len(self._xs)
         canvas = Canvas(width, rows + 1)
-        self._paint(canvas, margin, _resampled(_resampled(values, columns, 1), rows * per_row, 0), per_row)
-        firsts = [row * count // rows for row in range(rows)]
+        by_column = np.fmax.reduceat(values, np.arange(columns) * len(self._xs) // columns, axis=1)
+        blank = np.full((len(starts) % per_row, columns), np.nan)
+        self._paint(canvas, margin, np.vstack((np.fmax.reduceat(by_column, starts), blank)), per_row)
         named = {row: first for row, first in enumerate(firsts) if not row or first != firsts[row - 1]}
         frame.draw_y_axis(canvas, margin, rows, {row: str(self._ranks[first]) for row, first in named.items()})
         frame.draw_x_axis(canvas, margin, rows, self._x_label, frame.index_ticks(self._xs, columns))
@@ -94,4 +93,4 @@ class HeatMap(Drawn):
         ramp = [(_PATTERNS[level] if self.look.patterns else "█", f"heat{level}") for level in range(HEAT_LEVELS)]
         low, high = map(number, self._scale)
         scale = Text.assemble((f"{low} or less ", "muted"), *ramp, (f" {high} or more", "muted"))
-        return frame.legend([scale, self._unit, "highest of each cell" * is_reduced], width, 2)
+        return frame.legend([scale], [self._unit, "highest of each cell" * is_reduced], width, 2)

@@ -12,8 +12,7 @@ from textual.message import Message
 from rankwatch.analysis.plot_axis import Axis
 from rankwatch.analysis.plot_data import SMOOTHING, Chart
 from rankwatch.analysis.plot_layout import Curves, Window
-from rankwatch.tui.charts import frame
-from rankwatch.tui.charts.lines import Picture, legend_entries
+from rankwatch.tui.charts import lines
 from rankwatch.tui.widgets.drawn import Drawn, centred
 
 _NARROWEST = 1e-7  # of the whole range
@@ -57,7 +56,7 @@ class Plot(Drawn, can_focus=True):
         self._chosen: dict[str, Any] = {}
         self._cursor: float | None = None
         self._prepared: Curves | None = None
-        self._picture: Picture | None = None
+        self._picture: lines.Picture | None = None
         self._picture_for: object = None
 
     def show(self, chart: Chart) -> None:
@@ -189,16 +188,16 @@ class Plot(Drawn, can_focus=True):
         if curves.extent is None:
             self._picture = self._picture_for = None
             return centred(self._why_empty(), width, height)
-        # The rows of the legend are those it needs without a cursor, or more: the picture never grows under one.
+        # Never fewer rows than without a cursor, so that the picture does not jump as it moves.
         most = max(1, height // 5)
-        rows = len(frame.legend(legend_entries(curves, None, self.look), width, most))
-        legend = frame.legend(legend_entries(curves, self._cursor, self.look), width, most)
-        legend += [Text()] * (rows - len(legend))
+        legend = lines.legend(curves, self._cursor, self.look, width, most)
+        if self._cursor is not None:
+            legend += [Text()] * (len(lines.legend(curves, None, self.look, width, most)) - len(legend))
         if height - len(legend) < 3 or width < 16:
             return legend
         wanted = (curves, self.window or curves.extent, width, height - len(legend), self.look)
         if self._picture is None or wanted != self._picture_for:
-            self._picture, self._picture_for = Picture(*wanted), wanted
+            self._picture, self._picture_for = lines.Picture(*wanted), wanted
         return legend + self._picture.lines(self._cursor)
 
     def _why_empty(self) -> str:

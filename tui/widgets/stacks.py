@@ -64,19 +64,19 @@ def _legend(parts: Sequence[str], extras: Sequence[Words], look: Look, width: in
     entries = [
         Text.assemble((_fill(n, look, "■"), series(n)), " ", safe(name, "muted")) for n, name in enumerate(parts)
     ]
-    return frame.legend([*entries, *extras], width, 3)
+    return frame.legend(entries, extras, width, 3)
 
 
-def _draw_upright(canvas: Canvas, columns: range, foot: int, spans: list[range], look: Look) -> None:
-    """A bar that rises from the row `foot`. Its spans count half cells."""
-    halves: list[int | None] = [part for part, span in enumerate(spans) for _ in span]
+def _draw_upright(canvas: Canvas, columns: range, foot: int, spans: list[range], look: Look, lift: int = 0) -> None:
+    """A bar that starts `lift` half cells above the bottom of the row `foot`. Its spans count half cells too."""
+    halves: list[int | None] = [None] * lift
+    halves += [part for part, span in enumerate(spans) for _ in span]
     for up, (lower, upper) in enumerate(zip(halves[::2], [*halves[1::2], None], strict=False)):
-        assert lower is not None
         for column in columns:
-            if look.patterns:
-                canvas.put(column, foot - up, _fill(lower, look), series(lower))
-            else:
-                canvas.put_halves(column, foot - up, "" if upper is None else series(upper), series(lower))
+            if not look.patterns:
+                canvas.put_halves(column, foot - up, *("" if each is None else series(each) for each in (upper, lower)))
+            elif (part := upper if lower is None else lower) is not None:
+                canvas.put(column, foot - up, _fill(part, look), series(part))
 
 
 class StackedRows(Scrolling):
@@ -103,18 +103,19 @@ class StackedRows(Scrolling):
             return centred(self.empty, width, height)
         if self._longest is None:
             self._longest = float(_sizes(np.array([stack.values for stack in self._stacks], float)).sum(1).max()) or 1
-        lines = _legend(self._parts, [self._unit], self.look, width)
+        lines = _legend(self._parts, [], self.look, width)
         room = max(1, height - len(lines))
         top = self._top = max(0, min(self._top, len(self._stacks) - room))
         shown = self._stacks[top : top + room]
         left = min(width // 4, max(cell_len(stack.label) for stack in shown))
         notes = min(width // 4, max(safe(stack.note).cell_len for stack in shown))
-        cells = max(1, width - left - notes - 13)
+        cells = max(1, width - left - notes - cell_len(self._unit) - 12)
         for row, stack in enumerate(shown):
             line = Text.assemble(" ", fit(safe(stack.label, "muted"), left, right=True), " ")
             for part, span in enumerate(_spans(stack.values, cells / self._longest)):
                 line.append(_fill(part, self.look, "▇") * len(span), series(part))
-            line.append(f" {_printed_total(stack)} ").append_text(safe(stack.note, "muted"))
+            line.append(f" {_printed_total(stack)} ").append_text(safe(f"{self._unit} ", "muted"))
+            line.append_text(safe(stack.note, "muted"))
             lines.append(Text.assemble(fit(line, width - 1), scroll_mark(row, room, top, len(self._stacks))))
         return lines
 
@@ -165,7 +166,7 @@ class StackedColumns(Drawn):
             if self._over and (level := self._over[1][start:end].max()):
                 for column in across:
                     canvas.put(column, rows - 1 - round(level * scale), "─", "text")
-            _draw_upright(canvas, across, rows - 1, _spans(self._values[index], 2 * scale), self.look)
+            _draw_upright(canvas, across, rows - 1, _spans(self._values[index], 2 * scale), self.look, lift=1)
         frame.draw_y_axis(canvas, margin, rows, labels)
         frame.draw_x_axis(canvas, margin, rows, self._x_label, frame.index_ticks(self._xs, bars * pitch))
         return legend + canvas.lines()

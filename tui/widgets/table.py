@@ -45,7 +45,8 @@ class Table(Searching, Generic[Item]):
     """`Table(columns, key=lambda run: run.id, empty="No runs yet.")`, then `show(items)` as often as you like.
 
     The cursor and the marks follow their items by `key`. `search` gives the text that `/` filters on, and `multi` lets
-    space mark rows. `o`, `O` and a click on a heading sort. Read `current` and `marked`.
+    space mark rows. `o`, `O` and a click on a heading sort. Read `current` and `marked`. With `stay_on_top`, a
+    cursor on the first row stays there when the order changes: for a table that puts the worst first.
     """
 
     DEFAULT_CSS = "Table { height: 1fr; }"
@@ -78,6 +79,7 @@ class Table(Searching, Generic[Item]):
         empty: str = "Nothing here yet.",
         search: Callable[[Item], str] | None = None,
         multi: bool = False,
+        stay_on_top: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(**options)
@@ -85,6 +87,7 @@ class Table(Searching, Generic[Item]):
         self.searchable = search is not None
         self.rows: Sequence[Item] = ()  # as shown: filtered and sorted
         self._key, self._search, self._multi = key, search, multi
+        self._stay_on_top = stay_on_top
         self._items: Sequence[Item] = ()
         self._marks: set[Hashable] = set()
         self._order: str | None = None
@@ -133,7 +136,7 @@ class Table(Searching, Generic[Item]):
             known.sort(key=lambda pair: pair[0], reverse=self._descending)
             rows = [item for _, item in known] + [item for value, item in pairs if value is None or value != value]
         self.rows = rows
-        self.move_to(self._cursor_key)
+        self._place(0 if self._stay_on_top and not self._cursor else self._index_of(self._cursor_key))
 
     def _place(self, index: int) -> None:
         self._cursor = max(0, min(index, len(self.rows) - 1))

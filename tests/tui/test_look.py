@@ -1,0 +1,100 @@
+from xml.etree import ElementTree
+
+import pytest
+from textual.color import Color
+
+from rankwatch.tui.screenshot import screen_svg, screen_text
+from rankwatch.tui.theme import Look
+from rankwatch.tui.widgets.bars import TabBar
+from tests.tui.gallery import ChartsScreen, RunScreen
+from tests.tui.snapshots import assert_snapshot, showing, until
+
+MARKUP = "[/x][@click=app.quit]<b>&"
+CODES = "\x1b]0;title\x07\x1bc\x9b2J\u202e\x00"
+
+
+@pytest.fixture
+def log(tmp_path):
+    (tmp_path / "log").write_text("Epoch[3] Batch [20] Speed: 230 samples/sec\nlast line\n")
+    return tmp_path / "log"
+
+
+async def test_the_run_layout_at_each_size(log):
+    async with showing(RunScreen(log)) as pilot:
+        await until(pilot, "last line")
+        assert_snapshot(pilot.app, "gallery_run")
+        for size in ((20, 6), (200, 60)):
+            await pilot.resize_terminal(*size)
+        await until(pilot, lambda: screen_text(pilot.app).count("\n") == 60 and "◇ snapshot" in screen_text(pilot.app))
+
+
+async def test_the_charts():
+    async with showing(ChartsScreen(), (120, 36)) as pilot:
+        assert_snapshot(pilot.app, "gallery_charts")
+
+
+async def test_keys_are_in_the_help_the_palette_and_the_footer(log):
+    screen = RunScreen(log)
+    async with showing(screen) as pilot:
+        await pilot.press("question_mark")
+        assert all(words in screen_text(pilot.app) for words in ("k  kill", "O  reverse", "^t  light or dark"))
+        await pilot.press("escape", "k", "enter")
+        assert not screen.killed
+        await pilot.click(offset=(10, 23))
+        await until(pilot, "Kill resnet-50?")
+        await pilot.press("y", "ctrl+p", *"go to ev")
+        await until(pilot, lambda: "go to Events" in (text := screen_text(pilot.app)) and "go to Logs" not in text)
+        await pilot.press("enter")
+        await until(pilot, lambda: screen.query_one(TabBar).active == 5)
+        assert screen.killed
+
+
+async def test_read_only_removes_actions_everywhere(log):
+    screen = RunScreen(log)
+    async with showing(screen, read_only=True) as pilot:
+        await pilot.press("k")
+        assert pilot.app.screen is screen
+        assert "read-only" in screen_text(pilot.app) and "kill" not in screen_text(pilot.app)
+        assert not [command for command in pilot.app.get_system_commands(screen) if "kill" in command.title]
+        await pilot.press("question_mark")
+        assert "kill" not in screen_text(pilot.app)
+
+
+async def test_what_a_job_prints_stays_text(log):
+    log.write_bytes(f"{CODES}{MARKUP} in the log\n".encode() + b"\xff\xfe" + b"x" * 200_000)
+    async with showing(RunScreen(log, CODES + MARKUP), (140, 30)) as pilot:
+        await until(pilot, f"{MARKUP} in the log")
+        pilot.app.notice(f"{CODES}{MARKUP} noticed")
+        await until(pilot, f"{MARKUP} noticed")
+        await pilot.press("k")
+        await until(pilot, f"Kill {MARKUP}?")
+        assert screen_text(pilot.app).replace("\n", "").isprintable()
+        svg = screen_svg(pilot.app, MARKUP)
+        assert MARKUP in [node.text for node in ElementTree.fromstring(svg).iter() if node.tag.endswith("}text")]
+        assert "url(" not in svg and "─" not in svg
+
+
+async def test_ascii_without_colour(log, monkeypatch):
+    monkeypatch.setenv("RANKWATCH_ASCII", "1")
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with showing(RunScreen(log)) as pilot:
+        await until(pilot, "last line")
+        assert_snapshot(pilot.app, "gallery_ascii")
+        for screen in (ChartsScreen(), RunScreen(log, "naïve 名")):
+            await pilot.app.push_screen(screen)
+            await pilot.pause()
+            assert screen_text(pilot.app).isascii()
+            fills = {node.get("fill") for node in ElementTree.fromstring(screen_svg(pilot.app)).iter()}
+            assert fills <= {None, Look().colours["text"], Look().colours["background"]}
+
+
+@pytest.mark.parametrize("dark", [True, False])
+@pytest.mark.parametrize("meaning", ["text", "muted", "accent", "good", "warn", "bad"])
+def test_text_has_the_contrast_that_wcag_asks_for(dark, meaning):
+    def luminance(name):
+        channels = Color.parse(Look(dark).colours[name]).normalized
+        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    darker, lighter = sorted([luminance(meaning), luminance("background")])
+    assert lighter / darker >= 4.5

@@ -1,0 +1,111 @@
+import threading
+
+from rankwatch.runs.log_text import FileText
+from rankwatch.tui.screens.confirm import Choice
+from rankwatch.tui.screens.form import Field, FieldError, Form
+from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screenshot import screen_text
+from rankwatch.tui.widgets.bars import ProgressLine
+from rankwatch.tui.widgets.grid import Grid
+from rankwatch.tui.widgets.log_view import LogView
+from rankwatch.tui.widgets.table import Column, Table
+from tests.tui.gallery import COLUMNS, ranks
+from tests.tui.snapshots import showing, until
+
+
+async def test_a_table_sorts_filters_marks_and_keeps_its_cursor_on_the_item():
+    table, rows = Table(COLUMNS, key=lambda r: r.rank, search=lambda r: r.host, multi=True), ranks(8)
+    async with showing(table) as pilot:
+        table.show(rows)
+        await pilot.press("down", "space")
+        table.show(rows[::-1])
+        assert (table.current.rank, [row.rank for row in table.marked]) == (2, [0])
+        await pilot.press("o", "o", "O")
+        assert [row.speed for row in table.rows] == [230, 230, 228, 227, 226, 225, 224, None]
+        await pilot.click(table, offset=(4, 0))
+        await pilot.press("slash", "n", "4", "enter")
+        assert ([row.rank for row in table.rows], table.marked) == ([6, 7], [])
+        await pilot.press("escape")
+        assert len(table.rows) == 8
+
+
+async def test_a_table_formats_only_what_is_seen_and_can_stay_on_the_worst():
+    formatted = set()
+    table = Table([Column("n", lambda n: formatted.add(n) or f"row {n}", 9)], key=int, stay_on_top=True)
+    async with showing(table) as pilot:
+        table.show(range(4096))
+        table.show(range(4095, -1, -1))
+        await until(pilot, "▸row 4095")
+        assert len(formatted) < 50
+
+
+async def test_a_grid_reaches_every_rank():
+    grid = Grid()
+    async with showing(grid) as pilot:
+        grid.show(["running"] * 4095 + ["failed"])
+        await pilot.press("end")
+        await until(pilot, "rank 4095 failed")
+        assert "✗ 1 failed  ● 4,095 running" in screen_text(pilot.app)
+
+
+async def test_a_log_follows_pauses_searches_and_is_read_off_the_screens_thread(tmp_path):
+    path, threads = tmp_path / "log", set()
+    path.write_text("".join(f"line {n}.\n" for n in range(500)))
+
+    class Watched(FileText):
+        def revision(self):
+            threads.add(threading.current_thread())
+            return super().revision()
+
+    async with showing(LogView(Watched(path))) as pilot:
+        await until(pilot, "line 499.")
+        with path.open("a") as file:
+            file.write("fresh\n")
+        await until(pilot, "fresh")
+        await pilot.press("pageup")
+        await until(pilot, "paused")
+        await pilot.press("slash", *"77.", "enter")
+        await until(pilot, "▸line 477.")
+        await pilot.press("n")
+        await until(pilot, "▸line 377.")
+        await pilot.press("home")
+        await until(pilot, " line 0.")
+        path.write_text("anew\n")
+        await until(pilot, "anew")
+    assert threads and threading.main_thread() not in threads
+
+
+async def answer(pilot, dialog, *keys):
+    answers = []
+    await pilot.app.push_screen(dialog, answers.append)
+    await pilot.press(*keys)
+    await until(pilot, lambda: answers)
+    return answers[0]
+
+
+async def test_dialogs_give_their_answers():
+    progress = ProgressLine()
+    async with showing(progress) as pilot:
+        progress.show("fetch", 0.5, "3s left")
+        await until(pilot, "50%  3s left")
+        choices = [("l", "leave it running"), ("k", "kill it")]
+        assert await answer(pilot, Choice("Leave?", "", choices), "k") == "k"
+        assert await answer(pilot, Choice("Leave?", "", choices), "enter") is None
+        assert await answer(pilot, Prompt("Fetch", "To:", "a"), "q", "?", "enter") == "aq?"
+
+
+async def test_a_form_keeps_what_was_typed_when_it_is_refused():
+    def build(values):
+        if values["hosts"] != "n1":
+            raise FieldError("hosts", "No such host [/x].")
+        return values
+
+    form = Form("New run", [Field("hosts", "hosts"), Field("trace", "trace", "switch")], build)
+    answers = []
+    async with showing(ProgressLine()) as pilot:
+        await pilot.app.push_screen(form, answers.append)
+        await pilot.press("n", "down", "space", "enter")
+        await until(pilot, "No such host [/x].")
+        await pilot.press("1", "enter")
+        await until(pilot, lambda: answers)
+    assert answers == [{"hosts": "n1", "trace": True}]
