@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.lab import Lab
+from tests.lab import Lab, NamespaceLab, Slurm, SmallDisk
 from tests.lab.command import Rankwatch
 
 settings.register_profile(
@@ -40,3 +40,27 @@ def rankwatch(home, lab, tmp_path):
     command = Rankwatch(home, lab.env, tmp_path)
     yield command
     command.close()
+
+
+@pytest.fixture(scope="session")
+def slurm(tmp_path_factory):
+    """A real Slurm cluster with nodes s1 and s2."""
+    yield from _where_possible(Slurm, tmp_path_factory.mktemp("slurm"))
+
+
+@pytest.fixture
+def namespace_lab(tmp_path):
+    """SSH hosts n1 and n2, each with a network of its own."""
+    yield from _where_possible(NamespaceLab, tmp_path / "namespaces")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    yield from _where_possible(SmallDisk, tmp_path / "disk")
+
+
+def _where_possible(kind, folder):
+    if reason := kind.obstacle():
+        pytest.skip(reason)
+    with kind(folder) as made:
+        yield made

@@ -6,7 +6,6 @@ import pwd
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import uuid
 from pathlib import Path
@@ -20,36 +19,46 @@ SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:/usr/bin")
 SERVER = os.environ.get("RANKWATCH_LAB") or ("openssh" if SSHD else "asyncssh")
 USER = pwd.getpwuid(os.getuid()).pw_name
 BANNER = "Welcome to the lab, with no last newline"
+CONNECT = shlex.join([sys.executable, "-I", "-S", str(Path(__file__).with_name("connect.py"))])
+PYTHON = sys.executable
 _NOBODY = 65534
 _ADDRESSES_PER_SSHD = 16  # Its limit.
 _NO_LISTENER = "127.0.1.254"
 
 
 class Lab:
-    """Hosts n1 to n64, and four that fail: `refused`, `unreachable`, `stranger` (unknown key) and `changed`.
+    """The package's docstring lists the hosts and the options."""
 
-    python: what `python3` is on the nodes; None for none at all.
-    shell: the login shell, which then prints a banner first.
-    unprivileged: as root, run the nodes' processes as nobody. They can reach `home`, but not pytest's `tmp_path`.
-    sshd_options: lines for sshd's config, which win over ours.
-    replaced: system files, and what the servers see in their place (root only).
-    """
+    subnet = "127.0.1"
 
     def __init__(
-        self, folder, python=sys.executable, shell=None, unprivileged=False, hosts=64, sshd_options=(), replaced=None
+        self,
+        folder,
+        python=sys.executable,
+        shell=None,
+        unprivileged=False,
+        hosts=64,
+        home=None,
+        separate_homes=False,
+        variables=None,
+        sshd_options=(),
+        replaced=None,
     ):
         self.folder = Path(folder).resolve()
-        self.home = self.folder / "home"
+        self.home = Path(home).resolve() if home else self.folder / "home"
+        self.bin = self.folder / "bin"
         self.ssh_config = self.folder / "ssh_config"
         self.known_hosts = self.folder / "known_hosts"
         self.key = self.folder / "id"
         self.authorized_keys = self.folder / "authorized_keys"
         self.log = self.folder / "sshd.log"
         self.env = {"RANKWATCH_SSH_CONFIG": str(self.ssh_config)}
-        self.addresses = {f"n{number}": f"127.0.1.{number}" for number in range(1, hosts + 1)}
+        self.addresses = {f"n{number}": f"{self.subnet}.{number}" for number in range(1, hosts + 1)}
         self.server = SERVER
         self._python = python and Path(python)
         self._shell = shell
+        self._separate_homes = separate_homes
+        self._variables = variables or {}
         self._as_nobody = unprivileged and os.geteuid() == 0
         self._sshd_options = sshd_options
         self._replaced = replaced
@@ -66,6 +75,23 @@ class Lab:
 
     def __exit__(self, *_):
         self._cleanup.close()
+
+    def home_of(self, host):
+        return self.home / self.addresses[host] if self._separate_homes else self.home
+
+    def processes_on(self, host):
+        """The live processes that came from logins to the host."""
+        return processes.carrying([self._mark_of(host)])
+
+    def crash(self, host):
+        """Kill everything that runs on the host, as a power cut would. It takes logins again at once."""
+        processes.end_carrying([self._mark_of(host)])
+
+    def logins(self):
+        return self.log.read_text().count("Accepted ")
+
+    def _mark_of(self, host):
+        return "LAB_HOST", f"{self._mark[1]}-{self.addresses[host]}"
 
     @contextlib.contextmanager
     def cuttable(self, *names):
@@ -91,11 +117,13 @@ class Lab:
             path.unlink()
 
     def _write_files(self):
-        for folder in (self.home, self.folder / "bin", self.folder / "config.d"):
-            folder.mkdir(parents=True)
+        homes = {self.home, *map(self.home_of, self.addresses)}
+        for folder in (*homes, self.bin, self.folder / "config.d"):
+            folder.mkdir(parents=True, exist_ok=True)
         if self._as_nobody:
             self.folder.chmod(0o755)
-            os.chown(self.home, _NOBODY, _NOBODY)
+            for home in homes:
+                os.chown(home, _NOBODY, _NOBODY)
         # While we hold this port on one address, no other lab is given it.
         claim = self._cleanup.enter_context(socket.socket())
         claim.bind((_NO_LISTENER, 0))
@@ -103,14 +131,14 @@ class Lab:
         self.authorized_keys.write_text(make_key(self.key) + "\n")
         self.host_key = make_key(self.folder / "host_key")
         other_key = make_key(self.folder / "other_key")
-        self.known_hosts.write_text(f"[127.0.1.*]:* {self.host_key}\nchanged {other_key}\n")
+        self.known_hosts.write_text(f"[{self.subnet}.*]:* {self.host_key}\nchanged {other_key}\n")
         self.ssh_config.write_text(
             f'Include "{self.folder}/config.d/*"\n'
             + "".join(f"Host {name}\n  HostName {address}\n" for name, address in self.addresses.items())
-            + f'Host refused\n  HostName 127.0.1.1\n  IdentityFile "{self.folder}/other_key"\n'
+            + f'Host refused\n  HostName {self.subnet}.1\n  IdentityFile "{self.folder}/other_key"\n'
             f"Host unreachable\n  HostName {_NO_LISTENER}\n"
-            "Host stranger\n  HostName 127.0.1.1\n  HostKeyAlias stranger\n"
-            "Host changed\n  HostName 127.0.1.1\n  HostKeyAlias changed\n"
+            f"Host stranger\n  HostName {self.subnet}.1\n  HostKeyAlias stranger\n"
+            f"Host changed\n  HostName {self.subnet}.1\n  HostKeyAlias changed\n"
             f'Host * !refused\n  IdentityFile "{self.key}"\n'
             f"Host *\n  Port {self.port}\n  User {USER}\n  IdentitiesOnly yes\n  IdentityAgent none\n"
             f'  UserKnownHostsFile "{self.known_hosts}"\n  GlobalKnownHostsFile /dev/null\n  UpdateHostKeys no\n'
@@ -128,7 +156,10 @@ class Lab:
             start = f"{shutil.which('setpriv')} --reuid {_NOBODY} --regid {_NOBODY} --clear-groups {start}"
         _write_script(
             self.folder / "login",
-            "export " + shlex.join(f"{name}={value}" for name, value in variables.items()),
+            "export " + shlex.join(f"{name}={value}" for name, value in (variables | self._variables).items()),
+            f"set -- $SSH_CONNECTION; export LAB_HOST={self._mark[1]}-$3",
+            "HOME=$HOME/$3" if self._separate_homes else "",
+            "set --",
             "cd",
             f"printf %s {shlex.quote(BANNER)}" if self._shell else "",
             'command=$SSH_ORIGINAL_COMMAND; unset SSH_ORIGINAL_COMMAND; [ -n "$command" ] && set -- -c "$command"',
@@ -136,49 +167,41 @@ class Lab:
         )
 
     def _node_path(self):
-        own = self.folder / "bin"
         if not self._python:
-            return own
+            return self.bin
         if self._python == Path(sys.executable):
-            return f"{self._python.parent}:/usr/bin:/bin"
+            return f"{self.bin}:{self._python.parent}:/usr/bin:/bin"
         for name in ("python", "python3"):
-            _write_script(own / name, f'exec {shlex.quote(str(self._python))} "$@"')
-        return f"{own}:/usr/bin:/bin"
+            _write_script(self.bin / name, f'exec {shlex.quote(str(self._python))} "$@"')
+        return f"{self.bin}:/usr/bin:/bin"
 
     def _start_servers(self):
         addresses = list(self.addresses.values())
         if self.server == "openssh":
             assert SSHD, "RANKWATCH_LAB=openssh, but there is no sshd. Install openssh-server."
             groups = [addresses[at : at + _ADDRESSES_PER_SSHD] for at in range(0, len(addresses), _ADDRESSES_PER_SSHD)]
-            commands = [self.sshd_command(group) for group in groups]
+            commands = [self._sshd_command(group) for group in groups]
         else:
             script = Path(__file__).with_name("asyncssh_server.py")
             commands = [[sys.executable, "-I", "-Wignore", str(script), str(self.folder), str(self.port), *addresses]]
-        servers = [self._start([*self._view(), *command]) for command in commands]
+        self._await_listening([self._start([*self._view(), *command]) for command in commands])
 
+    def _await_listening(self, servers):
         def listening():
             assert all(server.poll() is None for server in servers), self.log.read_text()
-            return self.log.read_text().count("Server listening on") == len(addresses)
+            return self.log.read_text().count("Server listening on") == len(self.addresses)
 
         until(listening)
 
     def _start(self, command):
-        with self.log.open("ab") as log:
-            server = subprocess.Popen(
-                [*processes.DIE_WITH_PARENT, *command],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd="/",
-                start_new_session=True,
-            )
+        server = processes.start_server(command, self.log)
         self._cleanup.callback(processes.end_child, server)
         return server
 
     def _view(self):
         if self._as_nobody:
             pythons = [self._python.resolve().parent.parent] if self._python else []
-            visible = dict.fromkeys([self.folder, Path(sys.base_prefix), Path(sys.prefix), *pythons])
+            visible = dict.fromkeys([self.folder, self.home, Path(sys.base_prefix), Path(sys.prefix), *pythons])
             return mounts.private_view(visible, self._replaced)
         lacks_folder = self.server == "openssh" and os.geteuid() == 0 and not os.path.isdir("/run/sshd")
         if self._replaced or (lacks_folder and mounts.can_unshare("--mount")):
@@ -187,7 +210,7 @@ class Lab:
             os.makedirs("/run/sshd", 0o755, exist_ok=True)  # As sshd's service does when it starts.
         return []
 
-    def sshd_command(self, addresses):
+    def _sshd_command(self, addresses):
         config = self.folder / f"sshd_config.{addresses[0]}"
         lines = [
             *self._sshd_options,

@@ -2,13 +2,20 @@
 
 import contextlib
 import shutil
+import subprocess
 
 import psutil
 
 from tests.lab.waiting import until
 
 # Put before a server's command, so that it does not outlive a test run that is killed.
-DIE_WITH_PARENT = [setpriv, "--pdeathsig", "KILL"] if (setpriv := shutil.which("setpriv")) else []
+_DIE_WITH_PARENT = [setpriv, "--pdeathsig", "KILL"] if (setpriv := shutil.which("setpriv")) else []
+
+
+def start_server(command, log, env=None):
+    with log.open("ab") as file:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+        return subprocess.Popen([*_DIE_WITH_PARENT, *command], **streams, env=env, cwd="/", start_new_session=True)
 
 
 def carrying(variables):
