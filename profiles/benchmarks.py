@@ -1,0 +1,108 @@
+"""Checks the benchmarks' settings before anything starts, and words their programs' arguments. Pure.
+
+A command passes `vars(args)` after `add_flags`; a form passes its fields' text, by Flag.key. Both get the same errors.
+"""
+
+from argparse import Namespace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from rankwatch.errors import InputError
+from rankwatch.profiles.workloads import bench_flags as flags
+from rankwatch.profiles.workloads.bench_names import Refused, check_network
+
+_TRIPLE = "NAME:BATCH:SIZE, with the batch per device and the image's edge, such as alexnet:512:224"
+
+
+@dataclass(frozen=True)
+class Network:
+    name: str
+    batch: int
+    edge: int
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise InputError(str(error)) from None
+
+
+def field_error(flag: flags.Flag, text: str) -> str | None:
+    """What is wrong with one field of a form, if anything."""
+    try:
+        flag.parse(text)
+    except Refused as error:
+        return str(error)
+    return None
+
+
+def parse_networks(words: Sequence[str], symbols: Collection[str] = ()) -> list[Network]:
+    """`symbols` holds each NAME for which the working folder has symbols/NAME.py."""
+    networks: dict[str, Network] = {}
+    for triple in " ".join(words).replace(",", " ").split():
+        try:
+            name, batch, edge = triple.split(":")
+            network = Network(name, flags.whole(1, 10**6)(batch), flags.whole(1, 65535)(edge))
+        except ValueError:
+            raise InputError(f"{triple!r} is no network to sweep. Write {_TRIPLE}.") from None
+        with _as_input_error():
+            check_network(name, network.edge, symbols)
+        if name.lower() in networks:
+            raise InputError(f"{name} is named twice, and both would write {name}.csv. Sweep them one at a time.")
+        networks[name.lower()] = network
+    if not networks:
+        raise InputError(f"No network is named. Write {_TRIPLE}.")
+    return list(networks.values())
+
+
+def bandwidth_settings(values: Mapping[str, Any], symbols: Collection[str] = ()) -> Namespace:
+    with _as_input_error():
+        settings = flags.read_flags(flags.BANDWIDTH, values)
+        flags.check_bandwidth(settings, symbols)
+    return settings
+
+
+def sparse_settings(values: Mapping[str, Any]) -> Namespace:
+    with _as_input_error():
+        settings = flags.read_flags(flags.SPARSE, values)
+        flags.check_sparse(settings)
+    return settings
+
+
+def breakdown_settings(whole: Namespace) -> dict[str, Namespace]:
+    """The four runs of `sparse --breakdown`: io, compute, communication and whole."""
+    if whole.measure_only or whole.dummy_iter:
+        raise InputError("--breakdown runs every mode itself. Leave out --measure-only and --dummy-iter.")
+    stores = {"io": None, "compute": None, "communication": "dist_async"}
+    parts = {
+        mode: sparse_settings(vars(whole) | {"measure_only": mode, "kvstore": store, "profiler": 0})
+        for mode, store in stores.items()
+    }
+    return parts | {"whole": whole}
+
+
+def profile_for(store: str | None) -> str:
+    """A scheduler and servers would wait for ever beside a worker that opens no dist_* store."""
+    return "mxnet" if flags.is_distributed(store) else "plain"
+
+
+def scale_arguments(network: Network, devices: int, store: str, device: str = "auto") -> list[str]:
+    """A workload's file name and its arguments, for an endless worker with `devices` devices."""
+    values = {"network": network.name, "batch_size": network.batch, "image_shape": (3, network.edge, network.edge)}
+    with _as_input_error():
+        settings = flags.read_flags(
+            flags.SCALE_POINT, values | {"devices": devices, "kv_store": store, "device": device}
+        )
+    return ["bench_scale.py", *flags.as_arguments(flags.SCALE_POINT, settings)]
+
+
+def bandwidth_arguments(settings: Namespace) -> list[str]:
+    return ["bench_bandwidth.py", *flags.as_arguments(flags.BANDWIDTH, settings)]
+
+
+def sparse_arguments(settings: Namespace) -> list[str]:
+    return ["bench_sparse.py", *flags.as_arguments(flags.SPARSE, settings)]
