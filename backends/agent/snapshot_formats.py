@@ -193,16 +193,19 @@ def _skip_mxnet_array(reader: _Reader) -> None:
     if magic == 0:  # the oldest format's empty array, or more likely a hole in the file
         raise Unsound("unfinished: it holds zeros where an array should start")
     indexes = _MXNET_INDEX_ARRAYS[reader.integer(4)] if magic in (_MXNET_ARRAY_V2, _MXNET_ARRAY_V3) else 0
-    stored_shape = _mxnet_shape(reader) if indexes else None
+    if indexes:
+        _mxnet_shape(reader)  # The shape of what is stored, which MXNet may write before it knows it.
     is_oldest = not _MXNET_ARRAY_V1 <= magic <= _MXNET_ARRAY_V3  # that format starts with the number of axes
     shape = _mxnet_axes(reader, magic, 4) if is_oldest else _mxnet_shape(reader)
     if shape is None or (not shape and magic != _MXNET_ARRAY_V3):  # no axes is a scalar in V3, else no array
         return
     reader.skip(8)  # the device
-    size = _MXNET_ITEM_SIZES[reader.integer(4)] * _product(stored_shape or shape)
+    item_size, items, index_bytes = _MXNET_ITEM_SIZES[reader.integer(4)], _product(shape), 0
     for _ in range(indexes):
-        size += _MXNET_ITEM_SIZES[reader.integer(4)] * _product(_mxnet_shape(reader) or [0])
-    reader.skip(size)
+        index_size, entries = _MXNET_ITEM_SIZES[reader.integer(4)], _product(_mxnet_shape(reader) or [0])
+        index_bytes += index_size * entries
+        items = entries * (_product(shape[1:]) if indexes == 1 else 1)  # The last index counts rows, or values.
+    reader.skip(item_size * items + index_bytes)
 
 
 def _mxnet_shape(reader: _Reader) -> Optional[List[int]]:

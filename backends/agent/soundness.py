@@ -64,13 +64,13 @@ def _check_folder(folder: str, report: Dict[str, Any]) -> Optional[str]:
     files: Dict[str, os.stat_result] = {}
     faults: List[str] = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: faults.append(str(error))):
-        faults += ["it holds the temporary file " + name for name in folders + names if _TEMPORARY.search(name)]
+        faults.extend("it holds the temporary file " + name for name in folders + names if _TEMPORARY.search(name))
         for path in (os.path.join(parent, name) for name in names):
             try:
                 files[path] = os.stat(path)
             except OSError as error:
                 faults.append("{}: {}".format(os.path.relpath(path, folder), error.strerror))
-        faults += ["{} is missing".format(name) for name in _absent_companions(set(names))[:1]]
+        faults.extend("{} is missing".format(name) for name in _absent_companions(set(names))[:1])
     report["size"] = sum(status.st_size for status in files.values())
     report["mtime"] = max((status.st_mtime for status in files.values()), default=report["mtime"])
     if faults or not report["size"]:

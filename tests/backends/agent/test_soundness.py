@@ -25,7 +25,6 @@ dense = mx.nd.array([[0, 0, 0], [1, 0, 2]])
 types = "float16 float32 float64 uint8 int8 int32 int64".split()
 mx.nd.save("dense.params", {name: dense.astype(name) for name in types})
 sparse = [a.tostype(kind) for a in (dense, dense * 0) for kind in ("csr", "row_sparse")]
-mx.nd.waitall()  # Else MXNet may write a sparse array's size before it is known.
 mx.nd.save("sparse.params", sparse)
 mx.npx.set_np()
 mx.npx.save("numpy.params", [mx.np.array(1.0), mx.np.zeros((0, 3)), mx.np.ones(3).astype("bool")])
