@@ -1,8 +1,22 @@
 """A step in a Slurm allocation, for sites that forbid SSH to the nodes."""
 
+import asyncio
+import inspect
+import os
+import re
+
 from rankwatch.backends.transport import HostError, Pipe
+from rankwatch.backends.transports import pacing, srun_task
 from rankwatch.backends.transports.process import ProcessPipe
 from rankwatch.hosts.host import Host
+from rankwatch.text import printable
+
+# The step shares the whole node with the user's own steps, and no MPI plugin or CPU mask gets into the job.
+_STEP = ("--overlap", "--whole", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--job-name=rankwatch")
+# srun takes these as options. They would label or redirect the pipe, or ask for more than one task.
+_UNWANTED = re.compile(r"SLURM_(LABELIO|STD(IN|OUT|ERR)MODE|NTASKS_PER_\w+|EXCLUSIVE|EXACT|DISTRIBUTION)")
+_ENDED = re.compile(re.escape(srun_task.ENDED) + rb"(\d{3})\Z")
+_ENDED_SIZE = len(srun_task.ENDED) + 3
 
 
 class SrunTransport:
@@ -10,12 +24,27 @@ class SrunTransport:
 
     def __init__(self, job: str | None) -> None:
         self._job = job
+        self._gate = pacing.Gate(pacing.LOGINS_AT_ONCE, patience=0.5)
 
     def shell_command(self, host: Host) -> list[str]:
         return [*self._srun(host), "--pty", "bash"]
 
     async def open(self, host: Host, argv: list[str]) -> Pipe:
-        return await ProcessPipe.start(host, [*self._srun(host), "--unbuffered", *argv])
+        task = ["python3", "-I", "-S", "-c", inspect.getsource(srun_task), *argv]
+        env = {name: value for name, value in os.environ.items() if not _UNWANTED.fullmatch(name)}
+        async with self._gate.slot():
+            pipe = await _StepPipe.start(host, [*self._srun(host), "--quiet", "--unbuffered", *task], env)
+            try:
+                async with asyncio.timeout(pacing.SESSION_TIMEOUT):
+                    if await pipe.skip_past(srun_task.STARTED):
+                        return pipe
+                raise self._explain(host, (await pipe.ending())[1])
+            except BaseException as error:
+                pipe.process.terminate()
+                pipe.close()
+                if isinstance(error, TimeoutError):
+                    raise self._explain(host, pipe.errors or f"no step started in {pacing.SESSION_TIMEOUT} s") from None
+                raise
 
     async def close(self) -> None:
         """Nothing is shared."""
@@ -23,4 +52,37 @@ class SrunTransport:
     def _srun(self, host: Host) -> list[str]:
         if not self._job:
             raise HostError(host, "bad set-up", "srun needs an allocation. Run rankwatch inside salloc or sbatch.")
-        return ["srun", f"--jobid={self._job}", "--overlap", "--nodes=1", "--ntasks=1", f"--nodelist={host.name}"]
+        return ["srun", f"--jobid={self._job}", *_STEP, f"--nodelist={host.name}"]
+
+    def _explain(self, host: Host, errors: str) -> HostError:
+        if "python3: No such file" in errors:
+            return HostError(host, "no python3", "nodes need Python 3.6 or later as `python3` on your PATH.")
+        said = printable("; ".join(errors.splitlines()[:2])).rstrip(".") or "srun ended"
+        return HostError(host, "unreachable", f"{said}. Does `squeue -j {self._job}` show it running on this host?")
+
+
+class _StepPipe(ProcessPipe):
+    """srun outlasts our command while a job goes on, so the task says when the command has ended.
+
+    Closing leaves srun running too, since Slurm ends a step whose srun is killed.
+    """
+
+    _status: int | None = None
+    _tail = b""
+
+    @property
+    def errors(self) -> str:
+        return super().errors.removeprefix("srun: cluster configuration lacks support for cpu binding").strip()
+
+    def on_output(self, data: bytes) -> None:
+        self._tail = (self._tail + data[-_ENDED_SIZE:])[-_ENDED_SIZE:]
+        ended = _ENDED.match(self._tail)
+        super().on_output(data[:-_ENDED_SIZE] if ended else data)
+        if ended:
+            self._status = int(ended[1])
+            self.on_output_end()
+            self.on_input_end()
+
+    async def ending(self) -> tuple[int | None, str]:
+        _, errors = await super().ending()
+        return self._status, errors

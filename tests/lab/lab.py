@@ -213,13 +213,13 @@ class Lab:
     def _sshd_command(self, addresses):
         config = self.folder / f"sshd_config.{addresses[0]}"
         lines = [
+            "MaxStartups 200",  # One sshd stands for 16 hosts. For this option alone, the last line wins.
             *self._sshd_options,
             *(f"ListenAddress {address}:{self.port}" for address in addresses),
             f'HostKey "{self.folder}/host_key"',
             f'AuthorizedKeysFile "{self.authorized_keys}"',
             f'SetEnv "HOME={self.home}"',  # Keeps the account's shell from reading its real start-up files.
             f"ForceCommand exec {shlex.quote(str(self.folder / 'login'))}",
-            "MaxStartups 200",  # One sshd stands for 16 hosts.
             "PasswordAuthentication no",
             "KbdInteractiveAuthentication no",
             "PermitUserRC no",

@@ -13,6 +13,7 @@ from tests.lab import processes
 from tests.lab.waiting import until
 
 _PATH = f"{os.environ['PATH']}:/usr/sbin"
+_FREEZER = Path("/sys/fs/cgroup/freezer")
 _PROGRAMS = ("munged", "slurmctld", "slurmd", "srun", "salloc", "sbatch")
 
 
@@ -29,16 +30,20 @@ class Slurm:
         self._cleanup = contextlib.ExitStack()
 
     @staticmethod
-    def obstacle():
+    def obstacle(proctrack="linuxproc"):
         """Why there can be none here; None if there can."""
         if missing := [name for name in _PROGRAMS if not shutil.which(name, path=_PATH)]:
             return f"{missing[0]} is not installed (Debian's slurm-wlm and munge)"
+        if proctrack == "cgroup" and not os.access(_FREEZER, os.W_OK):
+            return "there is no version 1 freezer cgroup to write in"
         return None if os.geteuid() == 0 else "slurmd needs root"
 
     def __enter__(self):
         with contextlib.ExitStack() as self._cleanup:
-            self._cleanup.callback(processes.end_carrying, self.env.items())
             self._write_files()
+            if self._proctrack == "cgroup":
+                self._make_cgroup()
+            self._cleanup.callback(processes.end_carrying, self.env.items())
             self._start_daemons()
             self._cleanup = self._cleanup.pop_all()
         return self
@@ -113,6 +118,15 @@ class Slurm:
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
         (folder / "plugstack.conf").touch()
 
+    def _make_cgroup(self):
+        """Slurm is shown one new freezer group as its whole tree, and no other controller."""
+        group = _FREEZER / f"lab-{uuid.uuid4().hex}"
+        group.mkdir()
+        self._cleanup.callback(until, lambda: _remove_cgroup(group))
+        (self.folder / "cgroup").mkdir()
+        (self.folder / "cgroup/freezer").symlink_to(group)
+        (self.folder / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={self.folder}/cgroup\n")
+
     def _start_daemons(self):
         files = (f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed", "log"))
         daemons = [self._start("munged", "--foreground", "--force", f"--socket={self.folder}/munge", *files)]
@@ -133,6 +147,13 @@ class Slurm:
         daemon = processes.start_server(command, self.log, os.environ | self.env)
         self._cleanup.callback(processes.end_child, daemon)
         return daemon
+
+
+def _remove_cgroup(group):
+    for folder, _, _ in os.walk(group, topdown=False):
+        with contextlib.suppress(OSError):  # Busy until its last process has gone.
+            os.rmdir(folder)
+    return not group.exists()
 
 
 def _free_ports(count):

@@ -2,13 +2,18 @@
 
 import asyncio
 import contextlib
+import shutil
 
 import pytest
 
 from rankwatch.backends.transport import HostError
 from rankwatch.backends.transports import make_transport
 from rankwatch.hosts.host import Host
+from tests.lab.lab import SERVER
 
+needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="there is no ssh client")
+needs_sshd = pytest.mark.skipif(SERVER != "openssh", reason="the lab's server is not OpenSSH")
+REMOTE = ["asyncssh", pytest.param("ssh", marks=needs_ssh)]
 ECHO = "import os\nwhile True:\n d = os.read(0, 65536)\n if not d: break\n while d: d = d[os.write(1, d):]"
 
 

@@ -3,18 +3,14 @@
 import asyncio
 import os
 import random
-import shutil
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from tests.backends.transports.helpers import ECHO, python, read_all, round_trip, using
+from tests.backends.transports.helpers import ECHO, REMOTE, needs_ssh, python, read_all, round_trip, using
 from tests.lab.waiting import eventually
-
-needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="there is no ssh client")
-REMOTE = ["asyncssh", pytest.param("ssh", marks=needs_ssh)]
 
 
 @pytest.fixture(params=["local", *REMOTE])
