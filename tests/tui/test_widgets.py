@@ -1,5 +1,7 @@
 import threading
 
+from textual.widgets import ContentSwitcher
+
 from rankwatch.runs.log_text import FileText
 from rankwatch.tui.screens.confirm import Choice
 from rankwatch.tui.screens.form import Field, FieldError, Form
@@ -39,12 +41,13 @@ async def test_a_table_formats_only_what_is_seen_and_can_stay_on_the_worst():
         assert len(formatted) < 50
 
 
-async def test_a_grid_reaches_every_rank():
+async def test_a_grid_shows_one_failure_among_more_ranks_than_cells():
     grid = Grid()
     async with showing(grid) as pilot:
-        grid.show(["running"] * 4095 + ["failed"])
-        await pilot.press("end")
-        await until(pilot, "rank 4095 failed")
+        grid.show(["running"] * 4090 + ["failed"] + ["running"] * 5)
+        await until(pilot, "●✗●")
+        await pilot.press("end", "left")
+        await until(pilot, "rank 4090 failed")
         assert "✗ 1 failed  ● 4,095 running" in screen_text(pilot.app)
 
 
@@ -73,6 +76,16 @@ async def test_a_log_follows_pauses_searches_and_is_read_off_the_screens_thread(
         path.write_text("anew\n")
         await until(pilot, "anew")
     assert threads and threading.main_thread() not in threads
+
+
+async def test_a_log_on_a_hidden_tab_is_read_only_once_shown(tmp_path):
+    (tmp_path / "log").write_text("hello\n")
+    view = LogView(FileText(tmp_path / "log"), id="log")
+    tabs = ContentSwitcher(Grid(id="grid"), view, initial="grid")
+    async with showing(tabs) as pilot:
+        assert view.page is None
+        tabs.current = "log"
+        await until(pilot, "hello")
 
 
 async def answer(pilot, dialog, *keys):

@@ -13,11 +13,14 @@ from textual.message import Message
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.theme import state_look, state_mark
 from rankwatch.tui.widgets.drawn import centred, safe, spread
-from rankwatch.tui.widgets.text_pane import FAR, Scrolling
+from rankwatch.tui.widgets.text_pane import Scrolling
 
 
 class Grid(Scrolling):
-    """One cell for each rank, over a count of each state. `show(states)` takes the state of rank 0, 1, 2..."""
+    """One cell for each rank, over a count of each state. `show(states)` takes the state of rank 0, 1, 2...
+
+    All ranks are always in view: where they do not fit, a cell stands for several and shows their rarest state.
+    """
 
     DEFAULT_CSS = "Grid { height: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -39,12 +42,13 @@ class Grid(Scrolling):
     def __init__(self, empty: str = "No ranks yet.", **options: Any) -> None:
         super().__init__(**options)
         self.empty = empty
-        self.cursor = self._top = 0
+        self.cursor = 0
+        self._counts: Counter[str] = Counter()
         self._states: tuple[str, ...] = ()
 
     def show(self, states: Sequence[str]) -> None:
         if tuple(states) != self._states:
-            self._states = tuple(states)
+            self._states, self._counts = tuple(states), Counter(states)
             self.move_to(self.cursor)
             self.redraw()
 
@@ -54,51 +58,59 @@ class Grid(Scrolling):
             self.post_message(self.Highlighted(rank))
             self.redraw()
 
-    def _shape(self) -> tuple[int, int, int]:
-        """The margin, the width of a cell and the ranks in a row: spaced out while all fit, and in eights."""
-        margin = len(str(len(self._states))) + 2
+    def _shape(self) -> tuple[int, int, int, int]:
+        """The margin, the width of a cell, the cells in a row (in eights), and the ranks in a cell."""
+        margin, rows = len(str(len(self._states))) + 2, max(1, self.size.height - 1)
         for pitch in (2, 1):
             across = max(1, (self.size.width - margin) // pitch)
             across -= across % 8 if across > 8 else 0
-            if across * (self.size.height - 1) >= len(self._states):
-                break
-        return margin, pitch, across
+            if across * rows >= len(self._states):
+                return margin, pitch, across, 1
+        return margin, 1, across, 1 << (-(-len(self._states) // (across * rows)) - 1).bit_length()
+
+    def _rank_in(self, cell: int, together: int) -> int:
+        """The rank that a cell shows."""
+        first = cell * together
+        states = self._states[first : first + together]
+        return first + states.index(min(states, key=self._counts.__getitem__))
 
     def move(self, lines: int) -> None:
-        self.move_to(self.cursor + lines * (1 if abs(lines) == FAR else self._shape()[2]))
+        self.action_step(lines * self._shape()[2])
 
-    def action_step(self, ranks: int) -> None:
-        self.move_to(self.cursor + ranks)
+    def action_step(self, cells: int) -> None:
+        together = self._shape()[3]
+        cell = self.cursor // together + cells
+        is_inside = 0 <= cell * together < len(self._states)
+        self.move_to(self._rank_in(cell, together) if is_inside else cell * together)
 
     def action_open(self) -> None:
         if self._states:
             self.post_message(self.Selected(self.cursor))
 
     def on_click(self, event: events.Click) -> None:
-        margin, pitch, across = self._shape()
+        margin, pitch, across, together = self._shape()
         at = event.get_content_offset(self)
-        if at is None or at.y >= self.size.height - 1 or not 0 <= (column := (at.x - margin) // pitch) < across:
+        if at is None or not 0 <= (column := (at.x - margin) // pitch) < across:
             return
-        if (rank := (self._top + at.y) * across + column) == self.cursor:
-            self.action_open()
-        elif rank < len(self._states):
+        if (cell := at.y * across + column) * together < len(self._states):
+            if (rank := self._rank_in(cell, together)) == self.cursor:
+                self.action_open()
             self.move_to(rank)
 
     def draw(self, width: int, height: int) -> list[Text]:
         if not self._states:
             return centred(self.empty, width, height)
-        margin, pitch, across = self._shape()
-        room, cursor_row, last_row = max(1, height - 1), self.cursor // across, (len(self._states) - 1) // across
-        self._top = max(0, min(self._top, cursor_row, last_row - room + 1), cursor_row - room + 1)
-        canvas, cursor = Canvas(width, room), self.cursor if self.has_focus else None
-        for row in range(min(room, last_row + 1)):
-            first = (self._top + row) * across
-            canvas.write(0, row, f"{first:>{margin - 1}}", "muted")
-            for column, state in enumerate(self._states[first : first + across]):
-                glyph, style = state_look(state)
-                canvas.put(margin + column * pitch, row, glyph, style + " reverse" * (first + column == cursor))
+        margin, pitch, across, together = self._shape()
+        canvas = Canvas(width, max(1, height - 1))
+        cursor = self.cursor // together if self.has_focus else None
+        for cell, first in enumerate(range(0, len(self._states), together)):
+            row, column = divmod(cell, across)
+            if not column:
+                canvas.write(0, row, f"{first:>{margin - 1}}", "muted")
+            glyph, style = state_look(self._states[first if together == 1 else self._rank_in(cell, together)])
+            canvas.put(margin + column * pitch, row, glyph, style + " reverse" * (cell == cursor))
         # The rarest states come first, because they are the news.
-        counts = Counter(self._states).most_common()[::-1]
-        legend = Text("  ").join(state_mark(state, f"{count:,} {state}") for state, count in counts)
+        marks = [state_mark(state, f"{count:,} {state}") for state, count in self._counts.most_common()[::-1]]
+        legend = Text("  ").join([*marks, Text(f"{together} ranks a cell", "muted")] if together > 1 else marks)
         here = safe(f" rank {self.cursor} {self._states[self.cursor]} " * self.has_focus, "muted")
         return [*canvas.lines(), spread(Text.assemble(" ", legend), here, width)]

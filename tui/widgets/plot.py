@@ -1,5 +1,6 @@
 """A line plot to explore with keys and the mouse."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from textual.content import Content
 from textual.message import Message
 
 from rankwatch.analysis.plot_axis import Axis
-from rankwatch.analysis.plot_data import SMOOTHING, Chart
+from rankwatch.analysis.plot_data import SMOOTHING, Chart, drawable, floats
 from rankwatch.analysis.plot_layout import Curves, Window
 from rankwatch.tui.charts import lines
 from rankwatch.tui.widgets.drawn import Drawn, centred
@@ -64,8 +65,19 @@ class Plot(Drawn, can_focus=True):
         if chart != self._given:
             if (chart.x_label, chart.log_x) != (self._given.x_label, self._given.log_x):
                 self.window = self._cursor = None
+            was = self._curves.extent if self.window else None
             self._given, self._prepared = chart, None
+            if self.window and was:
+                self._keep_in_view(self.window, was)
             self._changed()
+
+    def _keep_in_view(self, window: Window, was: Window) -> None:
+        """A zoom on the newest points follows them, unless a cursor holds it. One that has lost its data ends."""
+        now = self._curves.extent
+        if now is None or window[0] >= now[1] or window[1] <= now[0]:
+            self.window = None
+        elif self._cursor is None and math.isclose(window[1], was[1]):
+            self._look_at(shift := self._view().share(now[1]) - 1, shift + 1)
 
     @property
     def chart(self) -> Chart:
@@ -79,6 +91,8 @@ class Plot(Drawn, can_focus=True):
 
     @cursor.setter
     def cursor(self, x: float | None) -> None:
+        if x is not None and not drawable(floats([x]), self._given.log_x).all():
+            x = None
         if x != self._cursor:
             self._cursor = x
             if x is not None and self.window and not self.window[0] <= x <= self.window[1]:
