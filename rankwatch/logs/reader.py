@@ -1,0 +1,68 @@
+"""Reading one log as its bytes arrive."""
+
+import re
+import zlib
+from math import nan
+
+from rankwatch.logs.formats import LONGEST_LINE, Formats
+from rankwatch.logs.recorder import Mention, Recorder
+from rankwatch.text import printable
+
+__all__ = ["LogReader", "Mention"]
+
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|[()][0-~])?")
+# tqdm moves the cursor up after it draws an inner bar. Rules see a caret there.
+_CURSOR_UP, _INNER_BAR = b"\x1b[A", b" ^\n"
+_RECENT_BYTES = 256 * 4
+
+
+class LogReader(Recorder):
+    """Series and snapshots never depend on how the bytes were split.
+
+    `progress` and `novel` are counters of which only the growth means anything.
+    """
+
+    def __init__(self, formats: Formats, rank: int | None = None) -> None:
+        super().__init__(rank)
+        self.formats = formats
+        self.novel = 0
+        self._unfinished = b""
+        self._last_line = b""
+        self._recent = b""  # checksums of the last different lines
+
+    @property
+    def last_line(self) -> str:
+        """The last line that is not blank, finished or not, safe to show."""
+        return printable((self._unfinished.strip() or self._last_line).decode("utf-8", "replace")).removesuffix(" ^")
+
+    def feed(self, data: bytes, at: float = nan) -> None:
+        # Progress bars end their lines with carriage returns or backspaces.
+        data = data.replace(b"\r", b"\n").replace(b"\b", b"\n")
+        end = data.rfind(b"\n") + 1
+        if end:
+            text, self._unfinished = self._unfinished + data[:end], data[end : end + LONGEST_LINE]
+            self._read(text, at)
+        elif len(self._unfinished) < LONGEST_LINE:
+            self._unfinished += data[: LONGEST_LINE - len(self._unfinished)]
+
+    def finish(self) -> None:
+        """The log has ended: read its last line even if it has no newline."""
+        self.feed(b"\n")
+
+    def _read(self, text: bytes, at: float) -> None:
+        if b"\x1b" in text:
+            text = b"\n".join([line[:LONGEST_LINE] for line in text.split(b"\n")])
+            text = _ESCAPE.sub(b"", text.replace(_CURSOR_UP, _INNER_BAR))
+        for line in text.split(b"\n"):
+            if line and not line.isspace():
+                line = line[:LONGEST_LINE]
+                if plan := self.formats.plan(line):
+                    self.record(plan, line, at)
+                self._notice(line)
+
+    def _notice(self, line: bytes) -> None:
+        self._last_line = line
+        checksum = zlib.crc32(self.formats.message(line)).to_bytes(4)
+        if checksum not in self._recent:
+            self._recent = self._recent[4 - _RECENT_BYTES :] + checksum
+            self.novel += 1

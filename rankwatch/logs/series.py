@@ -1,0 +1,82 @@
+"""A series: the values that one rank logged under one name."""
+
+import math
+from array import array
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+Better = Literal["min", "max"] | None
+
+_column = partial(array, "d")
+
+
+@dataclass(slots=True, eq=False)
+class Series:
+    """Parallel columns, in the log's order. A step, epoch or time that is not known is NaN."""
+
+    name: str
+    unit: str | None = None
+    rank: int | None = None
+    whole_job: bool = False  # a speed that is already the whole job's, and so is not summed over ranks
+    better: Better = None
+    values: "array[float]" = field(default_factory=_column, repr=False)
+    steps: "array[float]" = field(default_factory=_column, repr=False)
+    epochs: "array[float]" = field(default_factory=_column, repr=False)
+    times: "array[float]" = field(default_factory=_column, repr=False)
+    _xs: "array[float]" = field(default_factory=_column, repr=False)
+    _x_offset: float = field(default=0.0, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def append(self, value: float, step: float = math.nan, epoch: float = math.nan, at: float = math.nan) -> None:
+        self.steps.append(step)
+        self.epochs.append(epoch)
+        self.times.append(at)
+        self.values.append(value)
+
+    @property
+    def xs(self) -> "array[float]":
+        """An x for plots that never decreases: the step, else the epoch, else the point's number.
+
+        Where the count starts again, as batches do in each epoch, x goes on from where it was.
+        """
+        xs, count = self._xs, len(self.values)
+        done = len(xs)
+        if done == count:
+            return xs
+        counts = self.epochs if math.isnan(self.steps[0]) else self.steps
+        by_step = counts is self.steps
+        offset, x = self._x_offset, xs[-1] if done else -math.inf
+        before = self.epochs[done - 1] if done else math.nan
+        for position, epoch in zip(counts[done:count], self.epochs[done:count], strict=True):
+            if not 0 <= position < math.inf:
+                x = max(x + 1, 1.0)
+            else:
+                if position + offset < x or (by_step and position + offset == x and epoch > before):
+                    offset = x if position else x + 1
+                x = position + offset
+            before = epoch
+            xs.append(x)
+        self._x_offset = offset
+        return xs
+
+    def points_json(self) -> list[dict[str, Any]]:
+        return [
+            {"step": whole(step), "epoch": whole(epoch), "value": value if math.isfinite(value) else None}
+            for step, epoch, value in zip(self.steps, self.epochs, self.values, strict=True)
+        ]
+
+    def copy(self) -> "Series":
+        xs = self.xs[:]  # brought up to date here, so that the next copy has only the new points to work on
+        return replace(
+            self, values=self.values[:], steps=self.steps[:], epochs=self.epochs[:], times=self.times[:], _xs=xs
+        )
+
+
+def whole(number: float) -> int | float | None:
+    """A step or an epoch as it was printed: None if it was not."""
+    if not math.isfinite(number):
+        return None
+    return int(number) if number == int(number) else number

@@ -1,0 +1,34 @@
+"""The numbers in a snapshot's name."""
+
+import re
+from typing import NamedTuple
+
+_EXTENSION = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]*)+$")
+_STEP = re.compile(r"(?i)(?<![a-z])(?:global_?step|steps?|iter(?:ation|s)?|it|updates?|ba)[-_=.]?(\d{1,15})(?!\d)")
+_EPOCH = re.compile(r"(?i)(?<![a-z])(?:epochs?|ep|e)[-_=.]?(\d{1,15})(?!\d)")
+_SCORE = re.compile(r"(?<![\d.])\d+\.\d+(?:e-?\d+)?|\d{4}-\d\d-\d\d(?:[-_T]\d\d[-_:]\d\d(?:[-_:]\d\d)?)?")
+# Digits that end a word, as in resnet50, are no step, unless the word says what the file is.
+_BARE = re.compile(r"(?i)(?:^|[-_.=]|checkpoint|ckpt|chkpt|model|snapshot|weights|net)(?<!resnet)(\d{1,15})(?=$|[-_.])")
+
+
+class Numbers(NamedTuple):
+    step: int | None = None  # labelled as one
+    epoch: int | None = None
+    bare: int | None = None
+
+    @property
+    def shown(self) -> int | None:
+        """The snapshot's step, as people see it."""
+        return next((number for number in self if number is not None), None)
+
+
+def base_name(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+
+
+def numbers_in(path: str) -> Numbers:
+    stem = _SCORE.sub("", _EXTENSION.sub("", base_name(path)))
+    steps, epochs, bare = (pattern.findall(stem) for pattern in (_STEP, _EPOCH, _BARE))
+    if path.endswith(".params") and bare:  # MXNet adds the number to any prefix
+        return Numbers(bare=int(bare[-1]))
+    return Numbers(*(int(found[-1]) if found else None for found in (steps, epochs, bare)))
