@@ -33,6 +33,10 @@ class Fleet:
             opening.add_done_callback(_is_open)  # Marks a failure as seen, even when every caller has left.
         return await asyncio.shield(opening)
 
+    def is_connected(self, host: Host) -> bool:
+        opening = self._links.get(host.label)
+        return opening is not None and opening.done() and _is_open(opening)
+
     async def call(self, host: Host, op: str, data: bytes = b"", **arguments: Any) -> Any:
         return await (await self.link(host)).call(op, data, **arguments)
 

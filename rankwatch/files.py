@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, RankwatchError
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -67,3 +67,26 @@ def write_atomically(path: Path, data: bytes | str, mode: int = 0o666, durable: 
 def write_json(path: Path, document: Any, durable: bool = False) -> None:
     """Store a document that only its owner can read."""
     write_atomically(path, json.dumps(document), 0o600, durable)
+
+
+def read_json(path: Path) -> Any:
+    """A document that we stored; None when there is none."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        raise RankwatchError(f"{path} is damaged. Restore it from a backup, or remove its folder.") from None
+
+
+def create_json(path: Path, document: Any) -> bool:
+    """Store a document unless there is one. Of several writers, exactly one gets True."""
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    write_json(draft, document, durable=True)
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        return False
+    finally:
+        draft.unlink()
+    return True

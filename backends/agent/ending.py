@@ -85,12 +85,17 @@ def describe(processes: List[Process]) -> List[Dict[str, Any]]:
     return [{"pid": p.pid, "state": p.state, "command": " ".join(procs.arguments(p.pid))[:200]} for p in processes]
 
 
-def kill(part: Dict[str, Any], reason: str, grace: float, key: Optional[str] = None) -> Dict[str, Any]:
+def kill(
+    part: Dict[str, Any], reason: str, grace: float, key: Optional[str] = None, evidence: bool = False
+) -> Dict[str, Any]:
     """End the part, or one rank of it. The mark comes first: a keeper that is still starting heeds it."""
-    from . import facts
+    from . import facts, stacks, starting
 
     target = Part(**part)
     target.mark(reason, key)
+    if not key:
+        starting.abandon(part)
+    before = stacks.save(target, quickly=True) if evidence else None
     keepers: List[Process] = []
 
     def find() -> List[Process]:
@@ -107,7 +112,7 @@ def kill(part: Dict[str, Any], reason: str, grace: float, key: Optional[str] = N
             survivors = end_processes(lambda: [p for group in members(target) for p in group], 0)
     if key:
         _await_record(target, key)
-    return {"survivors": describe(survivors), "facts": facts.Observer(target).facts()}
+    return {"survivors": describe(survivors), "facts": facts.Observer(target).facts(), "evidence": before}
 
 
 def _await_record(part: Part, key: str) -> None:

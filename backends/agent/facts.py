@@ -102,9 +102,17 @@ class Observer:
 
     def _silence(self, key: str, size: int, record: Dict[str, Any], keeper_looked: float) -> float:
         if key not in self._growth:
-            self._growth[key] = (size, record["grew"] if size == record["size"] else keeper_looked)
+            self._growth[key] = (size, record["grew"] if size == record["size"] else self._grew(key, keeper_looked))
         self.note_size(key, size)
         return time.monotonic() - self._growth[key][1]
+
+    def _grew(self, key: str, not_before: float) -> float:
+        """When a log last grew, by its date. Clocks jump, so that counts only since the keeper last looked."""
+        try:
+            age = time.time() - os.stat(self.part.path(key + ".log")).st_mtime
+        except OSError:
+            age = 0
+        return max(not_before, time.monotonic() - max(0, age))
 
     def _look_for_saves(self, processes: List[Process], state: Dict[str, Any]) -> None:
         """Count each look at which a file that may be a snapshot has grown."""

@@ -175,8 +175,7 @@ class Keeper:
     def _save_evidence(self) -> None:
         from . import stacks
 
-        with contextlib.suppress(OSError):
-            stacks.save(self.part)
+        stacks.save(self.part)
 
 
 def _identity(pid: int) -> Dict[str, Any]:

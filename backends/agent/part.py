@@ -3,6 +3,7 @@
     ROOT/RUN/ATTEMPT/ended-by-REASON[.KEY]    empty, so that a full disk cannot keep a kill from being recorded
     ROOT/RUN/ATTEMPT/host-N/state.json        written by the keeper alone
     ROOT/RUN/ATTEMPT/host-N/KEY.log           KEY is ROLE-RANK
+    ROOT/RUN/work/                            the run's own working folder, if it has one
 
 Parts go by their number, not by host name, since hosts may share a home and two names may be one machine.
 """
@@ -31,6 +32,7 @@ class Part:
         self.index = index
         self.token = token
         self.attempt_folder = os.path.join(root_folder(root), run, str(attempt))
+        self.work_folder = os.path.join(root_folder(root), run, "work")
         self.folder = os.path.join(self.attempt_folder, "host-%d" % index)
 
     def path(self, *names: str) -> str:

@@ -1,5 +1,6 @@
 """Python stacks of a job's processes: from the dump that the job registered at start-up, or from py-spy."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -14,6 +15,8 @@ from .procs import Process
 
 _SIGNAL = getattr(signal, "SIGRTMIN", 0) + 7  # The same in profiles/inject/sitecustomize.py.
 _WAIT_S = 1.5
+_QUICK_WAIT_S = 0.3
+FINISHED = "The interpreter has finished; the process is still exiting.\n"
 _MAX_BYTES = 256 << 10
 
 
@@ -32,24 +35,31 @@ def saved(part: Dict[str, Any]) -> Optional[Dict[str, Any]]:
     return evidence
 
 
-def save(part: Part) -> None:
+def save(part: Part, quickly: bool = False) -> Optional[Dict[str, Any]]:
+    """Keep the facts and stacks of a part that still runs. A kill has no time to measure rates."""
     observer = facts.Observer(part)
-    observer.facts()
-    time.sleep(0.2)
-    evidence = {"facts": observer.facts(), "stacks": _of_part(part, None)}
-    with open(part.path("evidence.new"), "w") as file:
-        json.dump(evidence, file)
-    os.replace(part.path("evidence.new"), part.path("evidence.json"))
+    seen = observer.facts()
+    if all(process["state"] == "exited" for process in seen["processes"].values()):
+        return None
+    if not quickly:
+        time.sleep(0.2)
+        seen = observer.facts()
+    evidence = {"facts": seen, "stacks": _of_part(part, None, _QUICK_WAIT_S if quickly else _WAIT_S)}
+    with contextlib.suppress(OSError):
+        with open(part.path("evidence.new"), "w") as file:
+            json.dump(evidence, file)
+        os.replace(part.path("evidence.new"), part.path("evidence.json"))
+    return evidence
 
 
-def _of_part(part: Part, keys: Optional[List[str]]) -> Dict[str, str]:
+def _of_part(part: Part, keys: Optional[List[str]], wait_s: float = _WAIT_S) -> Dict[str, str]:
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id() or not state.get("stacks"):
         return {}
     found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
     roots = {key: process for key, process in found.items() if process}
     trainers = {key: _trainer(tree) for key, tree in zip(roots, procs.trees(list(roots.values())))}
-    return of_processes(trainers, part.path("stacks"))
+    return of_processes(trainers, part.path("stacks"), wait_s)
 
 
 def _trainer(tree: List[Process]) -> Process:
@@ -63,20 +73,22 @@ def _trainer(tree: List[Process]) -> Process:
     return max(reversed(own or tree), key=lambda process: (_catches_signal(process), process.cpu_s))
 
 
-def of_processes(processes: Dict[str, Process], dump_folder: Optional[str] = None) -> Dict[str, str]:
+def of_processes(processes: Dict[str, Process], dump_folder: Optional[str] = None, wait_s: float = _WAIT_S) -> Dict[str, str]:
     asked: Dict[str, Tuple[str, int]] = {}
+    dumps = {}
     for key, process in processes.items():
         path = _dump_file(process, dump_folder) if dump_folder else None
         # A stopped process would answer only when it goes on, and one that does not catch the signal would die.
         if path and process.state != "T" and _catches_signal(process):
             asked[key] = (path, size_of(path))
             procs.send_signal(process, _SIGNAL)
-    dumps = {}
-    for key, dump in _collect(asked).items():
+        elif path and not _catches_signal(process):
+            dumps[key] = FINISHED  # It opened the file at its start, and Python drops the handler last of all.
+    for key, dump in _collect(asked, wait_s).items():
         pid = processes[key].pid
         facts.dumped[pid] = facts.dumped.get(pid, 0) + len(dump)
         dumps[key] = os.fsdecode(dump)
-    dumps.update(_py_spy({key: process for key, process in processes.items() if key not in dumps}))
+    dumps.update(_py_spy({key: process for key, process in processes.items() if key not in dumps}, wait_s))
     return dumps
 
 
@@ -90,12 +102,12 @@ def _dump_file(process: Process, folder: str) -> Optional[str]:
     return next((path for path in procs.open_files(process.pid).values() if path.startswith(prefix)), None)
 
 
-def _collect(asked: Dict[str, Tuple[str, int]]) -> Dict[str, bytes]:
+def _collect(asked: Dict[str, Tuple[str, int]], wait_s: float) -> Dict[str, bytes]:
     """What each file gains, once it has stopped growing."""
-    deadline = time.monotonic() + _WAIT_S
+    deadline = time.monotonic() + wait_s
     sizes = {key: offset for key, (_, offset) in asked.items()}
     while asked and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(wait_s / 60)
         earlier, sizes = sizes, {key: size_of(path) for key, (path, _) in asked.items()}
         if sizes == earlier and all(sizes[key] > offset for key, (_, offset) in asked.items()):
             break
@@ -108,16 +120,16 @@ def _collect(asked: Dict[str, Tuple[str, int]]) -> Dict[str, bytes]:
     return dumps
 
 
-def _py_spy(processes: Dict[str, Process]) -> Dict[str, str]:
+def _py_spy(processes: Dict[str, Process], wait_s: float) -> Dict[str, str]:
     running = {}
     for key, process in processes.items():
         program = shutil.which("py-spy") or shutil.which("py-spy", path=procs.variable(process.pid, "PATH") or "")
-        if program:
+        if program and b"python" in procs.read_proc(process.pid, "maps"):
             command = [program, "dump", "--nonblocking", "--pid", str(process.pid)]
             running[key] = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             )
-    dumps, deadline = {}, time.monotonic() + 2 * _WAIT_S
+    dumps, deadline = {}, time.monotonic() + 2 * wait_s
     for key, spy in running.items():
         try:
             output = spy.communicate(timeout=max(0.1, deadline - time.monotonic()))[0]

@@ -1,7 +1,7 @@
 """Starting a part in two steps, so that no rank starts anywhere until every host is known to be ready.
 
 `prepare` starts a keeper, which checks the folder and the program and then waits. `start` tells it to go.
-A keeper whose agent goes away between the two just leaves. Both steps may be repeated.
+A keeper whose agent goes away between the two just leaves.
 """
 
 import os
@@ -15,25 +15,37 @@ from . import loader, wire
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
 
-_SETUP = 'eval "$RANKWATCH_SETUP" || exit; unset RANKWATCH_SETUP; exec "$@"'
+# A login shell, since that is where `module` is defined. It may reset PATH and change the folder.
+_SETUP = """
+rankwatch_lost=; rankwatch_ifs=$IFS; IFS=:
+for rankwatch_entry in $RANKWATCH_PATH; do
+    case ":$PATH:" in *":$rankwatch_entry:"*) ;; *) rankwatch_lost=$rankwatch_lost$rankwatch_entry: ;; esac
+done
+IFS=$rankwatch_ifs; PATH=$rankwatch_lost$PATH
+cd "$RANKWATCH_CWD" || exit
+rankwatch_setup() { eval "$RANKWATCH_SETUP"; }
+rankwatch_setup || exit
+unset RANKWATCH_SETUP RANKWATCH_CWD RANKWATCH_PATH
+exec "$@"
+"""
 _waiting: Dict[str, socket.socket] = {}
 
 
 def prepare(
     part: Dict[str, Any],
-    cwd: Optional[str],
+    folders: Optional[List[str]],
     env: Dict[str, str],
     setup: Optional[str],
     files: Dict[str, str],
     checks: Dict[str, Any],
 ) -> Dict[str, Any]:
+    """`folders` are the places to work in, the first that exists; None for the run's own."""
     target = Part(**part)
-    if target.state():
-        return {"started": True}
-    cwd = os.path.join(os.path.expanduser("~"), os.path.expanduser(cwd or ""))
-    if not os.path.isdir(cwd):
-        raise Refusal("no such folder: {}. Name one that the host has with --cwd, or use --sync.".format(cwd))
+    if target.state() or target.marks():
+        raise Refusal("this attempt has been started or killed already.")
+    cwd = _first_folder(folders) if folders else target.work_folder
     target.create()
+    os.makedirs(cwd, exist_ok=True)
     for name, text in files.items():
         os.makedirs(os.path.dirname(target.path(name)), exist_ok=True)
         with open(target.path(name), "wb") as file:
@@ -43,14 +55,17 @@ def prepare(
     return _ask(target, line, dict(checks, part=part, env=env))
 
 
-def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
+def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:
+    """Returns the pids. A repeat starts nothing."""
     target = Part(**part)
     line = _waiting.pop(target.folder, None)
     if line:
         with line:
             _ask(target, line, {"processes": processes, "settings": settings})
-    elif not target.state():
+    state = target.state()
+    if not state:
         raise Refusal("the connection was lost during the launch. Try again.")
+    return {key: record["pid"] for key, record in state["processes"].items()}
 
 
 def abandon(part: Dict[str, Any]) -> None:
@@ -60,6 +75,14 @@ def abandon(part: Dict[str, Any]) -> None:
         line.close()
 
 
+def _first_folder(folders: List[str]) -> str:
+    for folder in folders:
+        path = os.path.join(os.path.expanduser("~"), os.path.expanduser(folder))
+        if os.path.isdir(path):
+            return path
+    raise Refusal("no such folder: {}. Name one that the host has with --cwd, or use --sync.".format(folders[0]))
+
+
 def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str]) -> socket.socket:
     """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
     ours, theirs = socket.socketpair()
@@ -67,7 +90,7 @@ def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str
     environment = dict(os.environ, PWD=cwd)
     if setup:
         command = [shutil.which("bash") or "sh", "-l", "-c", _SETUP, "setup", *command]
-        environment.update(env, RANKWATCH_SETUP='cd "$RANKWATCH_CWD"; unset RANKWATCH_CWD\n' + setup, RANKWATCH_CWD=cwd)
+        environment.update(env, RANKWATCH_SETUP=setup, RANKWATCH_CWD=cwd, RANKWATCH_PATH=os.environ.get("PATH", ""))
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
     with theirs, open(part.path("keeper.log"), "ab") as log:
         first = subprocess.Popen(

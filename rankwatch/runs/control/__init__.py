@@ -1,0 +1,1 @@
+"""The controller: it copies logs, judges attempts and applies the run's policy."""

@@ -1,0 +1,98 @@
+"""What the user asked for."""
+
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from rankwatch.hosts.host import Host
+
+_INTERPRETERS = ("python", "torchrun", "bash", "sh", "env")
+_STALL_RESTARTS = 3
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of `run` are described in job_options.py."""
+
+    command: list[str]
+    hosts: list[Host]
+    name: str = ""
+    profile: str = "plain"
+    per_host: int | None = None
+    servers_per_host: int | None = None
+    cwd: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    setup: str | None = None
+    conda: str | None = None
+    python: str | None = None
+    gpus: str | None = None
+    sync: str | None = None
+    timeout: float | None = None
+    grace: float = 10
+    stall_after: float | None = None
+    on_stall: Literal["warn", "kill", "restart"] = "warn"
+    restarts: int | None = None
+    spare: list[Host] = field(default_factory=list)
+    snapshot_dir: str | None = None
+    resume_args: list[str] | None = None
+    resumes_itself: bool = False
+    notify: list[str] | None = None
+    pattern: list[str] = field(default_factory=list)
+    trace: bool = False
+    no_stacks: bool = False
+    address: str | None = None
+    port: int | None = None
+    transport: Literal["asyncssh", "ssh", "srun"] = "asyncssh"
+
+    private_env: dict[str, str] = field(default_factory=dict, repr=False)
+    """From `--env NAME` and `--env-file`. Never shown."""
+    workload: str | None = None
+    """A file of profiles/workloads to run, with `command` as its arguments."""
+    own_folder: bool = False
+    """Work in a folder that belongs to the run, as with `--sync`."""
+    tags: dict[str, Any] = field(default_factory=dict)
+    """What the run is part of, for the sweep or experiment that made it."""
+
+    # Where the job was given, so that a restart from another terminal launches the same thing.
+    origin: str = field(default_factory=os.getcwd)
+    ssh_config: str | None = field(default_factory=lambda: _absolute(os.environ.get("RANKWATCH_SSH_CONFIG")))
+    slurm_job: str | None = field(default_factory=lambda: os.environ.get("SLURM_JOB_ID"))
+    local_env: dict[str, str] = field(default_factory=lambda: _search_paths())
+
+    @property
+    def title(self) -> str:
+        """The name; by default, that of the script."""
+        if self.name:
+            return self.name
+        words = [os.path.basename(word) for word in ([self.workload] if self.workload else self.command)]
+        script = next((word for word in words if word.endswith((".py", ".sh"))), None)
+        program = next((word for word in words if not word.startswith(("-", *_INTERPRETERS))), words[0])
+        return os.path.splitext(script or (program if program.replace("-", "_").isidentifier() else words[0]))[0][:40]
+
+    @property
+    def restarts_allowed(self) -> int:
+        if self.restarts is not None:
+            return self.restarts
+        return _STALL_RESTARTS if self.on_stall == "restart" else len(self.spare)
+
+    @property
+    def has_policy(self) -> bool:
+        """Whether something that was asked for needs a controller that is awake."""
+        return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Job":
+        hosts: dict[str, Any] = {key: [Host(**host) for host in stored[key]] for key in ("hosts", "spare")}
+        return cls(**stored | hosts)
+
+
+def _absolute(path: str | None) -> str | None:
+    return os.path.abspath(os.path.expanduser(path)) if path else None
+
+
+def _search_paths() -> dict[str, str]:
+    names = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX", "CUDA_VISIBLE_DEVICES")
+    return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,0 +1,87 @@
+"""What each process of an attempt is given: its command, its variables, its folder and our files."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+from rankwatch.hosts.host import Host
+from rankwatch.runs.job import Job
+from rankwatch.runs.plan import Plan, Process
+
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+
+
+def fill(template: str, known: Mapping[str, Any]) -> str:
+    """Fill in the {names} that are known, once. Other braces are the user's own."""
+    return _PLACEHOLDER.sub(lambda found: str(known.get(found[1], found[0])), template)
+
+
+def command(job: Job, host: Host, part_folder: str) -> list[str]:
+    if job.workload:
+        python = job.python or (sys.executable if host.is_local and not (job.conda or job.setup) else "python3")
+        return [python, f"{part_folder}/workloads/{job.workload}", *job.command]
+    program = job.command[0]
+    if job.python and re.fullmatch(r"python[0-9.]*", program):
+        return [job.python, *job.command[1:]]
+    if job.python and program.endswith(".py"):
+        return [job.python, *job.command]
+    return list(job.command)
+
+
+def folders(job: Job) -> list[str]:
+    """Where to work: the first of these that the host has. A relative one starts at the home folder."""
+    if job.cwd:
+        is_placed = job.cwd.startswith(("/", "~"))
+        return [job.cwd] if is_placed else [os.path.normpath(os.path.join(job.origin, job.cwd)), job.cwd]
+    return [job.origin, "~"] if job.workload else [job.origin]
+
+
+def host_variables(job: Job, host: Host) -> dict[str, str]:
+    remembered = job.local_env if host.is_local and not (job.setup or job.conda) else {}
+    return remembered | job.env | job.private_env
+
+
+def process_variables(
+    job: Job, launch: Mapping[str, Any], plan: Plan, process: Process, place: Mapping[str, Any]
+) -> dict[str, str]:
+    """`place` has the part's folder and, where the profile needs them, address, own_address and port."""
+    known = {
+        "role": process.role,
+        "rank": process.rank,
+        "local_rank": process.local_rank,
+        "node": process.host,
+        "nodes": len(plan.hosts),
+        "workers": len(plan.workers),
+        "servers": plan.counts["server"],
+        "local_workers": plan.local_workers[process.host],
+        **place,
+    }
+    own = job.env.keys() | job.private_env.keys()
+    variables = {name: fill(str(value), known) for name, value in launch.get("env", {}).items() if name not in own}
+    if not job.no_stacks:
+        variables["RANKWATCH_STACKS"] = f"{place['folder']}/stacks"
+    if process.role == "worker":
+        variables |= {
+            "RANK": str(process.rank),
+            "WORLD_SIZE": str(len(plan.workers)),
+            "LOCAL_RANK": str(process.local_rank),
+            "RANKWATCH_TRACE_DIR": f"{place['folder']}/trace",
+            "RANKWATCH_TRACE_HOOKS": "1" if job.trace or job.workload else "0",
+        }
+    return variables
+
+
+def our_files(job: Job) -> dict[str, str]:
+    """What goes into each part's folder, by its path there."""
+    return _sources("inject", "lib") | (_sources("workloads", "workloads") if job.workload else {})
+
+
+@functools.cache
+def _sources(package: str, folder: str) -> dict[str, str]:
+    entries = (resources.files("rankwatch.profiles") / package).iterdir()
+    scripts = (entry for entry in entries if entry.name.endswith(".py") and entry.name != "__init__.py")
+    return {f"{folder}/{script.name}": script.read_text("utf-8") for script in scripts}

@@ -1,0 +1,37 @@
+"""The address at which every host can reach the first. An ssh alias, or the address that we use, may not be it."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.errors import RankwatchError
+from rankwatch.hosts.host import Host
+
+_LOOPBACK = "127.0.0.1"
+
+
+def needs(launch: Mapping[str, Any], *names: str) -> bool:
+    """Whether the profile's variables use one of these placeholders."""
+    return any(f"{{{name}}}" in str(value) for value in launch.get("env", {}).values() for name in names)
+
+
+async def find_addresses(fleet: Fleet, hosts: list[Host], port: int, chosen: str | None) -> tuple[str, list[str]]:
+    """The first host's address, and each host's own address on its route there."""
+    identities = await asyncio.gather(*(fleet.call(host, "network.identity") for host in hosts))
+    if not chosen and len({identity["stack"] for identity in identities}) == 1:
+        return _LOOPBACK, [_LOOPBACK] * len(hosts)
+    candidates = [chosen] if chosen else identities[0]["addresses"]
+    if not candidates:
+        raise RankwatchError(f"{hosts[0].label} has only a loopback address. Put another host first.")
+    routes = await asyncio.gather(*(fleet.call(host, "network.routes", addresses=candidates, port=port) for host in hosts))
+    # A bridge such as docker0 has one address on every host, where it answers for the wrong machine.
+    others = {a for identity in identities if identity["stack"] != identities[0]["stack"] for a in identity["addresses"]}
+    routed = [a for a in candidates if all(a in found for found in routes) and (chosen or a not in others)]
+    # A firewall may drop what is sent to a closed port, so no answer does not rule an address out.
+    address = max(routed, key=lambda a: sum(found[a]["answers"] for found in routes), default=None)
+    if address is None:
+        cut_off = next((h for h, found in zip(hosts, routes, strict=True) if len(found) < len(candidates)), hosts[-1])
+        tried = ", ".join(candidates)
+        raise RankwatchError(f"{cut_off.label} has no route to {hosts[0].label} ({tried}). Name one with --address.")
+    return address, [found[address]["own"] for found in routes]

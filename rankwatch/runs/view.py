@@ -1,0 +1,135 @@
+"""A run at one instant, frozen. Screens draw it, commands print it, and the controller publishes it."""
+
+import contextlib
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from rankwatch import files
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.plan import process_name
+from rankwatch.runs.store import Run
+
+ENDED = ("succeeded", "failed", "killed", "timed-out")
+FRESH_S = 8
+
+
+class ProcessView(NamedTuple):
+    role: str
+    rank: int
+    host: str
+    state: str  # running, stopped, exited or unreachable; with the last, the figures are the last known
+    pid: int | None = None
+    exit_code: int | None = None
+    silent_s: float | None = None
+    cpu_pct: float | None = None
+    rss: int | None = None
+    gpu_pct: float | None = None
+    gpu_mem: int | None = None
+    step: float | None = None
+    speed: float | None = None
+    loss: float | None = None
+    own_rank: int | None = None  # the framework's own number for it, where its log gives one
+
+    @property
+    def name(self) -> str:
+        return process_name(self.role, self.rank)
+
+
+class HostView(NamedTuple):
+    name: str
+    reachable: bool | None  # None while it is being asked
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class RunView:
+    id: str
+    name: str
+    state: str
+    created: float
+    attempt: int = 1
+    reason: str = ""
+    """One sentence on why it is stalled, ended, unknown or waiting."""
+    finished: bool = False
+    """Nothing more happens unless the user acts."""
+    supervised: bool = False
+    started: float | None = None
+    ended: float | None = None
+    quiet_s: float | None = None
+    stall_limit_s: float | None = None
+    step: float | None = None
+    speed: float | None = None
+    speed_unit: str | None = None
+    speed_ranks: int = 0
+    """How many workers the speed covers."""
+    loss: float | None = None
+    test_loss: float | None = None
+    warnings: list[str] = field(default_factory=list)
+    diagnosis: dict[str, Any] | None = None
+    """See control/diagnosis.py."""
+    survivors: list[dict[str, Any]] = field(default_factory=list)
+    hosts: list[HostView] = field(default_factory=list)
+    processes: list[ProcessView] = field(default_factory=list)
+    tags: dict[str, Any] = field(default_factory=dict)
+    caught_up: bool = False
+    """Every host has answered or failed, and the logs so far are copied and read."""
+    at: float = field(default_factory=time.time)
+
+    @property
+    def suspects(self) -> list[dict[str, Any]]:
+        """Each has role, rank (None for a whole host), host and reason."""
+        return list(self.diagnosis["suspects"]) if self.diagnosis else []
+
+    @property
+    def workers(self) -> list[ProcessView]:
+        return [process for process in self.processes if process.role == "worker"]
+
+    @property
+    def elapsed_s(self) -> float | None:
+        return None if self.started is None else max(0, (self.ended or self.at) - self.started)
+
+    def to_json(self) -> dict[str, Any]:
+        """The run as commands print it."""
+        shown = {key: value for key, value in vars(self).items() if key not in ("caught_up", "diagnosis")}
+        return shown | {
+            "suspects": self.suspects,
+            "failure": (self.diagnosis or {}).get("failure"),
+            "hosts": [host._asdict() for host in self.hosts],
+            "processes": [process._asdict() for process in self.processes],
+        }
+
+
+def blank_view(run: Run, state: str = "unknown", reason: str = "") -> RunView:
+    number = max(1, len(run.attempts()))
+    return RunView(run.id, run.record["name"], state, run.record["created"], number, reason, tags=run.job.tags)
+
+
+def publish(run: Run, view: RunView) -> None:
+    """A full disk leaves the last view, which readers see to be old."""
+    with contextlib.suppress(OSError):
+        files.write_json(run.folder / "status.json", vars(view))
+
+
+def published(run: Run) -> RunView | None:
+    """The view last published for the latest attempt. It is a cache: one that cannot be read is made again."""
+    try:
+        stored = files.read_json(run.folder / "status.json")
+        stored["hosts"] = [HostView(*host) for host in stored["hosts"]]
+        stored["processes"] = [ProcessView(*process) for process in stored["processes"]]
+        view = RunView(**stored)
+    except (RankwatchError, TypeError, KeyError):
+        return None
+    return None if (run.folder / f"attempts/{view.attempt + 1}").exists() else view
+
+
+def last_known(run: Run) -> RunView:
+    """What can be said without asking a host. A live run that nobody has looked at lately is `unknown`."""
+    view = published(run)
+    if view is None:
+        return blank_view(run, "starting" if run.lock("launch").is_held() else "unknown")
+    if view.finished or abs(time.time() - view.at) < FRESH_S:
+        return view
+    supervised = run.lock("supervisor").is_held()
+    reason = "Its controller has stopped reporting." if supervised else "Nobody has looked at it lately."
+    return replace(view, state="unknown", reason=reason, speed=None, supervised=supervised, caught_up=False)
