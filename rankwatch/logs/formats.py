@@ -5,8 +5,12 @@ lines. Our own rules see only the shape. Users' rules may spell out digits, so t
 """
 
 import re
+import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
+from rankwatch import __version__
 from rankwatch.logs.plans import Plan, make_plan
 from rankwatch.logs.prefixes import find_prefix, message_parts
 from rankwatch.logs.rules import Rule
@@ -36,6 +40,12 @@ class Formats:
         self._shapes: dict[bytes, Shape] = {}
         self._user_plans: dict[object, Plan | None] = {}
         self._cached_bytes = 0
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """Differs when the rules do."""
+        rules = [replace(rule, timeouts=0) for rule in (*self.user_rules, *self._rules)]
+        return zlib.crc32(f"{__version__} {rules}".encode("utf-8", "replace"))
 
     @property
     def complaints(self) -> list[str]:

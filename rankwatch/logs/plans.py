@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rankwatch.logs.names import COMMON, Meaning, better_of, counts_steps, understand
+from rankwatch.logs.names import COMMON, Meaning, better_of, counts_steps, is_test, understand
 from rankwatch.logs.pairs import Found, Pair, scan
 from rankwatch.logs.prefixes import Prefix
 from rankwatch.logs.rules import SPECIAL_GROUPS, Rule
@@ -23,6 +23,7 @@ class Target(NamedTuple):
     whole_job: bool
     combine: str  # a rule's, or `change`: only when the value differs from the last
     carries: bool  # with no step of its own, it takes the last one
+    is_test: bool
     format: str
 
 
@@ -43,6 +44,16 @@ class Plan:
     bar: slice | None = None
     snapshot: slice | None = None
     values: list[Value] = field(default_factory=list)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it only adds points at a step, whatever the other lines of the log hold."""
+        if self.host or self.net or self.bar or self.snapshot or self.rule.heading or self.rule.distinct:
+            return False
+        return bool(self.step or (self.rule.carry and not self.epoch)) and all(
+            target.tier == _PER_STEP and target.combine == "append" and not inverted
+            for target, _, inverted in self.values
+        )
 
 
 def make_plan(
@@ -154,7 +165,7 @@ def _target(plan: Plan, pair: Pair, is_test_batch: bool) -> Target:
         rule.whole_job or counts_steps(pair.unit) or own.lower().startswith(("total", "global", "overall"))
     )
     carries = not plan.step and (rule.carry or (is_tested and not plan.epoch))
-    return Target(name, aside, tier, pair.unit, whole_job, combine, carries, rule.format)
+    return Target(name, aside, tier, pair.unit, whole_job, combine, carries, is_tested or is_test(name), rule.format)
 
 
 def _training_tier(plan: Plan, meaning: Meaning, name: str) -> tuple[int, str]:

@@ -13,6 +13,7 @@ __all__ = ["LogReader", "Mention"]
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|[()][0-~])?")
 # tqdm moves the cursor up after it draws an inner bar. Rules see a caret there.
 _CURSOR_UP, _INNER_BAR = b"\x1b[A", b" ^\n"
+BULK_BYTES = 1 << 19  # below this, importing NumPy costs more than it saves
 _RECENT_BYTES = 256 * 4
 
 
@@ -22,37 +23,59 @@ class LogReader(Recorder):
     `progress` and `novel` are counters of which only the growth means anything.
     """
 
-    def __init__(self, formats: Formats, rank: int | None = None) -> None:
-        super().__init__(rank)
+    def __init__(self, formats: Formats, rank: int | None = None, only: frozenset[str] | None = None) -> None:
+        """`only`, if given, saves work: just test results and the series that it names are kept."""
+        super().__init__(rank, only)
         self.formats = formats
         self.novel = 0
-        self._unfinished = b""
-        self._last_line = b""
-        self._recent = b""  # checksums of the last different lines
+        self.unfinished = b""
+        self.finished = b""  # the last whole line
+        self.recent = b""  # checksums of the last different lines
 
     @property
     def last_line(self) -> str:
         """The last line that is not blank, finished or not, safe to show."""
-        return printable((self._unfinished.strip() or self._last_line).decode("utf-8", "replace")).removesuffix(" ^")
+        return printable((self.unfinished.strip() or self.finished).decode("utf-8", "replace")).removesuffix(" ^")
 
     def feed(self, data: bytes, at: float = nan) -> None:
         # Progress bars end their lines with carriage returns or backspaces.
         data = data.replace(b"\r", b"\n").replace(b"\b", b"\n")
         end = data.rfind(b"\n") + 1
         if end:
-            text, self._unfinished = self._unfinished + data[:end], data[end : end + LONGEST_LINE]
+            text, self.unfinished = self.unfinished + memoryview(data)[:end], data[end : end + LONGEST_LINE]
             self._read(text, at)
-        elif len(self._unfinished) < LONGEST_LINE:
-            self._unfinished += data[: LONGEST_LINE - len(self._unfinished)]
+        elif len(self.unfinished) < LONGEST_LINE:
+            self.unfinished += data[: LONGEST_LINE - len(self.unfinished)]
 
     def finish(self) -> None:
         """The log has ended: read its last line even if it has no newline."""
         self.feed(b"\n")
 
+    def state(self) -> bytes:
+        """Everything but the formats, in a plain form that is safe to load."""
+        from rankwatch.logs import stored
+
+        return stored.dump(self)
+
+    @classmethod
+    def restore(cls, formats: Formats, state: bytes) -> "LogReader":
+        """Raises ValueError for a state that is damaged, or that other rules made: read the log again."""
+        from rankwatch.logs import stored
+
+        reader = cls(formats)
+        stored.load(reader, state)
+        return reader
+
     def _read(self, text: bytes, at: float) -> None:
         if b"\x1b" in text:
             text = b"\n".join([line[:LONGEST_LINE] for line in text.split(b"\n")])
             text = _ESCAPE.sub(b"", text.replace(_CURSOR_UP, _INNER_BAR))
+        if len(text) >= BULK_BYTES and not self.formats.user_rules:
+            from rankwatch.logs.bulk import Chunk
+
+            for line in Chunk(text, self.formats, self, at).record():
+                self._notice(line)
+            return
         for line in text.split(b"\n"):
             if line and not line.isspace():
                 line = line[:LONGEST_LINE]
@@ -61,8 +84,8 @@ class LogReader(Recorder):
                 self._notice(line)
 
     def _notice(self, line: bytes) -> None:
-        self._last_line = line
+        self.finished = line
         checksum = zlib.crc32(self.formats.message(line)).to_bytes(4)
-        if checksum not in self._recent:
-            self._recent = self._recent[4 - _RECENT_BYTES :] + checksum
+        if checksum not in self.recent:
+            self.recent = self.recent[4 - _RECENT_BYTES :] + checksum
             self.novel += 1

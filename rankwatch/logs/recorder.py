@@ -48,8 +48,9 @@ def to_number(text: bytes) -> float:
 
 
 class Recorder:
-    def __init__(self, rank: int | None) -> None:
+    def __init__(self, rank: int | None, only: frozenset[str] | None) -> None:
         self.rank = rank
+        self.only = only
         self.own_rank: int | None = None
         self.series: dict[tuple[str, int | None], Series] = {}
         self.snapshots: list[Mention] = []
@@ -61,6 +62,9 @@ class Recorder:
 
     def place(self, rank: int | None) -> Place:
         return self.places.get(rank) or self.places.setdefault(rank, Place())
+
+    def wants(self, target: Target) -> bool:
+        return self.only is None or target.is_test or target.name in self.only or target.aside in self.only
 
     def rank_of(self, plan: Plan, line: bytes) -> int | None:
         printed = None
@@ -79,7 +83,7 @@ class Recorder:
         step = to_number(line[plan.step]) if plan.step else nan
         epoch = to_number(line[plan.epoch]) if plan.epoch else place.heading
         if plan.step or plan.epoch:
-            self._move(place, step, epoch)
+            self.move(place, step, epoch)
             if plan.rule.heading and plan.epoch:
                 place.heading = epoch
         if plan.bar and (count := to_number(line[plan.bar])) != place.bar:
@@ -88,6 +92,8 @@ class Recorder:
         if plan.net:
             place.net, place.tested = to_number(line[plan.net]), []
         for target, span, inverted in plan.values:
+            if self.only is not None and not self.wants(target):
+                continue
             value = to_number(line[span])
             if inverted:
                 value = 1 / value if value else nan
@@ -101,7 +107,7 @@ class Recorder:
         if plan.snapshot:
             self._mention(plan, line[plan.snapshot].decode("utf-8", "replace"), rank)
 
-    def _move(self, place: Place, step: float, epoch: float) -> None:
+    def move(self, place: Place, step: float, epoch: float) -> None:
         if isfinite(step):
             self.progress += step != place.step
             self.step = place.step = step

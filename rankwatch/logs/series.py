@@ -36,6 +36,19 @@ class Series:
         self.times.append(at)
         self.values.append(value)
 
+    def extend(self, other: "Series") -> None:
+        self.steps += other.steps
+        self.epochs += other.epochs
+        self.times += other.times
+        self.values += other.values
+
+    def extend_bytes(self, values: bytes, steps: bytes, epochs: bytes, at: float) -> None:
+        """Add many points of one time, from columns of doubles."""
+        self.steps.frombytes(steps)
+        self.epochs.frombytes(epochs)
+        self.times += _column([at]) * (len(values) // self.values.itemsize)
+        self.values.frombytes(values)
+
     @property
     def xs(self) -> "array[float]":
         """An x for plots that never decreases: the step, else the epoch, else the point's number.

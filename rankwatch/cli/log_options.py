@@ -1,0 +1,42 @@
+"""The options of the commands that read logs."""
+
+import argparse
+from collections.abc import Sequence
+
+from rankwatch.cli import output
+from rankwatch.profiles.catalog import log_formats
+from rankwatch.runs.log_files import LogFile, read_log_files
+
+PATTERN_HINT = (
+    "To read another format, name what its lines hold, as in\n"
+    "  --pattern 'update (?P<step>\\d+) objective (?P<loss>\\S+)'\n"
+    "The groups step, epoch, speed, loss, test_loss, test_accuracy and snapshot are understood; any other is a series.\n"
+    "To keep it, put it in a TOML file as `pattern` under [[log]], and give --profile FILE."
+)
+
+
+def add_format_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", metavar="P", help="try this log format first: a name, or a TOML file")
+    parser.add_argument(
+        "--pattern",
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help="also read lines that match this; name its groups, as in (?P<loss>\\S+); may be repeated",
+    )
+
+
+def read_files(sources: Sequence[str], args: argparse.Namespace, only: frozenset[str] | None = None) -> list[LogFile]:
+    formats = log_formats(args.profile, args.pattern)
+    files = read_log_files(sources, formats, only)
+    for warning in (*(file.warning for file in files if file.warning), *formats.complaints):
+        output.say(warning)
+    return files
+
+
+def say_nothing_matched(files: Sequence[LogFile]) -> None:
+    for file in files[:5]:
+        last = file.reader.last_line
+        output.say(f"No value was recognised in {file.name}. It ends:\n  {last[:200]}" if last else f"{file.name} is empty.")
+    if any(file.reader.last_line for file in files):
+        output.say(PATTERN_HINT)
