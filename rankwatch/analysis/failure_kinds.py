@@ -133,7 +133,8 @@ KINDS = (
         _LOOK_ELSEWHERE,
         r"connection closed by (?:remote )?peer|(?:gloo|nccl|c10d|tcpstore|dist\w+error|runtimeerror).{0,300}"
         r"(?:connection reset|broken pipe|connection was likely closed|socket closed)|ncclremoteerror"
-        r"|remote process exit|nccl communicator was aborted|horovod has been shut down|rendezvous(?:connection|closed)",
+        r"|remote process exit|nccl communicator was aborted|horovod has been shut down"
+        r"|rendezvous(?:connection|closed)",
         secondary=True,
     ),
     Kind(

@@ -24,7 +24,8 @@ _TORCH_PREFIX = re.compile(r"\[rank(\d{1,7})\]: ?|\[default(\d{1,7})\]:(?!\[rank
 _RANK_IN_TEXT = re.compile(r"\bRank (\d{1,7})\]|\bNode\[(\d{1,7})\]")
 _HOST = re.compile(r"([a-z][\w.-]*):(?: |$)")  # pdsh
 _LOSS = re.compile(
-    r"(?<!best_)(?<!best )(?<!min_)(?:loss|cross-entropy)['\"]?\s?[:= ]\s*(?:tensor\()?[-+]?(nan\b|inf\b|\d)"
+    r"(?<!best_)(?<!best )(?<!min_)(?:loss|cross-entropy)"  # The best so far starts as infinity.
+    r"['\"]?\s?[:= ]\s*(?:tensor\()?[-+]?(nan\b|inf\b|\d)"
 )
 _STEP = re.compile(r"\b(?:step|iter|iteration|epoch)\b\W{1,3}\d|samples/s")
 # Matching every kind's pattern on every line would take ten times as long.

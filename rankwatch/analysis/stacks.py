@@ -10,6 +10,7 @@ from rankwatch.text import printable
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) ")
 _FAULTHANDLER_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?P<line>\d{1,9}|\?+) in (?P<function>.+)')
 _PY_SPY_FRAME = re.compile(r"\s+(?P<function>\S+) \((?P<file>.*?)(?::(?P<line>\d{1,9}))?\)")
+_FINISHED = "The interpreter has finished"  # what the agent gives in place of a dump
 _MAX_LINE = 1200
 
 _FRAMEWORK = re.compile(
@@ -100,6 +101,8 @@ class Stack:
 
 
 def parse_dump(text: str) -> Stack:
+    if text.startswith(_FINISHED):
+        return Stack(main_finished=True)
     threads: list[tuple[str, list[str]]] = []
     for line in text.splitlines():
         if _THREAD.match(line):

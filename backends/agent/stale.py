@@ -1,0 +1,136 @@
+"""Listing, examining and ending processes that no live run owns."""
+
+import os
+import re
+import time
+from typing import Any, Dict, List, Optional
+
+from . import ending, procs, stacks
+from .facts import Meter
+from .part import TOKEN, size_of
+from .procs import Process
+from .strays import Census, place
+from .wire import Refusal
+
+_MAX_COMMAND = 2000
+_CPU_WINDOW_S = 0.2
+_TAIL = 64 << 10
+
+
+def survey(match: Optional[str]) -> Dict[str, Any]:
+    """`live` names the attempts that go on here. `newest` is the start time of the youngest process seen."""
+    census = Census()
+    try:
+        matching = {pid for pid, words in census.arguments.items() if not match or re.search(match, " ".join(words))}
+    except re.error as error:
+        raise Refusal("its Python cannot read the pattern: {}.".format(error)) from None
+    endings = {folder: census.why_ended(folder) for folder in set(census.folders.values())}
+    rows = [
+        dict(_row(census, pid), attempt=_attempt(folder), ending=endings[folder], matches=pid in matching)
+        for pid, folder in census.folders.items()
+        if endings[folder] and pid not in census.spared
+    ]
+    if match:
+        rows += [
+            dict(_row(census, pid), top=top, matches=pid in matching) for pid, top in census.foreign(matching).items()
+        ]
+    _add_cpu(rows)
+    live = [_attempt(folder) for folder, why in endings.items() if not why]
+    return {"machine": _machine(), "newest": census.newest, "live": live, "processes": rows}
+
+
+def _attempt(folder: str) -> List[str]:
+    """The run and the attempt's number, from a part's folder."""
+    return folder.split(os.sep)[-3:-1]
+
+
+def _machine() -> str:
+    """The same for two names that lead to the same processes."""
+    namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
+    return "{} {} {}".format(procs.boot_id(), namespace, os.getuid())
+
+
+def _row(census: Census, pid: int) -> Dict[str, Any]:
+    process = census.table[pid]
+    row = dict(place(pid), pid=pid, parent=process.parent, started=process.started, state=process.state)
+    role, _, rank = (procs.variable(pid, TOKEN) or "").rpartition(":")[2].rpartition("-")
+    if rank.isdecimal():
+        row.update(role=role, rank=int(rank))
+    # Which of a machine's names it was started through.
+    own, ours = (
+        (value or "").split()[2:] for value in (procs.variable(pid, "SSH_CONNECTION"), os.getenv("SSH_CONNECTION"))
+    )
+    row.update(command=" ".join(census.arguments[pid])[:_MAX_COMMAND], launcher=census.is_launcher(pid))
+    age_s = time.clock_gettime(7) - process.started if procs.HAS_PROC else None  # CLOCK_BOOTTIME, unnamed in 3.6
+    return dict(row, rss=process.rss, age_s=age_s, started_here=own == ours)
+
+
+def _add_cpu(rows: List[Dict[str, Any]]) -> None:
+    if not rows:
+        return
+    began, before = time.monotonic(), [procs.find(row["pid"], row["started"]) for row in rows]
+    time.sleep(_CPU_WINDOW_S)
+    for row, earlier in zip(rows, before):
+        now = procs.find(row["pid"], row["started"])
+        used = now.cpu_s - earlier.cpu_s if now and earlier else None
+        row["cpu_pct"] = None if used is None else round(100 * used / (time.monotonic() - began), 1)
+
+
+def end(targets: List[List[Any]], machine: str, newest: float, grace: float) -> List[Dict[str, Any]]:
+    """End processes, each given as pid and start time, and what they have started since the survey.
+
+    Returns the survivors.
+    """
+    if machine != _machine():
+        raise Refusal("it has restarted, or its name now leads to another machine. Look again.")
+    known = {(pid, started) for pid, started in targets}
+
+    def find() -> List[Process]:
+        found = [process for process in (procs.find(*identity) for identity in known) if process]
+        born = [p for tree in procs.trees(found) for p in tree if p.started > newest and _same_run(p, tree[0])]
+        known.update((process.pid, process.started) for process in born)
+        # The oldest first: a launcher must not see its workers die, and start others.
+        return sorted(set(found + born), key=lambda process: (process.started, process.pid))
+
+    return ending.describe(ending.end_processes(find, grace))
+
+
+def _same_run(process: Process, ancestor: Process) -> bool:
+    own, inherited = ((procs.variable(each.pid, TOKEN) or "").partition(":")[0] for each in (process, ancestor))
+    return own in ("", inherited)
+
+
+def examine(targets: List[List[Any]], looks: int, pause: float) -> Dict[str, Any]:
+    """For each pid that is still there: its state, the end of its output, and its stack at each of several looks."""
+    meters = {pid: Meter() for pid, _ in targets}
+    seen: Dict[str, Any] = {}
+    for look in range(looks):
+        time.sleep(pause if look else 0)
+        roots = [process for process in (procs.find(*identity) for identity in targets) if process]
+        trees = {str(tree[0].pid): tree for tree in procs.trees(roots)}
+        dumps = stacks.of_processes({key: stacks._trainer(tree) for key, tree in trees.items()})
+        seen = {key: seen.get(key, {"looks": []}) for key in trees}
+        for key, tree in trees.items():
+            output = _output_file(tree[0].pid)
+            seen[key].update(meters[tree[0].pid].read(tree), output=output)
+            sample = {"stack": dumps.get(key, ""), "wchan": seen[key]["wchan"], "written": size_of(output or "")}
+            seen[key]["looks"].append(sample)
+    outputs = [report["output"] for report in seen.values()]
+    for report in seen.values():
+        # A file that several ranks share says nothing of one of them.
+        report["tail"] = _tail(report["output"]) if report["output"] and outputs.count(report["output"]) == 1 else ""
+    return seen
+
+
+def _output_file(pid: int) -> Optional[str]:
+    path = procs.open_files(pid).get("2")
+    return path if path and os.path.isfile(path) else None
+
+
+def _tail(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(0, size_of(path) - _TAIL))
+            return file.read(_TAIL).decode("utf-8", "replace")
+    except OSError:
+        return ""
