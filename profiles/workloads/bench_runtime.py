@@ -43,6 +43,8 @@ def choose_devices(wish: str, ids: Sequence[int]) -> List[Any]:
 def open_store(name: Optional[str]) -> Any:
     if is_distributed(name) and "DMLC_ROLE" not in os.environ:
         raise Refused(f"The {name} store needs a scheduler and servers. Run this under the mxnet profile.")
+    if name == "nccl" and not mx.runtime.Features().is_enabled("NCCL"):
+        raise Refused("This MXNet was built without NCCL. Use --kv-store device.")
     return mx.kv.create(name) if name else None
 
 

@@ -47,8 +47,11 @@ class Model:
     def pull(self, batch: Any) -> None:
         if self._store:
             with trace.phase("gradient_allreduce"):
-                used = batch.data[0].indices
-                self._store.row_sparse_pull("weight", self._weights, row_ids=[used] * len(self._weights))
+                # A dist_* store can pull rows to one device only.
+                first, *others = self._weights
+                self._store.row_sparse_pull("weight", first, row_ids=batch.data[0].indices)
+                for other in others:
+                    first.copyto(other)
                 mx.nd.waitall()
 
     def compute(self, batch: Any, metric: Any) -> None:

@@ -1,6 +1,4 @@
 import argparse
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from rankwatch.profiles import benchmarks
 from rankwatch.profiles.benchmarks import Network, bandwidth_settings, parse_networks, sparse_settings
 from rankwatch.profiles.workloads import bench_flags
 from rankwatch.profiles.workloads.bench_names import built_in
+from tests.lab.pythons import python36
 
 
 def test_the_examples_spellings():
@@ -87,8 +86,7 @@ def test_a_breakdown_gives_each_mode_its_store():
 
 
 def test_the_programs_suit_python_36():
-    python = os.environ.get("PYTHON36") or shutil.which("python3.6")
-    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
+    if not (python := python36()):
         pytest.skip("needs Python 3.6")
     script = """
 import glob, io, bench_datasets, bench_flags, bench_libsvm

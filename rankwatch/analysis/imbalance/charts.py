@@ -57,7 +57,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class HeatMap:
-    """`cells[row][column]` is work over the batch's median: the mean of a column's batches, the worst of a row's ranks.
+    """`cells[row][column]` is work over the batch's median: the mean of a column's batches, for a row's worst rank.
 
     `seqnos` has each column's first batch.
     """
@@ -69,7 +69,7 @@ class HeatMap:
 
 
 def batch_times(run: Imbalance, width: int) -> BatchChart:
-    """Chart 1. Like the other charts over batches, it is empty until the warm-up is over."""
+    """Chart 1. Like all but chart 4, it leaves out the warm-up, and is empty until that is over."""
     shown, per_point = _slowest_batches(run, width)
     work = run.work[:, shown]
     lines = {
@@ -83,10 +83,10 @@ def batch_times(run: Imbalance, width: int) -> BatchChart:
 
 def rank_bars(run: Imbalance, limit: int, order: Order = "worst") -> list[Bar]:
     """Chart 2: at most `limit` bars of the six phases, in seconds. A bar for several ranks shows the worst of them."""
-    phases = {phase: run.table[phase].sum(axis=1, dtype=float) / 1e6 for phase in (*WORK[::-1], *SYNC)}
+    phases = {phase: run.table[phase][:, WARM_UP:].sum(axis=1, dtype=float) / 1e6 for phase in (*WORK[::-1], *SYNC)}
     return [
-        Bar(label, {phase: float(seconds[members[0]]) for phase, seconds in phases.items()}, is_straggler)
-        for label, members, is_straggler in _rows(run, limit, order)
+        Bar(label, {phase: float(seconds[worst]) for phase, seconds in phases.items()}, is_straggler)
+        for label, worst, is_straggler in _rows(run, limit, order)
     ]
 
 
@@ -128,7 +128,7 @@ def heat_map(run: Imbalance, width: int, height: int, order: Order = "worst") ->
         labels=[label for label, _, _ in rows],
         is_straggler=[is_straggler for _, _, is_straggler in rows],
         seqnos=run.table.seqnos[WARM_UP:][starts].tolist(),
-        cells=[means[members].max(axis=0).tolist() for _, members, _ in rows],
+        cells=[means[worst].tolist() for _, worst, _ in rows],
     )
 
 
@@ -150,11 +150,11 @@ def _slowest_batches(run: Imbalance, width: int) -> tuple[Array, int]:
     return np.array(shown, int), max(map(len, columns))
 
 
-def _rows(run: Imbalance, limit: int, order: Order) -> list[tuple[str, list[int], bool]]:
-    """Each row's label, its ranks' indexes with the worst first, and whether it holds a straggler."""
+def _rows(run: Imbalance, limit: int, order: Order) -> list[tuple[str, int, bool]]:
+    """Each row's label, the index of its worst rank, and whether that is a straggler."""
     ranks: list[int] = run.table.ranks.tolist()
     slow = {straggler.rank for straggler in run.verdict.stragglers}
-    work = run.work.sum(axis=1)
+    work = run.work[:, WARM_UP:].sum(axis=1)
     limit = max(1, limit)
 
     def worst_first(indexes: Sequence[int]) -> list[int]:
@@ -170,7 +170,11 @@ def _rows(run: Imbalance, limit: int, order: Order) -> list[tuple[str, list[int]
         groups = [*map(single, worst[: limit - 1]), (f"{run.ranks - limit + 1:,} others", worst[limit - 1 :])]
     else:
         groups = [(label, worst_first(members)) for label, members in _by_host(run, limit)]
-    return [(label, members, ranks[members[0]] in slow) for label, members in groups]
+    rows = []
+    for label, (index, *rest) in groups:
+        is_straggler = ranks[index] in slow
+        rows.append((f"{ranks[index]} in {label}" if is_straggler and rest else label, index, is_straggler))
+    return rows
 
 
 def _by_host(run: Imbalance, limit: int) -> list[tuple[str, list[int]]]:

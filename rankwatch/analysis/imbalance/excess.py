@@ -8,7 +8,8 @@ from rankwatch.logs.traces import Array
 
 # Until the trace shows otherwise, time is taken to grow in proportion to length, give or take this share. So a rank
 # that always has longer inputs is excused up to a cost of about the square of the length, and no further.
-_PRIOR_SPREAD = 0.3
+_PRIOR_SPREAD = 0.4
+_ORDINARY_SHARE = 0.1
 _FIT_CELLS = 50_000
 _FIT_BATCHES = 50
 
@@ -23,10 +24,10 @@ class Excess:
 
 
 def relative_lengths(tracelen: Array) -> Array:
-    """Each input's length over the mean length, less 1."""
+    """Each input's length over the median length, less 1."""
     lengths: Array = tracelen.astype(np.float32)
-    if mean := float(lengths.mean(dtype=float)):
-        lengths /= mean
+    if usual := float(np.median(lengths[:, :: lengths.size // _FIT_CELLS + 1]) or lengths.max()):
+        lengths /= usual
         lengths -= 1
     return lengths
 
@@ -37,15 +38,18 @@ def measure(times: Array, lengths: Array, skip: int) -> Excess:
     count = min(batches - skip, max(_FIT_BATCHES, _FIT_CELLS // ranks))
     sample = np.sort(np.random.default_rng(0).choice(np.arange(skip, batches), count, replace=False))
     terms = np.stack([lengths[:, sample], lengths[:, sample] ** 2], axis=-1).astype(float)
-    slopes, covariance = _fit_lengths(times[:, sample].astype(float), terms)
+    sampled = times[:, sample].astype(float)
+    slopes, covariance = _fit_lengths(sampled, terms)
+    levels = _without_spikes(sampled - terms @ slopes)[0].mean(axis=1)
+    # Typical ranks are the second quarter by speed, so up to half of all may be slow.
+    typical = np.argsort(levels, kind="stable")[ranks // 4 : (ranks - 1) // 2 + 1]
+    ordinary = levels <= levels[typical].max() + _ORDINARY_SHARE * np.median(sampled)
+    if not ordinary.all():  # A slow rank has steeper slopes of its own.
+        slopes, covariance = _fit_lengths(sampled[ordinary], terms[ordinary])
+
     each = times.astype(np.float32)
     each -= lengths * (np.float32(slopes[0]) + np.float32(slopes[1]) * lengths)
-
-    # Typical ranks are the second quarter by speed, so up to half of all may be slow. Comparing batch by batch
-    # cancels whatever slows every rank at once.
-    by_speed = np.argsort(_without_spikes(each[:, sample])[0].mean(axis=1), kind="stable")
-    typical = by_speed[ranks // 4 : (ranks - 1) // 2 + 1]
-    each -= each[typical].mean(axis=0)
+    each -= each[typical].mean(axis=0)  # Batch by batch, which cancels whatever slows every rank at once.
 
     steady, untouched = _without_spikes(each[:, skip:])
     noise = steady.var(axis=1, ddof=1) * steady.shape[1] / untouched**2

@@ -28,7 +28,7 @@ _COLOURS = {
 }
 _HEAT = {0.5: (33, 102, 172), 1.0: (244, 244, 244), 1.25: (253, 184, 99), 1.5: (214, 72, 40), 2.0: (103, 0, 31)}
 _POINTS, _COLUMNS, _ROWS = 220, 110, 32
-_LEFT, _TOP = 90, 92
+_LEFT, _TOP = 90, 100
 
 
 def of_run(run: Imbalance, order: Order = "worst") -> dict[str, str]:
@@ -83,7 +83,7 @@ def _phase_spreads(run: Imbalance) -> str:
     y = picture.y_axis(max(_largest(chart.lines), tops.max(initial=0)), _LEFT, 280, 540, "ms")
     for (phase, spreads), own_tops in zip(chart.stacked.items(), tops, strict=True):
         for index, (spread, top) in enumerate(zip(spreads, own_tops, strict=True)):
-            picture.box(x(index), y(top), x(1) - x(0) + 0.1, y(0) - y(spread), _COLOURS[phase])
+            picture.box(x(index), y(top), x(1) - x(0) + 0.1, y(0) - y(spread) + 0.1, _COLOURS[phase])
     _lines(picture, chart.lines, x, y)
     return picture.finish(590)
 
@@ -94,7 +94,7 @@ def _rank_bars(run: Imbalance, order: Order) -> str:
     picture.legend(74, _colours(bars[0].parts))
     left, step = _row_labels(picture, [bar.label for bar in bars], [bar.is_straggler for bar in bars])
     bottom = _TOP + step * len(bars)
-    unit = f"seconds, over {plural(run.batches, 'batch', 'batches')}{_ranks_shown(run, order)}"
+    unit = f"seconds, without the warm-up{_ranks_shown(run, order)}"
     x = picture.x_axis(max(bar.total for bar in bars), left, WIDTH - 80, _TOP, bottom, unit)
     for index, bar in enumerate(bars):
         _stacked_bar(picture, bar, x, _TOP + index * step + 1, step - 3)
@@ -119,7 +119,7 @@ def _row_labels(picture: Picture, labels: list[str], stragglers: list[bool]) -> 
     """Returns where the rows start, and their height."""
     labels = [("slow: " if slow else "") + shorten(label, 24) for label, slow in zip(labels, stragglers, strict=True)]
     left, step = max(_LEFT, 30 + 1.15 * LETTER * max(map(len, labels))), 36 if len(labels) <= 8 else 18
-    picture.text(left - 8, _TOP, "rank", "end", FAINT)
+    picture.text(left - 8, _TOP - 4, "rank", "end", FAINT)
     for index, (label, slow) in enumerate(zip(labels, stragglers, strict=True)):
         picture.text(left - 8, _TOP + (index + 0.5) * step + 4, label, "end", font_weight="bold" if slow else "normal")
     return left, step
@@ -129,7 +129,7 @@ def _stacked_bar(picture: Picture, bar: Bar, x: Scale, y: float, height: float) 
     start, baseline = 0.0, y + height / 2 + 4
     for part, value in bar.parts.items():
         width, text = x(value) - x(0), number(value)
-        picture.box(x(start), y, width, height, _COLOURS[part], f"{bar.label}: {part} {text}")
+        picture.box(x(start), y, width + 0.1, height, _COLOURS[part], f"{bar.label}: {part} {text}")
         if width > LETTER * len(text):
             picture.text(x(start + value / 2), baseline, text, "middle", font_size=11)
         start += value

@@ -6,9 +6,17 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
+
 import rankwatch.profiles.inject
+from rankwatch.analysis.imbalance.layout import Layout
+from rankwatch.analysis.imbalance.report import Imbalance, analyse
+from rankwatch.runs.traces import TraceFolder
+from tests.profiles.inject.cases import BATCHES
 
 
 def inject_folder(folder: Path) -> Path:
@@ -69,3 +77,23 @@ def run_traced(framework: str, ranks: int, arguments: list, folder: Path, **vari
         for rank in range(ranks):
             assert processes[f"worker{rank}"].wait(280) == 0, (folder / f"worker{rank}.log").read_text()
     return folder / "trace"
+
+
+def run_cases(framework: str, ranks: int, names: list[str], folder: Path, **variables: str) -> list[float]:
+    """Run train_FRAMEWORK.py through some of the cases in cases.py. Returns the seconds that each took."""
+    run_traced(framework, ranks, [Path(__file__).with_name(f"train_{framework}.py"), *names], folder, **variables)
+    lines = (folder / "worker0.log").read_text().splitlines()
+    return [float(line.split()[1]) for line in lines if line.startswith("took ")]
+
+
+def analyse_case(folder: Path, index: int) -> Imbalance:
+    """The part of a trace that `run_cases` wrote for its case number `index`."""
+    table, own = TraceFolder(folder / "trace").table(), slice(index * BATCHES, (index + 1) * BATCHES)
+    return analyse(replace(table, seqnos=table.seqnos[own], values=table.values[:, :, own]), Layout("case"))
+
+
+def needs(framework: str):
+    return pytest.mark.skipif(find_spec(framework) is None, reason=f"{framework} is not installed")
+
+
+FRAMEWORKS = [pytest.param(framework, marks=needs(framework)) for framework in ("mxnet", "torch")]

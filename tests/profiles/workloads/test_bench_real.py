@@ -184,9 +184,9 @@ def test_sparse_modes_end(node, options, batches, learns):
 
 
 @slow
-def test_sparse_communication_ends(node):
-    for text in node.pair(f"{SYNTHETIC} --kvstore dist_async --measure-only communication"):
-        assert sparse.read_log(text).batches == 32
+def test_sparse_communication_ends_with_two_devices_a_worker(node):
+    for text in node.pair(f"{SYNTHETIC} --kvstore dist_async --measure-only communication --num-gpu 2 --device cpu"):
+        assert sparse.read_log(text).batches == 16
 
 
 def test_sparse_learns_a_windows_file_with_signed_labels(node):
