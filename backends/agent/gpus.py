@@ -5,6 +5,7 @@ A reading is {"gpus": [...] or None, "problem": why it is None, "age_s": ...}. A
 and processes, each with pid, user, mine and memory. Whatever the driver does not say is None, the processes too.
 """
 
+import contextlib
 import os
 import pwd
 import re
@@ -73,14 +74,12 @@ class Reader:
         gpus = parse_gpus(said)
         if not gpus and "No devices were found" not in said:
             raise _NoReading("nvidia-smi says: " + (" ".join(said.split())[:200] or "nothing"))
-        try:
+        with contextlib.suppress(_NoReading):  # The figures stand, and the processes stay unknown.
             add_processes(gpus, self._ask("--query-compute-apps=" + _PROCESS_FIELDS) if gpus else "")
-        except _NoReading:
-            pass  # The figures stand, and the processes stay unknown.
         return gpus
 
     def _ask(self, query: str) -> str:
-        """After a time-out this kills the program and waits for it, so one that is stuck in the driver has no successor."""
+        """A time-out kills the program and waits for it, so one that is stuck in the driver has no successor."""
         try:
             done = subprocess.run(
                 ["nvidia-smi", query, "--format=csv,noheader,nounits"],
