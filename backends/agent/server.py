@@ -22,7 +22,7 @@ def main() -> None:
         # A thread each: a hung disk or a long grace time must delay no other request.
         thread = threading.Thread(target=_answer, args=(message, data), daemon=True)
         thread.start()
-        if message["op"].startswith("ending."):
+        if message["op"].startswith(("ending.", "stale.end")):
             kills = {other for other in kills if other.is_alive()} | {thread}
     # A kill that has begun is carried through, even when its sender has gone.
     deadline = time.monotonic() + _FINISH_S

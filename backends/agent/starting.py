@@ -9,7 +9,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Tuple
 
 from . import loader, wire
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
@@ -43,7 +43,7 @@ def prepare(
     target = Part(**part)
     if target.state() or target.marks():
         raise Refusal("this attempt has been started or killed already.")
-    cwd = _first_folder(folders) if folders else target.work_folder
+    cwd = first_folder(folders) if folders else target.work_folder
     target.create()
     os.makedirs(cwd, exist_ok=True)
     for name, text in files.items():
@@ -75,7 +75,7 @@ def abandon(part: Dict[str, Any]) -> None:
         line.close()
 
 
-def _first_folder(folders: List[str]) -> str:
+def first_folder(folders: List[str]) -> str:
     for folder in folders:
         path = os.path.join(os.path.expanduser("~"), os.path.expanduser(folder))
         if os.path.isdir(path):
@@ -83,14 +83,22 @@ def _first_folder(folders: List[str]) -> str:
     raise Refusal("no such folder: {}. Name one that the host has with --cwd, or use --sync.".format(folders[0]))
 
 
-def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str]) -> socket.socket:
-    """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
-    ours, theirs = socket.socketpair()
-    command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
+def behind_setup(
+    command: List[str], cwd: str, env: Dict[str, str], setup: Optional[str]
+) -> Tuple[List[str], Dict[str, str]]:
+    """The command and the variables that run `command` once the set-up, if there is one, has succeeded."""
     environment = dict(os.environ, PWD=cwd)
     if setup:
         command = [shutil.which("bash") or "sh", "-l", "-c", _SETUP, "setup", *command]
         environment.update(env, RANKWATCH_SETUP=setup, RANKWATCH_CWD=cwd, RANKWATCH_PATH=os.environ.get("PATH", ""))
+    return command, environment
+
+
+def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str]) -> socket.socket:
+    """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
+    command, environment = behind_setup(command, cwd, env, setup)
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
     with theirs, open(part.path("keeper.log"), "ab") as log:
         first = subprocess.Popen(
