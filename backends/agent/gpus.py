@@ -15,6 +15,7 @@ import time
 from typing import Any, Dict, List, Optional
 
 ABSENT = "nvidia-smi is not on the PATH"
+NOT_YET = "nvidia-smi has not answered yet"
 _GPU_FIELDS = "index,uuid,utilization.gpu,memory.used,memory.total,temperature.gpu,name"  # A name may hold a comma.
 _PROCESS_FIELDS = "gpu_uuid,pid,used_gpu_memory"
 _MIB = 1 << 20
@@ -33,7 +34,7 @@ class Reader:
         self._query: Optional[threading.Thread] = None
         self._began = self._ended = float("-inf")
         self._gpus: Optional[List[Dict[str, Any]]] = None
-        self._problem: Optional[str] = "nvidia-smi has not answered yet"
+        self._problem: Optional[str] = NOT_YET
 
     def latest(self) -> Reading:
         # A driver that is slow to answer is asked less often.

@@ -1,5 +1,6 @@
 """Which transport serves which host."""
 
+import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,7 @@ class _LocalOrRemote:
     def __init__(self, make_remote: Callable[[], Transport]) -> None:
         self._make_remote = make_remote
         self._remote: Transport | None = None
+        self._making = asyncio.Lock()
 
     @property
     def needed_a_person(self) -> bool:
@@ -47,6 +49,9 @@ class _LocalOrRemote:
         return self._for(host).shell_command(host)
 
     async def open(self, host: Host, argv: list[str]) -> Pipe:
+        if not (host.is_local or self._remote):
+            async with self._making:  # In a thread, so that a screen goes on during the import.
+                self._remote = self._remote or await asyncio.to_thread(self._make_remote)
         return await self._for(host).open(host, argv)
 
     async def close(self) -> None:

@@ -1,6 +1,7 @@
-"""Show and edit host lists. A saved list is used as `-H @NAME`.
+"""Show, check and edit host lists. A saved list is used as `-H @NAME`.
 
 list [NAME]         a saved list; or the hosts that -H, --hostfile or the allocation give
+check [NAME]        log in to each host, and show what a job would find there and what differs
 add NAME HOSTS      add hosts to a saved list, or make it
 remove NAME [HOSTS] take hosts out of a saved list, or forget the list
 disable NAME HOSTS  keep hosts in the list, but leave them out of @NAME
@@ -25,6 +26,7 @@ EXAMPLES = [
     "rankwatch hosts add lab 'node[01-16]:8'",
     "rankwatch hosts disable lab node07",
     "rankwatch hosts list lab",
+    "rankwatch hosts check -H @lab --setup 'module load cuda'",
     "rankwatch hosts list --hostfile hosts.txt --json",
 ]
 
@@ -34,6 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a saved list")
     parser.add_argument("specs", nargs="*", default=[], metavar="HOSTS", help="written as for -H")
     add_host_options(parser)
+    job = parser.add_argument_group("for check, as for `run`")
+    job.add_argument("--setup", metavar="SHELL", help="shell commands to run first on each host")
+    job.add_argument("--conda", metavar="ENV", help="activate this conda environment")
+    job.add_argument("--python", metavar="PATH", help="the interpreter (default: python, else python3)")
+    job.add_argument("--cwd", metavar="DIR", help="the working folder (default: the current one)")
+    job.add_argument("--transport", choices=("asyncssh", "ssh", "srun"), default="asyncssh", help="how to reach hosts")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -53,6 +61,18 @@ def _list(args: argparse.Namespace) -> int:
     if not _has_host_options(args):
         _show_names()
     return 0
+
+
+def _check(args: argparse.Namespace) -> int:
+    from rankwatch.cli.host_check import check_hosts
+
+    if args.name is None:
+        return check_hosts(args, hosts_from(args))
+    if args.specs or _has_host_options(args):
+        raise InputError("Give a saved list's name, or the hosts by -H or --hostfile, not both.")
+    if _name(args) not in saved.names():
+        raise InputError(f"There is no saved host list {args.name!r}. To check hosts by name, put -H before them.")
+    return check_hosts(args, saved.enabled(_name(args)))
 
 
 def _add(args: argparse.Namespace) -> int:
@@ -80,7 +100,7 @@ def _switch(args: argparse.Namespace) -> int:
     return _show_saved(args)
 
 
-_ACTIONS = {"list": _list, "add": _add, "remove": _remove, "disable": _switch, "enable": _switch}
+_ACTIONS = {"list": _list, "check": _check, "add": _add, "remove": _remove, "disable": _switch, "enable": _switch}
 
 
 def _name(args: argparse.Namespace) -> str:

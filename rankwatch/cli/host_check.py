@@ -1,0 +1,52 @@
+"""`rankwatch hosts check`."""
+
+import argparse
+import asyncio
+from dataclasses import asdict
+from typing import Any
+
+from rankwatch import text
+from rankwatch.cli import output
+from rankwatch.cli.prompter import TerminalPrompter
+from rankwatch.hosts.host import Host
+from rankwatch.runs.job import Job
+from rankwatch.runs.survey.access import TIMEOUT_S, Access
+from rankwatch.runs.survey.check import HostCheck, check
+from rankwatch.runs.survey.findings import Report, compare
+
+_WORDS = {"good": "ok", "warn": "look", "bad": "FAIL"}
+_WIDEST_HOSTS = 32
+
+
+def check_hosts(args: argparse.Namespace, hosts: list[Host]) -> int:
+    job = Job([], hosts, cwd=args.cwd, setup=args.setup, conda=args.conda, python=args.python)
+    output.say(f"Checking {text.plural(len(hosts), 'host')}; each has {TIMEOUT_S} s.")
+    checks = asyncio.run(_check(args, job))
+    report = compare(checks, job)
+    if args.json:
+        output.print_json({"hosts": [_document(found, job) for found in checks], **asdict(report)})
+    else:
+        _show(report)
+    return 1 if report.level == "bad" else 0
+
+
+async def _check(args: argparse.Namespace, job: Job) -> list[HostCheck]:
+    async with Access(args.transport, TerminalPrompter() if output.is_interactive() else None) as access:
+        return await check(access, job)
+
+
+def _document(found: HostCheck, job: Job) -> dict[str, Any]:
+    facts = asdict(found)
+    seen = {key: facts[key] for key in ("folder", "python", "interactive_python", "reaches", "vitals")}
+    return {**facts["host"], "ok": found.error(job) is None, "error": found.error(job), **seen}
+
+
+def _show(report: Report) -> None:
+    width = min(_WIDEST_HOSTS, max(len(finding.hosts) for finding in report.findings))
+    above = None
+    for finding in report.findings:
+        topic, above = "" if finding.topic == above else finding.topic, finding.topic
+        output.show(f"{topic:12}{_WORDS[finding.level]:6}{finding.hosts:{width}}  {text.printable(finding.text)}")
+    output.show()
+    for line in (report.summary, *report.advice):
+        output.show(text.printable(line))

@@ -1,0 +1,1 @@
+"""Looking at hosts, with no run in mind: their live figures, and whether a job would find the same on each."""
