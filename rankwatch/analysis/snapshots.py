@@ -22,7 +22,9 @@ _MODEL_FILE = re.compile(
     r"(?i)\.(?:caffemodel(?:\.h5)?|params|pth?|pth\.tar|ckpt|safetensors|h5|hdf5|keras|pdparams|msgpack|nemo|npz|bin)$"
     r"|\.?ckpt-\d+\.index$"
 )
-_MODEL_FOLDER = re.compile(r"(?i)(?:.*[-_])?(?:checkpoint|ckpt|snapshot|global_?step|step|iter|epoch)[-_=]?\d[^.]*(?:\.ckpt)?")
+_MODEL_FOLDER = re.compile(
+    r"(?i)(?:.*[-_])?(?:checkpoint|ckpt|snapshot|global_?step|step|iter|epoch)[-_=]?\d[^.]*(?:\.ckpt)?"
+)
 _COMPANION = re.compile(
     r"(?i)^\.|\.solverstate|optim|scheduler|rng_state|(?:^|[-_.])(?:te?mp|partial|incomplete)(?:$|[-_.])|-\d+-of-\d+\."
 )

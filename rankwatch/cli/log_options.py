@@ -37,6 +37,8 @@ def read_files(sources: Sequence[str], args: argparse.Namespace, only: frozenset
 def say_nothing_matched(files: Sequence[LogFile]) -> None:
     for file in files[:5]:
         last = file.reader.last_line
-        output.say(f"No value was recognised in {file.name}. It ends:\n  {last[:200]}" if last else f"{file.name} is empty.")
+        output.say(
+            f"No value was recognised in {file.name}. It ends:\n  {last[:200]}" if last else f"{file.name} is empty."
+        )
     if any(file.reader.last_line for file in files):
         output.say(PATTERN_HINT)

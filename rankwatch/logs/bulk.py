@@ -125,7 +125,9 @@ class Chunk:
                 self._points[key].append((target, lines, self._numbers(shape, lines, span)))
 
     def _cut(self, lines: Indexes, span: slice) -> NDArray[np.uint8]:
-        cut: NDArray[np.uint8] = sliding_window_view(self._bytes, span.stop - span.start)[self._starts[lines] + span.start]
+        cut: NDArray[np.uint8] = sliding_window_view(self._bytes, span.stop - span.start)[
+            self._starts[lines] + span.start
+        ]
         return cut
 
     def _numbers(self, shape: bytes, lines: Indexes, span: slice) -> Floats:
@@ -169,13 +171,17 @@ class Chunk:
                 target = next(target for target, among, _ in parts if len(parts) == 1 or lines[0] in among)
                 column = _Column(target, lines, (values[lines], self._steps[lines], self._epochs[lines]))
                 if (column.columns[1][1:] == column.columns[1][:-1]).any():
-                    column.is_new = np.r_[True, ~np.logical_and.reduce([_as_before(each) for each in column.columns[:2]])]
+                    column.is_new = np.r_[
+                        True, ~np.logical_and.reduce([_as_before(each) for each in column.columns[:2]])
+                    ]
                 waiting[rank].columns.append(column)
         return waiting
 
     def _by_rank(self, lines: Indexes) -> list[tuple[int | None, Indexes]]:
         ranks = self._ranks[lines]
-        groups = [] if not len(lines) else [lines] if (ranks == ranks[0]).all() else [lines[at] for at in _grouped(ranks)]
+        groups = (
+            [] if not len(lines) else [lines] if (ranks == ranks[0]).all() else [lines[at] for at in _grouped(ranks)]
+        )
         return [(None if (rank := int(self._ranks[group[0]])) == _NO_RANK else rank, group) for group in groups]
 
     def _flush(self, waiting: _Waiting, rank: int | None, before: int) -> None:

@@ -46,7 +46,7 @@ _POSITIONS = {
 _NOT_A_POSITION = frozenset(("per", "best", "max", "total", "last", "start", "warmup", "every", "of", "from", "num"))
 _LOWER = re.compile(r"loss|entropy|err|ppl|perplexity|nll|bpb|bpc|(?<![a-z])(?:r?mse|mae|[wc]er|fid)(?![a-z])")
 _HIGHER = re.compile(
-    r"acc|top.?\d|prec|recall|iou|dice|f1|fscore|auc|bleu|rouge|psnr|ssim|reward|(?<![a-z])m?ap(?![a-z])"
+    r"acc|top.?\d|prec|recall|iou|dice|f1|fscore|auc|bleu|rouge|psnr|ssim|reward|detection_eval|(?<![a-z])m?ap(?![a-z])"
 )
 _PARTS = re.compile(r"[_./@ -]+")
 
@@ -71,6 +71,8 @@ def understand(words: Sequence[str]) -> Meaning:
     position = _POSITIONS.get(last.rpartition("/")[2].lstrip("_").removeprefix("train_"))
     if position and before not in _NOT_A_POSITION and (last.count("/") == 0 or last.startswith("train")):
         return Meaning(position[0], last, grade=0 if before == "global" else position[1])
+    if last in _PHASES and before in ("loss", "acc", "accuracy"):
+        return understand([last, before])
     start = len(words) - (2 if last in ("value", "entropy", "acc", "accuracy") and _joins(before, last) else 1)
     while start and words[start - 1].lower().rstrip(".") in _QUALIFIERS:
         start -= 1
@@ -97,7 +99,8 @@ def understand(words: Sequence[str]) -> Meaning:
 
 
 def _joins(before: str, last: str) -> bool:
-    return before in {"value": ("loss", "ppl"), "entropy": ("cross",)}.get(last, ("top1", "top-1", "top5", "top-5"))
+    endings = {"value": ("loss", "ppl"), "entropy": ("cross",)}.get(last, ("top1", "top-1", "top5", "top-5"))
+    return before.endswith(endings)
 
 
 def counts_steps(unit: str | None) -> bool:

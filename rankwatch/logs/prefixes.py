@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-_MPI_TAG = re.compile(rb"\[\d+,(\d+)\]<std(?:out|err)>: ?")
+_MPI_TAG = re.compile(rb"\[(?:\d+,)?(\d+)\]<std(?:out|err)>: ?")  # mpirun, horovodrun
 _LAUNCHER = re.compile(
     rb"(?: *(?P<srun>\d{1,6}): "  # srun --label
     rb"|\[(?P<mpich>\d{1,6})\] (?!loss)"  # mpiexec -prepend-rank

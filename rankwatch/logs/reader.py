@@ -13,6 +13,7 @@ __all__ = ["LogReader", "Mention"]
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|[()][0-~])?")
 # tqdm moves the cursor up after it draws an inner bar. Rules see a caret there.
 _CURSOR_UP, _INNER_BAR = b"\x1b[A", b" ^\n"
+_LONE_TAG = re.compile(rb"(\[(?:\d{1,9},)?\d{1,6}\]<std(?:out|err)>:)\n+")
 BULK_BYTES = 1 << 19  # below this, importing NumPy costs more than it saves
 _RECENT_BYTES = 256 * 4
 
@@ -43,6 +44,8 @@ class LogReader(Recorder):
         end = data.rfind(b"\n") + 1
         if end:
             text, self.unfinished = self.unfinished + memoryview(data)[:end], data[end : end + LONGEST_LINE]
+            if b"<" in text and b">:\n" in text:
+                text = self._move_tags(text)
             self._read(text, at)
         elif len(self.unfinished) < LONGEST_LINE:
             self.unfinished += data[: LONGEST_LINE - len(self.unfinished)]
@@ -66,10 +69,15 @@ class LogReader(Recorder):
         stored.load(reader, state)
         return reader
 
+    def _move_tags(self, text: bytes) -> bytes:
+        """mpirun's tag comes before a progress bar's carriage return, and belongs to what follows that."""
+        text, _, tag = _LONE_TAG.sub(rb"\n\1", _shortened(text)).rpartition(b"\n")
+        self.unfinished = (tag + self.unfinished)[:LONGEST_LINE]
+        return text + b"\n"
+
     def _read(self, text: bytes, at: float) -> None:
         if b"\x1b" in text:
-            text = b"\n".join([line[:LONGEST_LINE] for line in text.split(b"\n")])
-            text = _ESCAPE.sub(b"", text.replace(_CURSOR_UP, _INNER_BAR))
+            text = _ESCAPE.sub(b"", _shortened(text).replace(_CURSOR_UP, _INNER_BAR))
         if len(text) >= BULK_BYTES and not self.formats.user_rules:
             from rankwatch.logs.bulk import Chunk
 
@@ -89,3 +97,7 @@ class LogReader(Recorder):
         if checksum not in self.recent:
             self.recent = self.recent[4 - _RECENT_BYTES :] + checksum
             self.novel += 1
+
+
+def _shortened(text: bytes) -> bytes:
+    return b"\n".join([line[:LONGEST_LINE] for line in text.split(b"\n")])

@@ -68,7 +68,9 @@ def print_series(series: Iterable[Series], args: argparse.Namespace) -> None:
     elif args.csv:
         _print_csv(ordered)
     elif ordered:
-        output.show_table(("SERIES", "RANK", "POINTS", "STEP", "EPOCH", "LAST", "MIN", "MAX", "UNIT"), map(_row, ordered))
+        output.show_table(
+            ("SERIES", "RANK", "POINTS", "STEP", "EPOCH", "LAST", "MIN", "MAX", "UNIT"), map(_row, ordered)
+        )
 
 
 def _row(series: Series) -> Sequence[object]:
@@ -107,7 +109,9 @@ def _json_points(series: Series, part: slice) -> str:
     pieces = ["}, "] * (4 * len(values))
     pieces[0::4] = _each('{"step": %s', series.steps[part])
     pieces[1::4] = _each(', "epoch": %s, "value": ', series.epochs[part])
-    pieces[2::4] = map(repr, values) if math.isfinite(sum(values)) else [repr(v) if math.isfinite(v) else "null" for v in values]
+    pieces[2::4] = (
+        map(repr, values) if math.isfinite(sum(values)) else [repr(v) if math.isfinite(v) else "null" for v in values]
+    )
     return "".join(pieces)[:-2]
 
 
