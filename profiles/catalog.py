@@ -52,7 +52,7 @@ def load_profile(name_or_path: str) -> Profile:
 
 
 def log_formats(prefer: str | None = None, patterns: Sequence[str] = ()) -> "Formats":
-    """Every format. The order of trial: `patterns`, users' profiles, ours, the general rules; `prefer` leads its kind."""
+    """Every format, in order of trial: `patterns`, users' profiles, ours, the general rules. `prefer` leads."""
     return _log_formats(prefer, tuple(patterns), home())
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 from rankwatch.errors import InputError, did_you_mean
@@ -183,7 +184,7 @@ class _Results:
             nearest += 1  # the epoch's last word
         # A count that falls between the save and the test means that they belong to different runs.
         between = counts[min(nearest, max(near - 1, 0)) : max(nearest + 1, near)]
-        is_same_run = not any(later < earlier for earlier, later in zip(between, between[1:], strict=False))
+        is_same_run = not any(later < earlier for earlier, later in pairwise(between))
         return self.series.values[nearest] if is_same_run else None
 
     def _position(self, path: str, mention: Mention | None, shift: int | None) -> tuple[float | None, float | None]:
@@ -220,7 +221,7 @@ def checked(snapshot: Snapshot, report: Mapping[str, Any], host: str | None = No
 
 
 def rank(snapshots: Iterable[Snapshot], by: str) -> list[Snapshot]:
-    """Best first, the earlier on a tie; those with no value, or NaN, come last. Lower is better unless known not to be."""
+    """Best first, the earlier on a tie; no value, or NaN, comes last. Lower is better unless known not to be."""
     sign = -1 if better_of(by) == "max" else 1
     return sorted(in_order(snapshots), key=lambda each: sign * (each.value or 0) if _has_value(each) else math.inf)
 

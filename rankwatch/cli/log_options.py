@@ -10,7 +10,7 @@ from rankwatch.runs.log_files import LogFile, read_log_files
 PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"
     "  --pattern 'update (?P<step>\\d+) objective (?P<loss>\\S+)'\n"
-    "The groups step, epoch, speed, loss, test_loss, test_accuracy and snapshot are understood; any other is a series.\n"
+    "The groups step, epoch, speed, loss, test_loss, test_accuracy and snapshot are known; any other is a series.\n"
     "To keep it, put it in a TOML file as `pattern` under [[log]], and give --profile FILE."
 )
 

@@ -19,7 +19,8 @@ def _tokens() -> re.Pattern[str]:
         r"|(?P<stop>\d++(?::\d\d|-\d\d-|/\d\d/|\.\d++\.\d)[\d:.,/-]*+| - |[,;|{}]|(?<![\w)])[~.]{0,2}/[A-Za-z_]\S*+)"
         r"|(?<![\[\d])\d++/\d++ \((?P<share>[\d.]++)%\)(?!\])"
         rf"|(?P<number>{NUMBER})(?P<total> ?/ *+\d++)?"
-        rf"(?: ?(?P<unit>%|(?i:{RATE_UNIT})(?! ?[:=] ?\d)|(?:ms|us|s|sec|[KMG]i?B)(?:/\w+)?(?![\w:=]))|(?P<glued>[A-Za-z_]\w*+))?"
+        rf"(?: ?(?P<unit>%|(?i:{RATE_UNIT})(?! ?[:=] ?\d)|(?:ms|us|s|sec|[KMG]i?B)(?:/\w+)?(?![\w:=]))"
+        r"|(?P<glued>[A-Za-z_]\w*+))?"
         r"|(?P<word>(?i:epoch|step|iter)(?=\d)|[A-Za-z_][\w@./-]*+)"
         r"|(?P<sign>[:=])",
         re.ASCII,

@@ -29,9 +29,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    files = log_options.read_files(args.sources, args, only=frozenset([args.by] if args.by else []))
+    # With --by, every series is read, so that a mistyped name can be answered with the right ones.
+    files = log_options.read_files(args.sources, args, only=None if args.by else frozenset())
     logs = [file.reader for file in files]
-    if not any(log.series or log.snapshots for log in logs):
+    if not any(log.progress for log in logs):
         log_options.say_nothing_matched(files)
     by = analysis.choose_by(logs, args.by)
     snapshots = local_snapshots(files, by, args.dir)
