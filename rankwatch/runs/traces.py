@@ -1,14 +1,19 @@
 """Traces in folders: here, on another host, or in a run's store."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from rankwatch.analysis.imbalance.layout import from_name
-from rankwatch.analysis.imbalance.report import Imbalance, NoBatches, analyse
+from rankwatch.analysis.imbalance.charts import Order
+from rankwatch.analysis.imbalance.layout import Layout, from_name
+from rankwatch.analysis.imbalance.report import Imbalance, NoBatches, analyse, named_ranks
 from rankwatch.errors import InputError
+from rankwatch.files import write_atomically
 from rankwatch.logs.traces import Table, TraceReader, tabulate
+from rankwatch.runs.attempt import Attempt
+from rankwatch.runs.store import Run
 
 PREFIX = "Trace."
 _PIECE = 4 << 20
@@ -26,16 +31,9 @@ class _FollowedFile:
 class TraceFolder:
     """A folder of `Trace.*` files that may still be growing. Use it from one thread at a time."""
 
-    def __init__(
-        self,
-        path: Path,
-        expected_ranks: int | None = None,
-        hosts: Mapping[int, str] | None = None,
-        name: str | None = None,
-    ) -> None:
+    def __init__(self, path: Path, layout: Layout | None = None) -> None:
         self.path = path
-        layout = from_name(name or os.path.basename(os.path.abspath(path)))
-        self.layout = replace(layout, ranks=expected_ranks or layout.ranks, hosts=hosts or {})
+        self.layout = layout or from_name(os.path.basename(os.path.abspath(path)))
         self._files: dict[str, _FollowedFile] = {}
         self._analysis: Imbalance | None = None
 
@@ -94,3 +92,62 @@ class TraceFolder:
                 followed.last_bytes = (followed.last_bytes + piece[-_OVERLAP:])[-_OVERLAP:]
         followed.stamp = stamp
         self._files[name] = followed
+
+
+class AttemptTrace(TraceFolder):
+    """The copy of an attempt's trace that the controller keeps."""
+
+    def __init__(self, run: Run, attempt: Attempt) -> None:
+        plan = attempt.plan
+        counts = set(plan.local_workers.values())
+        layout = Layout(
+            run.record["name"],
+            nodes=len(plan.local_workers),
+            ppn=counts.pop() if len(counts) == 1 else None,
+            ranks=len(plan.workers),
+            hosts={worker.rank: plan.hosts[worker.host].name for worker in plan.workers},
+        )
+        super().__init__(attempt.folder / "trace", layout)
+        self.attempt = attempt
+        self._is_hooked = bool(run.job.trace or run.job.workload)
+
+    def refresh(self) -> Imbalance:
+        try:
+            return super().refresh()
+        except NoBatches:
+            raise NoBatches(self._why_no_batches()) from None
+
+    def _why_no_batches(self) -> str:
+        found = set(self._tabulate().ranks.tolist())
+        if found and (missing := sorted(self.layout.hosts.keys() - found)):
+            return (
+                f"No batch is complete: there are no trace rows of {named_ranks(missing)}. If none come, see the log, "
+                f"or get the others' figures with `rankwatch trace RUN --ranks {len(found)}`."
+            )
+        if found or self._is_hooked:
+            return (
+                "No batch has been traced so far. --trace times MXNet's Module.fit and ordinary PyTorch loops; "
+                "time any other loop with `import rankwatch_trace`."
+            )
+        return (
+            "This run has no trace. To see which rank is slow and in which phase, launch it with "
+            "`rankwatch run --trace`, or time its loop with `import rankwatch_trace`."
+        )
+
+
+def write_charts(runs: Sequence[Imbalance], folder: Path, order: Order) -> int:
+    """Write the five charts as SVG, and return the number of files."""
+    from rankwatch.analysis.imbalance import svg
+
+    pictures = {"actual-best": svg.of_comparison(runs)}
+    for index, one in enumerate(runs, 1):
+        # The number keeps apart two folders of one name.
+        prefix = f"{index}-{re.sub(r'[^0-9A-Za-z_.-]+', '_', one.layout.name)[:100]}-" if len(runs) > 1 else ""
+        pictures |= {prefix + name: picture for name, picture in svg.of_run(one, order).items()}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, picture in pictures.items():
+            write_atomically(folder / f"{name}.svg", picture)
+    except OSError as error:
+        raise InputError(f"Cannot write the charts to {folder}: {error.strerror}. Name another folder.") from None
+    return len(pictures)

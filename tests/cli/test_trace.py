@@ -40,7 +40,12 @@ def test_text_has_the_verdict_and_what_was_left_out(trace, tmp_path):
 def test_csv_and_flags_for_any_other_name(trace, tmp_path):
     made.write(tmp_path / "=cmd", ROWS)
     named, other = csv.DictReader(trace(NAME, "=cmd", "--csv", "--batch", "2", "--ppn", "2").out.splitlines())
-    assert (other["name"], other["nodes"], other["samples"], other["stragglers"]) == ("'=cmd", "2", "480", "2:batch_read")
+    assert (other["name"], other["nodes"], other["samples"], other["stragglers"]) == (
+        "'=cmd",
+        "2",
+        "480",
+        "2:batch_read",
+    )
     assert named["actual_tps"] == other["actual_tps"] != ""
 
 
@@ -53,7 +58,13 @@ def test_a_missing_rank_is_refused_with_a_remedy_that_works(trace, tmp_path):
 
 def test_charts_of_one_folder_and_of_two_with_one_name(trace, tmp_path):
     trace(NAME, "--out", "one")
-    assert sorted(path.stem for path in (tmp_path / "one").iterdir()) == ["actual-best", "batches", "heatmap", "ranks", "spread"]
+    assert sorted(path.stem for path in (tmp_path / "one").iterdir()) == [
+        "actual-best",
+        "batches",
+        "heatmap",
+        "ranks",
+        "spread",
+    ]
     made.write(tmp_path / "old" / NAME, ROWS)
     trace(NAME, f"old/{NAME}", "--out", "two")
     assert len(list((tmp_path / "two").iterdir())) == 9
@@ -68,7 +79,7 @@ def test_charts_of_one_folder_and_of_two_with_one_name(trace, tmp_path):
         ([f"{NAME}/Trace.0"], "is a file"),
         ([NAME, "--batch", "0"], "above 0"),
         ([NAME, "--csv", "--json"], "not both"),
-        ([NAME, "--out", f"{NAME}/Trace.0"], "Give --out a folder"),
+        ([NAME, "--out", f"{NAME}/Trace.0"], "Name another folder"),
         ([NAME, "--nodes", "2", "--ppn", "2", "--ranks", "3"], "Drop one"),
     ],
 )

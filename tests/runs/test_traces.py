@@ -1,5 +1,6 @@
 import pytest
 
+from rankwatch.analysis.imbalance.layout import Layout
 from rankwatch.analysis.imbalance.report import NoBatches
 from rankwatch.errors import InputError
 from rankwatch.logs.traces import TraceReader
@@ -16,7 +17,7 @@ def test_a_live_folder_from_before_it_exists(tmp_path, monkeypatch):
     fed, feed = [], TraceReader.feed
     monkeypatch.setattr(TraceReader, "feed", lambda reader, data: (fed.append(data), feed(reader, data)))
     rows, path = made.rows(2, 80, {(1, "forward"): 2}), tmp_path / "trace"
-    folder = TraceFolder(path, expected_ranks=2, hosts={0: "n1", 1: "n2"})
+    folder = TraceFolder(path, Layout("live", ranks=2, hosts={0: "n1", 1: "n2"}))
     with pytest.raises(NoBatches, match="no Trace"):
         folder.refresh()
     made.write(path, rows[:1])

@@ -9,7 +9,7 @@ from rankwatch.analysis.imbalance.stragglers import MIN_BATCHES, Straggler, Verd
 from rankwatch.errors import InputError
 from rankwatch.hosts.ranges import fold, fold_numbers
 from rankwatch.logs.traces import Array, Table
-from rankwatch.text import plural
+from rankwatch.text import number, plural, size
 
 _SENTENCES = {
     "variation": "no rank is slow; the slowest changes from batch to batch",
@@ -76,8 +76,37 @@ class Imbalance:
         left_out = ", ".join(plural(*count) for count in counts if count[0])
         notes = [f"left out: {left_out}"] if left_out else []
         if missing := self.missing_ranks:
-            notes.append(f"no rows of {_ranks(missing)}: the figures are for the other {self.ranks:,}")
+            notes.append(f"no rows of {named_ranks(missing)}: the figures are for the other {self.ranks:,}")
         return notes
+
+    @property
+    def summary(self) -> str:
+        pct = self.figures.imbalance_pct
+        imbalance = "" if pct is None or self.ranks == 1 else f", imbalance {pct:.1f}%"
+        return f"{plural(self.ranks, 'rank')}, {plural(self.batches, 'batch', 'batches')}{imbalance}"
+
+    def breakdown_table(self) -> list[list[str]]:
+        """A heading, then Actual and Best."""
+        figures = self.figures
+        speeds = ["samples/s", "per rank"] if figures.samples else []
+        rows = [["ms/sample" if figures.samples else "seconds", *PARTS, *speeds]]
+        for label, own in (("Actual", figures.actual), ("Best", figures.best))[: self.ranks]:
+            values = [(own.ms_per_sample or own.seconds)[part] for part in PARTS]
+            rows.append([label, *map(number, [*values, own.tps, own.ntps][: len(rows[0]) - 1])])
+        return rows
+
+    @property
+    def totals(self) -> list[str]:
+        figures = self.figures
+        lines = [
+            f"work: {number(figures.work_min_s)} s at least, {number(figures.work_max_s)} s at most",
+            f"sync: {number(figures.sync_min_s)} s at least, {number(figures.sync_max_s)} s at most",
+        ]
+        if figures.allreduce_bytes:
+            rate = f", {size(figures.allreduce_bytes_per_s)}/s" if figures.allreduce_bytes_per_s else ""
+            each = size(figures.allreduce_bytes_per_batch)
+            lines.append(f"all-reduce: {size(figures.allreduce_bytes)}, {each} a batch{rate}")
+        return lines
 
     def document(self) -> dict[str, Any]:
         layout, figures, verdict = self.layout, self.figures, self.verdict
@@ -127,14 +156,14 @@ def _check(table: Table, layout: Layout) -> None:
     if layout.ranks and found < layout.ranks:
         missing = sorted(set(range(min(layout.ranks, found + 10_000))) - set(table.ranks.tolist()))
         raise NoBatches(
-            f"{name} should have {layout.ranks:,} ranks, but is missing {_ranks(missing)}, so no batch is complete. "
+            f"{name} should have {layout.ranks:,} ranks, but is missing {named_ranks(missing)}, so no batch is complete. "
             f"Add the missing Trace.* files, or give --ranks {found} for the figures of those that are there."
         )
     if not len(table.seqnos):
         raise NoBatches(f"In {name}, no batch has a row of all {found:,} ranks. Check that the files are of one run.")
 
 
-def _ranks(ranks: list[int]) -> str:
+def named_ranks(ranks: list[int]) -> str:
     folded = fold_numbers(ranks)
     return f"rank{'s' * (len(ranks) > 1)} {folded if len(folded) < 60 else folded[:50].rpartition(',')[0] + ',...'}"
 
@@ -150,7 +179,7 @@ def _how_much(pct: float | None) -> str:
 
 
 def _describe_all(verdict: Verdict) -> str:
-    ranks = _ranks([straggler.rank for straggler in verdict.stragglers])
+    ranks = named_ranks([straggler.rank for straggler in verdict.stragglers])
     hosts = fold(dict.fromkeys(straggler.host for straggler in verdict.stragglers if straggler.host))
     phases = " and ".join(dict.fromkeys(straggler.phase for straggler in verdict.stragglers))
     where = f" on {hosts}" if 0 < len(hosts) < 60 else ""

@@ -34,7 +34,11 @@ def test_a_narrow_chart_keeps_the_one_slow_batch():
 
 @pytest.mark.parametrize(
     ("limit", "order", "slow", "last"),
-    [(10, "worst", "700 n87", "1,015 others"), (128, "host", "700 in n87", "n127"), (8, "host", "700 in 640-767", "896-1023")],
+    [
+        (10, "worst", "700 n87", "1,015 others"),
+        (128, "host", "700 in n87", "n127"),
+        (8, "host", "700 in 640-767", "896-1023"),
+    ],
 )
 def test_many_ranks_fit_and_the_straggler_stays_in_sight(many, limit, order, slow, last):
     bars, heat = charts.rank_bars(many, limit, order), charts.heat_map(many, 6, limit, order)
@@ -58,7 +62,13 @@ def test_pictures_are_plain_svg_and_names_stay_text(rows):
     run = made.analysed(rows, name + "\x1b[31m\x00\udcff", hosts={0: name})
     for picture in (*svg.of_run(run).values(), svg.of_comparison([run])):
         root = ElementTree.fromstring(picture.encode())
-        assert {element.tag.rpartition("}")[2] for element in root.iter()} <= {"svg", "title", "text", "rect", "polyline"}
+        assert {element.tag.rpartition("}")[2] for element in root.iter()} <= {
+            "svg",
+            "title",
+            "text",
+            "rect",
+            "polyline",
+        }
         assert name in "".join(root.itertext())
         assert not any(word in picture for word in ("href", "url(", "nan", "inf"))
 

@@ -26,7 +26,9 @@ def test_a_balanced_run_blames_nobody(ranks, noise, batches):
 
 
 @pytest.mark.parametrize("ranks", [2, 4, 64])
-@pytest.mark.parametrize(("phase", "factor"), [("batch_read", 3), ("forward", 1.5), ("backward", 1.4), ("optimizer", 9)])
+@pytest.mark.parametrize(
+    ("phase", "factor"), [("batch_read", 3), ("forward", 1.5), ("backward", 1.4), ("optimizer", 9)]
+)
 @pytest.mark.parametrize("even", [True, False])
 def test_a_slow_rank_is_named_with_its_phase_and_the_true_gain(ranks, phase, factor, even):
     lengths = None if even else uneven(ranks)
@@ -60,7 +62,9 @@ def test_longer_inputs_make_no_straggler(lengths, power):
     assert re.fullmatch(r"the imbalance follows input length \(r = (0.9\d|1.00)\); no rank is slow; .*", sentence)
 
 
-@pytest.mark.parametrize("lengths", [uneven() + np.array([[0], [80], [0], [0]]), np.array([[100], [101], [100], [100]])])
+@pytest.mark.parametrize(
+    "lengths", [uneven() + np.array([[0], [80], [0], [0]]), np.array([[100], [101], [100], [100]])]
+)
 def test_longer_inputs_do_not_excuse_everything(lengths):
     assert blamed(made.rows(slow={(1, "backward"): 1.6}, lengths=lengths)) == [(1, "backward")]
 

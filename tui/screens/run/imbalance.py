@@ -1,0 +1,72 @@
+"""The run screen's Imbalance tab."""
+
+import asyncio
+from typing import Any
+
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from rankwatch.analysis.imbalance.report import Imbalance, NoBatches
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.store import Run
+from rankwatch.runs.traces import AttemptTrace
+from rankwatch.runs.view import RunView
+from rankwatch.tui.widgets.imbalance.panel import ImbalancePanel
+from rankwatch.tui.widgets.imbalance.reading import Reading
+from rankwatch.tui.widgets.imbalance.untraced import Untraced
+
+
+class ImbalanceTab(Vertical):
+    """Call `show` often while the tab is visible: it reads the trace only then. `focus()` makes its keys live."""
+
+    DEFAULT_CSS = "ImbalanceTab ImbalancePanel { display: none; }"
+
+    def __init__(self, run: Run, **options: Any) -> None:
+        super().__init__(**options)
+        self._run = run
+        self._trace: AttemptTrace | None = None
+        self._reading = Reading(self._analyse)
+        self._why_untraced = "Looking for a trace."
+        self._panel = ImbalancePanel(f"imbalance-{run.id}")
+        self._untraced = Untraced()
+
+    def compose(self) -> ComposeResult:
+        yield from (self._panel, self._untraced)
+
+    def focus(self, scroll_visible: bool = True) -> "ImbalanceTab":
+        self._focusable().focus(scroll_visible)
+        return self
+
+    def _focusable(self) -> Widget:
+        return self._untraced.table if self._untraced.display else self._panel
+
+    def show(self, view: RunView) -> None:
+        if self._untraced.display:
+            self._untraced.show(self._why_untraced, view.workers)
+        if self.is_mounted and self._reading.begin():
+            self.run_worker(self._read(view))
+
+    def _analyse(self) -> list[Imbalance]:
+        attempt = self._run.latest()
+        if attempt is None:
+            raise NoBatches("The run has not started yet.")
+        if self._trace is None or self._trace.attempt is not attempt:
+            self._trace = AttemptTrace(self._run, attempt)
+        return [self._trace.refresh()]
+
+    async def _read(self, view: RunView) -> None:
+        try:
+            self._panel.show(await asyncio.to_thread(self._reading.read))
+            self._switch(traced=True)
+        except (RankwatchError, OSError) as error:
+            self._why_untraced = str(error)
+            self._untraced.show(self._why_untraced, view.workers)
+            self._switch(traced=False)
+
+    def _switch(self, traced: bool) -> None:
+        if traced != self._panel.display:
+            had_focus = self.has_focus_within
+            self._panel.display, self._untraced.display = traced, not traced
+            if had_focus:
+                self.focus()
