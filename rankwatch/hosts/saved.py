@@ -57,6 +57,17 @@ def add(name: str, hosts: Sequence[Host]) -> None:
         _store(name, list(members.values()))
 
 
+def rewrite(name: str, hosts: Sequence[Host], was: str | None = None) -> None:
+    """Make a list, or replace the one called `was`. Hosts that were disabled there stay so."""
+    with _locked():
+        if name != was and _path(name).exists():
+            raise InputError(f"There is a list @{name} already. Choose another name, or edit that one.")
+        disabled = {member.host.label for member in (load(was) if was else []) if member.disabled}
+        _store(name, [Member(host, host.label in disabled) for host in hosts])
+        if was and name != was:
+            _path(was).unlink()
+
+
 def remove(name: str, hosts: Sequence[Host]) -> None:
     """Take hosts out of a list. The list goes with its last host."""
     with _locked():

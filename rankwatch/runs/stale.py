@@ -11,9 +11,13 @@ from rankwatch.analysis.suspects import Evidence, Verdict, find_suspects
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.hosts.ranges import fold
 from rankwatch.runs.stale_jobs import StaleJob, StaleProcess, group_jobs
+from rankwatch.runs.survey.access import Access
+from rankwatch.runs.survey.rounds import Rounds
+from rankwatch.text import plural
 
-__all__ = ["Ending", "StaleJob", "StaleProcess", "Survey", "Survivor", "choose_job", "diagnose", "end", "survey"]
+__all__ = ["Ending", "StaleJob", "StaleProcess", "Survey", "Watch", "choose_job", "diagnose", "end", "extent", "survey"]
 
 GRACE_S = 5.0
 _LOOKS, _PAUSE_S = 4, 0.7
@@ -48,13 +52,29 @@ class Ending:
 async def survey(fleet: Fleet, hosts: Sequence[Host], match: str | None = None) -> Survey:
     """With `match`, the jobs that have a command in which this regular expression is found; else all leftovers."""
     if match is not None:
-        _check_pattern(match)
+        check_pattern(match)
     answers = await each(hosts, lambda host: fleet.call(host, "stale.survey", match=match))
     reports, errors = _sort_out(hosts, answers)
     return Survey(tuple(group_jobs(reports, match)), errors)
 
 
-def _check_pattern(match: str) -> None:
+class Watch:
+    """A survey that goes on, and in which no host waits for another. Await `rounds.run()`, and ask at any time."""
+
+    def __init__(self, access: Access, hosts: Sequence[Host], match: str | None = None) -> None:
+        if match is not None:
+            check_pattern(match)
+        self.match = match
+        self.rounds = Rounds(access, hosts, lambda host: access.fleet.call(host, "stale.survey", match=match))
+
+    def survey(self) -> Survey:
+        hosts, answers, failures = self.rounds.hosts, self.rounds.answers, self.rounds.failures
+        reports = {host: answers[host] for host in hosts if host in answers and host not in failures}
+        errors = {host: f"{host.label}: {failures[host]}" for host in hosts if host in failures}
+        return Survey(tuple(group_jobs(reports, self.match)), errors)
+
+
+def check_pattern(match: str) -> None:
     if not match.strip():
         raise InputError("--match is empty. Give a part of the job's command, such as train.py.")
     try:
@@ -76,6 +96,10 @@ def choose_job(jobs: Sequence[StaleJob], job_id: str) -> StaleJob:
             return job
     there = f"The jobs are {', '.join(job.id for job in jobs)}." if jobs else "No job was found."
     raise InputError(f"There is no job {job_id}. {there} Use the same hosts and --match as when it was listed.")
+
+
+def extent(processes: Sequence[StaleProcess]) -> str:
+    return f"{plural(len(processes), 'process', 'processes')} on {fold(process.host.label for process in processes)}"
 
 
 def _by_host(processes: Iterable[StaleProcess]) -> dict[Host, list[StaleProcess]]:

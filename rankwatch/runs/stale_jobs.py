@@ -1,6 +1,7 @@
 """Grouping the leftover processes that hosts report into jobs."""
 
 import hashlib
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -29,6 +30,10 @@ class StaleProcess:
     machine: str
     newest: float
 
+    @property
+    def title(self) -> str | None:
+        return self.role if self.rank is None else f"{self.role} {self.rank}"
+
 
 @dataclass(frozen=True)
 class StaleJob:
@@ -41,6 +46,11 @@ class StaleJob:
     @property
     def hosts(self) -> list[Host]:
         return list(dict.fromkeys(process.host for process in self.processes))
+
+    def tree(self, top: StaleProcess) -> list[StaleProcess]:
+        """One of its processes, with that one's descendants."""
+        after = self.processes[self.processes.index(top) + 1 :]
+        return [top, *itertools.takewhile(lambda process: process.depth > top.depth, after)]
 
     @property
     def command(self) -> str:

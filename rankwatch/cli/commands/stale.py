@@ -82,8 +82,7 @@ def _processes(jobs: Sequence[StaleJob]) -> list[StaleProcess]:
 
 
 def _extent(jobs: Sequence[StaleJob]) -> str:
-    processes = _processes(jobs)
-    return f"{text.plural(len(processes), 'process', 'processes')} on {fold({p.host.label for p in processes})}"
+    return stale.extent(_processes(jobs))
 
 
 def _confirm(args: argparse.Namespace, jobs: list[StaleJob]) -> bool:
@@ -101,11 +100,10 @@ def _show(jobs: list[StaleJob]) -> None:
 
 
 def _row(process: StaleProcess) -> tuple[object, ...]:
-    role = process.role if process.rank is None else f"{process.role} {process.rank}"
     cpu = None if process.cpu_pct is None else f"{process.cpu_pct:.0f}%"
     command = process.command if len(process.command) <= _COMMAND_WIDTH else process.command[:_COMMAND_WIDTH] + "..."
     figures = text.duration(process.age_s), cpu, text.size(process.rss)
-    return process.host.label, process.pid, role, process.state, *figures, "  " * process.depth + command
+    return process.host.label, process.pid, process.title, process.state, *figures, "  " * process.depth + command
 
 
 def _report(ending: Ending, jobs: list[StaleJob]) -> None:

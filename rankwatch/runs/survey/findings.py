@@ -152,12 +152,19 @@ def _for_interactive_pythons(reached: Sequence[HostCheck]) -> list[str]:
     hosts: dict[str, list[str]] = {}
     for check in reached:
         own = check.interactive_python
-        if own and not (check.python and os.path.dirname(check.python.path) == os.path.dirname(own.path)):
+        if own and _has_more(own, check.python):
             setup = shlex.quote(f"export PATH={shlex.quote(os.path.dirname(own.path))}:$PATH")
             remedy = f"--setup {setup}" + (f" or --conda {shlex.quote(own.conda)}" if own.conda else "")
             has = f" ({_installed(own)})" if own.frameworks else ""
             hosts.setdefault(f"finds {own.path}{has}, and a job does not. Add {remedy}", []).append(check.host.label)
     return [f"On {fold(labels)}, an interactive shell {words}" for words, labels in hosts.items()]
+
+
+def _has_more(own: Python, jobs: Python | None) -> bool:
+    if jobs is None:
+        return True
+    is_another = os.path.dirname(own.path) != os.path.dirname(jobs.path)
+    return is_another and not own.frameworks.items() <= jobs.frameworks.items()
 
 
 def _summary(checks: Sequence[HostCheck], findings: Sequence[Finding], job: Job) -> tuple[Level, str]:

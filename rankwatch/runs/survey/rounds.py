@@ -50,11 +50,20 @@ class Rounds(Generic[T]):
         """The hosts of which nothing is known yet."""
         return [host for host in self.hosts if host not in self.answers and host not in self.failures]
 
+    def carry_on(self, earlier: "Rounds[T]", failures: bool) -> None:
+        """Start from what is known. With `failures`, a login that was refused is not tried again."""
+        for host in set(self.hosts).intersection(earlier.answers):
+            if failures or host not in earlier.failures:
+                self.answers[host], self.answered_at[host] = earlier.answers[host], earlier.answered_at[host]
+        if failures:
+            self.failures = {host: earlier.failures[host] for host in self.hosts if host in earlier.failures}
+
     async def run(self) -> None:
         await asyncio.gather(*map(self._keep_asking, self.hosts))
 
     async def _keep_asking(self, host: Host) -> None:
-        while True:
+        # Trying a refused login again would ask the person again, or lock their account.
+        while host not in self.failures or self.failures[host].cause in ("unreachable", "failed"):
             try:
                 self.answers[host] = await self._access.ask(host, lambda _: self._ask(host))
                 self.answered_at[host] = time.monotonic()
@@ -62,7 +71,4 @@ class Rounds(Generic[T]):
             except RankwatchError as error:
                 self.failures[host] = Failure.of(error)
             self.changes += 1
-            # Trying a refused login again would ask the person again, or lock their account.
-            if host in self.failures and self.failures[host].cause not in ("unreachable", "failed"):
-                return
             await asyncio.sleep(self._every_s)

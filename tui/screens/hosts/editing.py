@@ -1,0 +1,80 @@
+"""The dialogs that make, edit, import and delete saved lists. Await them in a worker; each gives the list's name."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rankwatch.errors import RankwatchError
+from rankwatch.hosts import saved
+from rankwatch.hosts.host import Host
+from rankwatch.hosts.parse import parse_file_text
+from rankwatch.hosts.ranges import fold
+from rankwatch.hosts.resolve import resolve
+from rankwatch.hosts.write import entries
+from rankwatch.runs.survey.lists import HostList
+from rankwatch.text import plural
+from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.form import Field, FieldError, Form
+
+_NAME = Field("name", "name", placeholder="lab", help="Use the list anywhere as -H @NAME.", required=True)
+_HOSTS = Field(
+    "hosts",
+    "hosts",
+    "lines",
+    placeholder="node[01-16] slots=8",
+    help="One a line, or apart by commas: n1, node[01-16] slots=8, me@gpu7 port=2222. Their order decides ranks.",
+    required=True,
+)
+_FILE = Field(
+    "file", "host file", placeholder="~/hosts.txt", help="In the form of MPI, DeepSpeed, MXNet or PBS.", required=True
+)
+
+
+async def edit(app: BaseApp[Any], name: str | None, hosts: Sequence[Host] = ()) -> str | None:
+    """With no name, make a new list."""
+
+    def build(values: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return values | {"parsed": parse_file_text(values["hosts"], "hosts")}
+        except RankwatchError as error:
+            raise FieldError("hosts", str(error)) from None
+
+    fields = [replace(_NAME, value=name or ""), replace(_HOSTS, value="\n".join(entries(hosts)))]
+    title = f"Edit @{name}" if name else "New host list"
+    return await _until_saved(app, title, fields, build, lambda values: values["parsed"], name)
+
+
+async def import_file(app: BaseApp[Any]) -> str | None:
+    def read(values: dict[str, Any]) -> list[Host]:
+        return resolve(None, values["file"].strip(), {})
+
+    return await _until_saved(app, "Import a host file", [_FILE, _NAME], dict, read)
+
+
+async def _until_saved(
+    app: BaseApp[Any],
+    title: str,
+    fields: list[Field],
+    build: Callable[[dict[str, Any]], dict[str, Any]],
+    read: Callable[[dict[str, Any]], list[Host]],
+    was: str | None = None,
+) -> str | None:
+    """Disks are slow, so saving comes after the form. If it fails, the form comes back as it was."""
+    while values := await app.push_screen_wait(Form(title, fields, build, submit="save")):
+        name = str(values["name"]).strip().removeprefix("@")
+        try:
+            await asyncio.to_thread(saved.rewrite, name, await asyncio.to_thread(read, values), was)
+            return name
+        except (RankwatchError, OSError) as error:
+            app.notice(str(error), "bad")
+        fields = [replace(field, value=values[field.name]) for field in fields]
+    return None
+
+
+async def delete(app: BaseApp[Any], name: str, shown: HostList) -> None:
+    hosts = f"{plural(len(shown.hosts), 'host')}: {fold(host.label for host in shown.hosts)}"
+    body = f"It holds {hosts}.\nNothing on the hosts changes, and runs go on."
+    if await app.push_screen_wait(Confirm(f"Delete the list @{name}?", body, yes="delete")):
+        await asyncio.to_thread(saved.delete, name)
