@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
+from rankwatch.analysis.imbalance.layout import Layout
+from rankwatch.analysis.imbalance.report import Imbalance, analyse
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
@@ -14,6 +16,19 @@ from rankwatch.runs.traces import PREFIX
 
 T = TypeVar("T")
 _FILES_AT_ONCE = 16
+
+
+class FetchedTrace:
+    """Like a TraceFolder, but it was read once and does not grow."""
+
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self.layout = layout
+        self._table = table
+        self._analysis: Imbalance | None = None
+
+    def refresh(self) -> Imbalance:
+        self._analysis = self._analysis or analyse(self._table, self.layout)
+        return self._analysis
 
 
 async def fetch_table(fleet: Fleet, hosts: Sequence[Host], folder: str) -> Table:

@@ -48,7 +48,7 @@ class TraceFolder:
         return self._analysis
 
     def table(self) -> Table:
-        """The rows alone, for a caller with a layout of its own."""
+        """The rows alone."""
         self._catch_up()
         return self._tabulate()
 

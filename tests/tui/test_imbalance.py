@@ -7,9 +7,11 @@ from rankwatch.hosts.host import Host
 from rankwatch.runs.job import Job
 from rankwatch.runs.plan import make_plan
 from rankwatch.runs.store import create_run
+from rankwatch.runs.traces import TraceFolder
 from rankwatch.runs.view import ProcessView, RunView
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run.imbalance import ImbalanceTab
+from rankwatch.tui.screens.trace import TraceScreen
 from rankwatch.tui.screenshot import screen_text
 from rankwatch.tui.widgets.imbalance import reading
 from tests.analysis.imbalance import made
@@ -104,3 +106,17 @@ async def test_from_no_trace_through_growth_a_bad_row_and_a_restart():
         await until(pilot, "a row has 13")
         made.write(screen.run.claim(2, screen.plan).folder / "trace", made.rows())
         await until(pilot, "the ranks are balanced")
+
+
+async def test_folders_side_by_side(tmp_path):
+    folders = [
+        TraceFolder(made.write(tmp_path / f"perf-skl-1-{ranks}-16-9000", made.rows(ranks, slow={(0, "forward"): 2})))
+        for ranks in (1, 4)
+    ]
+    async with showing(TraceScreen(lambda: [folder.refresh() for folder in folders])) as pilot:
+        await until(pilot, "there is one rank")
+        await pilot.press("t", "C", "C")
+        await until(pilot, "rank 0 is")
+        assert_snapshot(pilot.app, "trace")
+        (folders[1].path / "Trace.3").unlink()
+        await until(pilot, "The charts are out of date")

@@ -39,13 +39,14 @@ def measure(times: Array, lengths: Array, skip: int) -> Excess:
     sample = np.sort(np.random.default_rng(0).choice(np.arange(skip, batches), count, replace=False))
     terms = np.stack([lengths[:, sample], lengths[:, sample] ** 2], axis=-1).astype(float)
     sampled = times[:, sample].astype(float)
-    slopes, covariance = _fit_lengths(sampled, terms)
+    usual = max(1.0, float(np.median(sampled)))
+    slopes, covariance = _fit_lengths(sampled, terms, usual)
     levels = _without_spikes(sampled - terms @ slopes)[0].mean(axis=1)
     # Typical ranks are the second quarter by speed, so up to half of all may be slow.
     typical = np.argsort(levels, kind="stable")[ranks // 4 : (ranks - 1) // 2 + 1]
-    ordinary = levels <= levels[typical].max() + _ORDINARY_SHARE * np.median(sampled)
+    ordinary = levels <= levels[typical].max() + _ORDINARY_SHARE * usual
     if not ordinary.all():  # A slow rank has steeper slopes of its own.
-        slopes, covariance = _fit_lengths(sampled[ordinary], terms[ordinary])
+        slopes, covariance = _fit_lengths(sampled[ordinary], terms[ordinary], usual)
 
     each = times.astype(np.float32)
     each -= lengths * (np.float32(slopes[0]) + np.float32(slopes[1]) * lengths)
@@ -74,9 +75,8 @@ def _without_spikes(values: Array) -> tuple[Array, int]:
     return np.clip(values, bounds[0], bounds[1], out=rest), count - 2 * spikes
 
 
-def _fit_lengths(times: Array, terms: Array) -> tuple[Array, Array]:
+def _fit_lengths(times: Array, terms: Array, usual: float) -> tuple[Array, Array]:
     """Time against length and its square, within each rank, so that a slow rank does not pass for long inputs."""
-    usual = max(1.0, float(np.median(times)))
     prior, prior_weight = np.array([usual, 0.0]), np.eye(2) / (_PRIOR_SPREAD * usual) ** 2
     centred = terms - terms.mean(axis=1, keepdims=True)
     flat = centred.reshape(-1, 2)

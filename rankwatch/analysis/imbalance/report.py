@@ -156,8 +156,8 @@ def _check(table: Table, layout: Layout) -> None:
     if layout.ranks and found < layout.ranks:
         missing = sorted(set(range(min(layout.ranks, found + 10_000))) - set(table.ranks.tolist()))
         raise NoBatches(
-            f"{name} should have {layout.ranks:,} ranks, but is missing {named_ranks(missing)}, so no batch is complete. "
-            f"Add the missing Trace.* files, or give --ranks {found} for the figures of those that are there."
+            f"{name} should have {layout.ranks:,} ranks, but is missing {named_ranks(missing)}, so no batch is "
+            f"complete. Add the missing Trace.* files, or give --ranks {found} for the figures of those that are there."
         )
     if not len(table.seqnos):
         raise NoBatches(f"In {name}, no batch has a row of all {found:,} ranks. Check that the files are of one run.")

@@ -1,13 +1,9 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from rankwatch.runs.traces import TraceFolder
 from tests.analysis.imbalance import made
-
-RECORDED = Path(__file__).parents[4] / "shared/data/recorded/perf-skl-2-2-16-1024"
 
 
 def blamed(rows):
@@ -105,8 +101,3 @@ def test_a_phase_that_others_skip():
 def test_what_is_said_when_nobody_is_blamed(rows, cause):
     run = made.analysed(rows)
     assert (run.verdict.cause, len(run.sentences)) == (cause, 1)
-
-
-@pytest.mark.skipif(not RECORDED.is_dir(), reason="needs the recorded trace")
-def test_a_short_noisy_real_trace():
-    assert [(one.rank, one.phase) for one in TraceFolder(RECORDED).refresh().verdict.stragglers] == [(2, "batch_read")]

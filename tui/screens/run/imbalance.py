@@ -1,6 +1,7 @@
 """The run screen's Imbalance tab."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from textual.app import ComposeResult
@@ -45,7 +46,7 @@ class ImbalanceTab(Vertical):
         if self._untraced.display:
             self._untraced.show(self._why_untraced, view.workers)
         if self.is_mounted and self._reading.begin():
-            self.run_worker(self._read(view))
+            self.run_worker(partial(self._read, view))
 
     def _analyse(self) -> list[Imbalance]:
         attempt = self._run.latest()
