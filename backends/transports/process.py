@@ -20,6 +20,10 @@ class ProcessPipe(BufferedPipe):
     subprocesses are no use here, since they are killed when closed or collected.
     """
 
+    _input: asyncio.WriteTransport
+    _output: asyncio.ReadTransport
+    _errors: asyncio.ReadTransport
+
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         super().__init__()
         self.process = process

@@ -119,7 +119,11 @@ async def end(fleet: Fleet, processes: Iterable[StaleProcess], grace: float = GR
 
     async def end_on(host: Host) -> Any:
         first = grouped[host][0]
-        arguments = {"targets": _identities(grouped[host]), "machine": first.machine, "newest": first.newest}
+        arguments: dict[str, Any] = {
+            "targets": _identities(grouped[host]),
+            "machine": first.machine,
+            "newest": first.newest,
+        }
         return await fleet.call(host, "stale.end", grace=grace, wait_s=grace + 60, **arguments)
 
     reports, errors = _sort_out(grouped, await each(grouped, end_on))

@@ -75,7 +75,7 @@ class StaleScreen(SurveyingScreen):
         if earlier and earlier.match == self._match:
             self._watch.rounds.carry_on(earlier.rounds, failures=not afresh)
         self._drawn = -1
-        self.run_worker(self._watch.rounds.run, group="survey", exclusive=True)
+        self.run_worker(self._watch.rounds.run(), group="survey", exclusive=True)
         self._draw()
 
     def _draw(self) -> None:

@@ -129,7 +129,7 @@ def _read(path: Path, base: Path, depth: int = 0) -> list[_Rule]:
 
 
 def _words(text: str) -> list[str]:
-    words = []
+    words: list[str] = []
     for word in _WORD.findall(text):
         if word.startswith("#"):
             break

@@ -123,7 +123,7 @@ class Identities:
     def _certificates(self) -> list[asyncssh.SSHCertificate]:
         """Read for each login, since short-lived ones are renewed while a run goes on."""
         found = []
-        for path in self._target.paths("certificatefile") or [f"{file.path}-cert.pub" for file in self._files]:
+        for path in self._target.paths("certificatefile") or [Path(f"{file.path}-cert.pub") for file in self._files]:
             with contextlib.suppress(OSError, ValueError):
                 found.append(asyncssh.read_certificate(path))
         return found

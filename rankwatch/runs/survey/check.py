@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -104,7 +104,7 @@ def _peers(hosts: Sequence[Host], at: int) -> list[Host]:
 
 
 async def _knock_on_all(
-    access: Access, host: Host, own: dict[str, Any], peers: dict[Host, Awaitable[Any]], deadline: float
+    access: Access, host: Host, own: dict[str, Any], peers: Mapping[Host, Awaitable[Any]], deadline: float
 ) -> dict[str, bool]:
     """A peer that we could not ask for its addresses in time is left out."""
 

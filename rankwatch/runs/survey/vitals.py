@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rankwatch.backends.agent.gpus import ABSENT
@@ -80,4 +80,4 @@ async def _ping(fleet: Fleet, host: Host) -> tuple[float, float]:
 
 def _gpu(row: dict[str, Any]) -> Gpu:
     processes = None if row["processes"] is None else tuple(GpuProcess(**process) for process in row["processes"])
-    return Gpu(**row | {"processes": processes})
+    return replace(Gpu(**row), processes=processes)

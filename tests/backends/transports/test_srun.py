@@ -107,11 +107,14 @@ def test_how_long_a_detached_process_lives(tmp_path, proctrack, outlives_a_plain
     def steps():
         return slurm.run("squeue", "--steps", "--noheader").stdout.splitlines()
 
+    def is_all_that_the_task_holds(pid):
+        with contextlib.suppress(psutil.NoSuchProcess):  # Its first parent is on its way out.
+            parent = psutil.Process(pid).parent()
+            return len(parent.children()) == 1 and "-I" in parent.cmdline()
+
     def launch():
         pid = int(subprocess.run([sys.executable, "-c", LAUNCHER], env=os.environ | env, capture_output=True).stdout)
-        until(
-            lambda: len(psutil.Process(pid).parent().children()) == 1 and "-I" in psutil.Process(pid).parent().cmdline()
-        )
+        until(lambda: is_all_that_the_task_holds(pid))
         return pid
 
     with Slurm(tmp_path, proctrack) as slurm:

@@ -58,11 +58,12 @@ class CheckScreen(SurveyingScreen):
         self.action_again()
 
     def action_again(self) -> None:
-        self.run_worker(self._check, exclusive=True)
+        self.run_worker(self._check(), exclusive=True)
 
     def action_options(self) -> None:
         def build(values: dict[str, Any]) -> Job:
-            return replace(self._job, **{name: value.strip() or None for name, value in values.items()})
+            given: dict[str, Any] = {name: value.strip() or None for name, value in values.items()}
+            return replace(self._job, **given)
 
         def use(job: Job | None) -> None:
             if job:

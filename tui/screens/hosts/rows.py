@@ -58,7 +58,7 @@ def _load(vitals: Vitals) -> Text:
     if vitals.load is None:
         return Text("-", "muted")
     is_high = vitals.cpus is not None and vitals.load > vitals.cpus
-    return Text(f"{vitals.load:.{vitals.load < 99}f}/{vitals.cpus or '?'}", "warn" if is_high else "")
+    return Text(f"{vitals.load:.{1 if vitals.load < 99 else 0}f}/{vitals.cpus or '?'}", "warn" if is_high else "")
 
 
 def _share(used: int | None, total: int | None) -> str:

@@ -99,7 +99,7 @@ class HostsScreen(SurveyingScreen):
             title = f"@{name}" if name else self._shown.title
             self._open(next((each for each in lists if each.title == title), lists[0]))
 
-        self.run_worker(work, group="lists")
+        self.run_worker(work(), group="lists")
 
     def _open(self, shown: HostList, afresh: bool = False) -> None:
         earlier, self._shown = self._rounds, shown
@@ -107,7 +107,7 @@ class HostsScreen(SurveyingScreen):
             self._rounds = watch_vitals(self.access, shown.enabled)
             if earlier:
                 self._rounds.carry_on(earlier, failures=not afresh)
-            self.run_worker(self._rounds.run, group="vitals", exclusive=True)
+            self.run_worker(self._rounds.run(), group="vitals", exclusive=True)
         self._lists.move_to(shown.title)
         self._hosts.set_title(shown.title)
         if shown.problem:
