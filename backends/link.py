@@ -141,7 +141,9 @@ async def _shake_hands(host: Host, pipe: Pipe) -> bytes:
     status, complaint = await pipe.ending()
     said = (complaint.strip() or seen.decode(errors="replace").strip())[-300:]
     if status == 127 or ("python3" in said and ("not found" in said or "Unknown command" in said)):
-        raise HostError(host, "no python3", "nodes need Python 3.6 or later as `python3` on the PATH of an SSH command.")
+        raise HostError(
+            host, "no python3", "nodes need Python 3.6 or later as `python3` on the PATH of an SSH command."
+        )
     if status is None:
         raise HostError(host, "unreachable", f"the connection was lost. {said}".strip())
     raise HostError(host, "bad set-up", f"python3 ended with exit status {status} before the agent started: {said}")

@@ -1,7 +1,9 @@
 """Making text safe to show, and figures easy to read."""
 
+import json
 import math
 import re
+from typing import Any
 
 _SEQUENCE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor moves
@@ -25,6 +27,24 @@ def csv_cell(text: str) -> str:
     """Text that a spreadsheet will not take for a formula."""
     text = printable(text)
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def strict_json(document: Any) -> str:
+    """NaN and infinity become null."""
+    try:
+        return json.dumps(document, allow_nan=False)
+    except ValueError:
+        return json.dumps(_finite(document))
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return value
 
 
 def number(value: float | None) -> str:

@@ -66,6 +66,13 @@ def glob(patterns: List[str], cwd: Optional[str] = None) -> List[str]:
     return sorted(found)[:_MAX_MATCHES]
 
 
+def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, Any]:
+    """The folder's absolute path, and each entry's name and whether it is a folder."""
+    folder = _resolve(folder, cwd)
+    names = sorted(os.listdir(folder))[:_MAX_MATCHES] if os.path.isdir(folder) else []
+    return {"folder": folder, "entries": [(name, os.path.isdir(os.path.join(folder, name))) for name in names]}
+
+
 def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]:
     """Whether each snapshot is there and whole, with its absolute path."""
     from . import soundness
@@ -84,10 +91,14 @@ def delete(paths: List[str]) -> None:
                 os.unlink(path)
 
 
-def forget(root: Optional[str], run: str) -> None:
-    """Remove what rankwatch stored of a run's attempts. Whatever else is there, the job may have written."""
+def forget(root: Optional[str], run: str, work: bool = False) -> Optional[str]:
+    """Remove what rankwatch stored of a run's attempts. Returns the run's own working folder, if that stays."""
     folder = os.path.join(root_folder(root), run)
     with contextlib.suppress(OSError):  # Another host that shares this home may be removing them too.
-        for name in filter(str.isdigit, os.listdir(folder)):
-            shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+        for name in os.listdir(folder):
+            if name.isdigit() or work:
+                shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+        os.rmdir(os.path.join(folder, "work"))
+    with contextlib.suppress(OSError):
         os.rmdir(folder)
+    return os.path.join(folder, "work") if os.path.isdir(os.path.join(folder, "work")) else None

@@ -74,7 +74,9 @@ class Keeper:
         if program and not shutil.which(program, path=self.environment.get("PATH")):
             if os.path.isfile(program) and os.sep in program:
                 raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
-            where = "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(self.environment.get("PATH"))
+            where = (
+                "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(self.environment.get("PATH"))
+            )
             raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
         if port is not None:
             from . import network
@@ -106,7 +108,9 @@ class Keeper:
         environment = dict(self.environment, **variables)
         environment[TOKEN] = self.part.token_for(key)
         environment.setdefault("PYTHONUNBUFFERED", "1")
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")]))
+        environment["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")])
+        )
         for name in ("stacks", "trace"):
             os.makedirs(self.part.path(name), exist_ok=True)
         with open(self.part.path(key + ".log"), "ab") as log:

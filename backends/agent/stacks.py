@@ -68,12 +68,15 @@ def _trainer(tree: List[Process]) -> Process:
     own = [
         process
         for process in tree
-        if arguments[process.pid] != arguments.get(process.parent) and "--multiprocessing-fork" not in arguments[process.pid]
+        if arguments[process.pid] != arguments.get(process.parent)
+        and "--multiprocessing-fork" not in arguments[process.pid]
     ]
     return max(reversed(own or tree), key=lambda process: (_catches_signal(process), process.cpu_s))
 
 
-def of_processes(processes: Dict[str, Process], dump_folder: Optional[str] = None, wait_s: float = _WAIT_S) -> Dict[str, str]:
+def of_processes(
+    processes: Dict[str, Process], dump_folder: Optional[str] = None, wait_s: float = _WAIT_S
+) -> Dict[str, str]:
     asked: Dict[str, Tuple[str, int]] = {}
     dumps = {}
     for key, process in processes.items():

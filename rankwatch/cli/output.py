@@ -1,13 +1,11 @@
 """What commands print. Results go to standard output; progress and messages to standard error."""
 
-import json
-import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rankwatch.errors import InputError
-from rankwatch.text import printable
+from rankwatch.text import printable, strict_json
 
 _printed_json = False
 
@@ -18,24 +16,9 @@ def is_interactive() -> bool:
 
 
 def print_json(document: Any) -> None:
-    """Print strict JSON: NaN and infinity become null."""
     global _printed_json
-    try:
-        text = json.dumps(document, allow_nan=False)
-    except ValueError:
-        text = json.dumps(_finite(document))
-    print(text)
+    print(strict_json(document))
     _printed_json = True
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return value
 
 
 def show(text: str = "") -> None:

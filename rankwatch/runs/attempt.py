@@ -23,6 +23,11 @@ class End:
     at: float = field(default_factory=time.time)
 
 
+def blame_hosts(causes: dict[str, str], reason: str, may_retry: bool = True) -> End:
+    suspects = [{"role": "host", "rank": None, "host": host, "reason": cause} for host, cause in causes.items()]
+    return End("failed", reason, may_retry, 1, {"suspects": suspects, "failure": None, "groups": [], "summary": ""})
+
+
 @dataclass(frozen=True)
 class Cleanup:
     """What the latest kill saw."""
@@ -59,6 +64,8 @@ class Attempt:
         self.number = int(folder.name)
         self.order_path = folder / "order"
         self._end: End | None = None
+        self._ready: dict[str, Any] | None = None
+        self._is_complete = False
 
     @cached_property
     def record(self) -> dict[str, Any]:
@@ -89,12 +96,13 @@ class Attempt:
     def read(self, name: str) -> Any:
         return files.read_json(self.folder / f"{name}.json")
 
-    def write(self, name: str, document: Any) -> None:
-        files.write_json(self.folder / f"{name}.json", document, durable=True)
+    def write(self, name: str, document: Any, durable: bool = True) -> None:
+        files.write_json(self.folder / f"{name}.json", document, durable)
 
     def ready(self) -> dict[str, Any] | None:
         """Each host's folders, and the rendezvous. Until this is written, no rank has started anywhere."""
-        return self.read("ready")  # type: ignore[no-any-return]
+        self._ready = self._ready or self.read("ready")
+        return self._ready
 
     def has_started(self) -> bool:
         return (self.folder / "started.json").exists()
@@ -113,6 +121,11 @@ class Attempt:
 
     def settlement(self) -> Settlement | None:
         return Settlement(**stored) if (stored := self.read("settled")) else None
+
+    def is_complete(self) -> bool:
+        """Whether its processes are confirmed gone and all its logs are here."""
+        self._is_complete = self._is_complete or bool((settled := self.settlement()) and settled.complete)
+        return self._is_complete
 
     def settle(self, settlement: Settlement) -> None:
         self.write("settled", asdict(settlement))

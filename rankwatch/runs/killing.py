@@ -19,25 +19,32 @@ _LAUNCH_WAIT_S = 10
 
 async def kill_run(run: Run, fleet: Fleet, grace: float | None = None) -> list[str]:
     """End the run for good. Returns what survives or could not be reached; nothing when the kill is confirmed."""
-    end = End("killed", "It was killed on request.", grace=grace)
-    # While this is held the controller sends no second TERM.
-    busy = run.lock("killing")
-    try:
-        # The nodes' marks record the kill even when our own disk is full.
-        with contextlib.suppress(OSError):
-            busy.take(shared=True)
-            run.set_killed(True)
-            if (latest := run.latest()) and latest.conclude(end):
-                run.note("kill", "Kill requested.", latest.number)
-        open_attempts = [a for a in run.attempts() if not ((cleanup := a.cleanup()) and cleanup.confirmed)]
-        cleanups = await asyncio.gather(*(end_attempt(run, attempt, fleet, end) for attempt in open_attempts))
-    finally:
-        busy.release()
+    # The nodes' marks record the kill even when our own disk is full.
+    with contextlib.suppress(OSError):
+        run.set_killed(True)
+        if (latest := run.latest()) and not latest.end():
+            run.note("kill", "Kill requested.", latest.number)
+    problems = await end_attempts(run, fleet, End("killed", "It was killed on request.", grace=grace), run.attempts())
     # A launch that is under way sees the kill and undoes itself.
     for _ in range(_LAUNCH_WAIT_S * 20):
         if not run.lock("launch").is_held():
             break
         await asyncio.sleep(0.05)
+    return problems
+
+
+async def end_attempts(run: Run, fleet: Fleet, end: End, attempts: list[Attempt]) -> list[str]:
+    """End attempts on the user's word. Returns the problems, as `kill_run` does."""
+    busy = run.lock("killing")  # While this is held the controller sends no second TERM.
+    try:
+        with contextlib.suppress(OSError):
+            busy.take(shared=True)
+            for attempt in attempts:
+                attempt.conclude(end)
+        unconfirmed = [each for each in attempts if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+        cleanups = await asyncio.gather(*(end_attempt(run, attempt, fleet, end) for attempt in unconfirmed))
+    finally:
+        busy.release()
     return [problem for cleanup in cleanups for problem in cleanup.problems()]
 
 

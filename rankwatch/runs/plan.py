@@ -52,6 +52,10 @@ class Plan:
         return groups
 
     @cached_property
+    def indexes(self) -> dict[Process, int]:
+        return {process: index for index, process in enumerate(self.processes)}
+
+    @cached_property
     def counts(self) -> Counter[str]:
         """Processes by role."""
         return Counter(process.role for process in self.processes)
@@ -83,7 +87,9 @@ def make_plan(job: Job, launch: Mapping[str, Any], hosts: Sequence[Host]) -> Pla
     if servers and job.servers_per_host is not None:
         servers = job.servers_per_host
     if (total := sum(workers) + servers * len(hosts)) > MAX_PROCESSES:
-        raise InputError(f"That is {total:,} processes, and a run can have {MAX_PROCESSES:,}. Use fewer hosts or slots.")
+        raise InputError(
+            f"That is {total:,} processes, and a run can have {MAX_PROCESSES:,}. Use fewer hosts or slots."
+        )
     processes = _spread("worker", workers) + _spread("server", [servers] * len(hosts))
     return Plan(list(hosts), processes + _spread("scheduler", [int(launch.get("scheduler", False))]))
 

@@ -87,6 +87,25 @@ class Run:
             raise
         return self.attempt(number)
 
+    def read(self, name: str) -> Any:
+        return files.read_json(self.folder / f"{name}.json")
+
+    def write(self, name: str, document: Any) -> None:
+        files.write_json(self.folder / f"{name}.json", document, durable=True)
+
+    def is_supervised(self) -> bool:
+        return self.lock("supervisor").is_held() or self.lock("background").is_held()
+
+    def awaits_restart(self) -> bool:
+        settled = (latest := self.latest()) and latest.settlement()
+        return bool(settled and settled.retry_at is not None and not self.was_killed)
+
+    def is_closed(self) -> bool:
+        """Whether nothing is left for a controller to do."""
+        if self.lock("launch").is_held():
+            return False
+        return all(attempt.is_complete() for attempt in self.attempts()) and not self.awaits_restart()
+
     @property
     def was_killed(self) -> bool:
         """Whether the user ended the run. Only the user starts it again."""

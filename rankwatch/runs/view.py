@@ -123,6 +123,13 @@ def published(run: Run) -> RunView | None:
     return None if (run.folder / f"attempts/{view.attempt + 1}").exists() else view
 
 
+def final_view(run: Run) -> RunView | None:
+    """The stored view of a run that is over, if it is up to date."""
+    view = published(run)
+    is_final = view and view.finished and view.caught_up and not any(host.problem for host in view.hosts)
+    return replace(view, supervised=False) if view and is_final and not view.survivors and run.is_closed() else None
+
+
 def last_known(run: Run) -> RunView:
     """What can be said without asking a host. A live run that nobody has looked at lately is `unknown`."""
     view = published(run)
@@ -130,6 +137,6 @@ def last_known(run: Run) -> RunView:
         return blank_view(run, "starting" if run.lock("launch").is_held() else "unknown")
     if view.finished or abs(time.time() - view.at) < FRESH_S:
         return view
-    supervised = run.lock("supervisor").is_held()
+    supervised = run.is_supervised()
     reason = "Its controller has stopped reporting." if supervised else "Nobody has looked at it lately."
     return replace(view, state="unknown", reason=reason, speed=None, supervised=supervised, caught_up=False)

@@ -32,6 +32,12 @@ def command(job: Job, host: Host, part_folder: str) -> list[str]:
     return list(job.command)
 
 
+def without_flags(argv: list[str], flags: list[str]) -> list[str]:
+    """Drop each flag with its value, be that the next word or behind an equals sign."""
+    pairs = zip(["", *argv], argv, strict=False)
+    return [word for before, word in pairs if before not in flags and word.partition("=")[0] not in flags]
+
+
 def folders(job: Job) -> list[str]:
     """Where to work: the first of these that the host has. A relative one starts at the home folder."""
     if job.cwd:

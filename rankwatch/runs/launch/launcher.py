@@ -7,12 +7,12 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.attempt import Attempt, Cleanup, End
+from rankwatch.runs.attempt import Attempt, Cleanup, End, blame_hosts
 from rankwatch.runs.killing import end_attempt
 from rankwatch.runs.launch import environment, rendezvous
 from rankwatch.runs.plan import Plan, make_plan
@@ -26,6 +26,21 @@ _SHOWN_ERRORS = 8
 
 class LaunchError(RankwatchError):
     """The attempt did not start, and is stored as ended."""
+
+
+class _HostsFailed(RankwatchError):
+    def __init__(self, causes: dict[str, str]) -> None:
+        more = [f"and {plural(len(causes) - _SHOWN_ERRORS, 'more host')}"] * (len(causes) > _SHOWN_ERRORS)
+        super().__init__("\n".join([*causes.values()][:_SHOWN_ERRORS] + more))
+        self.causes = causes
+
+
+class Resume(Protocol):
+    """The snapshot that an attempt starts from. See resuming.py."""
+
+    def record(self) -> dict[str, Any]: ...
+
+    async def deliver(self, host: Host, cwd: str) -> tuple[str, list[str], list[str]]: ...
 
 
 @contextlib.asynccontextmanager
@@ -51,12 +66,12 @@ async def launch(
     number: int,
     hosts: Sequence[Host],
     automatic: bool = False,
-    resume: dict[str, Any] | None = None,
+    resume: Resume | None = None,
     progress: Progress = lambda _: None,
 ) -> None:
-    """Start an attempt, inside `launching`. `resume` has the snapshot's step, its path by host, and the arguments."""
-    attempt = run.claim(number, make_plan(run.job, run.record["launch"], hosts), automatic, resume)
-    starting = asyncio.create_task(_Launch(run, attempt, fleet, progress).start())
+    """Start an attempt, inside `launching`."""
+    attempt = run.claim(number, make_plan(run.job, run.record["launch"], hosts), automatic, resume and resume.record())
+    starting = asyncio.create_task(_Launch(run, attempt, fleet, resume, progress).start())
     try:
         while not starting.done():
             if run.was_killed:
@@ -75,15 +90,17 @@ async def launch(
 
 async def _undo(run: Run, attempt: Attempt, fleet: Fleet, error: BaseException) -> Cleanup:
     if isinstance(error, Exception):
-        attempt.conclude(End("failed", f"It did not start: {error}", may_retry=attempt.record["automatic"], grace=1))
+        causes = error.causes if isinstance(error, _HostsFailed) else {}
+        attempt.conclude(blame_hosts(causes, f"It did not start: {error}", may_retry=attempt.record["automatic"]))
     else:
         attempt.conclude(End("killed", "The launch was interrupted.", grace=1))
     return await end_attempt(run, attempt, fleet, only_connected=not attempt.ready())
 
 
 class _Launch:
-    def __init__(self, run: Run, attempt: Attempt, fleet: Fleet, progress: Progress) -> None:
-        self.run, self.attempt, self.fleet, self.progress = run, attempt, fleet, progress
+    def __init__(self, run: Run, attempt: Attempt, fleet: Fleet, resume: Resume | None, progress: Progress) -> None:
+        self.run, self.attempt, self.fleet, self.resume, self.progress = run, attempt, fleet, resume, progress
+        self.delivered: list[tuple[str, list[str], list[str]]] = []
         self.job = run.job
         self.table: dict[str, Any] = run.record["launch"]
         self.plan: Plan = attempt.plan
@@ -98,6 +115,10 @@ class _Launch:
             address, own = await rendezvous.find_addresses(self.fleet, self.plan.hosts, port or 9, self.job.address)
             for place, own_address in zip(self.places, own, strict=True):
                 place.update(address=address, own_address=own_address)
+        if resume := self.resume:
+            self.delivered = await self._on_every_host(
+                "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index]["cwd"])
+            )
         self.attempt.write("ready", {"places": self.places})
         # A kill writes the end and then looks for `ready`, so one of us sees the other.
         if end := self.attempt.end():
@@ -119,9 +140,9 @@ class _Launch:
 
         self.progress(f"{doing}: 0 of {plural(total, 'host')}")
         results = await each(range(total), counted)
-        if errors := [str(result) for result in results if isinstance(result, RankwatchError)]:
-            more = [f"and {plural(len(errors) - _SHOWN_ERRORS, 'more host')}"] * (len(errors) > _SHOWN_ERRORS)
-            raise RankwatchError("\n".join(errors[:_SHOWN_ERRORS] + more))
+        failed = zip(self.plan.hosts, results, strict=True)
+        if causes := {host.label: str(result) for host, result in failed if isinstance(result, RankwatchError)}:
+            raise _HostsFailed(causes)
         return results
 
     async def _prepare(self, index: int) -> Any:
@@ -143,9 +164,9 @@ class _Launch:
         host, job, place = self.plan.hosts[index], self.job, self.places[index]
         argv = environment.command(job, host, place["folder"])
         common = {"RANKWATCH_RUN": self.run.id, "RANKWATCH_ATTEMPT": str(self.attempt.number)}
-        if resume := self.attempt.record["resume"]:
-            argv += resume["args"][index]
-            common["RANKWATCH_SNAPSHOT"] = resume["paths"][index]
+        if self.delivered:
+            common["RANKWATCH_SNAPSHOT"], added, dropped = self.delivered[index]
+            argv = environment.without_flags(argv, dropped) + added
         processes = [
             {
                 "key": process.key,

@@ -24,9 +24,13 @@ async def find_addresses(fleet: Fleet, hosts: list[Host], port: int, chosen: str
     candidates = [chosen] if chosen else identities[0]["addresses"]
     if not candidates:
         raise RankwatchError(f"{hosts[0].label} has only a loopback address. Put another host first.")
-    routes = await asyncio.gather(*(fleet.call(host, "network.routes", addresses=candidates, port=port) for host in hosts))
+    routes = await asyncio.gather(
+        *(fleet.call(host, "network.routes", addresses=candidates, port=port) for host in hosts)
+    )
     # A bridge such as docker0 has one address on every host, where it answers for the wrong machine.
-    others = {a for identity in identities if identity["stack"] != identities[0]["stack"] for a in identity["addresses"]}
+    others = {
+        a for identity in identities if identity["stack"] != identities[0]["stack"] for a in identity["addresses"]
+    }
     routed = [a for a in candidates if all(a in found for found in routes) and (chosen or a not in others)]
     # A firewall may drop what is sent to a closed port, so no answer does not rule an address out.
     address = max(routed, key=lambda a: sum(found[a]["answers"] for found in routes), default=None)

@@ -1,0 +1,141 @@
+"""Putting what is known of a run into a view."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from rankwatch.logs.reader import LogReader
+from rankwatch.logs.series import Series, whole
+from rankwatch.runs.attempt import Attempt, End
+from rankwatch.runs.control.attempt_watch import AttemptWatch
+from rankwatch.runs.control.diagnosis import headline
+from rankwatch.runs.control.sighting import Sighting
+from rankwatch.runs.digest import AttemptDigest
+from rankwatch.runs.store import Run
+from rankwatch.runs.view import ProcessView, RunView, blank_view
+
+_MEASURES = ("pid", "exit_code", "silent_s", "cpu_pct", "rss", "gpu_pct", "gpu_mem")
+
+
+def assess(run: Run, digest: AttemptDigest, watch: AttemptWatch | None) -> RunView:
+    """The view of the latest attempt. It has no watch once it is complete."""
+    attempt = digest.attempt
+    cleanup = attempt.cleanup()
+    sighting = Sighting.after(attempt.plan, cleanup) if cleanup else watch.sighting if watch else None
+    assert sighting, "a complete attempt has been cleaned up"
+    end = watch.end if watch else attempt.end()
+    view = replace(
+        blank_view(run),
+        attempt=attempt.number,
+        supervised=run.is_supervised(),
+        started=attempt.record["created"],
+        hosts=sighting.hosts,
+        survivors=cleanup.survivors if cleanup else [],
+        caught_up=digest.is_warm and (watch is None or watch.has_answers),
+    )
+    if end:
+        view = _ended(
+            run, view, attempt, end, is_recorded=attempt.end() is not None and watch is not None and watch.tidies
+        )
+    elif watch:
+        view = _live(view, watch)
+    view = _with_figures(view, sighting, digest)
+    return replace(view, warnings=_warnings(run, view, sighting, watch))
+
+
+def _live(view: RunView, watch: AttemptWatch) -> RunView:
+    vigil = watch.vigil
+    view = replace(view, quiet_s=vigil.pulse.quiet_s, stall_limit_s=vigil.pulse.limit_s)
+    # An end that is being explained is news that is about to come.
+    view = replace(view, caught_up=view.caught_up and vigil.has_looked and not watch.sighting.outcome())
+    problem = next((host.problem for host in view.hosts if host.problem), "")
+    if not any(host.reachable for host in view.hosts):
+        return replace(
+            view, reason=f"No host can be asked; the job may be running. {problem}" if problem else "Connecting."
+        )
+    if vigil.diagnosis:
+        # Where the ranks that print are out of sight, the others may yet be seen to wait.
+        if vigil.is_blind and not vigil.others_wait:
+            return replace(view, reason=f"The ranks that print cannot be reached. {problem}")
+        return replace(view, state="stalled", reason=headline(vigil.diagnosis), diagnosis=vigil.diagnosis)
+    return replace(view, state="running")
+
+
+def _ended(run: Run, view: RunView, attempt: Attempt, end: End, is_recorded: bool) -> RunView:
+    cleanup, settled = attempt.cleanup(), attempt.settlement()
+    reason = " ".join(filter(None, [end.reason, settled and not run.was_killed and settled.note]))
+    view = replace(view, state=end.state, reason=reason, diagnosis=end.diagnosis, ended=end.at)
+    if not settled and is_recorded and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
+        return replace(view, state="running", reason=f"Ending its processes. {reason}", ended=None, caught_up=False)
+    if run.awaits_restart():
+        waits = cleanup and not cleanup.confirmed
+        note = " The restart waits until the old processes are seen to be gone." if waits else ""
+        if view.supervised:
+            return replace(view, state="starting", reason=reason + note, ended=None)
+        return replace(view, reason=f"{end.reason} A restart is due: `rankwatch watch {run.id}` makes it.")
+    if cleanup and cleanup.unreachable and end.state == "killed" and not end.diagnosis:
+        view = replace(view, state="unknown", reason="The kill is not confirmed: a host cannot be reached.")
+    return replace(view, finished=settled is not None, caught_up=view.caught_up and (bool(settled) or not is_recorded))
+
+
+def _with_figures(view: RunView, sighting: Sighting, digest: AttemptDigest) -> RunView:
+    """Figures stay blank until the logs so far are read, and speeds while they would mislead."""
+    readers = digest.readers if digest.is_warm else []
+    processes, speeds = [], []
+    for process, seen in zip(sighting.plan.processes, sighting.processes, strict=True):
+        figures: tuple[Any, ...] = ()
+        if process.role == "worker" and readers:
+            reader = readers[process.rank]
+            moves = view.ended is not None or (view.state == "running" and seen["state"] == "running")
+            speed = reader.series.get(("speed", process.rank)) if moves else None
+            speeds += [speed] if speed and math.isfinite(speed.values[-1]) else []
+            step = None if reader.step is None else whole(reader.step)
+            figures = (step, speed.values[-1] if speed else None, _latest(reader, "loss"), reader.own_rank)
+        host = sighting.hosts[process.host].name
+        processes.append(
+            ProcessView(process.role, process.rank, host, seen["state"], *map(seen.get, _MEASURES), *figures)
+        )
+    workers = processes[: len(readers)]
+    losses = [worker.loss for worker in workers if worker.loss is not None]
+    return replace(
+        view,
+        processes=processes,
+        step=max((worker.step for worker in workers if worker.step is not None), default=None),
+        loss=sum(losses) / len(losses) if losses else None,
+        test_loss=next((value for reader in readers if (value := _latest(reader, "test_loss")) is not None), None),
+        **_total_speed(speeds, len(workers)),
+    )
+
+
+def _latest(reader: LogReader, name: str) -> float | None:
+    series = reader.series.get((name, reader.rank))
+    return series.values[-1] if series else None
+
+
+def _total_speed(speeds: list[Series], workers: int) -> dict[str, Any]:
+    if not speeds:
+        return {}
+    first = speeds[0]
+    if first.whole_job:
+        return {"speed": first.values[-1], "speed_unit": first.unit, "speed_ranks": workers}
+    alike = [series.values[-1] for series in speeds if series.unit == first.unit]
+    return {"speed": sum(alike), "speed_unit": first.unit, "speed_ranks": len(alike)}
+
+
+def _warnings(run: Run, view: RunView, sighting: Sighting, watch: AttemptWatch | None) -> list[str]:
+    cleanup = run.attempt(view.attempt).cleanup()
+    warnings = cleanup.problems() if cleanup else [host.problem for host in view.hosts if host.problem]
+    if view.loss is not None and not math.isfinite(view.loss):
+        rank = next((worker.rank for worker in view.workers if not math.isfinite(worker.loss or 0)), 0)
+        warnings.append(f"The loss of rank {rank} is {view.loss}. Restart from an earlier snapshot, or lower the rate.")
+    full = [
+        host.name for host, facts in zip(view.hosts, sighting.facts, strict=True) if facts and facts.get("disk_full")
+    ]
+    warnings += [f"The disk of {name} is full: its logs and snapshots may be cut off." for name in full]
+    if problem := watch and next((copier.disk_problem for copier in watch.copiers if copier.disk_problem), None):
+        warnings.append(
+            f"Logs cannot be stored here ({problem}). The job goes on, and they are fetched when there is room."
+        )
+    if not view.ended:
+        warnings += (run.attempt(view.attempt).ready() or {}).get("warnings", [])
+    return warnings

@@ -1,0 +1,121 @@
+"""Gathering the evidence about a stalled or failed attempt, and naming suspects from it.
+
+A diagnosis is plain JSON: `suspects`, `groups` and `summary` as in a Verdict, and `failure`, which is the first
+failure with its role, rank, host, exit code and the processes that it took with it, or None.
+"""
+
+import asyncio
+import contextlib
+from dataclasses import asdict
+from typing import Any
+
+from rankwatch.analysis.failures import ends_in_traceback, explain_process
+from rankwatch.analysis.suspects import Evidence, find_suspects
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.runs.attempt import Attempt
+from rankwatch.runs.control.sighting import Sighting
+from rankwatch.runs.digest import AttemptDigest
+from rankwatch.runs.plan import process_name
+from rankwatch.runs.view import HostView
+
+Diagnosis = dict[str, Any]
+_STACKS_S = 6
+_MEASURES = ("exit_code", "os_state", "stopped_child", "cpu_pct", "wchan", "io_rate", "silent_s", "ended_ago")
+_TAILS_BYTES, _SHORTEST_TAIL, _LONGEST_TAIL = 16 << 20, 4 << 10, 64 << 10
+_SAVED_TAIL = 2000
+
+
+async def take_stacks(attempt: Attempt, fleet: Fleet, sighting: Sighting) -> dict[str, str]:
+    """By process key, from the hosts that answer."""
+    hosts = attempt.plan.hosts
+    indexes = [index for index, host in enumerate(sighting.hosts) if host.reachable]
+    replies = await each(indexes, lambda i: fleet.call(hosts[i], "stacks.take", wait_s=_STACKS_S, part=attempt.part(i)))
+    return {key: dump for reply in replies if isinstance(reply, dict) for key, dump in reply.items()}
+
+
+def gather(
+    attempt: Attempt, sighting: Sighting, stacks: dict[str, str], digest: AttemptDigest | None
+) -> list[Evidence]:
+    plan = attempt.plan
+    tail_bytes = min(_LONGEST_TAIL, max(_SHORTEST_TAIL, _TAILS_BYTES // len(plan.processes)))
+    evidence = []
+    for process, seen in zip(plan.processes, sighting.processes, strict=True):
+        step = digest.readers[process.rank].step if digest and process.role == "worker" else None
+        evidence.append(
+            Evidence(
+                process.role,
+                process.rank,
+                plan.hosts[process.host].label,
+                seen["state"],
+                step=None if step is None else int(step),
+                has_printed=bool(seen.get("size")),
+                tail=attempt.tail(process, _LONGEST_TAIL if seen.get("exit_code") else tail_bytes),
+                stack=stacks.get(process.key, ""),
+                **{name: seen.get(name) for name in _MEASURES},
+            )
+        )
+    return evidence
+
+
+def conclude_from(evidence: list[Evidence]) -> Diagnosis:
+    verdict = find_suspects(evidence)
+    diagnosis = {"suspects": list(map(asdict, verdict.suspects)), "groups": list(map(asdict, verdict.groups))}
+    return diagnosis | {"summary": verdict.summary, "failure": _first_failure(evidence, diagnosis["suspects"])}
+
+
+async def diagnose(
+    attempt: Attempt, sighting: Sighting, stacks: dict[str, str], digest: AttemptDigest | None, save: bool
+) -> Diagnosis:
+    def work() -> Diagnosis:
+        evidence = gather(attempt, sighting, stacks, digest)
+        diagnosis = conclude_from(evidence)
+        if save:
+            kept = [asdict(seen) | {"tail": seen.tail[-_SAVED_TAIL:]} for seen in evidence]
+            with contextlib.suppress(OSError):
+                attempt.write("evidence", {"diagnosis": diagnosis, "processes": kept})
+        return diagnosis
+
+    return await asyncio.to_thread(work)
+
+
+def from_saved(attempt: Attempt, saved: list[Any]) -> tuple[Sighting, dict[str, str]]:
+    """The sighting and the stacks in what each host saved by itself, or None, before a kill or a time-out."""
+    hosts = [HostView(host.label, True) for host in attempt.plan.hosts]
+    stacks = {key: dump for part in saved if isinstance(part, dict) for key, dump in part["stacks"].items()}
+    return Sighting(attempt.plan, [part["facts"] if isinstance(part, dict) else None for part in saved], hosts), stacks
+
+
+def _first_failure(evidence: list[Evidence], suspects: list[dict[str, Any]]) -> dict[str, Any] | None:
+    places = {(suspect["role"], suspect["rank"]): place for place, suspect in enumerate(suspects)}
+    failed = [
+        (seen, failure)
+        for seen in evidence
+        if seen.exit_code or (seen.exit_code is None and ends_in_traceback(seen.tail))
+        if (failure := explain_process(seen.tail, seen.exit_code))
+    ]
+    if not failed:
+        return None
+    failed.sort(key=lambda f: (f[1].secondary, places.get((f[0].role, f[0].rank), len(places)), -(f[0].ended_ago or 0)))
+    (seen, failure), later = failed[0], failed[1:]
+    who = {"role": seen.role, "rank": seen.rank, "host": seen.host, "exit_code": seen.exit_code}
+    return asdict(failure) | who | {"followed_by": [process_name(other.role, other.rank) for other, _ in later]}
+
+
+def who(entry: dict[str, Any]) -> str:
+    """The name of a suspect, or of a failure's process."""
+    return (
+        str(entry["host"])
+        if entry["rank"] is None
+        else f"{process_name(entry['role'], entry['rank'])} on {entry['host']}"
+    )
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    """The likeliest cause, in one sentence."""
+    if suspects := diagnosis["suspects"]:
+        text = f"{who(suspects[0])}: {suspects[0]['reason']}"
+    elif failure := diagnosis["failure"]:
+        text = f"{who(failure)}: {failure['summary']}"
+    else:
+        text = diagnosis["summary"]
+    return text if text.endswith(".") else text + "."

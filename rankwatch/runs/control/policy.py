@@ -1,0 +1,79 @@
+"""Whether an ended attempt is followed by another, when, and on which hosts."""
+
+import math
+import time
+from dataclasses import replace
+from itertools import takewhile
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.hosts.host import Host
+from rankwatch.runs.attempt import Attempt, Settlement
+from rankwatch.runs.digest import AttemptDigest
+from rankwatch.runs.resuming import can_resume
+from rankwatch.runs.snapshots import list_snapshots
+from rankwatch.runs.store import Run
+
+_FRUITLESS_RESTARTS = 3
+_LONGEST_BACK_OFF_S = 60
+_LONG_LIVED_S = 600  # For a job whose log shows no steps, living this long is progress.
+
+
+async def decide(run: Run, digest: AttemptDigest, fleet: Fleet) -> Settlement:
+    attempt, job = digest.attempt, run.job
+    end, cleanup, reach = attempt.end(), attempt.cleanup(), _reach(digest)
+    final = Settlement(False, reach=reach)
+    is_latest = attempt.number == len(run.attempts())
+    if not (end and cleanup and end.may_retry and job.restarts_allowed and is_latest) or run.was_killed:
+        return final
+    restarts = list(takewhile(lambda each: each.record["automatic"], reversed(run.attempts())))
+    fruitless = _count_fruitless(run, restarts, reach)
+    if cleanup.survivors:
+        return replace(final, note="It is not restarted, since a process survived the kill.")
+    if len(restarts) >= job.restarts_allowed:
+        return replace(final, note=f"It is not restarted again: --restarts is {job.restarts_allowed}.")
+    if fruitless >= _FRUITLESS_RESTARTS:
+        return replace(final, note=f"It is not restarted again: {fruitless} restarts in a row made no progress.")
+    if not can_resume(run) and any(s.state != "missing" for s in (await list_snapshots(run, fleet)).of_this_run):
+        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
+        return replace(final, note=f"It is not restarted, since a new start could overwrite its snapshots. {advice}")
+    pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
+    note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
+    return replace(final, retry_at=time.time() + pause, note=note)
+
+
+def _reach(digest: AttemptDigest) -> list[float] | None:
+    ends = [(series.epochs[-1], series.steps[-1]) for reader in digest.readers for series in reader.series.values()]
+    reaches = [[count if math.isfinite(count) else -1 for count in end] for end in ends]
+    return max((reach for reach in reaches if max(reach) >= 0), default=None)
+
+
+def _count_fruitless(run: Run, restarts: list[Attempt], latest_reach: list[float] | None) -> int:
+    """How many of the last restarts got no further than an attempt before them."""
+    attempts = run.attempts()
+    reaches = [(settled.reach if (settled := each.settlement()) else None) for each in attempts[:-1]] + [latest_reach]
+    first = len(attempts) - len(restarts) - 1
+
+    def is_fruitless(attempt: Attempt) -> bool:
+        if reach := reaches[attempt.number - 1]:
+            return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
+        end = attempt.end()
+        return not end or end.at - attempt.record["created"] < _LONG_LIVED_S
+
+    return len(list(takewhile(is_fruitless, restarts)))
+
+
+def next_hosts(run: Run, attempt: Attempt) -> list[Host] | None:
+    """The hosts of an automatic restart, with spares for the lost and the blamed. None while it has to wait."""
+    end, cleanup = attempt.end(), attempt.cleanup()
+    if not end or not cleanup or cleanup.survivors:
+        return None
+    used = {host.label for each in run.attempts() for host in each.plan.hosts}
+    spares = [host for host in run.job.spare if host.label not in used]
+    if len(cleanup.unreachable) > len(spares):
+        return None
+    suspects = (end.diagnosis or {}).get("suspects", [])
+    blamed = [suspect["host"] for suspect in suspects if suspect["role"] == "host" or suspect is suspects[0]]
+    swaps = dict(zip(dict.fromkeys([*cleanup.unreachable, *blamed]), spares, strict=False))
+    return [
+        replace(swaps[host.label], slots=host.slots) if host.label in swaps else host for host in attempt.plan.hosts
+    ]

@@ -1,0 +1,125 @@
+"""A run, attached to. Screens and commands see every run through this."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transport import Prompter
+from rankwatch.errors import InputError
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.control.attempt_watch import Power
+from rankwatch.runs.control.controller import Controller
+from rankwatch.runs.digest import Digest
+from rankwatch.runs.store import Run
+from rankwatch.runs.view import RunView, last_known
+
+__all__ = ["Power", "RunHandle"]
+
+_PERIOD_S, _IDLE_PERIOD_S, _SHORTEST_PERIOD_S = 0.25, 1, 0.02
+_PROCESSES_A_SECOND = 1500  # Views of large runs come less often, so that their cost stays bounded.
+_READ_S = 0.02
+
+
+class RunHandle:
+    """Inside `async with`, `view` and `digest` keep up with the run.
+
+    It becomes the run's controller when nobody else is, and otherwise follows what the controller publishes.
+    With ENFORCE it supervises: call `background.hand_over` on leaving, so that somebody goes on doing so.
+    A `fleet` that is handed in stays open afterwards.
+    """
+
+    def __init__(
+        self, run: Run, power: Power = Power.ENFORCE, fleet: Fleet | None = None, prompter: Prompter | None = None
+    ) -> None:
+        self.run, self.power = run, power
+        self.fleet = fleet or fleet_for(run.job, prompter)
+        self.digest = Digest(run)
+        self.view = replace(last_known(run), caught_up=False, finished=False)
+        self.controller: Controller | None = None
+        self._owns_fleet = fleet is None
+        self._locks = run.lock("controller"), run.lock("supervisor")
+        self._news, self._viewed = asyncio.Event(), asyncio.Event()
+        self._stamp: object = None
+
+    async def __aenter__(self) -> Self:
+        if self.power == Power.ENFORCE:
+            with contextlib.suppress(OSError):
+                self._locks[1].take(shared=True)
+        self._loop = asyncio.create_task(self._keep_up())
+        self._loop.add_done_callback(lambda _: self._viewed.set())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._loop.cancel()
+        await asyncio.gather(self._loop, return_exceptions=True)
+        await self._step_down()
+        self._locks[1].release()
+        if self._owns_fleet:
+            await self.fleet.close()
+
+    async def next_view(self) -> RunView:
+        """Wait for a new view: a few a second while the run is live. Raises InputError once the run is removed."""
+        if not self._loop.done():
+            await self._viewed.wait()
+        if self._loop.done():
+            self._loop.result()
+        return self.view
+
+    async def until(self, condition: Callable[[RunView], object]) -> RunView:
+        while not condition(await self.next_view()):
+            pass
+        return self.view
+
+    async def _keep_up(self) -> None:
+        while self.run.exists():
+            self._news.clear()
+            await self._take_or_yield_control()
+            began = time.monotonic()
+            is_read = self.digest.catch_up(_READ_S)
+            if view := self.controller.step() if self.controller else self._follow():
+                self.view = view
+                viewed, self._viewed = self._viewed, asyncio.Event()
+                viewed.set()
+            for attempt in self.digest.attempts if self.controller and self.power >= Power.COPY else ():
+                attempt.save_cache()
+            period = max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND)
+            while not is_read and time.monotonic() < began + period:
+                await asyncio.sleep(_READ_S / 4)
+                is_read = self.digest.catch_up(_READ_S)
+            if self.view.finished and self.view.caught_up:
+                period = _IDLE_PERIOD_S
+            await asyncio.sleep(max(_SHORTEST_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND / 4))
+            if self.view.caught_up or (self.controller and self.view.state == "running" and self.view.quiet_s):
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._news.wait(), began + period - time.monotonic())
+        raise InputError(f"Run {self.run.id} has been removed.")
+
+    async def _take_or_yield_control(self) -> None:
+        outranked = Power.LOOK < self.power < Power.ENFORCE and self._locks[1].is_held()
+        if self.controller and outranked:
+            await self._step_down()
+        elif not self.controller and not outranked:
+            with contextlib.suppress(OSError):
+                if self.power == Power.LOOK or self._locks[0].take():
+                    self.controller = Controller(self.run, self.digest, self.fleet, self.power, self._news.set)
+
+    async def _step_down(self) -> None:
+        controller, self.controller = self.controller, None
+        if controller:
+            await controller.close()
+        self._locks[0].release()
+
+    def _follow(self) -> RunView | None:
+        with contextlib.suppress(OSError):
+            status = (self.run.folder / "status.json").stat()
+            earlier, self._stamp = self._stamp, (status.st_ino, status.st_mtime_ns)
+            if earlier == self._stamp and time.time() - self.view.at < _IDLE_PERIOD_S + len(self.view.processes) / 1000:
+                return None
+        view = last_known(self.run)
+        if view.finished and self.run.lock("launch").is_held():
+            return replace(view, state="starting", finished=False)
+        return view

@@ -1,0 +1,37 @@
+"""One look at a run, for commands that print and leave."""
+
+import asyncio
+import contextlib
+import time
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transport import Prompter
+from rankwatch.runs.handle import Power, RunHandle
+from rankwatch.runs.store import Run
+from rankwatch.runs.view import FRESH_S, RunView, final_view
+
+_LOOK_S = 12
+
+
+async def refresh(
+    run: Run, fleet: Fleet | None = None, prompter: Prompter | None = None, patience_s: float = 30
+) -> RunView:
+    """The run as it is now, with its logs so far in the store. After `patience_s`, the best view there is."""
+    if view := final_view(run):
+        return view
+    asked = time.time()
+    async with RunHandle(run, Power.TIDY, fleet, prompter) as handle:
+
+        def is_deserted(view: RunView) -> bool:
+            return not handle.controller and time.time() - max(asked - FRESH_S / 2, view.at) > FRESH_S
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                await handle.until(lambda view: (view.caught_up and view.at >= asked) or is_deserted(view))
+        if not is_deserted(handle.view):
+            return handle.view
+    # The controller holds its lock and does nothing, as after Ctrl-Z. The hosts can still be asked.
+    async with RunHandle(run, Power.LOOK, fleet, prompter) as handle:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LOOK_S)
+        return handle.view
