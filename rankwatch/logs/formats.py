@@ -14,6 +14,7 @@ from rankwatch import __version__
 from rankwatch.logs.plans import Plan, make_plan
 from rankwatch.logs.prefixes import find_prefix, message_parts
 from rankwatch.logs.rules import Rule
+from rankwatch.logs.skim import skim
 
 LONGEST_LINE = 4096
 SHAPE = bytes.maketrans(b"123456789", b"0" * 9)
@@ -37,6 +38,7 @@ class Formats:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.user_rules = [rule for rule in rules if rule.by_user]
         self._rules = [rule for rule in rules if not rule.by_user]
+        self._skimming = [] if self.user_rules else [rule for rule in rules if rule.results_contain]
         self._shapes: dict[bytes, Shape] = {}
         self._user_plans: dict[object, Plan | None] = {}
         self._cached_bytes = 0
@@ -58,6 +60,13 @@ class Formats:
             if rule.timeouts
         ]
 
+    def skimmed(self, text: bytes) -> bytes:
+        """Whole lines, less those that a profile promises to hold no test result and no snapshot."""
+        for rule in self._skimming:
+            if text.find(rule.contains, 0, LONGEST_LINE) >= 0:
+                return skim(text, rule.contains, [word.encode() for word in rule.results_contain])
+        return text
+
     def shape(self, shape: bytes, line: bytes) -> Shape:
         known = self._shapes.get(shape)
         if known is None:
@@ -71,7 +80,7 @@ class Formats:
         for rule in self.user_rules:
             if match := rule.search(line):
                 return self._by_user_rule(rule, match, shape, line)
-        known = self.shape(shape, line)
+        known = self._shapes.get(shape) or self.shape(shape, line)
         digits = b"".join([line[label] for label in known.labels]) if known.labels else b""
         if digits not in known.plans:
             known.plans[digits] = self._by_our_rules(shape, line)[0]

@@ -10,7 +10,7 @@ from rankwatch.text import printable
 
 __all__ = ["LogReader", "Mention"]
 
-_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|[()][0-~])?")
+_ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~])?")
 # tqdm moves the cursor up after it draws an inner bar. Rules see a caret there.
 _CURSOR_UP, _INNER_BAR = b"\x1b[A", b" ^\n"
 _LONE_TAG = re.compile(rb"(\[(?:\d{1,9},)?\d{1,6}\]<std(?:out|err)>:)\n+")
@@ -25,7 +25,7 @@ class LogReader(Recorder):
     """
 
     def __init__(self, formats: Formats, rank: int | None = None, only: frozenset[str] | None = None) -> None:
-        """`only`, if given, saves work: just test results and the series that it names are kept."""
+        """`only`, if given, saves work: just test results and the series that it names are kept; `novel` stays 0."""
         super().__init__(rank, only)
         self.formats = formats
         self.novel = 0
@@ -78,6 +78,8 @@ class LogReader(Recorder):
     def _read(self, text: bytes, at: float) -> None:
         if b"\x1b" in text:
             text = _ESCAPE.sub(b"", _shortened(text).replace(_CURSOR_UP, _INNER_BAR))
+        if self.only == frozenset():
+            text = self.formats.skimmed(text)
         if len(text) >= BULK_BYTES and not self.formats.user_rules:
             from rankwatch.logs.bulk import Chunk
 
@@ -93,6 +95,8 @@ class LogReader(Recorder):
 
     def _notice(self, line: bytes) -> None:
         self.finished = line
+        if self.only is not None:
+            return
         checksum = zlib.crc32(self.formats.message(line)).to_bytes(4)
         if checksum not in self.recent:
             self.recent = self.recent[4 - _RECENT_BYTES :] + checksum

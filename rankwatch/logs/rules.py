@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -21,8 +21,9 @@ _KEY_TYPES: dict[str, type] = {
     **dict.fromkeys(("pattern", "contains", "unit", "combine", "path"), str),
     **dict.fromkeys(("test", "summary", "carry", "heading", "whole_job", "distinct"), bool),
     "rename": dict,
+    "results_contain": list,
 }
-_TYPE_NAMES = {str: "text in quotes", bool: "true or false", dict: "a table"}
+_TYPE_NAMES = {str: "text in quotes", bool: "true or false", dict: "a table", list: "a list"}
 _MATCH_SECONDS = 0.05
 _MAX_TIMEOUTS = 3
 _MAX_PATTERN = 2000
@@ -51,6 +52,7 @@ class Rule:
     whole_job: bool = False
     distinct: bool = False
     rename: Mapping[str, str] = field(default_factory=dict)
+    results_contain: Sequence[str] = ()
     by_user: bool = False
     timeouts: int = 0
 

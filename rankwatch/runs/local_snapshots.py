@@ -11,6 +11,8 @@ from rankwatch.errors import InputError
 from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.log_files import STANDARD_INPUT, LogFile
 
+_LOST = "others of its folder were found, and it was not; give --dir to count it as missing"
+
 
 def local_snapshots(files: Sequence[LogFile], by: str, folder: str | None = None) -> list[Snapshot]:
     """Those that the logs name and those in `folder`, with their values, checked where they are at hand."""
@@ -19,11 +21,13 @@ def local_snapshots(files: Sequence[LogFile], by: str, folder: str | None = None
     places = {path: _locate(path, files[entry.log].name, folder) for path, entry in named.items()}
     # Runs that share a log may each have a model-1.pt. In one folder there is only the last.
     owners = {place: path for path, place in places.items()}
+    at_hand = {os.path.dirname(path) for path, place in places.items() if place}
     snapshots = []
     for snapshot in analysis.join(logs, by, _listed(folder) if folder else []):
         place = places.get(snapshot.path, snapshot.path)
         if place is None:
-            snapshots.append(snapshot)
+            is_lost = os.path.dirname(snapshot.path) in at_hand
+            snapshots.append(replace(snapshot, note=_LOST) if is_lost else snapshot)
         elif owners.get(place, snapshot.path) == snapshot.path:
             snapshots.append(analysis.checked(replace(snapshot, path=place), soundness.inspect(place)))
     busy = soundness.being_written(snapshot.path for snapshot in snapshots if snapshot.state == "ok")
