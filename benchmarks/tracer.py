@@ -10,8 +10,10 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
@@ -26,50 +28,67 @@ print(min(timeit.repeat(body, globals=globals(), number=2000, repeat=25)) / 2000
 """
 
 
-def tracer(folder: Path) -> bool:
+class Row(NamedTuple):
+    """`passed` is None where there is no target."""
+
+    what: str
+    unit: str
+    ours: float
+    peer_name: str
+    peer: float
+    passed: bool | None = None
+
+
+def tracer(folder: Path) -> Iterator[Row]:
     env = {**os.environ, "PYTHONPATH": str(jobs.inject_folder(folder))}
     off, on = (
         float(subprocess.check_output([sys.executable, "-c", LOOP], env=env | {"RANKWATCH_TRACE_DIR": place}))
         for place in ("", str(folder / "trace"))
     )
-    print(f"tracer: {on:.1f} us a batch (at most {MOST_MICROSECONDS}); {off:.1f} us outside rankwatch")
-    return on < MOST_MICROSECONDS
+    yield Row("tracer, six phases", "us a batch", on, "outside rankwatch", off, on < MOST_MICROSECONDS)
 
 
-def hooks(folder: Path) -> None:
+def hooks(folder: Path) -> Iterator[Row]:
     for framework in FRAMEWORKS:
         off, on = (
             min(jobs.run_cases(framework, 1, ["no_sleep"] * 25, folder / framework, RANKWATCH_TRACE_HOOKS=hooked))
             * (1e6 / cases.BATCHES)
             for hooked in "01"
         )
-        print(f"hooks, {framework}: {on - off:.0f} us a batch ({off:.0f} us without them, {on:.0f} us with)")
+        yield Row(f"hooks, {framework}, a tiny model", "us a batch", on, "without --trace", off)
 
 
-def gains(folder: Path) -> bool:
-    passed, phases = True, ["batch_read", "forward", "backward"]
+def gains(folder: Path) -> Iterator[Row]:
+    phases = ["batch_read", "forward", "backward"]
     for framework in FRAMEWORKS:
         _, balanced, *slowed = jobs.run_cases(framework, 4, ["no_sleep", "balanced", *phases], folder / framework)
         for index, (phase, seconds) in enumerate(zip(phases, slowed, strict=True), 2):
             verdict = jobs.analyse_case(folder / framework, index).verdict
-            named = [(one.rank, one.phase) for one in verdict.stragglers]
+            is_named = [(one.rank, one.phase) for one in verdict.stragglers] == [(cases.SLOW_RANK, phase)]
             predicted, measured = verdict.gain_pct or 0, 100 * (seconds / balanced - 1)
-            print(f"gains, {framework}, {phase}: names {named}; predicted {predicted:.1f}%, measured {measured:.1f}%")
-            passed &= named == [(cases.SLOW_RANK, phase)] and abs(predicted - measured) <= GAIN_TOLERANCE * measured
-    return passed
+            passed = is_named and abs(predicted - measured) <= GAIN_TOLERANCE * measured
+            yield Row(f"predicted gain, {framework}, {phase}", "%", predicted, "measured", measured, passed)
+
+
+PARTS = {"tracer": tracer, "hooks": hooks, "gains": gains}
+
+
+def measure(parts: Sequence[str] = tuple(PARTS)) -> list[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [row for name in parts for row in PARTS[name](Path(folder, name))]
 
 
 def main() -> int:
-    parts = {"tracer": tracer, "hooks": hooks, "gains": gains}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
-    chosen = parser.parse_args().parts or list(parts)
-    if not set(chosen) <= set(parts):
-        parser.error(f"the parts are: {', '.join(parts)}")
-    with tempfile.TemporaryDirectory() as folder:
-        failed = [name for name in chosen if parts[name](Path(folder, name)) is False]
-    print(f"FAIL: {', '.join(failed)}" if failed else "ok")
-    return bool(failed)
+    chosen = parser.parse_args().parts or list(PARTS)
+    if not set(chosen) <= set(PARTS):
+        parser.error(f"the parts are: {', '.join(PARTS)}")
+    rows = measure(chosen)
+    for row in rows:
+        mark = {True: "ok", False: "FAIL", None: ""}[row.passed]
+        print(f"{mark:4} {row.what:38} {row.ours:7.1f} {row.unit}; {row.peer_name} {row.peer:.1f}")
+    return any(row.passed is False for row in rows)
 
 
 if __name__ == "__main__":

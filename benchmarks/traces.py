@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ["optimizer", "backward", "forward", "batch_read"]
@@ -19,6 +20,24 @@ COLUMNS = ["tag", "rank", "seqno", "tracelen", "timestamp", "duration", "loss_al
 COLUMNS += ["gradient_allreduce", "backward", "forward", "batch_read", "arsize"]
 BATCH, SLOW_RANK = 32, 5
 LEAST_RATIO, MOST_MB = 2, 500
+
+
+class Row(NamedTuple):
+    """The best time and the worst memory of the tries."""
+
+    what: str
+    ours: float
+    peer: float
+    our_mb: float
+    peer_mb: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.peer
+
+    @property
+    def passed(self) -> bool:
+        return self.peer >= LEAST_RATIO * self.ours and self.our_mb < MOST_MB
 
 
 def make(folder: Path, ranks: int, batches: int) -> None:
@@ -57,7 +76,7 @@ def with_pandas(folder: Path) -> None:
     print(json.dumps({"runs": [figures]}))
 
 
-def measure(*arguments: object) -> tuple[float, float, dict]:
+def _run(*arguments: object) -> tuple[float, float, dict]:
     """A Python process's seconds, peak megabytes and figures."""
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, cwd=ROOT) as process:
@@ -71,6 +90,24 @@ def agree(ours, theirs) -> bool:
     if isinstance(theirs, dict):
         return all(agree(ours[key], value) for key, value in theirs.items())
     return math.isclose(ours, theirs, rel_tol=1e-9)
+
+
+def measure(ranks: int = 1024, batches: int = 2000, repeats: int = 3) -> list[Row]:
+    ours, theirs = [], []
+    with tempfile.TemporaryDirectory() as folder:
+        # In a process of its own: a child's peak memory starts from its parent's.
+        shape = [f"--ranks={ranks}", f"--batches={batches}"]
+        subprocess.run([sys.executable, __file__, *shape, "--make", folder], check=True)
+        for _ in range(repeats):
+            ours.append(_run("-m", "rankwatch", "trace", folder, "--batch", BATCH, "--json"))
+            theirs.append(_run(__file__, "--pandas", folder))
+    if not agree(ours[0][2], theirs[0][2]):
+        raise SystemExit("The figures of rankwatch and of pandas differ.")
+    if [one["rank"] for one in ours[0][2]["stragglers"]] != [SLOW_RANK]:
+        raise SystemExit(f"rankwatch does not name rank {SLOW_RANK} alone.")
+    seconds = [min(one[0] for one in tries) for tries in (ours, theirs)]
+    megabytes = [max(one[1] for one in tries) for tries in (ours, theirs)]
+    return [Row(f"trace, {ranks:,} ranks x {batches:,} batches", *seconds, *megabytes)]
 
 
 def main() -> int:
@@ -87,26 +124,10 @@ def main() -> int:
     if args.pandas:
         with_pandas(args.pandas)
         return 0
-    ours, theirs = [], []
-    with tempfile.TemporaryDirectory() as folder:
-        # In a process of its own: a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, *sys.argv[1:], "--make", folder], check=True)
-        for _ in range(args.repeats):
-            ours.append(measure("-m", "rankwatch", "trace", folder, "--batch", BATCH, "--json"))
-            theirs.append(measure(__file__, "--pandas", folder))
-    print(f"{args.ranks:,} ranks x {args.batches:,} batches; the best time and the worst memory of {args.repeats}")
-    for name, tries in (("rankwatch", ours), ("pandas", theirs)):
-        print(f"{name:10} {min(one[0] for one in tries):6.2f} s {max(one[1] for one in tries):6.0f} MB")
-    ratio = min(one[0] for one in theirs) / min(one[0] for one in ours)
-    checks = {
-        f"{ratio:.2f} times as fast (at least {LEAST_RATIO})": ratio >= LEAST_RATIO,
-        f"under {MOST_MB} MB": max(one[1] for one in ours) < MOST_MB,
-        "the same figures": agree(ours[0][2], theirs[0][2]),
-        "the one slow rank is named": [one["rank"] for one in ours[0][2]["stragglers"]] == [SLOW_RANK],
-    }
-    for check, passed in checks.items():
-        print("ok  " if passed else "FAIL", check)
-    return 0 if all(checks.values()) else 1
+    (row,) = measure(args.ranks, args.batches, args.repeats)
+    print(f"{row.what}: {row.ours:.2f} s and {row.our_mb:.0f} MB; pandas {row.peer:.2f} s and {row.peer_mb:.0f} MB")
+    print(f"{1 / row.ratio:.2f} times as fast. It must be at least {LEAST_RATIO} times, in under {MOST_MB} MB.")
+    return not row.passed
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@
 Collectives, DDP's buffer broadcast and the end of backward(), where DDP waits for its all-reduce, are cut out as sync.
 """
 
+import os
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
 
@@ -140,6 +141,7 @@ class TorchHooks(hooks.Hooks):
         if not (distributed.is_available() and distributed.is_initialized()):
             return 0
         if id(optimizer) not in self._arsizes:
+            _check_ranks(distributed)
             weights = [weight for group in optimizer.param_groups for weight in group["params"] if weight.requires_grad]
             self._arsizes[id(optimizer)] = sum(weight.numel() * weight.element_size() for weight in weights) // 4
         return self._arsizes[id(optimizer)]
@@ -162,6 +164,13 @@ class TorchHooks(hooks.Hooks):
         for name in _COLLECTIVES.split():
             if hasattr(torch.distributed, name):
                 self.patch(torch.distributed, name, self._before_wait, self._leave)
+
+
+def _check_ranks(distributed: Any) -> None:
+    """Ranks that a worker starts by itself would share its file, or write files that nobody follows."""
+    nested = "TORCHELASTIC_RUN_ID" in os.environ and "RANKWATCH_RUN" in os.environ
+    if nested or distributed.get_world_size() > int(os.environ.get("WORLD_SIZE", "1")):
+        raise NotImplementedError("the job starts its own ranks; let --profile torch --per-host N start them")
 
 
 def install(torch: Any) -> None:

@@ -217,8 +217,8 @@ def tabulate(readers: Iterable[TraceReader]) -> Table:
     seqnos, incomplete = _complete([own[0] for own in by_rank])
     kind = np.result_type(np.int32, *{own.dtype for own in by_rank})
     values = np.empty((len(FIELDS), len(ranks), len(seqnos)), kind)
-    for index, own in enumerate(by_rank):
-        values[:, index] = own[1:] if own.shape[1] == len(seqnos) else own[1:, np.searchsorted(own[0], seqnos)]
+    for index, kept in enumerate(by_rank):
+        values[:, index] = kept[1:] if kept.shape[1] == len(seqnos) else kept[1:, np.searchsorted(kept[0], seqnos)]
     skipped = Skipped(headers, cut_off, repeated, empty)
     return Table(np.array(ranks, int), seqnos.astype(int), values, incomplete, skipped)
 

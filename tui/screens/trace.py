@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
@@ -38,8 +39,9 @@ class TraceScreen(BaseScreen[None]):
 
     def _look(self) -> None:
         if self._reading.begin():
-            self.run_worker(self._read)
+            self._read()
 
+    @work
     async def _read(self) -> None:
         try:
             drawings = await asyncio.to_thread(self._reading.read)

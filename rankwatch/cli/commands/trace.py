@@ -147,7 +147,7 @@ def _print_csv(runs: list[Imbalance]) -> None:
 
 def _flat(document: dict[str, Any]) -> dict[str, Any]:
     document["stragglers"] = [f"{one['rank']}:{one['phase']}" for one in document["stragglers"]]
-    row = {}
+    row: dict[str, Any] = {}
     for key, value in document.items():
         if isinstance(value, dict):
             row |= {f"{key}_{inner}": figure for inner, figure in value.items()}

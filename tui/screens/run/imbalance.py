@@ -1,9 +1,9 @@
 """The run screen's Imbalance tab."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
+from textual import work
 from textual.app import ComposeResult
 from textual.containers import Vertical
 from textual.widget import Widget
@@ -46,7 +46,7 @@ class ImbalanceTab(Vertical):
         if self._untraced.display:
             self._untraced.show(self._why_untraced, view.workers)
         if self.is_mounted and self._reading.begin():
-            self.run_worker(partial(self._read, view))
+            self._read(view)
 
     def _analyse(self) -> list[Imbalance]:
         attempt = self._run.latest()
@@ -56,6 +56,7 @@ class ImbalanceTab(Vertical):
             self._trace = AttemptTrace(self._run, attempt)
         return [self._trace.refresh()]
 
+    @work
     async def _read(self, view: RunView) -> None:
         try:
             self._panel.show(await asyncio.to_thread(self._reading.read))

@@ -14,7 +14,7 @@ from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.analysis.plot_data import Chart, Floats, Line
 from rankwatch.tui.widgets.stacks import Group, Stack
 
-_POINTS, _HEAT_COLUMNS = 2000, 40
+_POINTS, _HEAT_COLUMNS = 2000, 60
 _IN_RANK_ORDER = 8  # more bars than this may not fit, so the worst go first
 _HEAT_STEP = 0.25
 
@@ -83,7 +83,7 @@ def _drawing(run: Imbalance) -> Drawing:
 
 def _chart(seqnos: list[int], series: charts.Series, unit: str) -> Chart:
     lines = [Line(name, seqnos, values) for name, values in series.items()]
-    return Chart(lines, x_label="batch", unit=unit, from_zero=True)
+    return Chart(lines, x_label="batch", unit=unit, from_zero=bool(unit))
 
 
 def _stacks(bars: list[charts.Bar]) -> list[Stack]:
@@ -98,7 +98,7 @@ def _stacks(bars: list[charts.Bar]) -> list[Stack]:
 
 def _heat(run: Imbalance) -> Heat:
     # A wide screen's worth at most: a mean over batches calms the noise that the widget's maximum would pick out.
-    chart = charts.heat_map(run, _HEAT_COLUMNS * (4 if run.ranks <= _IN_RANK_ORDER else 1), run.ranks)
+    chart = charts.heat_map(run, _HEAT_COLUMNS * (3 if run.ranks <= _IN_RANK_ORDER else 1), run.ranks)
     values = np.array(chart.cells, float)
     top = max(values.mean(axis=1).max(), np.quantile(values, 0.95)) if values.size else 1
     hottest = max(1 + _HEAT_STEP, math.ceil(top / _HEAT_STEP) * _HEAT_STEP)

@@ -69,7 +69,7 @@ class _PageBar(Drawn):
 class ImbalancePanel(Vertical, can_focus=True):
     DEFAULT_CSS = """
     ImbalancePanel #pages { layout: grid; grid-size: 1; height: 1fr; }
-    ImbalancePanel #pages.all { grid-size: 2 3; }
+    ImbalancePanel #pages.all { grid-size: 2 3; grid-rows: 3fr 4fr 3fr; }
     ImbalancePanel #lengths { height: 35%; min-height: 5; }
     ImbalancePanel #lengths.flat { height: 1; min-height: 1; }
     """

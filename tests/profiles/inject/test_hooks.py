@@ -1,0 +1,58 @@
+"""The hooks on the real frameworks. tests/cli/test_traced_runs.py has the runs with several ranks."""
+
+from pathlib import Path
+
+import pytest
+
+from rankwatch.runs.traces import TraceFolder
+from tests.profiles.inject.jobs import needs, run_traced
+
+pytestmark = pytest.mark.slow
+EVALUATION_S = 1
+
+SPAWNING = """
+import torch, torch.distributed as dist
+def train(rank):
+    dist.init_process_group("gloo", rank=rank, world_size=2)
+    network = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+    optimizer = torch.optim.SGD(network.parameters())
+    for _ in range(3):
+        network(torch.ones(2)).backward()
+        optimizer.step()
+    dist.destroy_process_group()
+torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+"""
+GLUON = """
+import numpy; vars(numpy)["bool"] = bool
+import mxnet as mx
+network = mx.gluon.nn.Dense(1)
+network.initialize()
+trainer = mx.gluon.Trainer(network.collect_params(), "sgd")
+for _ in range(3):
+    with mx.autograd.record():
+        loss = network(mx.nd.ones((1, 2)))
+    loss.backward()
+    trainer.step(1)
+"""
+
+
+@needs("torch")
+def test_a_row_is_an_optimizer_step_without_evaluation_and_the_weights_are_the_same(tmp_path):
+    script = Path(__file__).with_name("loops_torch.py")
+    table = TraceFolder(run_traced("torch", 1, [script, EVALUATION_S], tmp_path / "on")).table()
+    assert table["tracelen"].tolist() == [[20] * 8]
+    assert table["duration"][0, 4] < EVALUATION_S * 1e6  # the batch after the first evaluation
+    assert not run_traced("torch", 1, [script, 0], tmp_path / "off", RANKWATCH_TRACE_HOOKS="0").exists()
+    assert (tmp_path / "on/worker0.log").read_text() == (tmp_path / "off/worker0.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "message", "processes"),
+    [
+        pytest.param(SPAWNING, "starts its own ranks", 2, marks=needs("torch"), id="spawning"),
+        pytest.param(GLUON, "not a Gluon loop", 1, marks=needs("mxnet"), id="gluon"),
+    ],
+)
+def test_what_cannot_be_timed_truly_is_not_timed(tmp_path, code, message, processes):
+    assert not run_traced("torch", 1, ["-c", code], tmp_path).exists()  # launched as one process, with no servers
+    assert (tmp_path / "worker0.log").read_text().count(message) == processes
