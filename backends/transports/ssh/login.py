@@ -126,6 +126,7 @@ class Login:
         target, host_keys = self._target, self._shared.host_keys
         policy = target.option("stricthostkeychecking", "ask").lower()
         lax = policy in ("no", "off", "false")
+        name = target.host.name + (f" ({entry_name(target)})" if entry_name(target) != target.host.name else "")
         shown = f"{key.get_algorithm()} {key.get_fingerprint()}"
         async with self._conversation.turn() if policy == "ask" else contextlib.nullcontext():
             known = host_keys.known(target)
@@ -139,7 +140,7 @@ class Login:
             elif lax or policy == "accept-new":
                 host_keys.accept(target, key)
             elif policy == "ask" and await self._conversation.confirm(
-                f"{target.host.name} ({entry_name(target)}) is not a known host. Its key is {shown}. Trust it?"
+                f"{name} is not a known host. Its key is {shown}. Trust it?"
             ):
                 self._shared.person.was_needed |= not host_keys.accept(target, key)
             else:

@@ -1,6 +1,7 @@
 """What a check found, topic by topic, with like hosts folded together, and what to do about it."""
 
 import os
+import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ def compare(checks: Sequence[HostCheck], job: Job) -> Report:
     reached = [check for check in checks if not check.failure]
     with_python = [check for check in reached if check.python]
     findings = [
-        *_fold("login", checks, _login),
+        *_logins(checks),
         *_fold("python", reached, _python, must_agree=True),
         *_fold("frameworks", with_python, _frameworks, must_agree=True),
         *_fold("folder", reached, lambda check: _folder(check, job)),
@@ -65,8 +66,16 @@ def _fold(
     return findings
 
 
-def _login(check: HostCheck) -> Reading:
-    return ("bad", str(check.failure)) if check.failure else ("good", "logged in")
+def _logins(checks: Sequence[HostCheck]) -> list[Finding]:
+    """Failures that differ only in names, addresses and keys are told once, as the first host had it."""
+    told: dict[str, str] = {}
+
+    def read(check: HostCheck) -> Reading:
+        if not check.failure:
+            return "good", "logged in"
+        return "bad", told.setdefault(re.sub(r"\S*\d\S*", "", str(check.failure)), str(check.failure))
+
+    return _fold("login", checks, read)
 
 
 def _python(check: HostCheck) -> Reading:

@@ -46,7 +46,9 @@ class CheckScreen(SurveyingScreen):
         self._drawn = 0
         self._advice: Sequence[str] = ()
         self._banner = Banner()
-        self._table: Table[Finding] = Table([], key=lambda row: (row.topic, row.text), empty="Checking…", title="check")
+        self._table: Table[Finding] = Table(
+            [], key=lambda row: (row.topic, row.text), empty="Checking…", stay_on_top=True, title="check"
+        )
         self._notes = TextPane()
 
     def compose_body(self) -> ComposeResult:

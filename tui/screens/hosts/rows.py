@@ -14,7 +14,7 @@ from rankwatch.tui.widgets.table import Column
 
 _HOT_C = 85
 _LOW_DISK = 1 << 30
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆"  # Taller ones would run into the row above.
 _GAUGE = 10
 _SHORT = {"login refused": "refused", "unknown host key": "unknown key", "changed host key": "changed key"}
 
@@ -77,7 +77,17 @@ def _gpu_bars(vitals: Vitals) -> Text:
     # More than fit are shown in equal groups, each by its busiest.
     step = -(-len(vitals.gpus) // 8)
     uses = [_most([gpu.use_pct for gpu in vitals.gpus[at : at + step]]) for at in range(0, len(vitals.gpus), step)]
-    return Text("".join("?" if use is None else _BARS[min(7, use * 8 // 100)] for use in uses), "accent")
+    bars = "".join("?" if use is None else _BARS[min(5, (use + 19) // 20)] for use in uses)
+    return Text.assemble((bars, "accent"), f" {_percent(_gpu_use(vitals)):>4}")
+
+
+def _percent(value: int | None) -> str:
+    return "-" if value is None else f"{value}%"
+
+
+def _gpu_use(vitals: Vitals) -> int | None:
+    total = _total(vitals, lambda gpu: gpu.use_pct)
+    return None if total is None else round(total / len(vitals.gpus or ()))
 
 
 def _most(values: list[int | None]) -> int | None:
@@ -116,8 +126,9 @@ def _count(number: int, style: str) -> Text:
 
 def columns(rows: list[HostRow]) -> list[Column[HostRow]]:
     width = min(24, max([4, *(len(row.host.label) for row in rows)]))
+    most = max([3, *(len(row.live.gpus or ()) for row in rows if row.live)])
     gpus: list[Column[HostRow]] = [
-        _figure("GPU use", 8, _gpu_bars, lambda vitals: _total(vitals, lambda gpu: gpu.use_pct), drop=1),
+        _figure("GPU use", min(8, most) + 5, _gpu_bars, _gpu_use, drop=1),
         _figure("GPU mem", 9, _gpu_memory, _gpu_used, drop=6),
         _figure("temp", 4, lambda vitals: _heat(_hottest(vitals)), _hottest, drop=7),
     ]
@@ -167,9 +178,7 @@ def _labelled(**figures: Text | str) -> Text:
 def _gpu_line(gpu: Gpu) -> Text:
     full = round(_GAUGE * min(100, gpu.use_pct or 0) / 100)
     line = Text.assemble((f"{gpu.index} ", "muted"), ("━" * full, "accent"), ("─" * (_GAUGE - full), "faint"))
-    line.append(
-        f" {'-' if gpu.use_pct is None else f'{gpu.use_pct}%':>4} {_share(gpu.memory_used, gpu.memory_total):>9} "
-    )
+    line.append(f" {_percent(gpu.use_pct):>4} {_share(gpu.memory_used, gpu.memory_total):>9} ")
     line.append_text(_heat(gpu.temperature)).append("  ")
     holders = [f"{each.user or '?'} {each.pid} {text.size(each.memory)}" for each in gpu.processes or ()]
     return line.append(", ".join(holders) or ("users unknown" if gpu.processes is None else "free"), "muted")

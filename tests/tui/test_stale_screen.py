@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from rankwatch.hosts.host import Host
+from rankwatch.runs import stale
+from rankwatch.runs.stale import Ending, StaleJob, StaleProcess, Survey, Survivor
+from rankwatch.runs.survey.rounds import Rounds
+from rankwatch.tui.screens.stale import StaleScreen
+from tests.tui.snapshots import assert_snapshot, showing, until
+
+N1, N2 = Host("n1"), Host("n2")
+
+
+def process(pid, depth, command, role=None, rank=None, state="S"):
+    return StaleProcess(N1, pid, 1, depth, command, state, 7300, 0, 2 << 30, role, rank, 1, "machine", 1)
+
+
+TREE = (
+    process(70, 0, "/opt/bin/torchrun train.py", "launcher"),
+    process(71, 1, "python train.py", "worker", 0),
+    process(73, 2, "python [/x]\x1b[2J"),
+    process(72, 1, "python train.py", "worker", 1, "T"),
+)
+JOBS = (
+    StaleJob("3fa9c1", None, "matches train; meets at n1:29500", 2, TREE),
+    StaleJob("b07e52", "a1", "left by attempt 1 of run a1, which was removed", None, (process(90, 0, "python a.py"),)),
+)
+
+
+@pytest.fixture
+def ended(monkeypatch):
+    """Made-up jobs, of which the first process asked for survives. The value is the pids of each kill."""
+    kills = []
+
+    async def end(fleet, processes):
+        kills.append([each.pid for each in processes])
+        return Ending((Survivor(N1, processes[0].pid, "D", ""),), {})
+
+    async def run(self):
+        self.answers = dict.fromkeys(self.hosts)
+
+    monkeypatch.setattr(Rounds, "run", run)
+    monkeypatch.setattr(stale.Watch, "survey", lambda _: Survey(JOBS, {N2: "n2: unreachable: no answer in 10 s."}))
+    monkeypatch.setattr(stale, "end", end)
+    return kills
+
+
+async def test_the_look_and_what_a_kill_takes(ended):
+    async with showing(screen := StaleScreen([N1, N2], "train")) as pilot:
+        screen.show(stale.Watch.survey(None))
+        await pilot.pause()
+        assert_snapshot(pilot.app, "stale")
+        await pilot.press("k")
+        await until(pilot, "Kill 4 processes on n1?")
+        await pilot.press("n", "tab", "down", "k")
+        await until(pilot, "Kill 2 processes on n1?")
+        await pilot.press("y")
+        await until(pilot, "pid 71 on n1 survived SIGKILL (state D)")
+        await pilot.press("tab", "space", "space", "k")
+        await until(pilot, "Kill 5 processes on n1?")
+        await pilot.press("y")
+        await until(pilot, "pid 70 on n1 survived")
+    assert ended == [[71, 73], [70, 71, 73, 72, 90]]
+
+
+async def test_read_only_cannot_kill(ended):
+    async with showing(screen := StaleScreen([N1]), read_only=True) as pilot:
+        await until(pilot, "3fa9c1")
+        await pilot.press("k", "y")
+        assert (pilot.app.screen, ended) == (screen, [])
+
+
+async def test_one_of_two_real_jobs_is_seen_to_go():
+    name = uuid.uuid4().hex[:8]
+    command = [sys.executable, "-c", "import time; time.sleep(600)", name]
+    first, second = (subprocess.Popen(command, env={"PATH": os.defpath}, start_new_session=True) for _ in range(2))
+    try:
+        async with showing(StaleScreen([Host("localhost")], match="^no such job$")) as pilot:
+            await until(pilot, "None of your jobs on localhost matches")
+            await pilot.press("m", "ctrl+u", "(", "enter")
+            await until(pilot, "not a regular expression")
+            await pilot.press("ctrl+u", *name, "enter")
+            await until(pilot, f"match {name}  2 processes")
+            await pilot.press("k")
+            await until(pilot, "Kill 1 process on localhost?")
+            await pilot.press("y")
+            await until(pilot, "All are gone")
+            await until(pilot, f"match {name}  1 process")
+        assert (first.poll(), second.poll()) == (-15, None)
+    finally:
+        for job in (first, second):
+            job.kill()
+            job.wait()
