@@ -1,7 +1,7 @@
 """What the words before a number mean: a loss, an accuracy, a speed, a step, in training or in a test."""
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from rankwatch.logs.series import Better
@@ -64,7 +64,8 @@ def phase_of(word: str) -> str | None:
     return _PHASES.get(word.lower().rstrip("."))
 
 
-def understand(words: Sequence[str]) -> Meaning:
+@lru_cache(1024)
+def understand(words: tuple[str, ...]) -> Meaning:
     """Read a label from its end: `INFO val loss` is a test loss, and `loss scale` is a scale."""
     last = words[-1].lower().rstrip(".")
     before = words[-2].lower() if len(words) > 1 else ""
@@ -72,7 +73,7 @@ def understand(words: Sequence[str]) -> Meaning:
     if position and before not in _NOT_A_POSITION and (last.count("/") == 0 or last.startswith("train")):
         return Meaning(position[0], last, grade=0 if before == "global" else position[1])
     if last in _PHASES and before in ("loss", "acc", "accuracy"):
-        return understand([last, before])
+        return understand((last, before))
     start = len(words) - (2 if last in ("value", "entropy", "acc", "accuracy") and _joins(before, last) else 1)
     while start and words[start - 1].lower().rstrip(".") in _QUALIFIERS:
         start -= 1
@@ -108,6 +109,7 @@ def counts_steps(unit: str | None) -> bool:
     return bool(unit and _STEP_RATE.match(unit))
 
 
+@lru_cache(1024)
 def better_of(name: str) -> Better:
     name = name.lower()
     if "scale" in name or "weight" in name:
@@ -115,5 +117,6 @@ def better_of(name: str) -> Better:
     return "min" if _LOWER.search(name) else "max" if name == "speed" or _HIGHER.search(name) else None
 
 
+@lru_cache(1024)
 def is_test(name: str) -> bool:
     return any(_PHASES.get(part) in ("val", "test") for part in _PARTS.split(name.lower()))

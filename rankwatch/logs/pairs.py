@@ -66,12 +66,12 @@ def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
             signed = True
         elif not token["wrapper"]:
             span = slice(*token.span("share" if token["share"] else "number"))
-            meaning = understand(words) if words else None
+            meaning = understand(tuple(words)) if words else None
             if token["stop"] or token["glued"]:
                 pass
             elif meaning and meaning.kind in positions and not token["unit"]:
                 digits = token["number"] or ""
-                if digits.replace("." if meaning.kind == "epoch" else ",", "").isdigit():
+                if re.sub(r"\.0$", "", digits).replace("." if meaning.kind == "epoch" else ",", "").isdigit():
                     positions[meaning.kind].append((meaning.grade, span))
             elif token["total"] and not (meaning and better_of(meaning.name)):
                 counters.append(span)
@@ -91,7 +91,7 @@ def _pair(meaning: Meaning | None, signed: bool, span: slice, token: re.Match[st
         if not meaning or meaning.kind != "speed":
             meaning = Meaning("speed", unit, meaning and meaning.phase, grade=2)
         return Pair(meaning, span, unit, phase)
-    if not meaning or meaning.kind in ("step", "epoch"):
+    if not meaning or meaning.kind in ("step", "epoch") or meaning.name.lower() == "rank":
         return None
     is_fraction = not (token["number"] or "").isdigit()
     if meaning.kind in ("loss", "accuracy") and unit not in (None, "%"):

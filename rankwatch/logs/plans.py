@@ -11,7 +11,7 @@ from rankwatch.logs.rules import SPECIAL_GROUPS, Rule
 
 GENERAL = "general"
 # Several kinds of line may offer a loss or a speed. The lowest tier that the log has gets the common name.
-_PER_STEP, _DRAWN, _NO_STEP, _SUMMARY, _BAR_RATE = 0, 2, 4, 6, 8
+_PER_STEP, _DRAWN, _TEST_SET, _NO_STEP, _SUMMARY, _BAR_RATE = 0, 2, 3, 4, 6, 8
 _LONGEST_NAME = 80
 
 
@@ -95,7 +95,7 @@ def _named_groups(rule: Rule, spans: dict[str, slice], line: bytes, unit: str | 
         if group not in SPECIAL_GROUPS:
             pairs.append(Pair(_exactly(group), span, unit if group == "speed" or rule.by_user else None, None))
     if "name" in spans and "value" in spans and (name := _text(line[spans["name"]])):
-        pairs.append(_renamed(rule, Pair(understand(name.split()), spans["value"], rule.unit, None)))
+        pairs.append(_renamed(rule, Pair(understand(tuple(name.split())), spans["value"], rule.unit, None)))
     return pairs
 
 
@@ -151,9 +151,12 @@ def _target(plan: Plan, pair: Pair, is_test_batch: bool) -> Target:
     elif is_tested and meaning.kind in ("loss", "accuracy"):
         # Where a log has both, validation is what snapshots are chosen by.
         name, aside = f"test_{meaning.kind}", f"test_set_{meaning.kind}"
-        tier = _SUMMARY if rule.summary and rule.test else _DRAWN if plan.bar else int(phase == "test")
         if rule.summary and rule.test:
-            aside = f"{rule.format}_{name}"
+            tier, aside = _SUMMARY, f"{rule.format}_{name}"
+        elif phase == "test":
+            tier = _TEST_SET
+        elif plan.bar:
+            tier, aside = _DRAWN, f"bar_{name}"
         combine = "change" if plan.bar else combine  # a bar goes on showing the last test's result
     elif is_tested and (meaning.phase or rule.test or better_of(own) or meaning.kind == "speed"):
         name = aside = own if meaning.phase else f"test_{own}"

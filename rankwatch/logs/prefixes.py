@@ -12,7 +12,7 @@ _LAUNCHER = re.compile(
     rb"(?:\[[a-z_]{1,20}(?P<torchrun>\d{1,6})\]: ?)*"
 )
 _NAMED_RANK = re.compile(
-    rb"(?i)(?:Node\[|\[rank|(?<![\w-])(?<!local )(?<!lora )(?:global_)?rank(?:\"?[:=] ?| +|\[))(\d{1,6})(?![\d.])"
+    rb"(?i)(?:Node\[|\[rank|(?<![\w-])(?<!local )(?<!lora )(?:global_)?rank(?:[\"']?[:=] ?\"?| +|\[))(\d{1,6})(?![\d.])"
 )
 _STAMP = re.compile(
     rb"[IWEF]\d{4,8} \d\d:\d\d:\d\d\.\d+ +\d+"  # glog, with its thread

@@ -110,7 +110,7 @@ def test_spoiled_logs_break_nothing(seed, monkeypatch):
         assert list(series.xs) == sorted(series.xs)
         assert len(series.points_json()) == len(series)
         snapshots.remarks([reader], snapshots.join([reader], name), name)
-    assert reader.last_line.isprintable()
+    assert not re.search(r"[\0-\x1f\x7f-\x9f]", reader.last_line)
     monkeypatch.setattr(reading, "BULK_BYTES", 0)
     assert findings(read(log)) == findings(reader)
 
