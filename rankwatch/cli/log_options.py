@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rankwatch.cli import output
 from rankwatch.profiles.catalog import log_formats
 from rankwatch.runs.log_files import LogFile, read_log_files
+from rankwatch.runs.store import Run
 
 PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"
@@ -32,6 +33,21 @@ def read_files(sources: Sequence[str], args: argparse.Namespace, only: frozenset
     for warning in (*(file.warning for file in files if file.warning), *formats.complaints):
         output.say(warning)
     return files
+
+
+def read_run(run: Run, args: argparse.Namespace) -> list[LogFile]:
+    """Each worker's log as it is now, the oldest attempt's first."""
+    import asyncio
+
+    from rankwatch.cli.prompter import prompter_for
+    from rankwatch.runs.digest import formats_of, read_logs
+    from rankwatch.runs.refresh import refresh
+
+    formats = formats_of(run, args.profile, args.pattern)
+    for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600)).warnings:
+        output.say(warning)
+    attempts = run.attempts() if args.attempt is None else [run.attempt(args.attempt)]
+    return [LogFile(f"the log of rank {log.rank}", log) for each in attempts for log in read_logs(each, formats)]
 
 
 def say_nothing_matched(files: Sequence[LogFile]) -> None:

@@ -7,6 +7,8 @@ import termios
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from rankwatch.cli.progress import Progress
+
 _LOCAL_MODES = 3
 
 
@@ -30,6 +32,13 @@ class TerminalPrompter:
     async def confirm(self, question: str) -> bool:
         answer = await self.secret(f"{question} [y/N] ", echo=True)
         return (answer or "").strip().lower() in ("y", "yes")
+
+
+def prompter_for(progress: Progress | None = None) -> TerminalPrompter | None:
+    """Someone to ask for a password, if there is a terminal."""
+    if not os.isatty(0):
+        return None
+    return TerminalPrompter(progress.aside) if progress else TerminalPrompter()
 
 
 async def _ask(terminal: int, prompt: str, echo: bool) -> str | None:

@@ -6,15 +6,17 @@ import math
 import os
 import time
 from array import array
+from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from rankwatch import files
 from rankwatch.analysis.health import is_complaint
+from rankwatch.errors import InputError
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.names import is_test
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series
-from rankwatch.profiles.catalog import log_formats
+from rankwatch.profiles.catalog import load_profile, log_formats
 from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.log_text import ORDER_RECORD
 from rankwatch.runs.store import Run
@@ -25,14 +27,16 @@ _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 200_000, 128, 20_000
 _CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
 
 
-def formats_of(run: Run) -> Formats:
-    is_gone = run.job.profile.endswith(".toml") and not os.path.exists(run.job.profile)
-    return log_formats(None if is_gone else run.job.profile, run.job.pattern)
+def formats_of(run: Run, profile: str | None = None, patterns: Sequence[str] = ()) -> Formats:
+    """A user's own profile may have gone since the launch."""
+    with contextlib.suppress(InputError):
+        profile = profile or (load_profile(run.job.profile) and run.job.profile)
+    return log_formats(profile, [*patterns, *run.job.pattern])
 
 
-def read_logs(run: Run, attempt: Attempt, only: frozenset[str] | None = None) -> list[LogReader]:
+def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = None) -> list[LogReader]:
     """Every point of each worker's stored log, by rank. A Digest is quicker to keep up, but thins long series."""
-    readers = [LogReader(formats_of(run), process.rank, only) for process in attempt.plan.workers]
+    readers = [LogReader(formats, process.rank, only) for process in attempt.plan.workers]
     for process, reader in zip(attempt.plan.workers, readers, strict=True):
         with contextlib.suppress(FileNotFoundError), attempt.log_path(process).open("rb") as log:
             while data := log.read(2 * _PIECE):

@@ -1,6 +1,7 @@
 """What the user asked for."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -87,6 +88,11 @@ class Job:
     def from_json(cls, stored: dict[str, Any]) -> "Job":
         hosts: dict[str, Any] = {key: [Host(**host) for host in stored[key]] for key in ("hosts", "spare")}
         return cls(**stored | hosts)
+
+
+def in_batch_script(environ: Mapping[str, str]) -> bool:
+    """Whether a scheduler ends everything here once this script ends."""
+    return environ.get("ENVIRONMENT") == "BATCH" and ("SLURM_JOB_ID" in environ or "PBS_JOBID" in environ)
 
 
 def _absolute(path: str | None) -> str | None:

@@ -55,19 +55,24 @@ def read_log_files(sources: Sequence[str], formats: Formats, only: frozenset[str
 
 
 def _read(name: str, reader: LogReader) -> LogFile:
-    warning = None
+    try:
+        for data in read_pieces(name):
+            reader.feed(data)
+    except (EOFError, zlib.error):
+        return LogFile(name, reader, f"{name} is cut off or damaged. What comes before the damage was read.")
+    reader.finish()
+    return LogFile(name, reader)
+
+
+def read_pieces(name: str) -> Iterator[bytes]:
+    """A log's text in UTF-8. Raises EOFError or zlib.error where a packed one breaks off."""
     try:
         with nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else open(name, "rb") as file:
-            for data in _as_utf8(_unpacked(name, iter(partial(file.read, _CHUNK), b""))):
-                reader.feed(data)
-        reader.finish()
-    except (EOFError, zlib.error):
-        warning = f"{name} is cut off or damaged. What comes before the damage was read."
+            yield from _as_utf8(_unpacked(name, iter(partial(file.read, _CHUNK), b"")))
     except IsADirectoryError:
         raise InputError(f"{name} is a folder. Name the logs in it, as in {os.path.join(name, '*.log')}.") from None
     except OSError as error:
         raise InputError(f"Cannot read the log {name}: {error.strerror}. Check the path.") from None
-    return LogFile(name, reader, warning)
 
 
 def _unpacked(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:

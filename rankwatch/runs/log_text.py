@@ -52,7 +52,7 @@ def matcher(needle: str) -> re.Pattern[str]:
     return re.compile(re.escape(needle), re.IGNORECASE if needle == needle.lower() else 0)
 
 
-def _last_redraw(raw: bytes) -> bytes:
+def last_redraw(raw: bytes) -> bytes:
     """What a terminal is left showing of a line with carriage returns."""
     while True:
         raw, _, last = raw.rstrip(b"\r").rpartition(b"\r")
@@ -62,7 +62,7 @@ def _last_redraw(raw: bytes) -> bytes:
 
 def _display(raw: bytes) -> str:
     if b"\r" in raw:
-        raw = _last_redraw(raw)
+        raw = last_redraw(raw)
     return printable(raw[:LONGEST_LINE].decode("utf-8", "replace")) + "…" * (len(raw) > LONGEST_LINE)
 
 

@@ -6,11 +6,12 @@ import time
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
+from rankwatch.errors import RankwatchError
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.store import Run
+from rankwatch.runs.store import Run, find_run
 from rankwatch.runs.view import FRESH_S, RunView, final_view
 
-_LOOK_S = 12
+_LOOK_S, _BRIEF_S = 12, 4
 
 
 async def refresh(
@@ -35,3 +36,15 @@ async def refresh(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LOOK_S)
         return handle.view
+
+
+async def refresh_unsupervised(views: list[RunView]) -> list[RunView]:
+    """The same runs, with a brief look at those that nobody reports on."""
+
+    async def look(view: RunView) -> RunView:
+        with contextlib.suppress(RankwatchError):
+            if not (view.finished or view.supervised):
+                return await refresh(find_run(view.id), patience_s=_BRIEF_S)
+        return view
+
+    return await asyncio.gather(*map(look, views))

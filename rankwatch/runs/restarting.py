@@ -43,8 +43,10 @@ async def preview(handle: RunHandle, origin: str = "latest") -> Restart:
 async def restart(handle: RunHandle, origin: str = "latest", progress: Progress = lambda _: None) -> Restart:
     """End what is left, and launch the next attempt. Nothing is ended for an `origin` that cannot be had."""
     run, fleet = handle.run, handle.fleet
-    old = run.attempt(handle.view.attempt)
+    old = run.attempt()
     if origin not in ("latest", "none"):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
         await preview(handle, origin)
     async with launching(run):
         if run.attempt().number != old.number:

@@ -15,7 +15,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import base_name
-from rankwatch.runs.digest import read_logs
+from rankwatch.runs.digest import formats_of, read_logs
 from rankwatch.runs.store import Run
 
 _SETTLE_S = 2  # A file of a format that we cannot check may be between two writes.
@@ -48,7 +48,9 @@ async def list_snapshots(
     attempts = run.attempts()
     if logs is None:
         only = frozenset([by] if by else [])
-        logs = await asyncio.to_thread(lambda: [log for each in attempts for log in read_logs(run, each, only)])
+        logs = await asyncio.to_thread(
+            lambda: [log for each in attempts for log in read_logs(each, formats_of(run), only)]
+        )
     places: dict[str, Place] = {}
     writers: list[str] = []  # the host of each log
     for attempt in attempts:

@@ -123,6 +123,12 @@ class Run:
         with contextlib.suppress(OSError), (self.folder / "journal.jsonl").open("a") as journal:
             journal.write(line + "\n")
 
+    def journal_size(self) -> int:
+        """Cheap, and different whenever there are new events."""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / "journal.jsonl").stat().st_size
+        return 0
+
     def events(self) -> list[Event]:
         events = []
         with contextlib.suppress(FileNotFoundError), (self.folder / "journal.jsonl").open("rb") as journal:

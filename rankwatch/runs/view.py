@@ -105,6 +105,23 @@ def blank_view(run: Run, state: str = "unknown", reason: str = "") -> RunView:
     return RunView(run.id, run.record["name"], state, run.record["created"], number, reason, tags=run.job.tags)
 
 
+def started_view(run: Run) -> RunView:
+    """What a launch knows, when it has just started every process or has failed."""
+    attempt = run.attempt()
+    plan, end, started = attempt.plan, attempt.end(), attempt.read("started")
+    view = replace(blank_view(run, "running"), started=attempt.record["created"], supervised=run.is_supervised())
+    if end and not started:
+        is_over = bool((cleanup := attempt.cleanup()) and cleanup.confirmed) and not end.may_retry
+        return replace(
+            view, state=end.state, reason=end.reason, diagnosis=end.diagnosis, ended=end.at, finished=is_over
+        )
+    processes = [
+        ProcessView(p.role, p.rank, plan.hosts[p.host].label, "running", started["pids"].get(p.key))
+        for p in plan.processes
+    ]
+    return replace(view, hosts=[HostView(host.label, True) for host in plan.hosts], processes=processes)
+
+
 def publish(run: Run, view: RunView) -> None:
     """A full disk leaves the last view, which readers see to be old."""
     with contextlib.suppress(OSError):
@@ -135,8 +152,10 @@ def last_known(run: Run) -> RunView:
     view = published(run)
     if view is None:
         return blank_view(run, "starting" if run.lock("launch").is_held() else "unknown")
-    if view.finished or abs(time.time() - view.at) < FRESH_S:
-        return view
+    if view.finished:
+        return replace(view, supervised=False) if view.supervised else view
     supervised = run.is_supervised()
+    if abs(time.time() - view.at) < FRESH_S:
+        return replace(view, supervised=supervised)
     reason = "Its controller has stopped reporting." if supervised else "Nobody has looked at it lately."
     return replace(view, state="unknown", reason=reason, speed=None, supervised=supervised, caught_up=False)

@@ -1,16 +1,23 @@
 """The fullest diagnosis that can be had of a run, and its words."""
 
+import contextlib
+import zlib
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
+from rankwatch.analysis.failures import explain_log
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, take_stacks, who
 from rankwatch.runs.control.sighting import Sighting
+from rankwatch.runs.log_files import expand, read_pieces
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import HostView, RunView
 from rankwatch.text import plural
 
 _SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
+_LONGEST_LINE = 64 << 10
 
 Passage = tuple[str, list[str]]
 """A heading and its lines."""
@@ -53,6 +60,29 @@ def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
         "failure": None,
         "summary": diagnosis["summary"].partition("; nothing singles")[0],
     }
+
+
+def explain_files(sources: list[str]) -> Diagnosis:
+    """The diagnosis of logs that something else wrote. `failures` has them all, the first cause first."""
+    failures = [
+        asdict(failure) | {"role": "worker", "host": None, "file": name}
+        for name in expand(sources)
+        for failure in explain_log(_lines(name))
+    ]
+    failures.sort(key=lambda failure: failure["secondary"])
+    causes = [failure for failure in failures if not failure["secondary"] and failure["rank"] is not None]
+    suspects = [{"role": "worker", "rank": cause["rank"], "host": None, "reason": cause["summary"]} for cause in causes]
+    first = failures[0] | {"followed_by": list(dict.fromkeys(map(who, failures[1:])))} if failures else None
+    return {"suspects": suspects, "failure": first, "failures": failures, "groups": [], "summary": ""}
+
+
+def _lines(name: str) -> Iterator[str]:
+    rest = b""
+    with contextlib.suppress(EOFError, zlib.error):  # A log that is cut off still has its failure.
+        for data in read_pieces(name):
+            *lines, rest = (rest[-_LONGEST_LINE:] + data).split(b"\n")
+            yield from (line[-_LONGEST_LINE:].decode("utf-8", "replace") for line in lines)
+    yield rest[-_LONGEST_LINE:].decode("utf-8", "replace")
 
 
 def passages(diagnosis: Diagnosis) -> list[Passage]:

@@ -1,4 +1,4 @@
-"""Print the series in log files: a summary, or every point with --csv or --json.
+"""Print the series in a run or in log files: a summary, or every point with --csv or --json.
 
 A file may be gzipped, a glob, or - for standard input. The format is recognised from the text.
 """
@@ -11,12 +11,14 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from rankwatch.cli import log_options, output
+from rankwatch.cli.arguments import run_among
 from rankwatch.errors import InputError
 from rankwatch.logs.series import Series, whole
 from rankwatch.runs.log_files import LogFile
 from rankwatch.text import csv_cell, number
 
 EXAMPLES = [
+    "rankwatch metrics last",
     "rankwatch metrics train.log",
     "rankwatch metrics 'slurm-*.out' --csv > points.csv",
     "zcat old.log.gz | rankwatch metrics - --json",
@@ -27,7 +29,10 @@ _POINTS_AT_ONCE = 8192
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a log file, a glob, or -")
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, or -")
+    parser.add_argument(
+        "--attempt", type=int, metavar="N", help="only this attempt of the run (default: all, in order)"
+    )
     parser.add_argument("--csv", action="store_true", help="print every point as CSV")
     log_options.add_format_options(parser)
 
@@ -35,7 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
-    files = log_options.read_files(args.sources, args)
+    files = (
+        log_options.read_run(run, args)
+        if (run := run_among(args.sources))
+        else log_options.read_files(args.sources, args)
+    )
     series = series_of_files(files)
     if not series:
         log_options.say_nothing_matched(files)

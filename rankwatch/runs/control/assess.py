@@ -75,7 +75,12 @@ def _ended(run: Run, view: RunView, attempt: Attempt, end: End, is_recorded: boo
         return replace(view, reason=f"{end.reason} A restart is due: `rankwatch watch {run.id}` makes it.")
     if cleanup and cleanup.unreachable and end.state == "killed" and not end.diagnosis:
         view = replace(view, state="unknown", reason="The kill is not confirmed: a host cannot be reached.")
-    return replace(view, finished=settled is not None, caught_up=view.caught_up and (bool(settled) or not is_recorded))
+    return replace(
+        view,
+        finished=settled is not None,
+        supervised=view.supervised and not settled,
+        caught_up=view.caught_up and (bool(settled) or not is_recorded),
+    )
 
 
 def _with_figures(view: RunView, sighting: Sighting, digest: AttemptDigest) -> RunView:

@@ -103,11 +103,8 @@ def _first_failure(evidence: list[Evidence], suspects: list[dict[str, Any]]) -> 
 
 def who(entry: dict[str, Any]) -> str:
     """The name of a suspect, or of a failure's process."""
-    return (
-        str(entry["host"])
-        if entry["rank"] is None
-        else f"{process_name(entry['role'], entry['rank'])} on {entry['host']}"
-    )
+    process = None if entry["rank"] is None else process_name(entry["role"], entry["rank"])
+    return " on ".join(filter(None, [process, entry["host"]])) or entry.get("file", "")
 
 
 def headline(diagnosis: Diagnosis) -> str:

@@ -17,6 +17,7 @@ from rankwatch.runs.killing import end_attempt
 from rankwatch.runs.launch import environment, rendezvous
 from rankwatch.runs.plan import Plan, make_plan
 from rankwatch.runs.store import Run
+from rankwatch.runs.view import publish, started_view
 from rankwatch.text import plural
 
 Progress = Callable[[str], None]
@@ -83,9 +84,11 @@ async def launch(
         starting.cancel()
         await asyncio.gather(starting, return_exceptions=True)
         left = await _undo(run, attempt, fleet, error)
+        publish(run, started_view(run))
         if isinstance(error, RankwatchError):
             raise LaunchError("\n".join([f"Run {run.id} did not start: {error}", *left.problems()])) from None
         raise
+    publish(run, started_view(run))
 
 
 async def _undo(run: Run, attempt: Attempt, fleet: Fleet, error: BaseException) -> Cleanup:

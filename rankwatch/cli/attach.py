@@ -1,0 +1,112 @@
+"""Staying with a run, in the app or in plain lines, and leaving it so that nobody is unsure whether it goes on."""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import signal
+import time
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.cli import output, run_text
+from rankwatch.runs.background import hand_over
+from rankwatch.runs.handle import Power, RunHandle
+from rankwatch.runs.job import in_batch_script
+from rankwatch.runs.killing import kill_run, send_signal
+from rankwatch.runs.store import Run
+from rankwatch.runs.view import RunView, last_known
+
+_FIRST_LINES_S, _RAREST_LINE_S = 2, 60
+_TOLD_BY_THE_RESULT = ("succeeded", "failed", "killed", "timed-out")
+
+
+async def attach(run: Run, fleet: Fleet, args: argparse.Namespace) -> int:
+    """Returns the exit status: that of the run if it has ended. `args` may have plain, read_only and patience."""
+    read_only = getattr(args, "read_only", False)
+    interrupted: list[int] = []
+    try:
+        if output.is_interactive() and not (args.json or getattr(args, "plain", False)):
+            from rankwatch.tui.app import open_app
+
+            for farewell in await open_app(run, fleet, read_only):
+                output.say(farewell)
+        else:
+            async with RunHandle(run, Power.COPY if read_only else Power.ENFORCE, fleet) as handle:
+                following = asyncio.create_task(_print_progress(handle))
+                _catch_signals(handle, following, interrupted)
+                await asyncio.wait([following], timeout=getattr(args, "patience", None))
+                following.cancel()
+                with contextlib.suppress(asyncio.CancelledError):
+                    await following
+            return _leave(run, handle.view, fleet, args, interrupted)
+    except BaseException:
+        if not read_only:
+            hand_over(run, fleet.transport.needed_a_person)
+        raise
+    return _leave(run, last_known(run), fleet, args, interrupted) if run.exists() else 0
+
+
+def _leave(run: Run, view: RunView, fleet: Fleet, args: argparse.Namespace, interrupted: list[int]) -> int:
+    notes = [] if getattr(args, "read_only", False) else hand_over(run, fleet.transport.needed_a_person)
+    run_text.print_run(view, args.json)
+    if view.finished:
+        if args.json and view.state != "succeeded":
+            output.say("\n".join([run_text.summary(view), *run_text.details(view)]))
+        return int(view.state != "succeeded")
+    output.say("\n".join([run_text.goes_on(run.id), *notes]))
+    return 128 + interrupted[0] if interrupted else int(getattr(args, "patience", None) is not None)
+
+
+def _catch_signals(handle: RunHandle, following: asyncio.Task[None], interrupted: list[int]) -> None:
+    loop, passing = asyncio.get_running_loop(), set[asyncio.Task[list[str]]]()
+
+    def leave(number: int) -> None:
+        interrupted.append(number)
+        following.cancel()
+
+    def pass_on(number: signal.Signals) -> None:
+        run, fleet = handle.run, handle.fleet
+        output.say(f"Passing the scheduler's {number.name} on to the job.")
+        ends = number == signal.SIGTERM
+        passing.add(
+            loop.create_task(
+                kill_run(run, fleet) if ends else send_signal(run, fleet, number.name, run.attempt().plan.workers)
+            )
+        )
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            loop.add_signal_handler(number, leave, number)
+    # Only a job that was launched inside this allocation is this scheduler's.
+    if in_batch_script(os.environ) and handle.run.job.slurm_job == os.environ.get("SLURM_JOB_ID"):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
+            loop.add_signal_handler(number, pass_on, number)
+
+
+async def _print_progress(handle: RunHandle) -> None:
+    """Events as they happen, and a line of figures: often at first, then once a minute."""
+    run, began = handle.run, time.monotonic()
+    told, size, warned, line, line_at = len(run.events()), 0, list[str](), "", 0.0
+    while True:
+        view = await handle.next_view()
+        if view.finished and view.caught_up:
+            return
+        if size != (size := run.journal_size()):
+            events = run.events()
+            for event in events[told:]:
+                if event.kind not in _TOLD_BY_THE_RESULT or run.job.restarts_allowed:
+                    _say(event.text)
+            told = len(events)
+        for warning in view.warnings:
+            if warning not in warned and not any(warning == host.problem for host in view.hosts):
+                _say(warning)
+        warned, now = view.warnings, time.monotonic()
+        pause = min(_RAREST_LINE_S, max(_FIRST_LINES_S, (now - began) / 10))
+        text = f"{view.state}  {run_text.figures(view)}".strip()
+        if view.caught_up and not view.ended and now - line_at >= (pause if text != line else _RAREST_LINE_S):
+            line, line_at = text, now
+            _say(text)
+
+
+def _say(text: str) -> None:
+    output.say(f"{time.strftime('%H:%M:%S')}  {text}")

@@ -1,0 +1,62 @@
+"""End a run, or one rank, with everything that it started and nothing else. Asks nothing.
+
+The exit status is 0 only when the processes are seen to be gone. A rank that is killed ends its attempt.
+"""
+
+import argparse
+import asyncio
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.cli import output
+from rankwatch.cli.arguments import add_process_flags, add_run_argument, seconds
+from rankwatch.cli.progress import Progress
+from rankwatch.cli.prompter import prompter_for
+from rankwatch.cli.run_text import print_run
+from rankwatch.runs import killing
+from rankwatch.runs.background import hand_over
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store import Run, find_run
+
+EXAMPLES = ["rankwatch kill last", "rankwatch kill resnet --rank 3 --grace 0", "rankwatch kill resnet --signal USR1"]
+
+_VIEW_S = 3
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    add_process_flags(parser)
+    parser.add_argument("--grace", type=seconds, metavar="S", help="from TERM to KILL (default: the job's, 10)")
+    parser.add_argument("--signal", metavar="NAME", help="only send this signal, to the rank or to every worker")
+
+
+def run(args: argparse.Namespace) -> int:
+    return asyncio.run(_kill(find_run(args.run), args))
+
+
+async def _kill(run: Run, args: argparse.Namespace) -> int:
+    progress = Progress()
+    async with fleet_for(run.job, prompter_for(progress)) as fleet:
+        with progress:
+            progress(f"{'signalling' if args.signal else 'ending'} run {run.id}")
+            problems, done = await _act(run, fleet, args)
+            view = await refresh(run, fleet, patience_s=_VIEW_S)
+        if run.attempts() and run.attempt().end():
+            hand_over(run, fleet.transport.needed_a_person)
+    output.say("\n".join(["Not confirmed:", *problems]) if problems else done)
+    if args.json:
+        print_run(view, as_json=True)
+    return int(bool(problems))
+
+
+async def _act(run: Run, fleet: Fleet, args: argparse.Namespace) -> tuple[list[str], str]:
+    """The problems, and what to say if there are none."""
+    process = None if args.rank is None else run.attempt().plan.find(args.rank, args.role)
+    if args.signal:
+        name = killing.signal_name(args.signal)
+        problems = await killing.send_signal(run, fleet, name, [process] if process else run.attempt().plan.workers)
+        return problems, f"{name} was sent to {process.name if process else 'every worker'}."
+    if process:
+        return await killing.kill_process(run, fleet, process, args.grace), f"{process.name} of run {run.id} is gone."
+    done = "had ended already" if run.attempts() and run.is_closed() else "is killed"
+    return await killing.kill_run(run, fleet, args.grace), f"Run {run.id} {done}. All its processes are gone."

@@ -1,0 +1,43 @@
+"""List the runs, the newest first."""
+
+import argparse
+import time
+
+from rankwatch.cli import output
+from rankwatch.runs.listing import list_runs
+from rankwatch.runs.view import RunView
+from rankwatch.text import duration, number
+
+EXAMPLES = ["rankwatch ls", "rankwatch ls --json | jq -r '.runs[] | select(.state == \"stalled\") | .id'"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--offline", action="store_true", help="ask no host about runs that nobody supervises")
+
+
+def run(args: argparse.Namespace) -> int:
+    views, problems = list_runs()
+    if not args.offline and not all(view.finished or view.supervised for view in views):
+        import asyncio
+
+        from rankwatch.runs.refresh import refresh_unsupervised
+
+        views = asyncio.run(refresh_unsupervised(views))
+    for problem in problems:
+        output.say(problem)
+    if args.json:
+        output.print_json({"runs": [view.to_json() for view in views]})
+    elif views:
+        header = ("ID", "NAME", "STATE", "ATTEMPT", "HOSTS", "RANKS", "STEP", "SPEED", "LOSS", "TIME", "STARTED")
+        output.show_table(header, map(_row, views))
+    else:
+        output.say("There are no runs yet. Try `rankwatch demo`, or `rankwatch run -- python train.py`.")
+    return 0
+
+
+def _row(view: RunView) -> list[object]:
+    state = view.state + " (unsupervised)" * (not view.finished and not view.supervised)
+    sizes = [len(view.hosts) or None, len(view.workers) or None]
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created))
+    figures = map(number, (view.step, view.speed, view.loss))
+    return [view.id, view.name, state, view.attempt, *sizes, *figures, duration(view.elapsed_s), started]

@@ -1,0 +1,50 @@
+"""End what is left of a run, and start its next attempt in the background. Says how many steps are lost."""
+
+import argparse
+import asyncio
+
+from rankwatch.cli import output, run_text
+from rankwatch.cli.arguments import add_run_argument
+from rankwatch.cli.progress import Progress
+from rankwatch.cli.prompter import prompter_for
+from rankwatch.runs.background import hand_over
+from rankwatch.runs.handle import Power, RunHandle
+from rankwatch.runs.restarting import restart
+from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.view import started_view
+
+EXAMPLES = ["rankwatch restart last", "rankwatch restart resnet --from best", "rankwatch restart resnet --from 4000"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument(
+        "--from",
+        dest="origin",
+        default="latest",
+        metavar="latest|best|STEP|none",
+        help="the snapshot to resume from (default: the newest whole one); best is the picked one, if any",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    return asyncio.run(restart_run(find_run(args.run), args.origin, args.json))
+
+
+async def restart_run(run: Run, origin: str, as_json: bool) -> int:
+    progress = Progress()
+    handle = RunHandle(run, Power.TIDY, prompter=prompter_for(progress))
+    try:
+        async with handle:
+            with progress:
+                result = await restart(handle, origin, progress)
+    finally:
+        notes = hand_over(run, handle.fleet.transport.needed_a_person)
+    view = started_view(run)
+    output.say(
+        "\n".join([f"Attempt {view.attempt} has started. {result.describe()}", run_text.goes_on(run.id), *notes])
+    )
+    if as_json:
+        snapshot = result.snapshot and result.snapshot.path
+        output.print_json(view.to_json() | {"resumed_from": snapshot, "steps_lost": result.steps_lost})
+    return 0

@@ -1,0 +1,32 @@
+"""Launch a job on your hosts and watch it. Leaving never ends it.
+
+COMMAND reaches each process unchanged, with no shell in between. Each option is also a key of the job file, and a
+flag wins over the file. The exit status is 0 if the run succeeded, and 1 if it did not.
+"""
+
+import argparse
+
+from rankwatch.cli import starting
+from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.errors import InputError
+from rankwatch.runs.job_options import make_job
+
+EXAMPLES = [
+    "rankwatch run -H n1,n2 --profile mxnet -- python train.py --kv-store dist_sync",
+    "rankwatch run -H 'node[01-04]' --profile torch --gpus all --conda ml -- python train.py",
+    "rankwatch run job.toml --detach --on-stall restart --resumes-itself",
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [JOB.toml] [options] [-- COMMAND ...]"
+    parser.add_argument("job_files", nargs="*", metavar="JOB.toml", help="a job file")
+    add_job_flags(parser)
+    starting.add_launch_flags(parser)
+    parser.set_defaults(takes_command=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    if len(args.job_files) > 1:
+        raise InputError(f"Put -- before the command: rankwatch run -- {' '.join(args.job_files)}")
+    return starting.start(make_job(options_from(args, *args.job_files)), args)

@@ -1,0 +1,21 @@
+"""Show a run's state, and each of its processes."""
+
+import argparse
+import asyncio
+
+from rankwatch.cli.arguments import add_run_argument
+from rankwatch.cli.prompter import prompter_for
+from rankwatch.cli.run_text import print_run
+from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store import find_run
+
+EXAMPLES = ["rankwatch status last", "rankwatch status resnet --json | jq .speed"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    print_run(asyncio.run(refresh(find_run(args.run), prompter=prompter_for())), args.json, with_processes=True)
+    return 0

@@ -1,0 +1,19 @@
+"""Wait until a run ends. The exit status is 0 if it succeeded; 1 if it did not, or the wait ran out."""
+
+import argparse
+
+from rankwatch.cli.arguments import add_run_argument, seconds
+from rankwatch.cli.commands.watch import watch_run
+from rankwatch.runs.store import find_run
+
+EXAMPLES = ["rankwatch wait last && python evaluate.py", "rankwatch wait resnet --timeout 2h --json"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_run_argument(parser)
+    parser.add_argument("--timeout", dest="patience", type=seconds, metavar="S", help="stop waiting; the run goes on")
+    parser.set_defaults(plain=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    return watch_run(find_run(args.run), args)

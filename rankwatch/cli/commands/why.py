@@ -1,0 +1,96 @@
+"""Say why a job stalled or failed: the suspects, the first failure, and the ranks' stacks, grouped.
+
+Give a run, or log files (gzipped or not, or - for standard input), or hosts and --match for a live job that
+something else started.
+"""
+
+import argparse
+import asyncio
+import os
+from dataclasses import asdict
+from typing import get_args
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.cli import output, run_text
+from rankwatch.cli.arguments import run_among
+from rankwatch.cli.host_options import add_host_options, hosts_from
+from rankwatch.cli.prompter import prompter_for
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.runs import stale, why
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store import Run
+
+EXAMPLES = ["rankwatch why last", "rankwatch why slurm-4711.out", "rankwatch why -H 'node[01-04]' --match train.py"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="*", metavar="RUN|FILE")
+    parser.add_argument("--match", metavar="REGEX", help="the job with a command in which this is found")
+    parser.add_argument("--job", metavar="ID", help="which job, if --match finds several")
+    parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
+    add_host_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if bool(args.sources) == bool(args.match):
+        raise InputError("Give a run, log files, or --match: one of them. See `rankwatch why --help`.")
+    if args.match:
+        asyncio.run(_of_match(args))
+    elif run := run_among(args.sources):
+        asyncio.run(_of_run(run, args.json))
+    else:
+        _of_files(args.sources, args.json)
+    return 0
+
+
+def _show(passages: list[why.Passage]) -> None:
+    for heading, lines in passages:
+        output.show("\n".join(["", heading, *(f"  {line}" for line in lines)]))
+
+
+async def _of_run(run: Run, as_json: bool) -> None:
+    async with fleet_for(run.job, prompter_for()) as fleet:
+        view = await refresh(run, fleet)
+        diagnosis = await why.investigate(run, fleet, view)
+    if as_json:
+        output.print_json(view.to_json() | (diagnosis or {"groups": [], "summary": ""}))
+        return
+    healthy = "It is making progress." if view.state == "running" else ""
+    output.show("\n".join(filter(None, [run_text.summary(view), view.reason or healthy, *view.warnings])))
+    _show(why.passages(diagnosis) if diagnosis else [])
+
+
+def _of_files(sources: list[str], as_json: bool) -> None:
+    diagnosis = why.explain_files(sources)
+    if as_json:
+        output.print_json(diagnosis)
+    elif diagnosis["failure"]:
+        _show(why.passages(diagnosis | {"suspects": []}))
+    else:
+        output.show("No failure is recognised in the log. For a job that hangs, try `rankwatch why --match`.")
+
+
+async def _of_match(args: argparse.Namespace) -> None:
+    hosts = hosts_from(args)
+    async with Fleet(make_transport(args.transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:
+        found = await stale.survey(fleet, hosts, args.match)
+        for error in found.errors.values():
+            output.say(error)
+        jobs = [stale.choose_job(found.jobs, args.job)] if args.job else found.jobs
+        if not jobs:
+            raise RankwatchError(f"No process of yours matches {args.match!r}. For a run of rankwatch's, give its id.")
+        if len(jobs) > 1:
+            listed = (f"  {job.id}: {job.processes[0].command[:100]}" for job in jobs)
+            raise InputError("\n".join([f"--match covers {len(jobs)} jobs. Say which with --job ID:", *listed]))
+        diagnosis = asdict(await stale.diagnose(fleet, jobs[0]))
+    if args.json:
+        rows = [
+            {"role": each.role, "rank": each.rank, "host": each.host.label, "pid": each.pid, "command": each.command}
+            for each in jobs[0].processes
+        ]
+        output.print_json({"job": jobs[0].id, "processes": rows} | diagnosis)
+    else:
+        output.show(f"job {jobs[0].id}")
+        _show(why.passages(diagnosis))
