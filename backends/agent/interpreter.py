@@ -70,10 +70,12 @@ def for_job(folders: List[str], setup: Optional[str], names: List[str], seconds:
 def for_person(names: List[str], seconds: float) -> Optional[Dict[str, Any]]:
     """What an interactive login finds, if its start-up files finish without a terminal."""
     shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
-    flags = ["-i"] if shell.endswith("csh") else ["-l", "-i"]  # csh takes -l only alone.
+    # The description then runs with the variables that this prints.
+    command = [shell, "-l", "-i", "-c", "echo; exec /usr/bin/env"]
+    if shell.endswith("csh"):  # With -c it has no prompt, which is what its start-up files test for.
+        command = ["/bin/sh", "-c", 'echo "unset savehist; echo; exec /usr/bin/env" | "$0" -i', shell]
     home = os.path.expanduser("~")
-    # Every shell reads this command alike. The description then runs with the variables that it printed.
-    _, said = _run([shell, *flags, "-c", "echo; exec /usr/bin/env"], home, dict(os.environ), seconds / 2)
+    _, said = _run(command, home, dict(os.environ), seconds / 2)
     wanted = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV")
     seen = {name: value for name, _, value in (line.partition("=") for line in said.splitlines()) if name in wanted}
     if "PATH" not in seen or not any(shutil.which(name, path=seen["PATH"]) for name in names):

@@ -10,7 +10,6 @@ from rankwatch.runs.survey.rounds import Failure, Rounds
 from rankwatch.runs.survey.vitals import Gpu, GpuProcess, Vitals
 from rankwatch.tui.screens.hosts import HostsScreen
 from rankwatch.tui.screenshot import screen_text
-from tests.lab import eventually
 from tests.tui.snapshots import assert_snapshot, showing, until
 
 GPUS = (
@@ -47,6 +46,7 @@ async def test_the_look_and_what_is_launched(made_up):
         assert launched == ["@lab", "n[3-4]"]
 
 
+@pytest.mark.slow
 async def test_lists_are_made_edited_imported_and_deleted(made_up, tmp_path):
     (tmp_path / "f").write_text("g1 slots=8\n")
     async with showing(HostsScreen()) as pilot:
@@ -101,11 +101,12 @@ async def test_the_look_of_the_check(made_up, monkeypatch):
         await until(pilot, "✓ n[1-3]  torch 2.5.1")
 
 
+@pytest.mark.slow
 async def test_real_hosts_come_go_and_ask_about_a_key(lab, monkeypatch):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     monkeypatch.setattr(Rounds.__init__, "__defaults__", (0.1,))
     with lab.cuttable("c1") as net:
-        async with showing(HostsScreen(hosts=parse_spec("c1,stranger"))) as pilot:
+        async with showing(screen := HostsScreen(hosts=parse_spec("c1,stranger"))) as pilot:
             await until(pilot, "SHA256:")
             await pilot.press("n")
             await until(pilot, "1 up  1 failing")
@@ -113,4 +114,4 @@ async def test_real_hosts_come_go_and_ask_about_a_key(lab, monkeypatch):
             await until(pilot, "Last answered")
             net.restore("c1")
             await until(pilot, "1 up  1 failing")
-        await eventually(lambda: not net.connections("c1"))
+        assert not screen.access.fleet.is_connected(Host("c1"))

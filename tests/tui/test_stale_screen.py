@@ -41,7 +41,7 @@ def ended(monkeypatch):
         return Ending((Survivor(N1, processes[0].pid, "D", ""),), {})
 
     async def run(self):
-        self.answers = dict.fromkeys(self.hosts)
+        self.answers = self.answered_at = dict.fromkeys(self.hosts, 0)
 
     monkeypatch.setattr(Rounds, "run", run)
     monkeypatch.setattr(stale.Watch, "survey", lambda _: Survey(JOBS, {N2: "n2: unreachable: no answer in 10 s."}))
@@ -74,6 +74,7 @@ async def test_read_only_cannot_kill(ended):
         assert (pilot.app.screen, ended) == (screen, [])
 
 
+@pytest.mark.slow
 async def test_one_of_two_real_jobs_is_seen_to_go():
     name = uuid.uuid4().hex[:8]
     command = [sys.executable, "-c", "import time; time.sleep(600)", name]

@@ -36,7 +36,8 @@ def test_figures_and_whose_processes(tmp_path):
 
 
 def test_what_the_driver_does_not_say_is_unknown(tmp_path):
-    listed = "Unable to determine the device handle for GPU0\n1, GPU-bb, [N/A], [Insufficient Permissions], 8, [Not Supported], A, B\n"
+    listed = "Unable to determine the device handle for GPU0\n"
+    listed += "1, GPU-bb, [N/A], [Insufficient Permissions], 8, [Not Supported], A, B\n"
     install_nvidia_smi(tmp_path, listed, "GPU-bb, [Not Supported], [Not Supported]\n")
     [gpu] = gpus.Reader().fresh(30)["gpus"]
     assert {key for key, value in gpu.items() if value is None} == {
