@@ -187,13 +187,13 @@ class Chunk:
     def _flush(self, waiting: _Waiting, rank: int | None, before: int) -> None:
         """Record one rank's plain lines above a line."""
         place = self._recorder.place(rank)
-        end = bisect_left(memoryview(waiting.lines), before, waiting.done)
+        end = bisect_left(waiting.lines.data, before, waiting.done)
         if end > waiting.done:
             waiting.done, last = end, waiting.lines[end - 1]
             epoch = float(self._epochs[last])
             self._recorder.move(place, float(self._steps[last]), epoch if epoch == epoch else place.heading)
         for column in waiting.columns:
-            end = bisect_left(memoryview(column.lines), before, column.done)
+            end = bisect_left(column.lines.data, before, column.done)
             if end > column.done:
                 self._add(column, slice(column.done, end), rank, place.heading)
                 column.done = end

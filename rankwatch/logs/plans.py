@@ -66,7 +66,7 @@ def make_plan(
         if match[group]
     }
     found = scan(shape, line, spans["pairs"].start, spans["pairs"].stop) if "pairs" in spans else Found()
-    labels = found.labels + [spans[group] for group in ("name", "unit") if group in spans]
+    labels: list[slice] = found.labels + [spans[group] for group in ("name", "unit") if group in spans]
     plan = Plan(rule, spans.get("rank", prefix.rank), prefix.host)
     plan.step = spans.get("step") or (None if found.is_test_batch else found.step)
     plan.epoch = spans.get("epoch") or found.epoch

@@ -3,12 +3,13 @@
 import math
 from array import array
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Literal
 
 Better = Literal["min", "max"] | None
 
-_column = partial(array, "d")
+
+def _column() -> "array[float]":
+    return array("d")
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +47,7 @@ class Series:
         """Add many points of one time, from columns of doubles."""
         self.steps.frombytes(steps)
         self.epochs.frombytes(epochs)
-        self.times += _column([at]) * (len(values) // self.values.itemsize)
+        self.times += array("d", [at]) * (len(values) // self.values.itemsize)
         self.values.frombytes(values)
 
     @property
