@@ -1,7 +1,7 @@
 """What tracing costs, and whether its predicted gains come true. Run it as `python benchmarks/tracer.py [PART...]`.
 
 tracer  the one-file tracer's microseconds a batch, with all six phases
-hooks   what `run --trace` adds to a batch of a tiny model on one rank
+hooks   what `run --trace` adds to a batch on the CPU: of a tiny model on one rank, and of a larger one on two
 gains   4 ranks with one slowed by sleeps: the predicted gain, against the same job without the slowdown
 """
 
@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,13 +50,14 @@ def tracer(folder: Path) -> Iterator[Row]:
 
 
 def hooks(folder: Path) -> Iterator[Row]:
-    for framework in FRAMEWORKS:
-        off, on = (
-            min(jobs.run_cases(framework, 1, ["no_sleep"] * 25, folder / framework, RANKWATCH_TRACE_HOOKS=hooked))
-            * (1e6 / cases.BATCHES)
-            for hooked in "01"
-        )
-        yield Row(f"hooks, {framework}, a tiny model", "us a batch", on, "without --trace", off)
+    models = [("a tiny model", 1, 8, 20), ("a million weights, 2 ranks", 2, 1000, 5)]
+    for framework, (model, ranks, width, epochs) in product(FRAMEWORKS, models):
+        seconds: dict[str, list[float]] = {"0": [], "1": []}
+        for hooked in "0110":
+            variables = {"RANKWATCH_TRACE_HOOKS": hooked, "WIDTH": str(width)}
+            seconds[hooked] += jobs.run_cases(framework, ranks, ["no_sleep"] * epochs, folder, **variables)
+        off, on = (min(tries) * 1000 / cases.BATCHES for tries in seconds.values())
+        yield Row(f"hooks, {framework}, {model}", "ms a batch", on, "without --trace", off)
 
 
 def gains(folder: Path) -> Iterator[Row]:
@@ -87,7 +89,7 @@ def main() -> int:
     rows = measure(chosen)
     for row in rows:
         mark = {True: "ok", False: "FAIL", None: ""}[row.passed]
-        print(f"{mark:4} {row.what:38} {row.ours:7.1f} {row.unit}; {row.peer_name} {row.peer:.1f}")
+        print(f"{mark:4} {row.what:42} {row.ours:6.2f} {row.unit}; {row.peer_name} {row.peer:.2f}")
     return any(row.passed is False for row in rows)
 
 

@@ -6,6 +6,7 @@ import time
 
 BATCHES, SLOW_RANK = 40, 2
 RANK = int(os.environ.get("RANK", "0"))
+WIDTH = int(os.environ.get("WIDTH", "8"))  # of the hidden layers
 
 
 def length(case: str, batch: int) -> int:

@@ -42,5 +42,7 @@ class Network(mx.mod.Module):
 
 
 data = Sequences(1)
-scores = mx.sym.FullyConnected(mx.sym.mean(mx.sym.var("data"), axis=1), num_hidden=2)
+scores = mx.sym.mean(mx.sym.var("data"), axis=1)
+for width in (cases.WIDTH, cases.WIDTH, 2):
+    scores = mx.sym.FullyConnected(scores, num_hidden=width)
 Network(mx.sym.SoftmaxOutput(scores, name="softmax")).fit(data, kvstore="dist_sync", num_epoch=len(sys.argv) - 1)

@@ -23,7 +23,9 @@ class Sequences(torch.utils.data.Dataset):
 class Network(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.layer = torch.nn.Linear(8, 2)
+        self.layer = torch.nn.Sequential(
+            *map(torch.nn.Linear, (8, cases.WIDTH, cases.WIDTH), (cases.WIDTH, cases.WIDTH, 2))
+        )
         self.register_buffer("broadcast_in_every_forward", torch.zeros(1))
 
     def forward(self, inputs, case):
