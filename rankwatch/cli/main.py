@@ -83,7 +83,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if not parser.get_default("takes_command"):
         options, command = [*options, *words[cut:]], []
     if parser.get_default("takes_other_flags"):
-        args, args.other_flags = parser.parse_known_args(options)
+        args, other_flags = parser.parse_known_args(options)
+        args.other_flags = other_flags
     else:
         args = parser.parse_args(options) if "--" in options else parser.parse_intermixed_args(options)
     args.command = command

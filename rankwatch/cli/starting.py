@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import os
 import shlex
+from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output, run_text
@@ -90,7 +91,7 @@ def _print_plan(job: Job, as_json: bool) -> None:
     table = load_profile(job.profile).launch or {}
     plan = make_plan(job, table, job.hosts)
     place = {"folder": "", "address": job.address or "<found at launch>", "port": job.port or "<a free port>"}
-    processes = []
+    processes: list[dict[str, Any]] = []
     for process in plan.processes:
         host = plan.hosts[process.host]
         variables = environment.process_variables(

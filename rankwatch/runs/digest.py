@@ -30,7 +30,8 @@ _CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
 def formats_of(run: Run, profile: str | None = None, patterns: Sequence[str] = ()) -> Formats:
     """A user's own profile may have gone since the launch."""
     with contextlib.suppress(InputError):
-        profile = profile or (load_profile(run.job.profile) and run.job.profile)
+        load_profile(run.job.profile)
+        profile = profile or run.job.profile
     return log_formats(profile, [*patterns, *run.job.pattern])
 
 

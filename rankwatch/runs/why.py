@@ -64,7 +64,7 @@ def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
 
 def explain_files(sources: list[str]) -> Diagnosis:
     """The diagnosis of logs that something else wrote. `failures` has them all, the first cause first."""
-    failures = [
+    failures: list[dict[str, Any]] = [
         asdict(failure) | {"role": "worker", "host": None, "file": name}
         for name in expand(sources)
         for failure in explain_log(_lines(name))

@@ -20,6 +20,7 @@ Lab(folder, ...), or the fixture `lab`: SSH hosts n1 to n64, and four that fail:
 
 Rankwatch(home, env, cwd), or the fixture `rankwatch` (on `lab`): the real command line.
   (*args, check=True, timeout=120, input=None, env=None) .json(*args) .start(*args) .job_processes() .close()
+  .controllers() .kill_controllers(); jobs.py launches small programs with it
 
 These three need root. `obstacle()` says why one cannot be had, and its fixture then skips.
 NamespaceLab(folder, hosts=2, ...), or `namespace_lab`: a Lab with a network for each host. .cut(host) .restore(host)

@@ -1,5 +1,6 @@
 """The real command line, as a subprocess."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -7,7 +8,10 @@ import sys
 import uuid
 from pathlib import Path
 
+import psutil
+
 from tests.lab import processes
+from tests.lab.waiting import until
 
 
 class Rankwatch:
@@ -49,6 +53,21 @@ class Rankwatch:
     def job_processes(self):
         """The live processes of this store's runs, on any of the lab's hosts."""
         return processes.carrying(self._run_marks())
+
+    def controllers(self):
+        """The rankwatch processes of this store that run in the background."""
+        found = []
+        for process in processes.carrying([self._mark]):
+            with contextlib.suppress(psutil.Error):
+                found += [process] * ("supervise" in process.cmdline())
+        return found
+
+    def kill_controllers(self):
+        """As `kill -9` would: they alone, with no time to tidy up."""
+        for process in self.controllers():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        until(lambda: not self.controllers())
 
     def close(self):
         # Controllers first, or they would restart what we end.

@@ -41,8 +41,8 @@ def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
     files = (
-        log_options.read_run(run, args)
-        if (run := run_among(args.sources))
+        log_options.read_run(found, args)
+        if (found := run_among(args.sources))
         else log_options.read_files(args.sources, args)
     )
     series = series_of_files(files)

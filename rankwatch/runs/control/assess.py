@@ -63,7 +63,7 @@ def _live(view: RunView, watch: AttemptWatch) -> RunView:
 
 def _ended(run: Run, view: RunView, attempt: Attempt, end: End, is_recorded: bool) -> RunView:
     cleanup, settled = attempt.cleanup(), attempt.settlement()
-    reason = " ".join(filter(None, [end.reason, settled and not run.was_killed and settled.note]))
+    reason = " ".join(filter(None, [end.reason, settled.note if settled and not run.was_killed else ""]))
     view = replace(view, state=end.state, reason=reason, diagnosis=end.diagnosis, ended=end.at)
     if not settled and is_recorded and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
         return replace(view, state="running", reason=f"Ending its processes. {reason}", ended=None, caught_up=False)

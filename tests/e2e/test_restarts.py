@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from tests.lab import until
+from tests.lab.jobs import Job
+
+
+def test_restarts_are_counted_and_each_attempt_keeps_its_log(rankwatch):
+    job = Job(rankwatch, "print('step', ATTEMPT, 'loss=1'); sys.exit(3)", "--restarts", 1, hosts="n1")
+    run = job.wait()
+    assert (run["state"], run["attempt"], "--restarts is 1" in run["reason"]) == ("failed", 2, True)
+    assert [job.log(0, "--attempt", number) for number in (1, 2)] == [b"step 1 loss=1\n", b"step 2 loss=1\n"]
+
+
+@pytest.mark.slow
+def test_restarts_that_get_nowhere_stop_and_back_off(rankwatch):
+    job = Job(rankwatch, "print('step 5 loss=1'); sys.exit(3)", "--restarts", 50, hosts="n1")
+    run = job.wait()
+    assert (run["attempt"], "no progress" in run["reason"]) == (4, True)
+    pauses = [int(event["text"].split()[-2]) for event in job.events() if "follows in" in event["text"]]
+    assert pauses == sorted(set(pauses))
+
+
+def test_two_restarts_at_once_launch_once_after_the_old_attempt_is_gone(rankwatch):
+    source = """
+        import fcntl
+        lock = open("only%d" % RANK, "w")
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        signal.signal(signal.SIGTERM, lambda *_: (await_file("may-exit"), sys.exit()))
+        train()
+    """
+    job = Job(rankwatch, source, "--grace", 100)
+    job.until(lambda status: all(process["step"] for process in status["processes"]))
+    first = rankwatch.start("restart", job.id, "--json")
+    until(lambda: "restart" in [event["kind"] for event in job.events()])
+    assert rankwatch("restart", job.id, check=False).returncode == 1
+    job.touch("may-exit")
+    result = json.loads(first.communicate(timeout=60)[0])
+    assert (result["attempt"], result["state"], result["steps_lost"] > 0) == (2, "running", True)
+    run = job.until_training()
+    assert (run["attempt"], run["state"], run["supervised"], len(rankwatch.job_processes())) == (2, "running", True, 2)
+
+
+def test_a_killed_run_can_be_restarted_by_hand(rankwatch):
+    job = Job(rankwatch, "ATTEMPT == 1 and train()", hosts="n1")
+    rankwatch("kill", job.id)
+    rankwatch("restart", job.id)
+    assert job.wait()["state"] == "succeeded"
+
+
+def test_the_next_controller_makes_a_restart_that_is_due(rankwatch):
+    job = Job(rankwatch, "await_file('go'); sys.exit(ATTEMPT == 1)", "--restarts", 1, hosts="n1")
+    rankwatch.kill_controllers()
+    job.touch("go")
+    assert "A restart is due" in job.until_state("failed")["reason"]
+    assert job.wait()["state"] == "succeeded"
+
+
+def test_a_spare_replaces_a_blamed_host(rankwatch):
+    job = Job(rankwatch, "ATTEMPT == 1 and (sys.exit(9) if RANK == 0 else train())", "--spare", "n3")
+    run = job.wait()
+    assert (run["state"], [process["host"] for process in run["processes"]]) == ("succeeded", ["n3", "n2"])
+
+
+def test_a_spare_replaces_a_lost_host_which_is_cleaned_when_it_returns(rankwatch, lab):
+    with lab.cuttable("c1") as net:
+        source = "train('hang' if ATTEMPT == 1 else 'stop'); ATTEMPT == 1 and time.sleep(600)"
+        job = Job(rankwatch, source, "--spare", "n3", "--on-stall", "restart", "--stall-after", 4, hosts="n2,c1")
+        job.until_training()
+        net.cut("c1")
+        job.touch("hang")
+        run = job.until(lambda status: (status["attempt"], status["state"]) == (2, "running"))
+        assert [process["host"] for process in run["processes"]] == ["n2", "n3"]
+        assert len(rankwatch.job_processes()) == 3
+        net.restore("c1")
+        until(lambda: len(rankwatch.job_processes()) == 2)
+        assert job.status()["state"] == "running"
