@@ -19,7 +19,8 @@ from rankwatch.analysis.imbalance.layout import Layout, from_name
 from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.cli import output
 from rankwatch.errors import InputError
-from rankwatch.runs.store import find_run
+from rankwatch.hosts.ranges import fold
+from rankwatch.runs.store import Run, find_run
 from rankwatch.runs.traces import AttemptTrace, TraceFolder, write_charts
 from rankwatch.text import csv_cell
 
@@ -106,7 +107,19 @@ def _open(source: str, args: argparse.Namespace) -> _Trace:
         if os.path.isfile(path):
             raise InputError(f"{source} is a file. Give the folder of the Trace.* files: {path.parent}") from None
         raise InputError(f"There is no folder {source}. {'Check the path.' if '/' in source else error}") from None
+    _catch_up(stored)
     return AttemptTrace(stored, stored.attempt(args.attempt))
+
+
+def _catch_up(stored: Run) -> None:
+    import asyncio
+
+    from rankwatch.cli.prompter import prompter_for
+    from rankwatch.runs.refresh import refresh
+
+    view = asyncio.run(refresh(stored, prompter=prompter_for()))
+    if silent := [host.name for host in view.hosts if not host.reachable and not view.finished]:
+        output.say(f"No answer from {fold(silent)}: the trace may be out of date.")
 
 
 def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
@@ -114,13 +127,12 @@ def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
 
     from rankwatch.backends.fleet import Fleet
     from rankwatch.backends.transports import make_transport
-    from rankwatch.cli.prompter import TerminalPrompter
+    from rankwatch.cli.prompter import prompter_for
     from rankwatch.hosts.parse import parse_spec
     from rankwatch.runs.remote_traces import FetchedTrace, fetch_table
 
     async def fetch() -> _Trace:
-        prompter = TerminalPrompter() if output.is_interactive() else None
-        async with Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter)) as fleet:
+        async with Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:
             table = await fetch_table(fleet, parse_spec(spec, "HOST:DIR"), folder)
         return FetchedTrace(table, from_name(PurePosixPath(folder).name or spec))
 

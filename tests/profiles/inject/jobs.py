@@ -82,8 +82,11 @@ def run_traced(framework: str, ranks: int, arguments: list, folder: Path, **vari
 def run_cases(framework: str, ranks: int, names: list[str], folder: Path, **variables: str) -> list[float]:
     """Run train_FRAMEWORK.py through some of the cases in cases.py. Returns the seconds that each took."""
     run_traced(framework, ranks, [Path(__file__).with_name(f"train_{framework}.py"), *names], folder, **variables)
-    lines = (folder / "worker0.log").read_text().splitlines()
-    return [float(line.split()[1]) for line in lines if line.startswith("took ")]
+    return seconds_in((folder / "worker0.log").read_text())
+
+
+def seconds_in(log: str) -> list[float]:
+    return [float(line.split()[1]) for line in log.splitlines() if line.startswith("took ")]
 
 
 def analyse_case(folder: Path, index: int) -> Imbalance:
