@@ -123,7 +123,7 @@ def _explain(status: Optional[int], said: str, name: str, has_setup: bool, secon
     before, ready, after = said.partition(_READY)
     what, words = ("--setup", before) if has_setup and not ready else (name, after or before)
     if status is None:
-        return "{} did not finish in {:.0f} s".format(what, seconds)
+        return "{} did not finish in the {:.1f} s that were left".format(what, seconds)
     if ready and status == 127 and not after.strip():
         return "there is no " + name + ("" if os.sep in name else " on the PATH")
     last_line = words.strip().rpartition("\n")[2][-200:]

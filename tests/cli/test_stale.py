@@ -39,6 +39,14 @@ for rank in "01":
     subprocess.Popen([sys.executable, os.environ["SCRIPT"]], env=dict(os.environ, RANK=rank, MASTER_PORT=sys.argv[1]))
 os.wait()
 """
+# MXNet's tools/launch.py does this, but would look for an address other than loopback.
+DMLC_LAUNCH = """
+import sys
+from dmlc_tracker import local, opts, tracker
+tracker.get_host_ip = lambda _: "127.0.0.1"
+tracker.Thread.isAlive = tracker.Thread.is_alive
+local.submit(opts.get_opts(sys.argv[1:]))
+"""
 
 
 class Jobs:
@@ -223,3 +231,19 @@ def test_nothing_is_ended_unasked_and_a_dead_host_is_named(rankwatch, jobs):
     assert (unasked.returncode, "--yes" in unasked.stderr, jobs.alive()) == (2, True, pids)
     document = rankwatch("stale", "-H", "n1,refused", "--match", jobs.match, "--json", check=False)
     assert (document.returncode, '"host": "refused"' in document.stdout) == (1, True)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("mxnet"), reason="there is no MXNet")
+def test_one_of_two_jobs_of_dmlcs_launcher(rankwatch, jobs, tmp_path):
+    (tmp_path / "launch.py").write_text(DMLC_LAUNCH)
+    options = ["--cluster", "local", "--num-workers", "2", "--num-servers", "1"]
+    command = [sys.executable, tmp_path / "launch.py", *options, jobs.train]
+    first, second = (jobs.start(command, ranks=4) for _ in range(2))
+    rows = rankwatch.json("stale", "-H", "n1", "--match", jobs.match)["processes"]
+    job = next(row["job"] for row in rows if row["pid"] in first)
+    assert {row["pid"] for row in rows if row["job"] == job} == first
+    roles = sorted(row["role"] for row in rows if row["job"] == job and row["role"])
+    assert roles == ["launcher", "scheduler", "server", "worker", "worker"]
+    rankwatch("stale", "-H", "n1", "--match", jobs.match, "--job", job, "--kill", "--yes", "--grace", "0.1")
+    assert jobs.alive() == second

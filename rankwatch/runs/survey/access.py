@@ -10,14 +10,13 @@ from typing import Self, TypeVar
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError, Prompter
 from rankwatch.backends.transports import Kind, make_transport
-from rankwatch.backends.transports.pacing import Gate
+from rankwatch.backends.transports.pacing import LOGINS_AT_ONCE, Gate
 from rankwatch.hosts.host import Host
 
 __all__ = ["TIMEOUT_S", "Access", "Kind", "Prompter"]
 
 T = TypeVar("T")
 TIMEOUT_S = 10
-_LOGINS_AT_ONCE = 64
 
 
 class Access:
@@ -27,7 +26,7 @@ class Access:
         self.timeout_s = timeout_s
         self._person = _Timed(prompter) if prompter else None
         self.fleet = Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), self._person))
-        self._gate = Gate(_LOGINS_AT_ONCE, patience=1)
+        self._gate = Gate(LOGINS_AT_ONCE, patience=2)
 
     async def __aenter__(self) -> Self:
         return self
@@ -51,7 +50,8 @@ class Access:
         try:
             return await asyncio.wait_for(question(left), left)
         except TimeoutError:
-            raise HostError(host, "unreachable", f"logged in, but no answer in {self.timeout_s:g} s.") from None
+            detail = f"logged in, but it did not finish answering in {self.timeout_s:g} s. Is it overloaded?"
+            raise HostError(host, "unreachable", detail) from None
 
     async def _log_in(self, host: Host) -> float:
         """Returns the moment from which the host's time counts."""
