@@ -1,5 +1,7 @@
 """What a transport is: a pipe to one command on a host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, Protocol
 
 from rankwatch.errors import RankwatchError
@@ -60,3 +62,20 @@ class Prompter(Protocol):
 
     async def confirm(self, question: str) -> bool:
         """Whether to trust an unknown host key."""
+
+
+_terminal_holders: list[Prompter] = []
+
+
+@contextmanager
+def holding_the_terminal(prompter: Prompter) -> Iterator[None]:
+    """While a full-screen app has the process's one terminal, questions meant for the terminal go to its prompter."""
+    _terminal_holders.append(prompter)
+    try:
+        yield
+    finally:
+        _terminal_holders.remove(prompter)
+
+
+def terminal_holder() -> Prompter | None:
+    return _terminal_holders[-1] if _terminal_holders else None

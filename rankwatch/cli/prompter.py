@@ -7,6 +7,7 @@ import termios
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from rankwatch.backends.transport import terminal_holder
 from rankwatch.cli.progress import Progress
 
 _LOCAL_MODES = 3
@@ -23,6 +24,8 @@ class TerminalPrompter:
         self._aside = aside
 
     async def secret(self, prompt: str, echo: bool) -> str | None:
+        if holder := terminal_holder():
+            return await holder.secret(prompt, echo)
         try:
             with open("/dev/tty", "r+b", buffering=0) as terminal, self._aside():
                 return await _ask(terminal.fileno(), prompt, echo)
@@ -30,6 +33,8 @@ class TerminalPrompter:
             return None
 
     async def confirm(self, question: str) -> bool:
+        if holder := terminal_holder():
+            return await holder.confirm(question)
         answer = await self.secret(f"{question} [y/N] ", echo=True)
         return (answer or "").strip().lower() in ("y", "yes")
 

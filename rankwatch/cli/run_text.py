@@ -1,6 +1,7 @@
 """A run, in plain lines."""
 
 from rankwatch.cli import output
+from rankwatch.runs.background import goes_on as goes_on
 from rankwatch.runs.view import ProcessView, RunView
 from rankwatch.text import duration, number, plural, size
 
@@ -27,10 +28,6 @@ def details(view: RunView) -> list[str]:
     failure = (view.diagnosis or {}).get("failure") or {}
     last_words = [f"  | {line}" for line in failure.get("lines", [])]
     return list(filter(None, [view.reason, *last_words, failure.get("advice"), *view.warnings]))
-
-
-def goes_on(run_id: str) -> str:
-    return f"Run {run_id} goes on. `rankwatch watch {run_id}` returns to it, and `rankwatch kill {run_id}` ends it."
 
 
 def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> None:

@@ -39,6 +39,10 @@ def start_in_background(lock: Lock, kind: str, name: str) -> None:
         lock.release()
 
 
+def goes_on(run_id: str) -> str:
+    return f"Run {run_id} goes on. `rankwatch watch {run_id}` returns to it, and `rankwatch kill {run_id}` ends it."
+
+
 def hand_over(run: Run, needed_a_person: bool = False) -> list[str]:
     """Leave a run to a controller in the background, if it still needs one. Returns what the user should know."""
     if not run.exists() or run.is_closed():

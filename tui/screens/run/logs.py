@@ -1,0 +1,97 @@
+"""The run screen's Logs tab."""
+
+from typing import Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+
+from rankwatch.runs.plan import Plan, Process
+from rankwatch.runs.view import RunView
+from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.run.following import Following
+from rankwatch.tui.screens.run.ranks import Key
+from rankwatch.tui.widgets.log_view import LogView
+
+
+class LogsTab(Vertical):
+    """All logs merged, or one process's. It follows the latest attempt until the user chooses another."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right_square_bracket", "process(1)", "next rank", key_display="]"),
+        Binding("left_square_bracket", "process(-1)", "previous rank", key_display="[", show=False),
+        Binding("g", "go", "go to rank", show=False),
+        Binding("m", "merge", "merge", tooltip="all ranks merged, or one"),
+        Binding("a", "attempt", "attempt", tooltip="an earlier attempt"),
+    ]
+
+    def __init__(self, following: Following, **options: Any) -> None:
+        super().__init__(**options)
+        self._following = following
+        self._key: Key = ("worker", 0)
+        self._merged = True
+        self._chosen: int | None = None
+        self._attempts = 0
+        self.log_view = LogView(title="log")
+
+    def compose(self) -> ComposeResult:
+        yield self.log_view
+
+    def focus(self, scroll_visible: bool = True) -> "LogsTab":
+        self.log_view.focus(scroll_visible)
+        return self
+
+    def show(self, view: RunView) -> None:
+        if self._attempts != (count := len(self._following.handle.digest.attempts)):
+            self._attempts = count
+            self.refresh_bindings()
+            self._open()
+
+    def choose(self, key: Key) -> None:
+        self._key, self._merged = key, False
+        self._open()
+
+    @property
+    def _plan(self) -> Plan:
+        return self._following.handle.run.attempt(self._chosen or self._attempts).plan
+
+    @property
+    def process(self) -> Process | None:
+        """The one whose log is shown."""
+        if self._merged or not self._attempts:
+            return None
+        return next((each for each in self._plan.processes if each[:2] == self._key), None)
+
+    def _open(self) -> None:
+        if not self._attempts:
+            return
+        number, process = self._chosen or self._attempts, self.process
+        whose = f"{process.name} on {self._plan.hosts[process.host].label}" if process else "all ranks"
+        self.log_view.set_title(f"log: {whose}" + f", attempt {number} of {self._attempts}" * (self._attempts > 1))
+        self.log_view.show(self._following.log(number, self._key if process else None))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return self._attempts > (action == "attempt")
+
+    def action_process(self, by: int) -> None:
+        plan, shown = self._plan, self.process
+        index = plan.indexes[shown] + by if shown else min(0, by)
+        self.choose(plan.processes[index % len(plan.processes)][:2])
+
+    def action_go(self) -> None:
+        def go(answer: str | None) -> None:
+            if answer and answer.strip().isdecimal() and int(answer[:9]) <= last:
+                self.choose(("worker", int(answer[:9])))
+            elif answer:
+                self.notify(f"The ranks are 0 to {last}.", severity="warning")
+
+        last = len(self._plan.workers) - 1
+        self.app.push_screen(Prompt("Go to a rank", f"Which rank, from 0 to {last}?"), go)
+
+    def action_merge(self) -> None:
+        self._merged = not self._merged
+        self._open()
+
+    def action_attempt(self) -> None:
+        self._chosen = (self._chosen or self._attempts) - 1 or None
+        self._open()

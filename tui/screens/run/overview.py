@@ -1,0 +1,118 @@
+"""The run screen's first tab: speed and loss, the ranks, and one rank's log."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.message import Message
+
+from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.tui.pace import Pace
+from rankwatch.tui.screens.run import ranks
+from rankwatch.tui.screens.run.following import Following
+from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss
+from rankwatch.tui.widgets.grid import Grid
+from rankwatch.tui.widgets.log_view import LogView
+from rankwatch.tui.widgets.table import Table
+from rankwatch.tui.widgets.text_pane import TextPane
+
+_TABLE_FRAME = 3  # two borders and the heading
+_GRID_FROM_RANKS, _GRID_FROM_WIDTH = 17, 120
+
+
+class OverviewTab(Vertical):
+    DEFAULT_CSS = """
+    OverviewTab SpeedAndLoss { height: 3fr; }
+    OverviewTab #advice { height: auto; display: none; }
+    OverviewTab #middle { height: 7; }
+    OverviewTab Table { width: 1fr; }
+    OverviewTab Grid { width: 41; display: none; }
+    OverviewTab LogView { height: 2fr; }
+    """
+
+    @dataclass
+    class Opened(Message):
+        """The user wants the whole log of this process."""
+
+        key: ranks.Key
+
+    def __init__(self, following: Following, **options: Any) -> None:
+        super().__init__(**options)
+        self._following, self._pace = following, Pace()
+        self._view: RunView | None = None
+        self._plots = SpeedAndLoss()
+        self._advice = TextPane(Text(NO_SERIES, "muted"), id="advice")
+        self._advice.can_focus = False
+        self.table: Table[ProcessView] = Table(
+            [],
+            key=ranks.key_of,
+            empty="No process has started yet.",
+            search=lambda each: f"{each.name} {each.host} {each.state}",
+            stay_on_top=True,
+            title="ranks",
+        )
+        self._grid = Grid(title="all ranks")
+        self._middle = Horizontal(self.table, self._grid, id="middle")
+        self._log = LogView(title="log")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._plots, self._advice, self._middle, self._log)
+
+    def focus(self, scroll_visible: bool = True) -> "OverviewTab":
+        self.table.focus(scroll_visible)
+        return self
+
+    def show(self, view: RunView) -> None:
+        earlier, self._view = self._view, view
+        if not earlier or (view.processes, view.state, view.diagnosis) != (
+            earlier.processes,
+            earlier.state,
+            earlier.diagnosis,
+        ):
+            self.table.show(ranks.worst_first(view), ranks.columns_for(view, self._following.trend))
+            self._arrange()
+        self._show_log()
+        if self._pace.is_due(revision := (self._following.revision, view.caught_up)):
+            with self._pace.working(revision):
+                history, best = self._following.history(), self._following.best
+                self._plots.show(history, best.path if best else None)
+            has_printed = any(any(each.offsets) for each in self._following.handle.digest.attempts)
+            is_bare = not history.names and (has_printed or view.finished) and view.caught_up
+            self._plots.display, self._advice.display = not is_bare, is_bare
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """The table takes the rows that it needs, up to a third of the height."""
+        if self._view is None:
+            return
+        width, height = self.size
+        count = len(self._view.processes)
+        wanted = min(max(1, count) + _TABLE_FRAME, max(_TABLE_FRAME + 2, round(height * 0.3)))
+        if self._middle.styles.height is None or self._middle.styles.height.value != wanted:
+            self._middle.styles.height = wanted
+        self._grid.display = count >= _GRID_FROM_RANKS and count + _TABLE_FRAME > wanted and width >= _GRID_FROM_WIDTH
+        if self._grid.display:
+            self._grid.show(ranks.grid_states(self._view))
+
+    def _show_log(self) -> None:
+        if self._view and (process := self.table.current):
+            self._log.set_title(f"log: {process.name} on {process.host}")
+            self._log.show(self._following.log(self._view.attempt, ranks.key_of(process)))
+
+    def on_table_highlighted(self, event: Table.Highlighted) -> None:
+        event.stop()
+        self._show_log()
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        event.stop()
+        self.post_message(self.Opened(ranks.key_of(event.item)))
+
+    def on_grid_highlighted(self, event: Grid.Highlighted) -> None:
+        self.table.move_to(("worker", event.rank))
+
+    def on_grid_selected(self, event: Grid.Selected) -> None:
+        self.post_message(self.Opened(("worker", event.rank)))

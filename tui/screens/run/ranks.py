@@ -1,0 +1,121 @@
+"""The table of a run's processes: its columns, and worst first."""
+
+from collections.abc import Callable, Sequence
+
+from rich.text import Text
+
+from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.text import duration, number, size
+from rankwatch.tui.charts.sparkline import sparkline
+from rankwatch.tui.theme import state_mark
+from rankwatch.tui.widgets.drawn import Words
+from rankwatch.tui.widgets.table import Column
+
+Key = tuple[str, int]
+Trend = Callable[[int], Sequence[float]]
+"""A rank's latest speeds."""
+
+TREND_CELLS = 10
+_TROUBLE = {"stopped": 0, "unreachable": 2}
+_OLD_S = 10
+_SLOW = 0.8  # of the median speed
+
+
+def key_of(process: ProcessView) -> Key:
+    return process.role, process.rank
+
+
+def _suspected(view: RunView) -> dict[Key, int]:
+    return {(each["role"], each["rank"]): place for place, each in reversed(list(enumerate(view.suspects)))}
+
+
+def worst_first(view: RunView) -> list[ProcessView]:
+    """Suspects, then those in trouble, then clear laggards. The rest keep their order, so that rows do not dance."""
+    suspected, last = _suspected(view), len(view.suspects)
+    speeds = sorted(each.speed for each in view.processes if each.speed)
+    slow = _SLOW * speeds[len(speeds) // 2] if speeds else 0
+    has_failed = view.state != "succeeded" and view.state != "killed"
+
+    def badness(process: ProcessView) -> tuple[int, int, float]:
+        trouble = 1 if process.exit_code and has_failed and process.role == "worker" else _TROUBLE.get(process.state, 3)
+        speed = process.speed if process.speed is not None and process.speed < slow else slow
+        return suspected.get((process.role, process.rank), last) if last else 0, trouble, speed
+
+    return sorted(view.processes, key=badness)
+
+
+def grid_states(view: RunView) -> list[str]:
+    suspected = _suspected(view)
+    alarm = "stalled" if view.state == "stalled" else "failed"
+    return [
+        alarm if ("worker", each.rank) in suspected and each.state != "stopped" else each.state for each in view.workers
+    ]
+
+
+def _state(process: ProcessView) -> Text:
+    if process.exit_code is None:
+        return state_mark(process.state)
+    return state_mark("exited", f"exited {process.exit_code}")
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}%"
+
+
+def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
+    """Only those of which something is known."""
+    processes, suspected = view.processes, _suspected(view)
+    limit = view.stall_limit_s or _OLD_S
+
+    def is_old(process: ProcessView) -> bool:
+        is_quiet = process.role == "worker" and (process.silent_s or 0) > limit
+        return view.state == "unknown" or process.state != "running" or is_quiet
+
+    def figure(title: str, field: str, show: Callable[..., str], width: int, drop: int) -> Column[ProcessView]:
+        def cell(process: ProcessView) -> Words:
+            value = getattr(process, field)
+            return Text(show(value), "muted" if value is None or is_old(process) else "")
+
+        return Column(title, cell, width, right=True, drop=drop, sort=lambda process: getattr(process, field))
+
+    def name(process: ProcessView) -> Words:
+        label = str(process.rank) if process.role == "worker" else f"{process.role[:3]}{process.rank}"
+        if key_of(process) in suspected:
+            return Text(f"!{label}", "bold bad")
+        return Text(label, "" if process.role == "worker" else "muted")
+
+    def silent(process: ProcessView) -> Words:
+        if process.state == "exited" or process.role != "worker" or process.silent_s is None:
+            return Text("-", "muted")
+        return Text(duration(process.silent_s), "warn" if process.silent_s > limit else "")
+
+    def spark(process: ProcessView) -> Words:
+        speeds = trend(process.rank) if process.role == "worker" else ()
+        return Text(sparkline(speeds, TREND_CELLS), "faint" if is_old(process) else "accent")
+
+    def state(process: ProcessView) -> Words:
+        return (
+            state_mark("unknown", f"was {process.state}")
+            if view.state == "unknown" and process.state == "running"
+            else _state(process)
+        )
+
+    host_width = min(24, max((len(host.name) for host in view.hosts), default=0))
+    has_gpus = any(each.gpu_pct is not None or each.gpu_mem is not None for each in processes)
+    renumbered = any(each.own_rank not in (None, each.rank) for each in processes)
+    state_width = 13 if view.state == "unknown" or any(each.state != "running" for each in processes) else 9
+    return [
+        Column("rank", name, 5, right=True, sort=key_of),
+        *[figure("logs as", "own_rank", number, 7, 4)] * renumbered,
+        Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
+        Column("state", state, state_width, sort=lambda each: each.state),
+        figure("step", "step", number, max(5, len(number(view.step))), 0),
+        figure("speed", "speed", number, 7, 0),
+        Column("trend", spark, TREND_CELLS, drop=5),
+        figure("loss", "loss", number, 7, 2),
+        Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
+        figure("cpu", "cpu_pct", _percent, 4, 3),
+        figure("mem", "rss", size, 4, 7),
+        *[figure("gpu", "gpu_pct", _percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] * has_gpus,
+        figure("pid", "pid", lambda pid: str(pid or "-"), 7, 8),
+    ]
