@@ -188,6 +188,7 @@ async def test_leftovers_are_stale_and_a_live_run_is_not(fleet, jobs):
     assert (len(jobs.alive()), await listed(fleet, jobs)) == (2, [])
 
 
+@pytest.mark.slow
 async def test_a_stopped_rank_is_diagnosed(fleet, jobs):
     jobs.rank(0), jobs.rank(1), jobs.rank(2)
     jobs.started[1].send_signal(signal.SIGSTOP)
@@ -225,6 +226,7 @@ def test_bad_options(rankwatch, options):
     assert (done.returncode, "Traceback" in done.stderr) == (2, False)
 
 
+@pytest.mark.slow
 def test_nothing_is_ended_unasked_and_a_dead_host_is_named(rankwatch, jobs):
     pids = jobs.rank(0)
     unasked = rankwatch("stale", "-H", "n1,refused", "--match", jobs.match, "--kill", check=False)
