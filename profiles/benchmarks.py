@@ -31,6 +31,11 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
+def read_settings(known: Sequence[flags.Flag], values: Mapping[str, Any]) -> Namespace:
+    with _as_input_error():
+        return flags.read_flags(known, values)
+
+
 def field_error(flag: flags.Flag, text: str) -> str | None:
     """What is wrong with one field of a form, if anything."""
     try:

@@ -9,12 +9,18 @@ from rankwatch.cli import starting
 from rankwatch.cli.job_flags import add_job_flags, options_from
 from rankwatch.runs.demo import FAULTS, FRAMEWORKS, demo_job
 
-EXAMPLES = ["rankwatch demo", "rankwatch demo --fault hang", "rankwatch demo -H n1,n2 --seconds 20"]
+EXAMPLES = [
+    "rankwatch demo",
+    "rankwatch demo --fault hang",
+    "rankwatch demo scale",
+    "rankwatch demo -H n1,n2 --seconds 20",
+]
 
 _OPTIONS = ("name", "setup", "conda", "python", "timeout", "stall_after", "on_stall", "restarts", "notify", "transport")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("what", nargs="?", choices=["scale"], help="a small scaling sweep, in place of one run")
     parser.add_argument("--seconds", default=60, metavar="S", help="about how long to train (default 60)")
     parser.add_argument("--fault", choices=FAULTS, help="have rank 1 hang, crash or lag")
     parser.add_argument("--framework", choices=FRAMEWORKS, help="(default: the first of these that is installed)")
@@ -23,4 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.what == "scale":
+        from rankwatch.cli import sweeping
+        from rankwatch.runs.sweeps.recipes import demo_recipe
+
+        return sweeping.start(demo_recipe(options_from(args), args.framework), args)
     return starting.start(demo_job(options_from(args), args.seconds, args.fault, args.framework), args)

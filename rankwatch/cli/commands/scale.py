@@ -1,0 +1,66 @@
+"""Measure how throughput grows with devices: on one host, then on more and more hosts.
+
+Each point is a run, which is stopped once its speed is steady. A point that fails is a gap, and the exit status is 1.
+In a COMMAND, {nodes}, {devices} (per host) and {total_devices} are filled in. --timeout is per point (default 600).
+A POINT is NAME_DEVICES, such as alexnet_4.
+"""
+
+import argparse
+import asyncio
+from pathlib import Path
+
+from rankwatch import files
+from rankwatch.cli import output, sweep_text, sweeping
+from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.errors import InputError
+from rankwatch.profiles.workloads.bench_flags import add_flags
+from rankwatch.runs.sweeps.recipes import SCALE, scale_recipe
+from rankwatch.runs.sweeps.results import read_results
+
+EXAMPLES = [
+    "rankwatch scale --networks alexnet:512:224 resnet:32:224 --worker_file hosts --worker_count 4 --gpu_count 8",
+    "rankwatch scale -H 'n[1-4]' --gpu_count 8 --profile torch -- python train.py --world {total_devices}",
+    "rankwatch scale --show benchmark",
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s (--networks NAME:BATCH:SIZE ... | -- COMMAND ...) [options]"
+    parser.add_argument(
+        "--networks", nargs="+", default=[], metavar="NAME:BATCH:SIZE", help="network, batch per device, image edge"
+    )
+    add_flags(parser, SCALE)
+    parser.add_argument("--show", metavar="DIR", help="draw a finished sweep, or the CSV files of MXNet's script")
+    parser.add_argument("--svg", metavar="FILE", help="with --show: write the plot to this file")
+    add_job_flags(parser, (*sweeping.JOB_OPTIONS, "profile", "pattern"))
+    parser.add_argument("--worker-file", dest="hostfile", metavar="FILE", help="the same as --hostfile")
+    sweeping.add_sweep_flags(parser, "the one in --out")
+    parser.set_defaults(takes_command=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    is_described = bool(args.networks or args.command)
+    if args.show is not None and is_described:
+        raise InputError("--show draws a sweep that has run. Leave it out to start one.")
+    if args.show is not None:
+        return _show(args)
+    if args.svg:
+        raise InputError("--svg goes with --show. A sweep writes speedup.svg into --out by itself.")
+    return sweeping.carry_out(
+        "scale", args, lambda: scale_recipe(options_from(args), args.networks, vars(args)), is_described
+    )
+
+
+def _show(args: argparse.Namespace) -> int:
+    view = read_results(Path(args.show).expanduser())
+    if args.svg:
+        from rankwatch.analysis.scaling_svg import speedup_svg
+
+        files.write_atomically(Path(args.svg), speedup_svg(view.curves, view.device, view.unit))
+    elif output.is_interactive() and not (args.json or args.plain):
+        from rankwatch.tui.app import open_app
+        from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
+
+        asyncio.run(open_app(screen=ScaleScreen(view)))
+    sweep_text.print_results(view, args.json)
+    return 0

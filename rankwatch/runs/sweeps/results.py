@@ -1,0 +1,148 @@
+"""A scaling sweep's folder of results: making it, filling it, and reading one back."""
+
+import contextlib
+import itertools
+import json
+import re
+import time
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rankwatch import files
+from rankwatch.analysis.scaling import Curve, Result
+from rankwatch.analysis.scaling_csv import from_csv, to_csv
+from rankwatch.analysis.scaling_svg import speedup_svg
+from rankwatch.errors import InputError
+from rankwatch.hosts.write import to_spec
+from rankwatch.runs.log_stream import LogStream
+from rankwatch.runs.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
+from rankwatch.runs.sweeps.view import PointView, SweepReader, SweepView
+from rankwatch.text import printable, strict_json
+
+_SUMMARY = "sweep.json"
+
+
+def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
+    """Store a sweep, and make room for its results. Nothing is launched. Also returns what the user should know."""
+    if recipe.kind != "scale":
+        return store_sweep(recipe), []
+    try:
+        moved = _move_aside(Path(recipe.out), recipe) if recipe.out else None
+        if recipe.out:
+            Path(recipe.out).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {recipe.out}: {error.strerror}. Give another --out.") from None
+    sweep = store_sweep(recipe)
+    sweep.mark("changed")
+    log(
+        sweep,
+        " ".join(filter(None, [f"sweep {sweep.id} of {recipe.name} on {to_spec(recipe.job.hosts)}.", recipe.note])),
+    )
+    return sweep, [f"The earlier {recipe.out} is now {moved}."] * bool(moved)
+
+
+def _move_aside(out: Path, recipe: Recipe) -> Path | None:
+    if (owner := sweep_in(out)) and owner.has_work():
+        raise InputError(
+            f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
+            "or give another --out."
+        )
+    if not out.exists():
+        return None
+    if not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    for needed in (Path(recipe.job.origin), Path.home(), files.home()):
+        if needed.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"--out {out} would be moved aside, and {needed} with it. Name a new folder.")
+    if not owner and not any(out.iterdir()):
+        return None
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    names = (out.with_name(f"{out.name}_{stamp}" + f"-{count}" * (count > 1)) for count in itertools.count(1))
+    aside = out.rename(next(name for name in names if not name.exists()))
+    if owner:
+        owner.set_out(aside)
+    return aside
+
+
+def sweep_in(folder: Path) -> Sweep | None:
+    """The stored sweep whose results these are."""
+    scales = (sweep for sweep in all_sweeps() if sweep.recipe.kind == "scale")
+    return next((sweep for sweep in scales if folder.is_dir() and sweep.out.resolve() == folder.resolve()), None)
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"^\.|[^\w.+-]", "_", name)[-100:]
+
+
+def log(sweep: Sweep, text: str) -> None:
+    """Add to benchmark.log."""
+    if sweep.recipe.kind == "scale":
+        with contextlib.suppress(OSError):
+            sweep.out.mkdir(parents=True, exist_ok=True)
+            with (sweep.out / "benchmark.log").open("a", encoding="utf-8") as file:
+                file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n")
+
+
+def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> None:
+    """The tables and the plot, and with a `label` that point's output and hosts."""
+    out = sweep.out
+    out.mkdir(parents=True, exist_ok=True)
+    if label:
+        _write_point(sweep, label)
+    for curve in view.curves:
+        files.write_atomically(out / f"{_file_name(curve.name)}.csv", to_csv(curve))
+    files.write_atomically(out / "speedup.svg", speedup_svg(view.curves, view.device, view.unit))
+    kept = {key: value for key, value in view.to_json().items() if key not in ("state", "problem", "left_s", "out")}
+    files.write_atomically(out / _SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
+
+
+def _write_point(sweep: Sweep, label: str) -> None:
+    indexes, stem = sweep.trials_of(label), _file_name(label)
+    hosts = sweep.job_of(indexes[0]).hosts
+    files.write_atomically(sweep.out / f"{stem}_workers", "".join(f"{host.label}\n" for host in hosts))
+    with (sweep.out / f"{stem}_log").open("wb") as file:
+        for index in indexes:
+            if (outcome := sweep.outcome(index)) and (run := sweep.run_of(index)) and (attempt := run.latest()):
+                file.write(f"# run {run.id}: {printable(outcome.cause or outcome.state)}\n".encode())
+                file.writelines(LogStream(attempt).read(is_last=True))
+
+
+def read_results(folder: Path) -> SweepView:
+    """A finished sweep, from its folder alone. The old script's has only the tables."""
+    if sweep := sweep_in(folder):
+        return SweepReader(sweep).look()
+    if not folder.exists():
+        raise InputError(f"There is no folder {folder}. Give the --out of a sweep.")
+    tables = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv") if folder.is_dir() else [folder]
+    summary = _read_summary(folder / _SUMMARY)
+    known = {_file_name(curve.name): curve for curve in summary.get("curves", ())}
+    curves = []
+    for path in (path for path in tables if not path.name.startswith(".")):
+        curve = from_csv(path.stem, files.read_text(path, "sweep's table"), str(path))
+        # The tables decide. The summary adds what they cannot hold, unless one has been edited since.
+        fuller = known.get(path.stem)
+        curves.append(fuller if fuller and to_csv(fuller) == to_csv(curve) else curve)
+    if not curves:
+        raise InputError(f"{folder} has no NAME.csv. Give the --out of a sweep.")
+    points = tuple(
+        PointView(f"{curve.name}_{result.devices}", curve.name, result.state, result.cause, result=result)
+        for curve in curves
+        for result in curve.results
+    )
+    words = {key: summary[key] for key in ("device", "unit", "note") if isinstance(summary.get(key), str)}
+    state = "failed" if any(point.state not in ("succeeded", "skipped") for point in points) else "succeeded"
+    return SweepView("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
+
+
+def _read_summary(path: Path) -> dict[str, Any]:
+    names = [field.name for field in fields(Result)]
+    try:
+        summary = dict(json.loads(path.read_bytes()))
+        curves = [
+            Curve(each["name"], tuple(Result(*(p[name] for name in names)) for p in each["points"]), each["batch"])
+            for each in summary["networks"]
+        ]
+        return summary | {"curves": curves} if summary["format"] <= FORMAT and all(map(to_csv, curves)) else {}
+    except (OSError, ValueError, TypeError, KeyError):
+        return {}
