@@ -4,6 +4,7 @@ import contextlib
 import glob as globbing
 import os
 import shutil
+import time
 from typing import Any, Dict, List, Optional
 
 from .part import root_folder
@@ -79,7 +80,9 @@ def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]
 
     resolved = [_resolve(path, cwd) for path in paths]
     open_for_writing = soundness.being_written(resolved)
-    return [dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved]
+    reports = [dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved]
+    now = time.time()  # One time for all, so that ages keep the files' order however long the checks took.
+    return [dict(each, age_s=max(0.0, now - each["mtime"])) if each["mtime"] else each for each in reports]
 
 
 def delete(paths: List[str]) -> None:

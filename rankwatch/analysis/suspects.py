@@ -1,5 +1,6 @@
 """Who holds a job up: the odd one out, never one that waits for it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ __all__ = ["Evidence", "StackGroup", "Suspect", "Verdict", "find_suspects"]
 
 K = TypeVar("K", bound=Hashable)
 _BUSY_PCT = 20  # A spinning rank on a crowded host gets far less than a whole core.
+_CLOSED_SOCKET = re.compile(r"(?i)connection ?(?:reset|closed|aborted|refused)|broken ?pipe|socket closed|EOFError")
 _NAMED_RANKS = 3
 _NAMED_PLACES = 5
 _ASLEEP, _IN_KERNEL, _BUSY, _IDLE = "asleep", "stuck in the kernel (state D)", "busy", "idle"
@@ -126,6 +128,8 @@ def _failed(processes: list[_Process]) -> Blame:
             blamed.append((process, f"raised and did not exit: {failure.summary}"))
         elif not (blamed and failure.kind == "signal" and seen.exit_code == -15):  # Else it was tidied away.
             blamed.append((process, failure.summary))
+    # A closed socket may be a data server's. Beside another failure, it is that rank's.
+    blamed = [entry for entry in blamed if not _CLOSED_SOCKET.search(entry[1])] or blamed
     vanished = [p for p in processes if p.seen.state == "exited" and p.seen.exit_code is None and not p.failure]
     if len(vanished) < len(processes):
         blamed += [(process, "ended, and its exit code is unknown") for process in vanished]

@@ -20,6 +20,7 @@ class End:
     may_retry: bool = False
     grace: float | None = None
     diagnosis: dict[str, Any] | None = None
+    after_stall: bool = False
     at: float = field(default_factory=time.time)
 
 

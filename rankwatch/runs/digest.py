@@ -21,7 +21,9 @@ from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.log_text import ORDER_RECORD
 from rankwatch.runs.store import Run
 
-_PIECE = 1 << 20
+_PIECE, _SMALLEST_PIECE = 1 << 20, 32 << 10
+_SLOW_FEED_S = 0.05
+_LAGGING_S = 3
 _MOMENTS = 1000  # A backlog is read in at most this many rounds, each with one time for its points.
 _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 200_000, 128, 20_000
 _CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
@@ -59,11 +61,18 @@ class AttemptDigest:
         self.is_warm = self.is_whole = False
         self._paths = [str(attempt.log_path(process)) for process in attempt.plan.workers]
         self._most_points = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(self.readers)))
+        self._pieces = [_SMALLEST_PIECE] * len(self.readers)
+        self._behind_since: float | None = None
         self._cursor = 0
         self._pending: dict[int, tuple[int, float]] = {}  # by rank: how far to read, and when that arrived
         self._turns: list[int] = []
         self._restore(formats)
         self._cached = (sum(self.offsets), time.monotonic())
+
+    @property
+    def is_lagging(self) -> bool:
+        """Whether there has been a backlog for longer than anybody should wait."""
+        return self._behind_since is not None and time.monotonic() - self._behind_since > _LAGGING_S
 
     def series(self, name: str) -> list[Series]:
         """Those of that name, in the order of ranks."""
@@ -72,13 +81,15 @@ class AttemptDigest:
     def read(self, deadline: float) -> bool:
         """Read until the monotonic deadline. Returns whether nothing is left."""
         was_complete = self.is_whole or self.attempt.is_complete()
+        if not self.is_whole and self._behind_since is None:
+            self._behind_since = time.monotonic()
         while not self.is_whole and time.monotonic() < deadline:
             if self._turns:
                 self._feed(self._turns.pop())
             elif self._take_records() or self._pending:
                 self._turns = list(self._pending)  # A piece each: one rank's flood delays no other.
             else:
-                self.is_warm, self.is_whole = True, was_complete
+                self.is_warm, self.is_whole, self._behind_since = True, was_complete, None
                 for reader in self.readers if was_complete else ():
                     reader.finish()
                 self.revision += was_complete
@@ -105,12 +116,16 @@ class AttemptDigest:
     def _feed(self, rank: int) -> None:
         reader, (end, at), data = self.readers[rank], self._pending[rank], b""
         with contextlib.suppress(OSError), open(self._paths[rank], "rb", 0) as log:
-            data = os.pread(log.fileno(), min(_PIECE, end - self.offsets[rank]), self.offsets[rank])
+            data = os.pread(log.fileno(), min(self._pieces[rank], end - self.offsets[rank]), self.offsets[rank])
         self.offsets[rank] += len(data)
         if not data or self.offsets[rank] >= end:
             del self._pending[rank]
-        progress, novel = reader.progress, reader.novel
+        progress, novel, began = reader.progress, reader.novel, time.thread_time()
         reader.feed(data, at)
+        # Lines that all differ take a hundred times as long as a trainer's. Pieces shrink so that nobody waits.
+        is_slow = time.thread_time() - began > _SLOW_FEED_S
+        if is_slow or len(data) == self._pieces[rank]:
+            self._pieces[rank] = max(_SMALLEST_PIECE, len(data) // 2) if is_slow else min(_PIECE, 2 * len(data))
         self.revision += 1
         if b"Traceback" in data:
             self.raised.add(rank)

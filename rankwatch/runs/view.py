@@ -143,8 +143,8 @@ def published(run: Run) -> RunView | None:
 def final_view(run: Run) -> RunView | None:
     """The stored view of a run that is over, if it is up to date."""
     view = published(run)
-    is_final = view and view.finished and view.caught_up and not any(host.problem for host in view.hosts)
-    return replace(view, supervised=False) if view and is_final and not view.survivors and run.is_closed() else None
+    is_final = view and view.finished and view.caught_up and not view.warnings
+    return replace(view, supervised=False) if view and is_final and run.is_closed() else None
 
 
 def last_known(run: Run) -> RunView:

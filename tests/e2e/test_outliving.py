@@ -16,7 +16,7 @@ NOISE = """
             data = random.getrandbits(8 * 3000).to_bytes(3000, "big")
             os.write(1 + data[0] % 2, data)
             copy.write(data)
-            time.sleep(0.005)
+            time.sleep(0.02)
 """
 
 

@@ -152,7 +152,8 @@ def test_a_rank_that_raises_and_cannot_exit_fails_but_a_logged_traceback_does_no
 
 
 def test_why_reads_a_log_file(rankwatch):
-    log = '[rank3]: Traceback (most recent call last):\n[rank3]:   File "t.py", line 1, in <module>\n[rank3]: KeyError: 5\n'
+    lines = ["Traceback (most recent call last):", '  File "t.py", line 1, in <module>', "KeyError: 5"]
+    log = "".join(f"[rank3]: {line}\n" for line in lines)
     found = rankwatch.json("why", "-", input=log)
     assert (found["suspects"][0]["rank"], "KeyError: 5" in found["failure"]["summary"]) == (3, True)
     assert "No failure" in rankwatch("why", "-", input="step 1 loss=1\n").stdout

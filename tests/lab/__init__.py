@@ -2,7 +2,7 @@
 pytest, and ends every process that it or its jobs left.
 
 Lab(folder, ...), or the fixture `lab`: SSH hosts n1 to n64, and four that fail: `refused`, `unreachable`,
-`stranger` (unknown key) and `changed`. The server is sshd, or asyncssh's where there is none (or RANKWATCH_LAB=asyncssh).
+`stranger` (unknown key) and `changed`. The server is sshd; with none, or RANKWATCH_LAB=asyncssh, asyncssh's.
     python=PYTHON         what `python3` is on the hosts: ours (with MXNet), `python36()`, or None for none
     shell=None            the login shell (bash, dash, zsh, tcsh, fish); it then prints BANNER, with no last newline
     unprivileged=False    as root, run the hosts' processes as nobody; they reach `home`, but not `tmp_path`

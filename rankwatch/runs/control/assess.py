@@ -1,6 +1,8 @@
 """Putting what is known of a run into a view."""
 
+import contextlib
 import math
+import os
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +26,7 @@ def assess(run: Run, digest: AttemptDigest, watch: AttemptWatch | None) -> RunVi
     sighting = Sighting.after(attempt.plan, cleanup) if cleanup else watch.sighting if watch else None
     assert sighting, "a complete attempt has been cleaned up"
     end = watch.end if watch else attempt.end()
+    is_read = digest.is_lagging or (digest.is_whole if attempt.is_complete() else digest.is_warm)
     view = replace(
         blank_view(run),
         attempt=attempt.number,
@@ -31,7 +34,7 @@ def assess(run: Run, digest: AttemptDigest, watch: AttemptWatch | None) -> RunVi
         started=attempt.record["created"],
         hosts=sighting.hosts,
         survivors=cleanup.survivors if cleanup else [],
-        caught_up=digest.is_warm and (watch is None or watch.has_answers),
+        caught_up=is_read and (watch is None or watch.has_answers),
     )
     if end:
         view = _ended(
@@ -40,7 +43,8 @@ def assess(run: Run, digest: AttemptDigest, watch: AttemptWatch | None) -> RunVi
     elif watch:
         view = _live(view, watch)
     view = _with_figures(view, sighting, digest)
-    return replace(view, warnings=_warnings(run, view, sighting, watch))
+    behind = ["The figures are behind the logs, which are still being read."] * digest.is_lagging
+    return replace(view, warnings=_warnings(run, view, sighting, watch) + behind)
 
 
 def _live(view: RunView, watch: AttemptWatch) -> RunView:
@@ -137,10 +141,19 @@ def _warnings(run: Run, view: RunView, sighting: Sighting, watch: AttemptWatch |
         host.name for host, facts in zip(view.hosts, sighting.facts, strict=True) if facts and facts.get("disk_full")
     ]
     warnings += [f"The disk of {name} is full: its logs and snapshots may be cut off." for name in full]
-    if problem := watch and next((copier.disk_problem for copier in watch.copiers if copier.disk_problem), None):
+    if watch and (problem := _own_disk_problem(watch)):
         warnings.append(
             f"Logs cannot be stored here ({problem}). The job goes on, and they are fetched when there is room."
         )
     if not view.ended:
         warnings += (run.attempt(view.attempt).ready() or {}).get("warnings", [])
     return warnings
+
+
+def _own_disk_problem(watch: AttemptWatch) -> str:
+    problem = next((copier.disk_problem for copier in watch.copiers if copier.disk_problem), "")
+    with contextlib.suppress(OSError):
+        disk = os.statvfs(watch.run.folder)
+        if disk.f_blocks and not disk.f_bavail:
+            return problem or f"the disk of {watch.run.folder} is full"
+    return problem

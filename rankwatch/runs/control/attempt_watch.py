@@ -83,9 +83,10 @@ class AttemptWatch:
             if before.reachable != now.reachable and False in (before.reachable, now.reachable):
                 self._note("host", now.problem or f"{now.name} can be reached again.")
         if self._has_begun:
-            self.vigil.tick(self.sighting, sum(copier.trace_bytes for copier in self.copiers))
+            self.vigil.tick(self.sighting, sum(copier.unread_bytes for copier in self.copiers))
         # Logs that arrived with the last answer are read on the next round, and are no news.
-        self._has_begun = self._has_begun or (self.has_answers and self.digest.read(time.monotonic() + 0.02))
+        if not self._has_begun and self.has_answers:
+            self._has_begun = self.digest.read(time.monotonic() + 0.02) or self.digest.is_lagging
 
     def _note(self, kind: str, text: str) -> None:
         if self.power >= Power.TIDY:
@@ -131,7 +132,9 @@ class AttemptWatch:
         action = self.run.job.on_stall
         if stall and action != "warn" and self.power == Power.ENFORCE and self.vigil.is_firm(self.sighting):
             reason = f"It stalled for {duration(self.vigil.pulse.quiet_s)}, and --on-stall ended it. {headline(stall)}"
-            return End("killed" if action == "kill" else "failed", reason, action == "restart", diagnosis=stall)
+            return End(
+                "killed" if action == "kill" else "failed", reason, action == "restart", None, stall, after_stall=True
+            )
         return None
 
     async def _explain(self, end: End) -> End:
@@ -192,9 +195,10 @@ class AttemptWatch:
         return await self._settle(cleanup.confirmed and all(copier.is_current for copier in self.copiers))
 
     async def _settle(self, complete: bool) -> bool:
-        while not self.digest.read(time.monotonic() + 0.02):
-            await asyncio.sleep(0)
         earlier = self.attempt.settlement()
+        # Only the policy needs to know how far the attempt got.
+        while self.run.job.restarts_allowed and not earlier and not self.digest.read(time.monotonic() + 0.02):
+            await asyncio.sleep(0)
         settlement: Settlement = earlier or await policy.decide(self.run, self.digest, self.fleet)
         try:
             self.attempt.settle(replace(settlement, complete=complete))

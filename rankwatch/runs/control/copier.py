@@ -24,7 +24,8 @@ class Copier:
         self.host = attempt.plan.hosts[index]
         self.facts: dict[str, Any] | None = None
         self.disk_problem = ""
-        self.trace_bytes = 0
+        self.unread_bytes = 0
+        """Grows with traces, and with logs that are not being copied: signs of life that no reader sees."""
         self._copies, self._changed = copies, changed
         self._problem = ""
         self._silent_s = 0  # counted in our own waits, so that a sleep of this machine adds nothing
@@ -136,7 +137,10 @@ class Copier:
         self._silent_s = 0
         if facts := message.get("facts"):
             was_current, earlier, self.facts, self._problem = self._is_current, self.facts, facts, ""
+            facts["heard"] = time.monotonic()
             self._is_current |= not facts["behind"]
+            if earlier and (self.disk_problem or not self._copies):
+                self.unread_bytes += _logged(facts) - _logged(earlier)
             if self._sizes and not facts["behind"]:
                 self.disk_problem = ""
             if not earlier or was_current != self._is_current or _states(earlier) != _states(facts):
@@ -157,7 +161,7 @@ class Copier:
         try:
             for name, offset, length in chunks:
                 if name not in self._logs:
-                    self.trace_bytes += length
+                    self.unread_bytes += length
                     if not offset:
                         (self.attempt.folder / "trace").mkdir(exist_ok=True)
                 _write(f"{self.attempt.folder}/{name}", data[:length], offset)
@@ -183,6 +187,10 @@ def _write(path: str, data: memoryview, offset: int | None) -> None:
             data, offset = data[written:], offset + written
     finally:
         os.close(descriptor)
+
+
+def _logged(facts: dict[str, Any]) -> int:
+    return sum(process["size"] for process in facts["processes"].values())
 
 
 def _states(facts: dict[str, Any]) -> list[Any]:

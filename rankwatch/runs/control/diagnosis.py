@@ -6,6 +6,7 @@ failure with its role, rank, host, exit code and the processes that it took with
 
 import asyncio
 import contextlib
+import time
 from dataclasses import asdict
 from typing import Any
 
@@ -36,10 +37,13 @@ async def take_stacks(attempt: Attempt, fleet: Fleet, sighting: Sighting) -> dic
 def gather(
     attempt: Attempt, sighting: Sighting, stacks: dict[str, str], digest: AttemptDigest | None
 ) -> list[Evidence]:
-    plan = attempt.plan
+    plan, now = attempt.plan, time.monotonic()
     tail_bytes = min(_LONGEST_TAIL, max(_SHORTEST_TAIL, _TAILS_BYTES // len(plan.processes)))
     evidence = []
     for process, seen in zip(plan.processes, sighting.processes, strict=True):
+        # Hosts report at different moments, and the order of failures rests on these ages.
+        delay = now - (sighting.facts[process.host] or {}).get("heard", now)
+        seen = seen | {age: seen[age] + delay for age in ("silent_s", "ended_ago") if seen.get(age) is not None}
         step = digest.readers[process.rank].step if digest and process.role == "worker" else None
         evidence.append(
             Evidence(

@@ -25,7 +25,7 @@ class Notifier:
         attempt = self.run.attempt(view.attempt)
         end = attempt.end()
         stall = attempt.folder / "told-stall"
-        if view.state == "stalled":
+        if view.state == "stalled" or (end and end.after_stall):
             self._once(view, "stall")
         elif view.state == "running" and view.caught_up and not end:
             stall.unlink(missing_ok=True)

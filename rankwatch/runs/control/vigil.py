@@ -45,12 +45,12 @@ class Vigil:
         self._stacks: object = None
         self._cleared: dict[int, int] = {}  # by rank: the log size at which its traceback was found harmless
 
-    def tick(self, sighting: Sighting, trace_bytes: int) -> None:
-        """Call this several times a second, once the logs so far are read."""
+    def tick(self, sighting: Sighting, unread_bytes: int) -> None:
+        """Call this several times a second. `unread_bytes` grows with output that the digest does not see."""
         now = time.monotonic()
         seconds, self._ticked = min(now - self._ticked, 3), now
         saves = sum(facts.get("saves", 0) for facts in sighting.facts if facts)
-        earlier, self._signs = self._signs, (self.digest.steps, self.digest.stirs + saves + trace_bytes)
+        earlier, self._signs = self._signs, (self.digest.steps, self.digest.stirs + saves + unread_bytes)
         live = [seen for seen in sighting.workers if seen["state"] != "exited"]
         printers = [seen for seen in live if seen.get("size", 1)] or live
         self.is_blind = bool(live) and all(seen["state"] == "unreachable" for seen in printers)
