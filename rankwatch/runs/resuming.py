@@ -1,13 +1,14 @@
 """Starting a run's next attempt from a snapshot.
 
 A profile's [resume] table has `args` to add to the command, flags that it `drops` with their values, files that a
-snapshot `needs`, and `companions` that travel with it if they exist. Each may use the names of `_placeholders`.
+snapshot `needs`, and `companions` that travel with it if they exist. Each may use the names of `placeholders`.
 """
 
+import asyncio
 import posixpath
-import re
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rankwatch.analysis.snapshots import Snapshot
@@ -15,10 +16,13 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.attempt import Attempt
+from rankwatch.runs.companions import filled, inside, placeholders
 from rankwatch.runs.launch.environment import fill
 from rankwatch.runs.launch.launcher import Progress, launch, launching
 from rankwatch.runs.snapshots import Listing, Place, chosen, list_snapshots
 from rankwatch.runs.store import Run
+
+_SAME_TIME_S = 0.001
 
 
 def _arguments(run: Run) -> list[str]:
@@ -31,21 +35,9 @@ def can_resume(run: Run) -> bool:
     return run.job.resumes_itself or bool(_arguments(run))
 
 
-def _placeholders(path: str, step: int | None) -> dict[str, Any]:
-    stem = re.sub(r"(\.[A-Za-z]\w*)(\.h5)?$", "", path)
-    names = {
-        "snapshot": path,
-        "step": "" if step is None else step,
-        "stem": stem,
-        "prefix": re.sub(r"[-_]\d+$", "", stem),
-    }
-    return names | {"h5": ".h5" if path.endswith(".h5") else ""}
-
-
 def related_files(run: Run, snapshot: Snapshot, *kinds: str) -> list[str]:
     """The paths that the profile's `needs` or `companions` give for a snapshot."""
-    names = _placeholders(snapshot.path, snapshot.step)
-    return [fill(template, names) for kind in kinds for template in run.record["resume"].get(kind, [])]
+    return filled(run.record["resume"], snapshot, *kinds)
 
 
 async def choose_snapshot(run: Run, fleet: Fleet, listing: Listing, origin: str = "latest") -> Snapshot | None:
@@ -53,19 +45,15 @@ async def choose_snapshot(run: Run, fleet: Fleet, listing: Listing, origin: str 
     if origin == "none":
         return None
     if origin == "latest":
-        whole = [each for each in reversed(listing.of_this_run) if each.state == "ok"]
-        for snapshot in sorted(whole, key=lambda each: each.age_s or 0):
+        for snapshot in listing.newest_first():
             if not await _lacks(run, fleet, listing, snapshot):
                 return snapshot
         return None
-    if origin == "best":
-        found = chosen(run, listing)
-    else:
-        named = [each for each in listing.snapshots if origin in (str(each.step), each.path)]
-        found = min(reversed(named), key=lambda each: each.state != "ok", default=None)
+    found = chosen(run, listing) if origin == "best" else listing.find(origin)
     if found is None:
-        what = f"a {listing.by}" if origin == "best" else f"step {origin}"
-        raise InputError(f"Run {run.id} has no whole snapshot with {what}. `rankwatch snapshots {run.id}` lists them.")
+        raise InputError(
+            f"Run {run.id} has no whole snapshot with a {listing.by}. `rankwatch snapshots {run.id}` lists them."
+        )
     if found.state != "ok":
         raise InputError(f"The snapshot {found.path} is {found.state}: {found.note}. Choose another with --from.")
     if lacking := await _lacks(run, fleet, listing, found):
@@ -75,7 +63,7 @@ async def choose_snapshot(run: Run, fleet: Fleet, listing: Listing, origin: str 
 
 async def _lacks(run: Run, fleet: Fleet, listing: Listing, snapshot: Snapshot) -> str | None:
     paths = related_files(run, snapshot, "needs")
-    reports = await fleet.call(listing.places[snapshot.host or ""].host, "files.inspect", paths=paths) if paths else []
+    reports = await fleet.call(listing.place_of(snapshot).host, "files.inspect", paths=paths) if paths else []
     return next((report["path"] for report in reports if report["state"] != "ok"), None)
 
 
@@ -87,6 +75,8 @@ class Resumption:
     fleet: Fleet
     snapshot: Snapshot
     source: Place
+    # One host at a time: of those that share a disk, the second finds the first one's copy.
+    _copying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def record(self) -> dict[str, Any]:
         return {"step": self.snapshot.step, "path": self.snapshot.path, "host": self.snapshot.host}
@@ -95,24 +85,46 @@ class Resumption:
         """Copy what the host lacks. Returns the snapshot's path there, the arguments to add, and the flags to drop."""
 
         def there(path: str) -> str:
-            inside = posixpath.relpath(path, self.source.cwd)
-            return path if inside.startswith("..") else posixpath.join(cwd, inside)
+            relative = posixpath.relpath(path, self.source.cwd)
+            return path if relative.startswith("../") else posixpath.join(cwd, relative)
 
         paths = [self.snapshot.path, *related_files(self.run, self.snapshot, "needs", "companions")]
-        if host.label != self.source.host.label:
-            ours = await self.fleet.call(self.source.host, "files.inspect", paths=paths)
-            theirs = await self.fleet.call(host, "files.inspect", paths=list(map(there, paths)))
-            for path, here, found in zip(paths, ours, theirs, strict=True):
-                if here["state"] == "ok" and found["state"] != "ok":
+        for path in paths if there(paths[0]) != paths[0] or host.label != self.source.host.label else ():
+            if await self._wanted(path, host, there(path)):
+                async with self._copying:
                     await self._copy(path, host, there(path))
-        names = _placeholders(there(self.snapshot.path), self.snapshot.step)
+        names = placeholders(there(self.snapshot.path), self.snapshot.step)
         arguments = [fill(word, names) for word in _arguments(self.run)]
         return there(self.snapshot.path), arguments, self.run.record["resume"].get("drops", []) if arguments else []
 
+    async def _wanted(self, path: str, host: Host, target: str) -> dict[str, float]:
+        """The files of `path` to copy, with their times.
+
+        A whole file that the job wrote there stays, even if it differs: it may be that host's own shard.
+        """
+        ours = await self.fleet.call(self.source.host, "snapshot_files.contents", path=path)
+        theirs = await self.fleet.call(host, "snapshot_files.contents", path=target)
+        lifetime = time.time() - self.run.record["created"]
+        copied = self.run.read("copied") or {}
+
+        def is_wanted(name: str) -> bool:
+            if (found := theirs.get(name)) is None:
+                return True
+            if found["size"] == ours[name]["size"] and abs(found["mtime"] - ours[name]["mtime"]) < _SAME_TIME_S:
+                return False
+            is_our_copy = abs(copied.get(inside(target, name), 0) - found["mtime"]) < _SAME_TIME_S
+            return bool(found["state"] != "ok" or found["age_s"] > lifetime or is_our_copy)
+
+        return {name: report["mtime"] for name, report in ours.items() if is_wanted(name)}
+
     async def _copy(self, path: str, host: Host, target: str) -> None:
-        for name in await self.fleet.call(self.source.host, "files.walk", path=path):
-            pieces = self.fleet.read(self.source.host, posixpath.join(path, name).rstrip("/"))
-            await self.fleet.write(host, posixpath.join(target, name).rstrip("/"), pieces)
+        wanted = await self._wanted(path, host, target)
+        for name, mtime in wanted.items():
+            await self.fleet.write(host, inside(target, name), self.fleet.read(self.source.host, inside(path, name)))
+            # A copy must not look newer than the snapshots that followed it.
+            await self.fleet.call(host, "snapshot_files.set_time", path=inside(target, name), mtime=mtime)
+        times = {inside(target, name): mtime for name, mtime in wanted.items()}
+        self.run.write("copied", (self.run.read("copied") or {}) | times)
 
 
 async def launch_from(
@@ -126,22 +138,34 @@ async def launch_from(
 ) -> Snapshot | None:
     """Launch an attempt from the snapshot that `origin` names, inside `launching`. Returns that snapshot."""
     listing = await list_snapshots(run, fleet)
+    if automatic:
+        listing = _since_last_choice(run, listing)
     snapshot = await choose_snapshot(run, fleet, listing, origin)
     unchecked = [each for each in listing.of_this_run if each.state == "unchecked"]
     if unchecked and not snapshot and origin == "latest":
         snapshot = await _seen_from_elsewhere(fleet, listing, unchecked, hosts)
-    resume = Resumption(run, fleet, snapshot, listing.places[snapshot.host or ""]) if snapshot else None
+    resume = Resumption(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
     await launch(run, fleet, number, hosts, automatic, resume, progress)
     if snapshot:
         run.note("resumed", f"Attempt {number} resumes from {snapshot.path}.", number)
     return snapshot
 
 
+def _since_last_choice(run: Run, listing: Listing) -> Listing:
+    """Without the snapshots that the user left behind, by restarting from an earlier one."""
+    manual = next(each for each in reversed(run.attempts()) if not each.record["automatic"])
+    if manual.number == 1:
+        return listing
+    lifetime, start = time.time() - manual.record["created"], (manual.record["resume"] or {}).get("path")
+    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == start]
+    return replace(listing, of_this_run=since)
+
+
 async def _seen_from_elsewhere(
     fleet: Fleet, listing: Listing, unchecked: list[Snapshot], hosts: Sequence[Host]
 ) -> Snapshot:
     """The newest snapshot of a lost host, if another host shares its disk."""
-    lost = listing.places[unchecked[-1].host or ""]
+    lost = listing.place_of(unchecked[-1])
     for place in (listing.places[host.label] for host in hosts if host.label in listing.places):
         paths = [each.path for each in unchecked]
         reports = await fleet.call(place.host, "files.inspect", paths=paths, cwd=lost.cwd)

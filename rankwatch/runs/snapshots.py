@@ -11,7 +11,7 @@ from typing import Any
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.errors import RankwatchError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import base_name
@@ -21,6 +21,9 @@ from rankwatch.runs.store import Run
 _SETTLE_S = 2  # A file of a format that we cannot check may be between two writes.
 _CLOCK_SLACK_S = 2
 _ASK_S = 30
+_MOST_PROBLEMS = 3
+_OLDER = "it is older than this run"
+BEING_WRITTEN = "it is still being written"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,24 @@ class Listing:
     """Without those that were in the folder before the run began."""
     remarks: list[str]
     places: dict[str, Place]
-    """By the label in a snapshot's `host`."""
+    """By the label in a snapshot's `host`; "" for none."""
+
+    def place_of(self, snapshot: Snapshot) -> Place:
+        return self.places[snapshot.host or ""]
+
+    def find(self, wanted: str) -> Snapshot:
+        """The snapshot with this step, path or file name; of several, the last whole one."""
+        named = [each for each in self.snapshots if wanted in (str(each.step), each.path, base_name(each.path))]
+        if not named:
+            steps = [str(each.step) for each in analysis.in_order(self.snapshots) if each.step is not None]
+            there = f"The last steps with one are {', '.join(steps[-8:])}." if steps else "None has a step."
+            raise InputError(f"There is no snapshot at step {wanted}. {there}")
+        return min(reversed(named), key=lambda each: (each.state != "ok", each not in self.of_this_run))
+
+    def newest_first(self) -> list[Snapshot]:
+        """This run's whole snapshots."""
+        whole = [each for each in reversed(self.of_this_run) if each.state == "ok"]
+        return sorted(whole, key=lambda each: each.age_s or 0)
 
 
 async def list_snapshots(
@@ -47,7 +67,7 @@ async def list_snapshots(
     """`folder` replaces the job's snapshot_dir. `logs` are a Digest's readers; by default the logs are read anew."""
     attempts = run.attempts()
     if logs is None:
-        only = frozenset([by] if by else [])
+        only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.
         logs = await asyncio.to_thread(
             lambda: [log for each in attempts for log in read_logs(each, formats_of(run), only)]
         )
@@ -59,37 +79,53 @@ async def list_snapshots(
         writers += [attempt.plan.hosts[worker.host].label for worker in attempt.plan.workers]
     by = analysis.choose_by(logs, by)
     folder = folder or run.job.snapshot_dir
-    listed = await _in_folder(fleet, places, folder) if folder else []
+    listed, problems = await _in_folder(fleet, places, folder) if folder else ([], [])
     named = analysis.named_in(logs)
+    joined = [
+        replace(snapshot, host=writers[named[snapshot.path].log]) if at < len(named) else snapshot
+        for at, snapshot in enumerate(analysis.join(logs, by, listed))
+    ]
+    is_live = bool(attempts and not attempts[-1].end())
+    snapshots = await _check(fleet, places, joined, is_live)
+    # A log often gives a name without its folder, and a folder may have been moved.
     in_folder = {base_name(snapshot.path): snapshot for snapshot in listed}
-    located = []
-    for snapshot in analysis.join(logs, by, listed):
-        if snapshot.path in named:
-            # A log often gives a name without its folder.
-            found = in_folder.get(base_name(snapshot.path)) if not posixpath.isabs(snapshot.path) else None
-            path, host_label = found.path if found else snapshot.path, writers[named[snapshot.path].log]
-            snapshot = replace(snapshot, path=path, host=host_label)
-        located.append(snapshot)
-    latest = run.latest()
-    snapshots = await _check(fleet, places, located, is_live=bool(latest and not latest.end()))
+    moved = {
+        at: replace(joined[at], path=found.path, host=found.host)
+        for at, snapshot in enumerate(snapshots)
+        if snapshot.state in ("missing", "unchecked") and (found := in_folder.get(base_name(snapshot.path)))
+    }
+    for at, snapshot in zip(moved, await _check(fleet, places, list(moved.values()), is_live), strict=True):
+        snapshots[at] = snapshot
     lifetime = time.time() - run.record["created"] + _CLOCK_SLACK_S
-    own = [each for at, each in enumerate(snapshots) if at < len(named) or (each.age_s or 0) <= lifetime]
-    return Listing(by, snapshots, own, analysis.remarks(logs, snapshots, by), places)
+    for at in range(len(named), len(snapshots)):
+        if (snapshots[at].age_s or 0) > lifetime:  # This run's results say nothing about it.
+            snapshots[at] = replace(snapshots[at], value=None, note=_OLDER)
+    pruned = set(run.read("pruned") or ())
+    there = (each for each in snapshots if not (each.state == "missing" and each.path in pruned))
+    snapshots = list({(each.host, each.path): each for each in there}.values())
+    own = [each for each in snapshots if each.note != _OLDER]
+    return Listing(by, snapshots, own, [*problems, *analysis.remarks(logs, snapshots, by)], places)
 
 
-async def _in_folder(fleet: Fleet, places: dict[str, Place], folder: str) -> list[Snapshot]:
-    """Each name once, from the first host that has it: hosts may share the folder."""
+async def _in_folder(fleet: Fleet, places: dict[str, Place], folder: str) -> tuple[list[Snapshot], list[str]]:
+    """Each name once, from the first host that has it: hosts may share the folder. Also what went wrong."""
 
     async def entries(place: Place) -> Any:
-        return await fleet.call(place.host, "files.listing", wait_s=_ASK_S, folder=folder, cwd=place.cwd)
+        return await _ask(fleet, place, "files.listing", folder=folder)
 
     found: dict[str, Snapshot] = {}
+    problems = []
     for label, reply in zip(places, await each(places.values(), entries), strict=True):
-        for snapshot in (
-            [] if isinstance(reply, RankwatchError) else analysis.in_listing(reply["folder"], reply["entries"])
-        ):
+        if isinstance(reply, RankwatchError):
+            problems.append(f"{folder} was not looked at on {reply}")
+            continue
+        for snapshot in analysis.in_listing(reply["folder"], reply["entries"]):
             found.setdefault(base_name(snapshot.path), replace(snapshot, host=label))
-    return analysis.in_order(found.values())
+    return analysis.in_order(found.values()), problems[:_MOST_PROBLEMS]
+
+
+async def _ask(fleet: Fleet, place: Place, op: str, **arguments: Any) -> Any:
+    return await fleet.call(place.host, op, wait_s=_ASK_S, cwd=place.cwd, **arguments)
 
 
 async def _check(fleet: Fleet, places: dict[str, Place], snapshots: list[Snapshot], is_live: bool) -> list[Snapshot]:
@@ -99,21 +135,26 @@ async def _check(fleet: Fleet, places: dict[str, Place], snapshots: list[Snapsho
 
     async def inspect(label: str) -> Any:
         paths = [snapshots[index].path for index in by_host[label]]
-        return await fleet.call(places[label].host, "files.inspect", wait_s=_ASK_S, paths=paths, cwd=places[label].cwd)
+        return await _ask(fleet, places[label], "files.inspect", paths=paths)
 
-    checked = list(snapshots)
+    result = list(snapshots)
     for (label, indexes), reports in zip(by_host.items(), await each(by_host, inspect), strict=True):
         for at, index in enumerate(indexes):
+            snapshot = snapshots[index]
             if isinstance(reports, RankwatchError):
-                checked[index] = replace(snapshots[index], note=f"{label} cannot be asked")
-                continue
-            report = reports[at]
-            if report["state"] == "ok" and (
-                report["open"] or (is_live and not report["checked"] and report["age_s"] < _SETTLE_S)
-            ):
-                report |= {"state": "partial", "note": "it is still being written"}
-            checked[index] = analysis.checked(replace(snapshots[index], path=report["path"]), report, label)
-    return checked
+                path = posixpath.normpath(posixpath.join(places[label].cwd, snapshot.path))
+                result[index] = replace(snapshot, path=path, note=f"{label} cannot be asked")
+            else:
+                result[index] = checked(replace(snapshot, path=reports[at]["path"]), reports[at], is_live)
+    return result
+
+
+def checked(snapshot: Snapshot, report: dict[str, Any], is_live: bool) -> Snapshot:
+    """The snapshot with what `files.inspect` found."""
+    may_grow = is_live and report["state"] == "ok" and not report["checked"] and report["age_s"] < _SETTLE_S
+    if report["open"] or may_grow:
+        report = report | {"state": "partial", "note": BEING_WRITTEN}
+    return analysis.checked(snapshot, report, snapshot.host)
 
 
 def picked(run: Run) -> str | None:

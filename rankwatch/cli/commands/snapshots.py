@@ -1,68 +1,203 @@
-"""Rank the snapshots that a log names by their test results, and check that each is there and whole.
+"""Rank the snapshots of a run or a log by their test results, check that each is there and whole, and act on them.
 
-A file may be gzipped, a glob, or - for standard input.
+A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 """
 
 import argparse
+import asyncio
+import os
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.cli import log_options, output
-from rankwatch.runs.local_snapshots import local_snapshots
+from rankwatch.cli import log_options, output, source_options
+from rankwatch.cli.arguments import run_among
+from rankwatch.cli.progress import Progress
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.runs import pruning
+from rankwatch.runs.fetching import fetch, plan_fetch
+from rankwatch.runs.file_shelf import FileShelf
+from rankwatch.runs.shelf import RunShelf, Shelf, why_no_best
+from rankwatch.runs.snapshots import Listing
+from rankwatch.runs.sources import HostLog
+from rankwatch.runs.store import Run
 from rankwatch.text import duration, number, size
 
 EXAMPLES = [
-    "rankwatch snapshots train.log",
-    "rankwatch snapshots train.log --dir checkpoints --by test_accuracy",
+    "rankwatch snapshots last",
+    "rankwatch snapshots last --pick 4000",
+    "rankwatch snapshots last --fetch models",
+    "rankwatch snapshots last --prune 3",
+    "rankwatch snapshots n1:train.log --dir checkpoints --by test_accuracy",
     'cp "$(rankwatch snapshots train.log --best)" final.pt',
 ]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a log file, a glob, or -")
-    parser.add_argument("--dir", metavar="D", help="the folder that holds the snapshots")
+    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, HOST:PATH, or -")
+    parser.add_argument("--dir", metavar="D", help="the folder that holds the snapshots, on the job's hosts")
     parser.add_argument("--by", metavar="SERIES", help="rank by this series (default: test_loss, else test_accuracy)")
-    parser.add_argument("--best", action="store_true", help="print just the best snapshot's path")
+    add = parser.add_argument_group("actions, one at a time").add_mutually_exclusive_group().add_argument
+    add("--best", action="store_true", help="print just the best snapshot's path")
+    add("--path", action="store_true", help="print just the path of the snapshot that --step names")
+    add("--pick", nargs="?", const="best", metavar="STEP", help="record the best, or this one, with the run; or none")
+    add("--fetch", nargs="?", const=".", metavar="FOLDER", help="copy one to this machine (default: to here)")
+    add("--restart", action="store_true", help="restart the run from one")
+    add("--prune", type=_count, metavar="K", help="delete all but the best K, the newest and the picked")
+    parser.add_argument(
+        "--step", help="the snapshot for --path, --fetch or --restart (default: the picked one, else the best)"
+    )
+    parser.add_argument("--yes", "-y", action="store_true", help="delete or replace without asking")
     log_options.add_format_options(parser)
+    source_options.add_source_options(parser)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is no count. Give how many of the best to keep, such as 3")
+    return int(text)
 
 
 def run(args: argparse.Namespace) -> int:
-    # With --by, every series is read, so that a mistyped name can be answered with the right ones.
-    files = log_options.read_files(args.sources, args, only=None if args.by else frozenset())
-    logs = [file.reader for file in files]
-    if not any(log.progress for log in logs):
-        log_options.say_nothing_matched(files)
-    by = analysis.choose_by(logs, args.by)
-    snapshots = local_snapshots(files, by, args.dir)
-    return print_snapshots(snapshots, by, analysis.remarks(logs, snapshots, by), args)
+    if args.step is not None and not (args.path or args.fetch is not None or args.restart):
+        raise InputError("--step goes with --path, --fetch or --restart. To pick a step, give --pick STEP.")
+    stored = run_among(args.sources)
+    if stored is None and args.restart:
+        raise InputError("Only a run that rankwatch launched can be restarted. `rankwatch ls` lists them.")
+    return asyncio.run(_of_run(stored, args) if stored else _of_files(args))
 
 
-def print_snapshots(snapshots: Sequence[Snapshot], by: str, remarks: Sequence[str], args: argparse.Namespace) -> int:
-    """Returns the exit status."""
-    best = analysis.best(snapshots, by)
-    remarks = [*remarks, *([] if best else [_why_none(snapshots, by)])]
+def _only(args: argparse.Namespace) -> frozenset[str] | None:
+    """With --by, every series is read, so that a mistyped name can be answered with the right ones."""
+    return None if args.by else frozenset()
+
+
+async def _of_files(args: argparse.Namespace) -> int:
+    async with source_options.fleet_from(args) as fleet:
+        read = await source_options.read(fleet, args, _only(args))
+        if not any(file.reader.progress for _, file in read):
+            log_options.say_nothing_matched([file for _, file in read])
+        logs = [HostLog(*source, file.reader) for source, file in read]
+        shelf = FileShelf(fleet, lambda: logs, args.dir)
+        return await _act(shelf, await shelf.look(args.by), args)
+
+
+async def _of_run(run: Run, args: argparse.Namespace) -> int:
+    from rankwatch.cli.commands.restart import restart_run
+    from rankwatch.cli.prompter import prompter_for
+    from rankwatch.runs.connect import fleet_for
+    from rankwatch.runs.digest import formats_of, read_logs
+    from rankwatch.runs.refresh import refresh
+
+    formats = formats_of(run, args.profile, args.pattern)
+    # A relative folder starts at the job's working folder, which on this machine need not be ours.
+    is_here = args.dir and all(host.is_local for host in run.job.hosts) and os.path.isdir(args.dir)
+    async with fleet_for(run.job, prompter_for()) as fleet:
+        await refresh(run, fleet, patience_s=600)
+        logs = [log for attempt in run.attempts() for log in read_logs(attempt, formats, _only(args))]
+        shelf = RunShelf(run, fleet, lambda: logs, os.path.abspath(args.dir) if is_here else args.dir)
+        listing = await shelf.look(args.by)
+        if not args.restart:
+            return await _act(shelf, listing, args)
+    return await restart_run(run, _one(shelf, listing, args.step).path, args.json)
+
+
+def _one(shelf: Shelf, listing: Listing, step: str | None) -> Snapshot:
+    if step == "best":
+        found = analysis.best(listing.snapshots, listing.by)
+    else:
+        found = shelf.chosen(listing) if step is None else listing.find(step)
+    if found is None:
+        raise RankwatchError(why_no_best(listing, bool(shelf.run)))
+    return found
+
+
+async def _act(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
+    if args.prune is not None:
+        return await _prune(shelf, listing, args)
+    told: dict[str, Any] = {}
+    if args.pick is not None:
+        shelf.pick(snapshot := None if args.pick == "none" else _one(shelf, listing, args.pick))
+        line = f"Picked {snapshot.path}." if snapshot else "No snapshot is picked now."
+    elif args.fetch is not None:
+        told["fetched"] = await _fetch(shelf, listing, args)
+        line = "\n".join(told["fetched"])
+    elif args.path:
+        if (snapshot := _one(shelf, listing, args.step)).state not in analysis.USABLE:
+            raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Choose another with --step.")
+        line = told["path"] = snapshot.path
+    else:
+        return _list(shelf, listing, args)
     if args.json:
-        listed = list(map(vars, analysis.in_order(snapshots)))
-        output.print_json({"by": by, "best": best and asdict(best), "snapshots": listed, "remarks": remarks})
-    elif args.best:
-        if best:
-            output.show(best.path)
-    elif snapshots:
-        rows = [_row(snapshot, best) for snapshot in analysis.rank(snapshots, by)]
-        output.show_table(("", "STEP", by.upper(), "FROM BEST", "STATE", "SIZE", "AGE", "PATH"), rows)
-    for remark in remarks:
+        output.print_json(_document(shelf, listing) | told)
+    else:
+        output.show(line)
+    return 0
+
+
+async def _fetch(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> list[str]:
+    plan = await plan_fetch(shelf, listing, _one(shelf, listing, args.step), args.fetch)
+    if (question := plan.question()) and not output.confirm(question, args.yes):
+        raise RankwatchError("Nothing was fetched.")
+    with Progress() as progress:
+        name, total = plan.targets[0].name, max(1, plan.size)
+        await fetch(shelf.fleet, plan, lambda done: progress(f"fetching {name}: {done / total:.0%} of {size(total)}"))
+    output.say(f"Fetched {size(plan.size)} from {plan.host.label}. The checksums match.")
+    return list(map(str, plan.targets))
+
+
+async def _prune(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
+    plan = await pruning.plan_pruning(shelf, listing, args.prune)
+    output.say("\n".join(plan.lines()))
+    if plan.doomed and not output.confirm(plan.question(), args.yes):
+        raise RankwatchError("Nothing was deleted.")
+    gone, problems = await pruning.prune(shelf, plan.doomed)
+    for problem in problems:
+        output.say(problem)
+    if args.json:
+        deleted = [file["path"] for each in gone for file in each.files]
+        output.print_json(_document(shelf, await shelf.look(args.by)) | {"deleted": deleted, "problems": problems})
+    else:
+        output.show(pruning.summary(gone))
+    return int(bool(problems))
+
+
+def _document(shelf: Shelf, listing: Listing) -> dict[str, Any]:
+    best = analysis.best(listing.snapshots, listing.by)
+    return {
+        "by": listing.by,
+        "best": best and asdict(best),
+        "picked": shelf.picked(),
+        "snapshots": list(map(vars, analysis.in_order(listing.snapshots))),
+        "remarks": [*listing.remarks, *([] if best else [why_no_best(listing, bool(shelf.run))])],
+    }
+
+
+def _list(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
+    best, document = analysis.best(listing.snapshots, listing.by), _document(shelf, listing)
+    picked = document["picked"]
+    if args.json:
+        output.print_json(document)
+    elif args.best and best:
+        output.show(best.path)
+        if picked not in (None, best.path):
+            output.say(f"The picked snapshot is another, {picked}. --path prints that one.")
+    elif listing.snapshots and not args.best:
+        rows = [_row(snapshot, best, picked) for snapshot in analysis.rank(listing.snapshots, listing.by)]
+        output.show_table(("", "STEP", listing.by.upper(), "FROM BEST", "STATE", "SIZE", "AGE", "PATH"), rows)
+    for remark in document["remarks"]:
         output.say(remark)
     return 0 if best else 1
 
 
-def _row(snapshot: Snapshot, best: Snapshot | None) -> Sequence[object]:
+def _row(snapshot: Snapshot, best: Snapshot | None, picked: str | None) -> Sequence[object]:
     known = best and best.value is not None and snapshot.value is not None
     distance = f"{(snapshot.value or 0) - (best.value or 0):+.4g}" if best and known and snapshot is not best else None
     path = f"{snapshot.host}:{snapshot.path}" if snapshot.host else snapshot.path
     return (
-        "best" if snapshot is best else "",
+        ", ".join(["best"] * (snapshot is best) + ["picked"] * (snapshot.path == picked)),
         snapshot.step,
         number(snapshot.value),
         distance,
@@ -71,11 +206,3 @@ def _row(snapshot: Snapshot, best: Snapshot | None) -> Sequence[object]:
         duration(snapshot.age_s),
         f"{path}  ({snapshot.note})" if snapshot.note else path,
     )
-
-
-def _why_none(snapshots: Sequence[Snapshot], by: str) -> str:
-    if not snapshots:
-        return "No snapshot was found. Give their folder with --dir, or --pattern 'kept (?P<snapshot>\\S+)'."
-    if not any(snapshot.state in analysis.USABLE for snapshot in snapshots):
-        return "No snapshot is there and whole. If they have moved, give their folder with --dir."
-    return f"No usable snapshot has a {by}. Choose another series with --by; `rankwatch metrics` lists them."

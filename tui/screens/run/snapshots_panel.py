@@ -1,0 +1,236 @@
+"""Choosing among snapshots, be they a run's or those of followed files."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.logs.names import better_of, is_test
+from rankwatch.logs.snapshot_names import base_name
+from rankwatch.runs import pruning
+from rankwatch.runs.curves import History
+from rankwatch.runs.fetching import fetch, plan_fetch
+from rankwatch.runs.shelf import Shelf
+from rankwatch.runs.snapshots import Listing
+from rankwatch.text import plural, size
+from rankwatch.tui.keys import action
+from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.run import snapshots_rows as rows
+from rankwatch.tui.screens.run.snapshots_rows import Row
+from rankwatch.tui.screens.run.snapshots_series import SeriesChoice
+from rankwatch.tui.widgets.bars import Banner, ProgressLine
+from rankwatch.tui.widgets.plot import Plot
+from rankwatch.tui.widgets.table import Table
+from rankwatch.tui.widgets.text_pane import TextPane
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
+
+_SOON_S, _ANYWAY_S = 1, 5  # between looks, when the logs have grown and when they have not
+_REST_FOR_WORK = 5  # A look that is slow, as of thousands of snapshots, comes less often.
+_NONE_YET = (
+    "No snapshot yet. One is listed when the log names it, or when it appears in the folder given with {flag}. "
+    "For other words in the log, give --pattern 'kept (?P<snapshot>\\S+)'."
+)
+
+
+class SnapshotsPanel(Vertical):
+    """Call `keep_up` often while it is visible: it looks at the snapshots only then."""
+
+    DEFAULT_CSS = """
+    SnapshotsPanel Table { height: 1fr; }
+    SnapshotsPanel #detail { height: auto; max-height: 2; padding: 0 1; }
+    SnapshotsPanel ProgressLine { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        action("p", "pick", "pick", tooltip="pick this snapshot, or take the pick back"),
+        Binding("f", "fetch", "fetch", tooltip="fetch this snapshot to this machine"),
+        Binding("f", "stop_fetching", "stop fetching"),
+        Binding("c", "copy", "copy", tooltip="copy this snapshot's path"),
+        Binding("b", "rank_by", "by", tooltip="rank by another series"),
+        action("d", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
+    ]
+
+    def __init__(self, shelf: Shelf, history: Callable[[], History], by: str | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.shelf, self._history, self._by = shelf, history, by
+        self.listing: Listing | None = None
+        self._revision: object = None
+        self._is_looking, self._looked_at, self._took = False, -math.inf, 0.0
+        self._folder = "."
+        self._remarks, self._progress, self._detail = Banner(), ProgressLine(), TextPane("", id="detail")
+        self._detail.can_focus = False
+        self.plot = Plot("No test result yet.", title="test loss")
+        self.table: Table[Row] = Table(
+            [],
+            key=lambda row: row.key,
+            empty="Looking for snapshots.",
+            search=lambda row: f"{row.snapshot.path} {row.snapshot.host or ''} {row.snapshot.state}",
+            title="snapshots",
+        )
+
+    def compose(self) -> ComposeResult:
+        yield from (self._remarks, self.plot, self.table, self._detail, self._progress)
+
+    def focus(self, scroll_visible: bool = True) -> "SnapshotsPanel":
+        self.table.focus(scroll_visible)
+        return self
+
+    @property
+    def _app(self) -> "RankwatchApp":
+        return cast("RankwatchApp", self.app)
+
+    @property
+    def current(self) -> Snapshot | None:
+        return row.snapshot if (row := self.table.current) else None
+
+    def keep_up(self, revision: object) -> None:
+        """`revision` changes when the logs have grown. What was missing is looked for again either way."""
+        rest = max(_SOON_S if revision != self._revision else _ANYWAY_S, _REST_FOR_WORK * min(self._took, _ANYWAY_S))
+        if self.is_mounted and not self._is_looking and time.monotonic() - self._looked_at >= rest:
+            self._revision, self._is_looking = revision, True
+            self._look()
+
+    def look_again(self) -> None:
+        self._looked_at = -math.inf
+        self.keep_up(self._revision)
+
+    @work
+    async def _look(self) -> None:
+        began = self._looked_at = time.monotonic()
+        try:
+            self._draw(await self.shelf.look(self._by))
+        except (RankwatchError, OSError) as error:
+            self._remarks.show("bad", str(error))
+        finally:
+            self._is_looking, self._took = False, time.monotonic() - began
+
+    def _draw(self, listing: Listing) -> None:
+        self.listing = listing
+        shown, chart = rows.rows_and_chart(listing, self._history(), self.shelf.picked())
+        self.plot.show(chart)
+        self.plot.set_title(chart.lines[0].name)
+        self.table.empty = _NONE_YET.format(flag="--snapshot-dir" if self.shelf.run else "--dir")
+        order = "highest" if better_of(listing.by) == "max" else "lowest"
+        self.table.set_title(f"{plural(len(shown), 'snapshot')}, {order} {listing.by} first" if shown else "snapshots")
+        self.table.show(shown, rows.columns(listing.by, shown))
+        if listing.remarks:
+            self._remarks.show("warn", " ".join(listing.remarks))
+        else:
+            self._remarks.clear()
+        self._detail.show(rows.detail(self.table.current))
+        self.refresh_bindings()
+
+    def on_table_highlighted(self, event: Table.Highlighted) -> None:
+        event.stop()
+        self._detail.show(rows.detail(self.table.current))
+        if not self.plot.has_focus:
+            self.plot.cursor = event.item.x
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        event.stop()
+
+    def on_plot_cursor_moved(self, event: Plot.CursorMoved) -> None:
+        event.stop()
+        if placed := [row for row in self.table.rows if row.x is not None]:
+            self.table.move_to(min(placed, key=lambda row: abs((row.x or 0) - event.x)).key)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("fetch", "stop_fetching") and self._progress.display:
+            return action == "stop_fetching"
+        if action == "stop_fetching" or (action == "pick" and not self.shelf.run):
+            return False
+        return self.current is not None if action in ("pick", "fetch", "copy", "prune", "rank_by") else True
+
+    def action_copy(self) -> None:
+        if snapshot := self.current:
+            self.app.copy_to_clipboard(snapshot.path)
+            self._app.notice(f"Copied, if the terminal allows it: {snapshot.path}")
+
+    def action_pick(self) -> None:
+        if (row := self.table.current) and self.listing:
+            try:
+                self.shelf.pick(None if row.is_picked else row.snapshot)
+            except (RankwatchError, OSError) as error:
+                self._app.notice(str(error), "bad")
+            self._draw(self.listing)
+
+    @work(group="snapshot actions")
+    async def action_rank_by(self) -> None:
+        names = sorted(self._history().names, key=lambda name: not is_test(name))
+        if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing and self.listing.by)):
+            try:
+                self._draw(await self.shelf.look(name))
+            except (RankwatchError, OSError) as error:
+                self._app.notice(str(error), "bad")
+                return
+            self._by = name
+            self.table.move(-len(self.table.rows))
+
+    @work(group="fetch")
+    async def action_fetch(self) -> None:
+        if not ((snapshot := self.current) and (listing := self.listing)):
+            return
+        name = base_name(snapshot.path)
+        prompt = Prompt("Fetch", f"Copy {name} ({size(snapshot.size)}) into this folder:", self._folder)
+        if not (folder := await self.app.push_screen_wait(prompt)):
+            return
+        try:
+            plan, self._folder = await plan_fetch(self.shelf, listing, snapshot, folder), folder
+            question = await asyncio.to_thread(plan.question)
+            if question and not await self.app.push_screen_wait(Confirm("It is there already", question, "replace")):
+                return
+
+            def progress(done: int) -> None:
+                self._progress.show(f"fetching {name}", done / max(1, plan.size), f"{size(done)} of {size(plan.size)}")
+
+            progress(0)
+            self._show_progress(True)
+            await fetch(self.shelf.fleet, plan, progress)
+            self._app.notice(f"Fetched {plan.targets[0]}. Its checksum matches.", "good")
+        except (RankwatchError, OSError) as error:
+            self._app.notice(str(error), "bad")
+        finally:
+            self._show_progress(False)
+
+    def _show_progress(self, shown: bool) -> None:
+        if self.is_attached:
+            self._progress.display = shown
+            self.refresh_bindings()
+
+    def action_stop_fetching(self) -> None:
+        self.workers.cancel_group(self, "fetch")
+        self._app.notice("The fetch was stopped, and left nothing behind.")
+
+    @work(group="snapshot actions")
+    async def action_prune(self) -> None:
+        question = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
+        if (answer := await self.app.push_screen_wait(Prompt("Prune", question, "3"))) is None:
+            return
+        try:
+            if not answer.strip().isdecimal():
+                raise InputError(f"Nothing was deleted: {answer!r} is no count. Give a number, such as 3.")
+            plan = await pruning.plan_pruning(self.shelf, await self.shelf.look(self._by), int(answer))
+        except (RankwatchError, OSError) as error:
+            self._app.notice(str(error), "bad")
+            return
+        if not plan.doomed:
+            self._app.notice("There is nothing to delete.")
+        elif await self.app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
+            await asyncio.shield(self._app.carry_out("deleting snapshots", self._prune(plan)))
+            self.look_again()
+
+    async def _prune(self, plan: pruning.Pruning) -> str:
+        gone, problems = await pruning.prune(self.shelf, plan.doomed)
+        if problems:
+            raise RankwatchError(" ".join([pruning.summary(gone), *problems]))
+        return pruning.summary(gone)

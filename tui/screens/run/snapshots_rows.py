@@ -1,0 +1,111 @@
+"""Snapshots as a table's rows and a chart's marks."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from rankwatch.analysis import snapshots as analysis
+from rankwatch.analysis.plot_data import Chart, Line, Marker
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.logs.snapshot_names import base_name
+from rankwatch.runs.curves import History
+from rankwatch.runs.snapshots import Listing
+from rankwatch.text import duration, number, size
+from rankwatch.tui.theme import state_mark
+from rankwatch.tui.widgets.table import Column
+
+
+class Row(NamedTuple):
+    snapshot: Snapshot
+    x: float | None
+    distance: float | None  # from the best
+    is_best: bool
+    is_picked: bool
+
+    @property
+    def key(self) -> tuple[str | None, str]:
+        return self.snapshot.host, self.snapshot.path
+
+
+def rows_and_chart(listing: Listing, history: History, picked: str | None) -> tuple[list[Row], Chart]:
+    """The rows come best first. Without the ranking's series, the chart has the training loss."""
+    name = listing.by if listing.by in history.names or "loss" not in history.names else "loss"
+    line, x_label = history.line(name), history.x_label()
+    named = {base_name(path): x for path, x in history.snapshot_xs().items()}
+    best = analysis.best(listing.snapshots, listing.by)
+    rows = [
+        Row(
+            each,
+            named[name] if (name := base_name(each.path)) in named else _guess_x(each, line, x_label),
+            each.value - best.value if best and best.value is not None and each.value is not None else None,
+            each is best,
+            each.path == picked,
+        )
+        for each in analysis.rank(listing.snapshots, listing.by)
+    ]
+    markers = [
+        Marker(_kind(row), row.x, row.snapshot.value)
+        for row in reversed(rows)
+        if row.x is not None and row.snapshot.state in analysis.USABLE
+    ]
+    return rows, Chart([line], [*history.attempt_markers(), *markers], x_label)
+
+
+def _kind(row: Row) -> Literal["picked", "best", "snapshot"]:
+    return "picked" if row.is_picked else "best" if row.is_best else "snapshot"
+
+
+def _guess_x(snapshot: Snapshot, line: Line, x_label: str) -> float | None:
+    """For one that no log names: at its value, or at its step if that is what x counts."""
+    if snapshot.value is not None and (distances := np.abs(line.ys - snapshot.value))[np.isfinite(distances)].size:
+        xs = line.xs[distances == np.nanmin(distances)]
+        return float(xs[np.abs(xs - (snapshot.step or 0)).argmin()])
+    is_on_x = x_label == "step" and not snapshot.path.endswith(".params") and len(line.xs)
+    return snapshot.step if is_on_x and snapshot.step is not None and snapshot.step <= np.nanmax(line.xs) else None
+
+
+def columns(by: str, rows: Sequence[Row]) -> list[Column[Row]]:
+    hosts = max((len(row.snapshot.host or "") for row in rows), default=0)
+    steps = max((len(f"{row.snapshot.step or 0:,}") for row in rows), default=0)
+    states = max((len(row.snapshot.state) for row in rows), default=0)
+    found: list[Column[Row]] = [
+        Column("", _standing, 6),
+        Column("step", _step, max(4, steps), right=True, sort=lambda row: row.snapshot.step),
+        Column(by, lambda row: number(row.snapshot.value), min(16, max(8, len(by))), True, sort=_value),
+        Column("from best", _distance, 9, right=True, drop=2),
+        Column("size", lambda row: size(row.snapshot.size), 4, True, drop=3, sort=lambda row: row.snapshot.size),
+        Column("age", lambda row: duration(row.snapshot.age_s), 6, True, drop=4, sort=lambda row: row.snapshot.age_s),
+        Column("host", lambda row: row.snapshot.host or "", min(16, max(4, hosts)), drop=5),
+        Column("state", lambda row: state_mark(row.snapshot.state), max(5, states + 2)),
+        Column("name", lambda row: Text(base_name(row.snapshot.path), "muted"), 12, flex=1, drop=6),
+    ]
+    return [column for column in found if hosts or column.title != "host"]
+
+
+def _standing(row: Row) -> Text:
+    return Text("picked", "bold accent") if row.is_picked else Text("best" * row.is_best, "bold good")
+
+
+def _step(row: Row) -> str:
+    return "-" if row.snapshot.step is None else f"{row.snapshot.step:,}"
+
+
+def _value(row: Row) -> float | None:
+    return row.snapshot.value
+
+
+def _distance(row: Row) -> Text:
+    if row.is_best:
+        return Text("best" if row.is_picked else "0", "good")
+    return Text(f"{row.distance:+.3g}" if row.distance is not None and math.isfinite(row.distance) else "-", "muted")
+
+
+def detail(row: Row | None) -> Text:
+    """What is wrong with it, if anything, and its whole path."""
+    if row is None:
+        return Text()
+    note = f"{row.snapshot.note[0].upper()}{row.snapshot.note[1:]}: " if row.snapshot.note else ""
+    return Text.assemble((note, "warn"), (row.snapshot.path, "muted"))
