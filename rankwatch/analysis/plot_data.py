@@ -36,14 +36,15 @@ class Line:
     `dots` marks each point, for lines of few measurements. Do not change a NumPy array after handing it over.
     """
 
-    def __init__(self, name: str, xs: Numbers, ys: Numbers, dots: bool = False) -> None:
+    def __init__(self, name: str, xs: Numbers, ys: Numbers, dots: bool = False, guide: bool = False) -> None:
+        self.guide = guide  # drawn quietly, under the others: the ideal that they are compared with
         count = min(len(xs), len(ys))  # another thread may be between its two appends
         self.name, self.xs, self.ys, self.dots = name, floats(xs)[:count], floats(ys)[:count], dots
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Line)
-            and (self.name, self.dots) == (other.name, other.dots)
+            and (self.name, self.dots, self.guide) == (other.name, other.dots, other.guide)
             # As integers, so that NaN equals itself.
             and np.array_equal(self.ys.view(np.int64), other.ys.view(np.int64))
             and np.array_equal(self.xs.view(np.int64), other.xs.view(np.int64))

@@ -18,14 +18,6 @@ def has_started(sweep: Sweep) -> str:
     return f"Sweep {sweep.id} ({recipe.name}) has started: {size}."
 
 
-def goes_on(view: SweepView) -> str:
-    command = f"rankwatch {view.kind}"
-    return (
-        f"Sweep {view.id} goes on, while this machine is awake. "
-        f"`{command} --resume {view.id}` returns to it, and `{command} --stop {view.id}` ends it."
-    )
-
-
 class Narrator:
     """Tells each point as it starts and ends, and passes on the log lines of `bandwidth` and `sparse`."""
 

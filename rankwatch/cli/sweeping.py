@@ -16,9 +16,9 @@ from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.job import in_batch_script
-from rankwatch.runs.sweeps import control, results
-from rankwatch.runs.sweeps.store import Recipe, Sweep, all_sweeps, find_sweep
-from rankwatch.runs.sweeps.view import SweepReader, SweepView
+from rankwatch.runs.sweeps import control, results, wording
+from rankwatch.runs.sweeps.store import Recipe, Sweep, find_sweep
+from rankwatch.runs.sweeps.view import SweepReader, SweepView, list_sweeps
 
 JOB_OPTIONS = (
     *("name", "servers_per_host", "cwd", "sync", "env", "env_file", "setup", "conda", "python"),
@@ -52,8 +52,7 @@ def carry_out(
 ) -> int:
     """`is_described`: the flags describe a whole sweep, which --resume then starts or checks."""
     if args.list:
-        views = [SweepReader(each, with_logs=False).look() for each in all_sweeps() if each.recipe.kind == kind]
-        sweep_text.print_list(views, kind, args.json)
+        sweep_text.print_list([view for view in list_sweeps() if view.kind == kind], kind, args.json)
         return 0
     named = next((name for flag in _RETURNING if (name := getattr(args, flag)) is not None), None)
     if named is None and not (args.skip or args.again):
@@ -122,7 +121,7 @@ def _detach(sweep: Sweep, as_json: bool) -> int:
     notes = control.hand_over(sweep)
     view = SweepReader(sweep).look()
     if not view.finished:
-        output.say("\n".join(notes or [sweep_text.goes_on(view)]))
+        output.say("\n".join(notes or [wording.goes_on(sweep)]))
     output.print_json(view.to_json()) if as_json else output.show(sweep.id)
     return int(bool(notes))
 
@@ -131,20 +130,18 @@ def _attach(sweep: Sweep, args: argparse.Namespace) -> int:
     interrupted = 0
     if output.is_interactive() and not (args.json or args.plain):
         from rankwatch.tui.app import open_app
-        from rankwatch.tui.screens.benchmarks import screen_for
+        from rankwatch.tui.screens.benchmarks.kinds import screen_for
 
-        screen = screen_for(sweep)
-        for farewell in asyncio.run(open_app(screen=screen)):
-            output.say(farewell)
-        view, notes = SweepReader(sweep).look(), screen.notes
+        notes = asyncio.run(open_app(screen=screen_for(sweep)))
+        view = SweepReader(sweep).look()
     else:
         view, notes, interrupted = asyncio.run(_follow(sweep, args))
     sweep_text.print_results(view, args.json)
+    left = sweep.leftovers()
+    for line in notes + left:
+        output.say(line)
     if view.finished:
-        for line in (left := sweep.leftovers()):
-            output.say(line)
         return int(view.state != "succeeded" or bool(left))
-    output.say("\n".join(notes or [sweep_text.goes_on(view)]))
     return 128 + interrupted if interrupted else 0
 
 
@@ -160,7 +157,8 @@ async def _follow(sweep: Sweep, args: argparse.Namespace, is_quiet: bool = False
         if signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, leave, number)
     narrator = sweep_text.Narrator(sweep, args.json)
-    async with control.SweepHandle(sweep, prompter=prompter_for()) as handle:
+    handle = control.SweepHandle(sweep, prompter=prompter_for())
+    try:
         while True:
             view = await handle.next_view()
             with contextlib.suppress(OSError):  # The terminal may have gone.
@@ -168,7 +166,9 @@ async def _follow(sweep: Sweep, args: argparse.Namespace, is_quiet: bool = False
                     narrator.tell(view)
             if view.finished or signals:
                 break
-    return view, handle.notes, signals[0] if signals else 0
+    finally:
+        notes = await handle.close()
+    return view, notes or [wording.goes_on(sweep)] * (not view.finished), signals[0] if signals else 0
 
 
 def _print_plan(recipe: Recipe, as_json: bool) -> None:

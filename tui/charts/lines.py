@@ -32,7 +32,8 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
     entries = []
     for index, (line, name) in enumerate(zip(chart.lines, names, strict=True)):
         name.truncate(max(10, width * most_rows // len(names) - 12), overflow="ellipsis")
-        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠶"), series(index)), " ", name, " ")
+        style = "muted" if line.guide else series(index)
+        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠶"), style), " ", name, " ")
         if cursor is None:
             entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
         elif point := curves.nearest(index, cursor):
@@ -70,8 +71,8 @@ class Picture:
         for column in {self._column(marker.x) for marker in markers if marker.kind == "attempt"}:
             for row in range(self._rows):
                 self._canvas.put(column, row, *_MARKERS["attempt"])
-        for index, line in enumerate(visible):
-            self._stroke(line, series(index), _pattern(index, look))
+        for index in sorted(range(len(visible)), key=lambda index: not chart.lines[index].guide):
+            self._stroke(visible[index], "muted" if chart.lines[index].guide else series(index), _pattern(index, look))
         for index, line in enumerate(visible):
             self._dot(line, series(index), chart.lines[index].dots)
         for kind in ("snapshot", "picked", "best"):

@@ -87,31 +87,26 @@ async def supervise(sweep_id: str, lock: int) -> None:
 
 
 class SweepHandle:
-    """A sweep, attached to. With `controls`, it takes over whenever nobody else is, and hands over on leaving."""
+    """A sweep, attached to. With `controls`, it takes over whenever nobody else is, and `close` hands over."""
 
     def __init__(self, sweep: Sweep, controls: bool = True, prompter: Prompter | None = None) -> None:
-        self.sweep, self._controls = sweep, controls
-        self.notes: list[str] = []
-        """After leaving: what the user should know."""
+        self.sweep = sweep
         self._fleet = fleet_for(sweep.recipe.job, prompter) if controls else None
         self._reader, self._lock = SweepReader(sweep), sweep.lock()
         self._work: asyncio.Task[None] | None = None
         self._has_looked = False
 
-    async def __aenter__(self) -> "SweepHandle":
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        if not self._fleet:
-            return
-        try:
-            if self._work:
-                self._work.cancel()
-                await asyncio.gather(self._work, return_exceptions=True)
-            await self._fleet.close()
-        finally:
-            self._lock.release()
-            self.notes = hand_over(self.sweep, self._fleet.transport.needed_a_person)
+    async def close(self) -> list[str]:
+        """Returns what the user should know."""
+        fleet, self._fleet = self._fleet, None
+        if not fleet:
+            return []
+        if self._work:
+            self._work.cancel()
+            await asyncio.gather(self._work, return_exceptions=True)
+        await fleet.close()
+        self._lock.release()
+        return hand_over(self.sweep, fleet.transport.needed_a_person)
 
     async def next_view(self) -> SweepView:
         """The first comes at once, and then a few a second."""

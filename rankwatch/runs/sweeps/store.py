@@ -118,7 +118,7 @@ class Sweep:
     def run_of(self, index: int) -> Run | None:
         """None before its first run, and after the user has removed that."""
         claim = self.claim(index)
-        return run if claim and (run := Run(files.home() / "runs" / claim.run)).exists() else None
+        return run if claim and (run := run_with(claim.run)).exists() else None
 
     def outcome(self, index: int) -> Outcome | None:
         stored = self._read(f"{index}.outcome.json")
@@ -190,6 +190,11 @@ class Sweep:
             raise InputError(f"Sweep {self.id} has not ended. Stop it first.")
         (self.folder / "sweep.json").unlink()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def run_with(run_id: str) -> Run:
+    """It may have been removed."""
+    return Run(files.home() / "runs" / run_id)
 
 
 def store_sweep(recipe: Recipe) -> Sweep:

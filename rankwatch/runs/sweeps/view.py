@@ -12,9 +12,10 @@ from typing import Any
 from rankwatch.analysis import bandwidth, scaling, sparse
 from rankwatch.analysis.scaling import Curve, Point, Result
 from rankwatch.analysis.scaling_speed import Measurement
+from rankwatch.errors import RankwatchError
 from rankwatch.runs.plan import Process
 from rankwatch.runs.store import Run
-from rankwatch.runs.sweeps.store import Outcome, Sweep, Trial
+from rankwatch.runs.sweeps.store import Outcome, Sweep, Trial, all_sweeps, run_with
 from rankwatch.runs.view import published
 
 UNDER_WAY = ("pending", "running")
@@ -189,7 +190,7 @@ class SweepReader:
             return f"The results cannot be written to {self.sweep.out}. Make room or give access, and resume."
         for point in points:
             if point.state == "running" and point.run:
-                view = published(Run(self.sweep.folder.parent.parent / "runs" / point.run))
+                view = published(run_with(point.run))
                 if view and view.state in ("stalled", "unknown") and view.caught_up:
                     return f"{point.label} is {view.state}: {view.reason}"
         return ""
@@ -201,6 +202,15 @@ class SweepReader:
         claims = [self.sweep.claim(index) for index, outcome in enumerate(outcomes) if not outcome]
         spent = [time.time() - claim.began if claim and claim.is_open else 0 for claim in claims]
         return sum(max(0, median(times) - seconds) for seconds in spent) or None
+
+
+def list_sweeps() -> list[SweepView]:
+    """Newest first, and without the figures that come from logs."""
+    views = []
+    for sweep in all_sweeps():
+        with contextlib.suppress(RankwatchError):
+            views.append(SweepReader(sweep, with_logs=False).look())
+    return views
 
 
 def _result(trial: Trial, state: str, cause: str | None, ended: list[Outcome]) -> Result | None:

@@ -1,10 +1,19 @@
 """A sweep's figures and findings in words, the same on a screen, on a command line and in benchmark.log."""
 
 from rankwatch.analysis import bandwidth, scaling
+from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepView
 from rankwatch.text import number, plural
 
 PART_NAMES = {"io": "reading", "compute": "computing", "communication": "communication", "whole": "the whole"}
+
+
+def goes_on(sweep: Sweep) -> str:
+    command = f"rankwatch {sweep.recipe.kind}"
+    return (
+        f"Sweep {sweep.id} goes on, while this machine is awake. "
+        f"`{command} --resume {sweep.id}` returns to it, and `{command} --stop {sweep.id}` ends it."
+    )
 
 
 def percent(share: float | None) -> str:

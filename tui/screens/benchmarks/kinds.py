@@ -1,0 +1,13 @@
+"""The screen for each kind of sweep."""
+
+from rankwatch.runs.sweeps.store import Sweep
+from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
+from rankwatch.tui.screens.benchmarks.base import SweepScreen
+from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
+from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
+
+_SCREENS: dict[str, type[SweepScreen]] = {"scale": ScaleScreen, "bandwidth": BandwidthScreen, "sparse": SparseScreen}
+
+
+def screen_for(sweep: Sweep) -> SweepScreen:
+    return _SCREENS[sweep.recipe.kind](sweep)

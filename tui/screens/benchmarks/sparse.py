@@ -1,0 +1,105 @@
+"""The sparse benchmark: time per epoch and rank, and its parts side by side."""
+
+from statistics import fmean
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from rankwatch.analysis.plot_data import Chart, Line
+from rankwatch.analysis.sparse import SparseLog
+from rankwatch.runs.sweeps import wording
+from rankwatch.runs.sweeps.store import Sweep
+from rankwatch.runs.sweeps.view import PointView, SweepView
+from rankwatch.text import number, plural
+from rankwatch.tui.screens.benchmarks.base import SweepScreen
+from rankwatch.tui.theme import state_mark
+from rankwatch.tui.widgets.plot import Plot
+from rankwatch.tui.widgets.stacks import Stack, StackedRows
+from rankwatch.tui.widgets.table import Column, Table
+
+_MOST_LINES = 6
+
+
+def _epoch_seconds(log: SparseLog) -> float | None:
+    return fmean(log.epoch_seconds[1:] or log.epoch_seconds) if log.epoch_seconds else None
+
+
+class SparseScreen(SweepScreen):
+    HELP = (
+        "A breakdown times reading, computing and communication alone, and then the whole: the slowest rank's time per "
+        "batch. The parts overlap, so they need not add up. Averages leave out epoch 0, unless it is the only one."
+    )
+    DEFAULT_CSS = """
+    SparseScreen #breakdown { height: 7; }
+    SparseScreen #parts { width: 32; }
+    SparseScreen #breakdown > StackedRows { width: 1fr; }
+    SparseScreen #ranks { max-height: 25%; }
+    """
+
+    def __init__(self, subject: Sweep | SweepView) -> None:
+        super().__init__(subject)
+        columns: list[Column[PointView]] = [
+            Column("part", lambda point: point.group, 13),
+            Column("state", lambda point: state_mark(point.state), 11),
+        ]
+        self._parts = Table(columns, lambda point: point.label, title="runs", id="parts")
+        self._bars = StackedRows(title="time per batch, of the slowest rank")
+        self._breakdown = Horizontal(self._parts, self._bars, id="breakdown")
+        self._plot = Plot(title="", empty="No epoch has ended. Enter opens the run and its logs.")
+        self._ranks: Table[tuple[int, SparseLog]] = Table([], lambda row: row[0], title="ranks", id="ranks")
+
+    def compose_results(self) -> ComposeResult:
+        yield from (self._breakdown, self._plot, self._ranks)
+
+    @property
+    def point(self) -> PointView | None:
+        return self._parts.current
+
+    def facts(self, view: SweepView) -> list[str]:
+        return [view.noun * bool(view.device), plural(len(view.hosts), "worker")]
+
+    def show_results(self, view: SweepView) -> None:
+        is_first = not self._parts.rows
+        self._parts.show(view.points)
+        self._breakdown.display = bool(view.parts)
+        if is_first:
+            self._parts.move_to(next((p for p in view.points if p.state != "succeeded"), view.points[-1]).label)
+            (self._parts if view.parts else self._ranks).focus()
+        names = [part.name for part in view.parts]
+        bars = [
+            Stack(
+                "",
+                [part.batch_seconds and 1000 * part.batch_seconds if name == part.name else None for name in names],
+                wording.percent(part.share) * bool(part.share),
+            )
+            for part in view.parts
+        ]
+        self._bars.show(names, bars, "ms")
+        self._show_part(view)
+
+    def on_table_highlighted(self) -> None:
+        if self.view:
+            self._show_part(self.view)
+
+    def _show_part(self, view: SweepView) -> None:
+        part = (self.point or view.points[-1]).group
+        logs = view.sparse_logs.get(part, {})
+        timed = [rank for rank, log in logs.items() if log.epoch_seconds]
+        slowest = sorted(sorted(timed, key=lambda rank: _epoch_seconds(logs[rank]) or 0)[-_MOST_LINES:])
+        lines = [
+            Line(f"rank {rank}", range(len(logs[rank].epoch_seconds)), logs[rank].epoch_seconds, dots=True)
+            for rank in slowest
+        ]
+        cut = f", the {_MOST_LINES} slowest ranks" * (len(timed) > _MOST_LINES)
+        self._plot.set_title(f"seconds per epoch: {wording.PART_NAMES[part]}{cut}")
+        self._plot.show(Chart(lines, x_label="epoch", unit="s", from_zero=True))
+        columns: list[Column[tuple[int, SparseLog]]] = [
+            Column("rank", lambda row: str(row[0]), 4, right=True),
+            Column("host", lambda row: view.hosts[row[0]], 16),
+            Column("epochs", lambda row: str(len(row[1].epoch_seconds)), 6, right=True),
+            Column("s/epoch", lambda row: number(_epoch_seconds(row[1])), 9, True, sort=lambda r: _epoch_seconds(r[1])),
+            Column("accuracy", lambda row: number(row[1].accuracy[-1] if row[1].accuracy else None), 8, right=True),
+            Column("total s", lambda row: number(row[1].total_seconds), 9, right=True),
+        ]
+        self._ranks.styles.height = len(view.hosts) + 3
+        self._ranks.show([(rank, logs.get(rank, SparseLog())) for rank in view.hosts], columns)
