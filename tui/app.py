@@ -1,6 +1,7 @@
 """The app: which screen opens first, and leaving so that nobody is unsure what goes on."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -10,11 +11,21 @@ from textual.screen import Screen
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import holding_the_terminal
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.background import goes_on
+from rankwatch.runs.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
+from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.store import Run
+from rankwatch.runs.view import RunView
+from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.attachments import Attachments
 from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.driver import Driver, silence_closed_terminal
 from rankwatch.tui.prompter import AppPrompter
+from rankwatch.tui.screens.confirm import Choice, Confirm
+from rankwatch.tui.screens.run import actions
+from rankwatch.tui.screens.run.screen import RunScreen
+from rankwatch.tui.screens.working import Working
+
+_LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until it is closed.
 
 
 class RankwatchApp(BaseApp[None]):
@@ -26,11 +37,16 @@ class RankwatchApp(BaseApp[None]):
         screen: Screen[Any] | None = None,
     ) -> None:
         super().__init__(read_only)
+        self.driver_class = Driver
         self.prompter = AppPrompter(self)
         self.attachments = Attachments(self.prompter, read_only)
+        self.doing: dict[str, str] = {}  # by run: what is being done to it on the user's word
         self._first_run, self._first_screen = run, screen
+        self._alerts = Alerts()
         self._errands: dict[asyncio.Task[None], str] = {}
         self._unseen: list[str] = []
+        self.is_leaving = False
+        self._leave_question: Choice | None = None
         if run and fleet:
             self.attachments.fleets[run.id] = fleet
 
@@ -45,14 +61,17 @@ class RankwatchApp(BaseApp[None]):
             self.push_screen(RunsScreen())
 
     def open_run(self, run: Run) -> None:
-        from rankwatch.tui.screens.run.screen import RunScreen
-
         try:
-            handle = self.attachments.take(run)
+            self.push_screen(RunScreen(self.attachments.take(run)))
         except RankwatchError as error:
             self.notice(str(error), "bad")
-            return
-        self.push_screen(RunScreen(handle, on_close=lambda: self.attachments.release(run)))
+
+    def alert(self, view: RunView) -> None:
+        """Show it each view of a run: it rings when the run has stalled, failed or finished."""
+        if news := self._alerts.news_in(view):
+            self.bell()
+            if self._driver and not self.is_headless:
+                self._driver.write(desktop_notice(news, os.environ))
 
     def carry_out(self, what: str, errand: Coroutine[Any, Any, str]) -> asyncio.Task[None]:
         """Do something that must not be cut short, such as a kill, and show the sentence that it returns.
@@ -62,30 +81,86 @@ class RankwatchApp(BaseApp[None]):
 
         async def work() -> None:
             try:
-                words, failed = await errand, False
+                self._report(await errand, failed=False)
             except (RankwatchError, OSError) as error:
-                words, failed = str(error), True
-            if not self.is_running or self._exit:
-                self._unseen.append(words)
-            elif words:
-                self.report(words, failed)
+                self._report(str(error), failed=True)
+            except Exception as bug:
+                self._handle_exception(bug)
 
         task = asyncio.create_task(work())
         self._errands[task] = what
         task.add_done_callback(self._errands.pop)
         return task
 
-    def report(self, words: str, failed: bool) -> None:
-        self.notice(words, "bad" if failed else "good")
+    def _report(self, words: str, failed: bool) -> None:
+        if self.is_leaving:
+            self._unseen.append(words)
+        elif failed and (len(words) > _LONGEST_PASSING or "\n" in words):
+            self.push_screen(Choice("It did not work", words, [], cancel="close"))
+        elif words:
+            self.notice(words, "bad" if failed else "good")
+
+    async def action_quit(self) -> None:
+        """On a live run, ask what becomes of it. Asked twice, leave it running."""
+        handle = next((each.handle for each in reversed(self.screen_stack) if isinstance(each, RunScreen)), None)
+        if self.screen is self._leave_question or self.is_leaving:
+            self._go()
+        elif handle and not handle.view.finished and not self.read_only:
+            self._ask_what_becomes_of(handle)
+        else:
+            self.leave()
+
+    def _ask_what_becomes_of(self, handle: RunHandle) -> None:
+        def answered(key: str | None) -> None:
+            if key == "k":
+                actions.start_kill(self, handle.run)
+            if key:
+                self._go()
+
+        lines = [f"{handle.view.name} is {handle.view.state}. Left running, it goes on without this window."]
+        lines += [LOGIN_NOTE] if self.attachments.needing_a_person() else [SLEEP_NOTE] * handle.run.job.has_policy
+        answers = [("l", "leave it running"), ("k", "kill it")]
+        self._leave_question = Choice("Leave rankwatch?", "\n\n".join(lines), answers, cancel="stay")
+        self.push_screen(self._leave_question, answered)
+
+    def leave(self) -> None:
+        """Close the app, and leave every run as it is."""
+        if handles := self.attachments.needing_a_person():
+            body = f"{', '.join(each.view.name for each in handles)}: {LOGIN_NOTE}"
+            self.push_screen(Confirm("Leave it unsupervised?", body, yes="leave"), lambda yes: yes and self._go())
+        else:
+            self._go()
+
+    def _go(self) -> None:
+        async def finish() -> None:
+            if self._errands:
+                working = Working("Finishing before leaving")
+                for what in self._errands.values():
+                    working.tell(what)
+                await self.push_screen(working)
+            while self._errands:
+                await asyncio.wait(self._errands)
+            self.exit()
+
+        if not self.is_leaving:
+            self.is_leaving = True
+            self.run_worker(finish())
+
+    def hang_up(self) -> None:
+        """The terminal has gone, or we are told to end."""
+        self.is_leaving = True
+        silence_closed_terminal()
+        self.exit()
 
     async def wind_up(self) -> list[str]:
         """After the screen has closed. Returns what the user should know."""
+        self.is_leaving = True
         await asyncio.gather(*self._errands, return_exceptions=True)
         await self.attachments.close()
         lines = self._unseen
         for run, notes in self.attachments.left.values():
-            # The command that handed a run in reports on it.
-            if run is not self._first_run and run.exists() and not run.is_closed():
+            is_handed_in = self._first_run and run.id == self._first_run.id  # Its command reports on it.
+            if not is_handed_in and run.exists() and not run.is_closed():
                 lines += [goes_on(run.id), *notes]
         return list(dict.fromkeys(filter(None, lines)))
 
@@ -96,10 +171,14 @@ async def open_app(
     """Open the app on that run, on `screen`, or on the list of runs. Returns lines to print after it has closed."""
     app, loop = RankwatchApp(run, fleet, read_only, screen), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, app.exit)
+        loop.add_signal_handler(number, app.hang_up)
     try:
         with holding_the_terminal(app.prompter):
             await app.run_async()
     finally:
         farewells = await app.wind_up()
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.remove_signal_handler(number)
+    if app.return_code:
+        raise RankwatchError("\n".join(["The app met the bug above. No job was ended by it.", *farewells]))
     return farewells

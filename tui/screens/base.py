@@ -53,9 +53,19 @@ class BaseScreen(Screen[Result]):
     def action_tab(self, index: int) -> None:
         self.query(TabBar).first().select(index)
 
+    @property
+    def is_first(self) -> bool:
+        """Whether closing this screen leaves the app."""
+        return next((screen for screen in self.app.screen_stack if isinstance(screen, BaseScreen)), self) is self
+
+    def name_back_key(self, words: str) -> None:
+        """Change what the footer says of q."""
+        self._bindings.key_to_bindings["q"] = [Binding("q", "back", words)]
+        self.refresh_bindings()
+
     async def action_back(self) -> None:
         """Close this screen; from the first one, leave the app."""
-        if any(isinstance(screen, BaseScreen) for screen in self.app.screen_stack[:-1]):
-            self.dismiss()
-        else:
+        if self.is_first:
             await self.app.action_quit()
+        else:
+            self.dismiss()

@@ -57,9 +57,9 @@ class Confirm(_Question[bool]):
 class Choice(_Question[str | None]):
     """`Choice("Leave?", "...", [("l", "leave it running"), ("k", "kill it")])` gives the key chosen, or None."""
 
-    def __init__(self, title: str, body: Words, answers: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, title: str, body: Words, answers: Sequence[tuple[str, str]], cancel: str = "cancel") -> None:
         buttons = [(f"{key} {words}", f"answer({key!r})") for key, words in answers]
-        super().__init__(title, body, [*buttons, ("esc cancel", "cancel")])
+        super().__init__(title, body, [*buttons, (f"esc {cancel}", "cancel")])
         self._keys = [key for key, _ in answers]
         self.set_class(sum(len(label) + 4 for label, _ in buttons) > 56, "-stacked")
 

@@ -55,17 +55,18 @@ class Form(Dialog[Result | None]):
     """`Form("New run", fields, build, submit="launch")` gives what `build(values by name)` returns, or None.
 
     When `build` raises RankwatchError or FieldError, the form stays open with all that was typed and shows the message.
-    `build` runs on the screen's thread: it checks and assembles, and leaves slow work to the caller.
+    `build` runs on the screen's thread: it checks and assembles, and leaves slow work to the caller,
+    who can open the form again with an `error`.
     """
 
     AUTO_FOCUS = "LineInput, LinesInput, Picker"
     DEFAULT_CSS = """
-    Form VerticalScroll { height: auto; max-height: 62vh; padding: 0 1; }
+    Form VerticalScroll { height: auto; max-height: 56vh; padding: 0 1; }
     Form .field { height: auto; }
     Form .field > Label { color: $muted; }
     Form .field:focus-within > Label { color: $primary; text-style: bold; }
     Form .field.-wrong > Label { color: $error; text-style: bold; }
-    Form > Vertical > TextPane { height: 3; margin-top: 1; }
+    Form > Vertical > TextPane { height: auto; min-height: 3; max-height: 25vh; margin-top: 1; }
     Form > Vertical > #buttons { height: 1; padding-top: 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -74,15 +75,20 @@ class Form(Dialog[Result | None]):
     ]
 
     def __init__(
-        self, title: str, fields: Sequence[Field], build: Callable[[dict[str, Any]], Result], submit: str = "ok"
+        self,
+        title: str,
+        fields: Sequence[Field],
+        build: Callable[[dict[str, Any]], Result],
+        submit: str = "ok",
+        error: str = "",
     ) -> None:
         super().__init__(title, [(f"^s {submit}", "submit"), ("esc cancel", "cancel")])
         self._fields, self._build = fields, build
         self._controls = {field.name: _control(field) for field in fields}
         self._message = TextPane()
         self._message.can_focus = False
-        self._error = ""
-        self._wrong: str | None = None
+        self._error = error
+        self._wrong: str | None = fields[0].name if error else None
 
     def compose_body(self) -> ComposeResult:
         width = min(24, max(len(field.label) for field in self._fields))

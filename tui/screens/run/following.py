@@ -1,16 +1,22 @@
 """What the tabs of a run screen share: the handle, and what is worked out from it once for all of them."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 from functools import lru_cache
 
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.backends.fleet import each
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.curves import History
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.log_text import FileText, LogText, MergedText
 from rankwatch.runs.snapshots import list_snapshots
-from rankwatch.tui.screens.run.ranks import TREND_CELLS, Key
+from rankwatch.tui.screens.run.ranks import TREND_CELLS, Key, short_name
+
+_FIRST_SCREEN_S, _RELINK_S = 0.5, 15
 
 
 class Following:
@@ -38,34 +44,54 @@ class Following:
         attempt = self.handle.run.attempt(number)
         if key:
             return FileText(attempt.folder / f"{key[0]}-{key[1]}.log")
-        logs = [
-            (str(each.rank) if each.role == "worker" else f"{each.role[:3]}{each.rank}", attempt.log_path(each))
-            for each in attempt.plan.processes
-        ]
+        logs = [(short_name(one.role, one.rank), attempt.log_path(one)) for one in attempt.plan.processes]
         return MergedText(attempt.order_path, logs)
 
-    def snapshots_revision(self) -> object:
+    async def keep_links_open(self) -> None:
+        """So that a kill is instant, also when another process is the run's controller."""
+        run, fleet = self.handle.run, self.handle.fleet
+        while True:
+            await asyncio.sleep(_FIRST_SCREEN_S)
+            if not (self.handle.view.finished or self.handle.controller) and (attempt := run.latest()):
+                results = await each(attempt.plan.hosts, fleet.link)
+                if any(isinstance(result, HostError) and result.cause != "unreachable" for result in results):
+                    return  # Trying again would ask the user again.
+                await asyncio.sleep(_RELINK_S)
+
+    async def keep_snapshots(self) -> None:
+        """Keep `best` and `newest` up to date."""
+        seen: object = None
+        while True:
+            began = time.thread_time()
+            revision = self._snapshots_revision()
+            cost = time.thread_time() - began
+            if revision != seen:
+                began = time.monotonic()
+                seen = revision if await self._find_snapshots() else None
+                await asyncio.sleep(min(_RELINK_S, 10 * (time.monotonic() - began)))
+            await asyncio.sleep(max(0.5, 200 * cost))
+
+    def _snapshots_revision(self) -> object:
         """Changes when a snapshot or a test result has come."""
-        readers = self.handle.digest.readers
+        readers, view = self.handle.digest.readers, self.handle.view
         saving = [reader for reader in readers if reader.snapshots] or readers[:1]
         by = analysis.choose_by(saving)
         results = sum(len(reader.series.get((by, reader.rank), ())) for reader in saving)
-        return sum(len(reader.snapshots) for reader in saving), results, self.handle.view.finished
+        return sum(len(reader.snapshots) for reader in saving), results, view.state
 
-    async def find_snapshots(self) -> bool:
-        """Hosts are asked only where a link is open; else the logs are believed. Returns whether that is final."""
+    async def _find_snapshots(self) -> bool:
+        """Hosts are asked only where that needs no login; else the logs are believed. Returns whether that is final."""
         run, fleet, logs = self.handle.run, self.handle.fleet, self.handle.digest.readers
-        latest = run.latest()
-        if not latest or not (run.job.snapshot_dir or any(log.snapshots for log in logs)):
+        if not logs or not (run.job.snapshot_dir or any(log.snapshots for log in logs)):
             return True
         by = analysis.choose_by(logs)
         try:
-            if all(host.is_local or fleet.is_connected(host) for each in run.attempts() for host in each.plan.hosts):
+            if all(host.is_local or fleet.is_connected(host) for one in run.attempts() for host in one.plan.hosts):
                 found = (await list_snapshots(run, fleet, logs=logs)).of_this_run
             else:
                 found = analysis.join(logs, by)
-        except RankwatchError:
+        except (RankwatchError, OSError):
             return True
         self.best = analysis.best(found, by)
-        self.newest = next((each for each in reversed(found) if each.state == "ok"), None)
-        return not found or found[-1].state != "partial"
+        self.newest = next((one for one in reversed(found) if one.state == "ok"), None)
+        return not found or found[-1].state != "partial" or self.handle.view.finished

@@ -25,6 +25,10 @@ def key_of(process: ProcessView) -> Key:
     return process.role, process.rank
 
 
+def short_name(role: str, rank: int) -> str:
+    return {"worker": str(rank), "server": f"srv{rank}", "scheduler": "sched"}.get(role, f"{role}{rank}")
+
+
 def _suspected(view: RunView) -> dict[Key, int]:
     return {(each["role"], each["rank"]): place for place, each in reversed(list(enumerate(view.suspects)))}
 
@@ -58,7 +62,7 @@ def _state(process: ProcessView) -> Text:
     return state_mark("exited", f"exited {process.exit_code}")
 
 
-def _percent(value: float | None) -> str:
+def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}%"
 
 
@@ -79,7 +83,7 @@ def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
         return Column(title, cell, width, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
     def name(process: ProcessView) -> Words:
-        label = str(process.rank) if process.role == "worker" else f"{process.role[:3]}{process.rank}"
+        label = short_name(process.role, process.rank)
         if key_of(process) in suspected:
             return Text(f"!{label}", "bold bad")
         return Text(label, "" if process.role == "worker" else "muted")
@@ -114,8 +118,8 @@ def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
         Column("trend", spark, TREND_CELLS, drop=5),
         figure("loss", "loss", number, 7, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
-        figure("cpu", "cpu_pct", _percent, 4, 3),
+        figure("cpu", "cpu_pct", percent, 4, 3),
         figure("mem", "rss", size, 4, 7),
-        *[figure("gpu", "gpu_pct", _percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] * has_gpus,
+        *[figure("gpu", "gpu_pct", percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] * has_gpus,
         figure("pid", "pid", lambda pid: str(pid or "-"), 7, 8),
     ]

@@ -1,46 +1,186 @@
 """One run, live."""
 
-from collections.abc import Callable
+from collections.abc import Coroutine
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from textual.app import ComposeResult
-from textual.widgets import ContentSwitcher
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widget import Widget
 
+from rankwatch.errors import RankwatchError
 from rankwatch.runs.handle import RunHandle
+from rankwatch.runs.plan import Process
+from rankwatch.runs.view import RunView
+from rankwatch.runs.why import investigate
 from rankwatch.text import duration
+from rankwatch.tui import keys
+from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.run import words
+from rankwatch.tui.screens.run import actions, words
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.logs import LogsTab
 from rankwatch.tui.screens.run.overview import OverviewTab
+from rankwatch.tui.screens.run.tabs import TABS, Tab
+from rankwatch.tui.screens.run.why import WhyScreen
 from rankwatch.tui.widgets.bars import Banner, TabBar
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
 
 
 class RunScreen(BaseScreen[None]):
-    AUTO_FOCUS = "Table"
-    DEFAULT_CSS = "RunScreen ContentSwitcher { height: 1fr; }"
+    """It is given a handle from the app's `attachments`, and releases it when it closes."""
 
-    def __init__(self, handle: RunHandle, on_close: Callable[[], None]) -> None:
+    HELP = (
+        "Leaving never ends the job. Ranks are listed worst first, with ! before a suspect; grey figures are old. "
+        "K and S act on the rank at the cursor, or on the one whose log is shown."
+    )
+    AUTO_FOCUS = "Table"
+    DEFAULT_CSS = "RunScreen #tabs { height: 1fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("w", "why", "why", tooltip="why it stalled or failed"),
+        keys.action("k", "kill", "kill", tooltip="kill the run"),
+        keys.action("r", "restart", "restart", tooltip="restart the run"),
+        keys.action("K", "kill_rank", "kill this rank", show=False),
+        keys.action("S", "signal", "send a signal", show=False),
+    ]
+
+    def __init__(self, handle: RunHandle) -> None:
         super().__init__()
-        self.handle, self._on_close, self._following = handle, on_close, Following(handle)
-        self._tabs = [OverviewTab(self._following, id="Overview"), LogsTab(self._following, id="Logs")]
+        self.handle, self._following = handle, Following(handle)
+        self._banner, self._bar = Banner(), TabBar(list(TABS))
+        self._overview = OverviewTab(self._following)
+        self._tabs: dict[str, Tab] = {"Overview": self._overview}  # The others are made when first chosen.
+        self._tab: Tab = self._overview
+        self._pace, self._gist = Pace(share=0.05, shortest_s=0.9), cast(object, None)
+
+    @property
+    def _app(self) -> "RankwatchApp":
+        return cast("RankwatchApp", self.app)
 
     def compose_body(self) -> ComposeResult:
-        yield Banner()
-        yield TabBar(["Overview", "Logs"])
-        yield ContentSwitcher(*self._tabs, initial="Overview")
+        yield from (self._banner, self._bar, Vertical(self._overview, id="tabs"))
 
     def on_mount(self) -> None:
+        self._show()
         self.run_worker(self._follow())
+        self.run_worker(self._following.keep_snapshots())
+        if not self._app.read_only:
+            self.run_worker(self._following.keep_links_open())
 
     def on_unmount(self) -> None:
-        self._on_close()
+        self._app.attachments.release(self.handle.run)
 
-    def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
-        self.query_one(ContentSwitcher).current = event.name
+    def on_resize(self) -> None:
+        self._show_title(self.handle.view)
+
+    def on_screen_resume(self) -> None:
+        self.call_after_refresh(self._show)
 
     async def _follow(self) -> None:
-        while True:
-            view = await self.handle.next_view()
-            self.title_bar.show(*words.title_parts(view, None, self.size.width), right=duration(view.elapsed_s))
-            for tab in self._tabs:
-                tab.show(view)
+        try:
+            while True:
+                view = await self.handle.next_view()
+                self._app.alert(view)
+                # News is drawn at once, and figures about once a second.
+                is_news = self._gist != self._gist_of(view)
+                if self.is_current and (is_news or self._pace.is_due(view.at)):
+                    with self._pace.working(view.at):
+                        self._show()
+        except (RankwatchError, OSError) as error:
+            self._banner.show("bad", f"{error} This screen no longer follows it.", [("q", "back")])
+
+    def _gist_of(self, view: RunView) -> object:
+        killable = actions.can_be_killed(view)
+        return view.state, view.attempt, view.finished, killable, bool(view.processes), self._app.doing.get(view.id)
+
+    def _show(self) -> None:
+        view = self.handle.view
+        if self._gist != (gist := self._gist_of(view)):
+            self._gist = gist
+            self.name_back_key("back" if not self.is_first else "quit" if view.finished else "leave running")
+            self.refresh_bindings()
+        self._show_title(view)
+        if doing := self._app.doing.get(view.id):
+            self._banner.show("info", f"{doing[0].upper()}{doing[1:]}…")
+        elif notice := words.notice_for(view, self._following.newest, self._following.best):
+            self._banner.show(*notice)
+        else:
+            self._banner.clear()
+        if self._tab.is_mounted:
+            self._tab.show(view)
+
+    def _show_title(self, view: RunView) -> None:
+        parts = words.title_parts(view, self._following.best, self.size.width)
+        self.title_bar.show(*parts, right="" if view.started is None else duration(view.elapsed_s))
+
+    async def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
+        event.stop()
+        await self._switch_to(event.name)
+
+    async def _switch_to(self, name: str) -> Tab:
+        with self.app.batch_update():
+            if name not in self._tabs:
+                self._tabs[name] = TABS[name](self._following)
+                await self.query_one("#tabs").mount(cast(Widget, self._tabs[name]))
+            self._tab = self._tabs[name]
+            for tab in self._tabs.values():
+                tab.display = tab is self._tab
+            self._tab.show(self.handle.view)
+            self._tab.focus()
+        return self._tab
+
+    async def on_overview_tab_opened(self, event: OverviewTab.Opened) -> None:
+        self._bar.select(list(TABS).index("Logs"))
+        cast(LogsTab, await self._switch_to("Logs")).choose(event.key)
+
+    def _chosen_process(self) -> Process | None:
+        if isinstance(self._tab, LogsTab):
+            return self._tab.process
+        row = self._overview.table.current if self._tab is self._overview else None
+        return self.handle.run.attempt().plan.find(row.rank, row.role) if row else None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        view = self.handle.view
+        if action == "kill":
+            return actions.can_be_killed(view)
+        if action == "restart":
+            return view.state != "starting" and view.id not in self._app.doing and view.started is not None
+        if action in ("kill_rank", "signal"):
+            has_rank = action == "signal" or isinstance(self._tab, OverviewTab | LogsTab)
+            return has_rank and bool(view.processes) and view.ended is None and view.state != "starting"
+        return super().check_action(action, parameters)
+
+    def _ask(self, asking: Coroutine[Any, Any, None]) -> None:
+        self.run_worker(asking, group="questions", exclusive=True)
+
+    def action_kill(self) -> None:
+        self._ask(actions.ask_kill(self._app, [(self.handle.run, self.handle.view)]))
+
+    def action_restart(self) -> None:
+        self._ask(actions.ask_restart(self._app, self.handle.run))
+
+    def action_kill_rank(self) -> None:
+        if process := self._chosen_process():
+            self._ask(actions.ask_kill_process(self._app, self.handle.run, process))
+        else:
+            self._app.notice("Choose a rank first, with ] or g.")
+
+    def action_signal(self) -> None:
+        self._ask(actions.ask_signal(self._app, self.handle.run, self._chosen_process()))
+
+    def action_why(self) -> None:
+        async def then(action: str | None) -> None:
+            if action:
+                await self.run_action(action)
+
+        handle = self.handle
+        self.app.push_screen(WhyScreen(lambda: handle.view, partial(investigate, handle.run, handle.fleet)), then)
+
+    async def action_back(self) -> None:
+        if self.is_first:
+            self._app.leave()
+        else:
+            self.dismiss()

@@ -1,0 +1,39 @@
+"""Calling the user back to the terminal when a run stalls, fails or finishes."""
+
+import re
+from collections.abc import Mapping
+
+from rankwatch.runs.view import RunView
+
+_NEWS = {
+    "stalled": "has stalled",
+    "failed": "has failed",
+    "retrying": "has failed, and is being restarted",
+    "timed-out": "has timed out",
+    "succeeded": "has finished",
+}
+
+
+class Alerts:
+    def __init__(self) -> None:
+        self._states: dict[str, str] = {}
+
+    def news_in(self, view: RunView) -> str | None:
+        """A sentence, once for each change. How a run was when first seen is no news."""
+        state = (
+            "retrying" if view.state == "starting" and view.diagnosis and view.reason != "Restarting." else view.state
+        )
+        if state == "unknown":
+            return None
+        earlier, self._states[view.id] = self._states.get(view.id, state), state
+        if state == earlier or state not in _NEWS:
+            return None
+        # Nothing that a job printed goes in, and of the name only what no terminal gives a meaning.
+        return f"Run {re.sub(r'[^A-Za-z0-9._-]', '_', f'{view.name[:40]}')} {_NEWS[state]}"
+
+
+def desktop_notice(sentence: str, environ: Mapping[str, str]) -> str:
+    """The sequence that asks the terminal for one. Only one kind is sent, since some terminals know both."""
+    if "VTE_VERSION" in environ or environ.get("TERM", "").startswith(("rxvt", "foot")):
+        return f"\x1b]777;notify;rankwatch;{sentence}\x1b\\"
+    return f"\x1b]9;rankwatch: {sentence}\x1b\\"

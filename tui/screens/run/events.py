@@ -1,0 +1,83 @@
+"""The run screen's Events tab: the run's journal, newest first."""
+
+import asyncio
+import shlex
+import time
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+
+from rankwatch.runs.store import Event, Run
+from rankwatch.runs.view import RunView
+from rankwatch.text import duration
+from rankwatch.tui.theme import STATES, state_mark
+from rankwatch.tui.widgets.table import Column, Table
+from rankwatch.tui.widgets.text_pane import TextPane
+
+_LOOKS = {"started": "running", "moving": "running", "resumed": "running", "kill": "killed", "host": "unreachable"}
+
+
+def _kind(event: Event) -> Text:
+    state = _LOOKS.get(event.kind, event.kind)
+    return state_mark(state if state in STATES else "pending", event.kind)
+
+
+class EventsTab(Vertical):
+    DEFAULT_CSS = """
+    EventsTab Table { height: 1fr; }
+    EventsTab TextPane { height: 30%; min-height: 7; max-height: 10; }
+    """
+
+    def __init__(self, run: Run, **options: Any) -> None:
+        super().__init__(**options)
+        self._run = run
+        self._size_read = -1
+        self._warnings: list[str] = []
+        created = run.record["created"]
+        columns: list[Column[Event]] = [
+            Column(
+                "when", lambda each: Text(time.strftime("%b %d %H:%M:%S", time.localtime(each.at)), "muted"), 15, drop=2
+            ),
+            Column("after", lambda each: duration(each.at - created), 6, right=True),
+            Column("attempt", lambda each: str(each.attempt or "-"), 7, right=True, drop=1),
+            Column("event", _kind, 11),
+            Column("what", lambda each: each.text, 44, flex=1),
+        ]
+        self._table = Table(
+            columns,
+            key=lambda each: each,
+            empty="Nothing has happened yet.",
+            search=lambda each: f"{each.kind} {each.text}",
+            stay_on_top=True,
+            title="events",
+        )
+        self._details = TextPane(title="in full")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._table, self._details)
+
+    def focus(self, scroll_visible: bool = True) -> "EventsTab":
+        self._table.focus(scroll_visible)
+        return self
+
+    def show(self, view: RunView) -> None:
+        async def read() -> None:
+            self._table.show((await asyncio.to_thread(self._run.events))[::-1])
+
+        if self._size_read != (size := self._run.journal_size()):
+            self._size_read = size
+            self.run_worker(read(), exclusive=True)
+        self._warnings = view.warnings
+        self._explain()
+
+    def on_table_highlighted(self) -> None:
+        self._explain()
+
+    def _explain(self) -> None:
+        job, event = self._run.job, self._table.current
+        lines = [Text(f"{time.strftime('%b %d %H:%M:%S', time.localtime(event.at))}  {event.text}")] if event else []
+        lines += [Text.assemble((f"▲ {warning}", "warn")) for warning in self._warnings]
+        command = shlex.join([*filter(None, [job.workload]), *job.command])
+        self._details.show(Text("\n").join([*lines, Text.assemble((f"Run {self._run.id}: {command}", "muted"))]))
