@@ -28,7 +28,7 @@ SCALE = (
 )
 POINT_TIMEOUT_S = 600
 _SERVERS_PER_HOST = 2
-_DEMO_NETWORKS = ["mlp:256:28", "lenet:32:28"]
+_DEMO_NETWORKS = ["mlp:1024:28", "lenet:32:28"]
 
 
 def scale_recipe(options: Mapping[str, Any], networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:

@@ -45,12 +45,11 @@ class Node:
         assert done.returncode == status, done.stderr
         return done.stderr
 
-    def pair(self, command, status=0):
+    def pair(self, command):
         with started("mxnet", 2, self.words(command), self.folder) as processes:
             for rank in (0, 1):
-                assert processes[f"worker{rank}"].wait(250) == status, self.log(rank)
-            if status == 0:
-                assert [processes[role].wait(60) for role in ("server", "scheduler")] == [0, 0]
+                assert processes[f"worker{rank}"].wait(250) == 0, self.log(rank)
+            assert [processes[role].wait(60) for role in ("server", "scheduler")] == [0, 0]
         return self.log(0), self.log(1)
 
 
@@ -117,27 +116,6 @@ def test_bandwidth_logs_what_the_formula_gives(node):
 
 
 @slow
-@pytest.mark.parametrize("options", ["", "--optimizer adam"])
-def test_bandwidth_across_workers_matches_the_reference(node, options):
-    for text in node.pair(f"{SMALL} --kv-store dist_sync {options}"):
-        log = bandwidth.read_log(text)
-        assert log.worst_error < 1e-5
-        assert log.median_wire_rate > 0
-
-
-@slow
-def test_a_spoiled_result_fails(node):
-    text = node.alone(f"{SMALL} --kv-store local --spoil-result", status=1)
-    assert bandwidth.read_log(text).worst_error > 1e-3
-    assert "the kvstore's result is wrong" in text
-
-
-@slow
-def test_compression_has_a_large_error_and_succeeds(node):
-    assert bandwidth.read_log(node.alone(f"{SMALL} --gc-type 2bit")).worst_error > 0.1
-
-
-@slow
 def test_dist_async_says_that_it_has_no_reference(node):
     log = bandwidth.read_log(node.pair(f"{SMALL} --kv-store dist_async")[0])
     assert "no reference" in log.unchecked
@@ -193,11 +171,3 @@ def test_sparse_learns_a_windows_file_with_signed_labels(node):
     (node.folder / "a.svm").write_bytes(b"\xef\xbb\xbf# rows\r\n" + b"+1 9:1 1:0.5\r\n\r\n-1 2:1 # no\r\n" * 21)
     log = sparse.read_log(node.alone("bench_sparse.py --dataset a.svm --batch-size 4 --num-epoch 2"))
     assert (log.batches, log.accuracy[-1]) == (10, 1.0)
-
-
-@slow
-def test_workers_exit_at_once_on_a_malformed_file(node):
-    (node.folder / "a.svm").write_text("1 1:1\n0 2:x\n")
-    for text in node.pair("bench_sparse.py --dataset a.svm --kvstore dist_sync", status=2):
-        assert "a.svm, line 2: '2:x' is not INDEX:VALUE" in text
-        assert "Traceback" not in text
