@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import procs
+from . import gpu_use, procs
 from .part import Part, size_of
 from .procs import Process
 
@@ -90,6 +90,7 @@ class Observer:
                 logged = max(0, size - self._metered_size.get(key, size))
                 self._metered_size[key] = size
                 process.update(self._meters.setdefault(key, Meter()).read(trees[key], logged))
+                process.update(gpu_use.of_processes([member.pid for member in trees[key]]))
             elif "ended" in record:
                 process.update(state="exited", exit_code=record["exit_code"], ended_by=record["ended_by"])
                 process["ended_ago"] = None if rebooted else time.monotonic() - record["ended"]

@@ -16,6 +16,7 @@ from rankwatch.runs.background import SLEEP_NOTE, hand_over
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.job import Job, in_batch_script
 from rankwatch.runs.launch import environment
+from rankwatch.runs.launch.commands import Commands
 from rankwatch.runs.launch.launcher import LaunchError, launch_first
 from rankwatch.runs.plan import make_plan
 from rankwatch.runs.store import Run, create_run
@@ -90,17 +91,22 @@ def detach(run: Run, fleet: Fleet, as_json: bool) -> int:
 def _print_plan(job: Job, as_json: bool) -> None:
     table = load_profile(job.profile).launch or {}
     plan = make_plan(job, table, job.hosts)
-    place = {"folder": "", "address": job.address or "<found at launch>", "port": job.port or "<a free port>"}
+    commands = Commands(job, table, plan)
+    place = {
+        "folder": "<the run's folder>",
+        "address": job.address or "<found at launch>",
+        "port": job.port or "<a free port>",
+    }
     processes: list[dict[str, Any]] = []
     for process in plan.processes:
         host = plan.hosts[process.host]
         variables = environment.process_variables(
-            job, table, plan, process, place | {"own_address": "<found at launch>"}
+            job, commands.table, plan, process, place | {"own_address": "<found at launch>"}
         )
         shown = job.env | dict.fromkeys(job.private_env, "<not shown>") | variables
         processes.append(
             {"role": process.role, "rank": process.rank, "host": host.label}
-            | {"command": environment.command(job, host, "<the run's folder>")}
+            | {"command": commands.shown(process, "<the run's folder>")}
             | {"env": {name: value for name, value in shown.items() if not name.startswith("RANKWATCH_")}}
         )
     if as_json:

@@ -15,7 +15,7 @@ def pause(pulse, seconds, **options):
 
 def steady(gap=1, count=30):
     pulse = Pulse()
-    assert not any([pause(pulse, gap) for _ in range(count)])
+    assert not any(pause(pulse, gap) for _ in range(count))
     return pulse
 
 

@@ -1,0 +1,75 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+
+from rankwatch.backends.agent import ending, procs
+from rankwatch.backends.agent.part import FORMAT, TOKEN, Part
+from tests.lab import until
+
+pytestmark = pytest.mark.skipif(not procs.HAS_PROC, reason="needs /proc")
+
+
+@pytest.fixture
+def part(tmp_path):
+    part = Part(str(tmp_path), "run", 1, 0, os.urandom(8).hex())
+    part.create()
+    return part
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start(script, **variables):
+        started.append(subprocess.Popen(["sh", "-c", script], env=os.environ | variables, start_new_session=True))
+        return started[-1].pid
+
+    yield start
+    for process in started:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def members(part):
+    return {process.pid for process in ending.members(part)[0]}
+
+
+def test_the_token_decides_and_a_nested_run_is_spared(part, start):
+    start("exec sleep 600", RANKWATCH_RUN="run")
+    ours = start(f"env -i sleep 600 & {TOKEN}=other:0:worker-0 sleep 601 & wait", **{TOKEN: part.token_for("worker-0")})
+
+    def children():
+        found = {procs.arguments(each.pid)[-1]: each.pid for each in procs.trees([procs.look(ours)])[0][1:]}
+        return found.keys() == {"600", "601"} and found
+
+    wiped = until(children)["600"]
+    assert members(part) == {ours, wiped}
+
+
+@pytest.mark.parametrize(("shift", "boot_id", "is_ours"), [(0, None, True), (1, None, False), (0, "earlier", False)])
+def test_a_reused_pid_is_not_ours(part, start, shift, boot_id, is_ours):
+    pid = start("exec sleep 600")
+    identity = {"pid": pid, "started": procs.look(pid).started - shift}
+    state = {"format": FORMAT, "boot_id": boot_id or procs.boot_id(), "keeper": identity, "processes": {}}
+    with open(part.path("state.json"), "w") as file:
+        json.dump(state, file)
+    assert members(part) == ({pid} if is_ours else set())
+
+
+def test_what_survives_kill_is_returned(start, monkeypatch):
+    pid, sent = start("exec sleep 600"), []
+    monkeypatch.setattr(ending, "_AFTER_KILL_S", 0)
+    monkeypatch.setattr(procs, "send_signal", lambda _, number: sent.append(number))
+    assert [process.pid for process in ending.end_processes(lambda: [procs.look(pid)], 0.01)] == [pid]
+    assert sent[:3] == [signal.SIGCONT, signal.SIGTERM, signal.SIGKILL]
+
+
+def test_the_portable_table_agrees_with_proc(start):
+    from rankwatch.backends.agent import portable
+
+    pid = start("exec sleep 600", MARK="here")
+    until(lambda: procs.arguments(pid) == ["sleep", "600"])
+    assert (portable.table()[pid].parent, portable.arguments(pid)) == (os.getpid(), ["sleep", "600"])
