@@ -55,6 +55,7 @@ class RunsScreen(BaseScreen[None]):
         Binding("c", "compare", "compare", tooltip="compare the marked runs"),
         Binding("h", "hosts", "hosts", tooltip="hosts and host lists"),
         Binding("p", "stale", "stale", tooltip="stale processes on its hosts"),
+        Binding("b", "benchmarks", "benchmarks", tooltip="scaling sweeps and benchmarks"),
         Binding("q", "back", "quit"),
     ]
 
@@ -200,6 +201,11 @@ class RunsScreen(BaseScreen[None]):
             self.action_new()
 
         self.app.push_screen(HostsScreen(launch_on))
+
+    def action_benchmarks(self) -> None:
+        from rankwatch.tui.screens.benchmarks.listing import BenchmarksScreen
+
+        self.app.push_screen(BenchmarksScreen())
 
     def action_stale(self) -> None:
         from rankwatch.tui.screens.stale import StaleScreen
