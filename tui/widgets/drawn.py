@@ -62,11 +62,17 @@ def spread(left: Text, right: Text, width: int) -> Text:
 
 
 def wrap(words: Words, width: int) -> list[Text]:
-    """Safe lines of at most this many cells."""
+    """Safe lines of at most this many cells. An indented paragraph stays indented."""
     paragraphs: Sequence[Words] = words.split("\n") if isinstance(words, str) else list(words.split(allow_blank=True))
     lines: list[Text] = []
     for text in map(safe, paragraphs):
-        lines += [text] if text.cell_len <= width else text.wrap(_CONSOLE, max(2, width))
+        if text.cell_len <= width:
+            lines.append(text)
+        elif 0 < (indent := len(text) - len(text.plain.lstrip(" "))) < width // 4:
+            body = Text.assemble(text)[indent:]
+            lines += [Text.assemble(" " * indent, line) for line in body.wrap(_CONSOLE, width - indent)]
+        else:
+            lines += text.wrap(_CONSOLE, max(2, width))
     return lines
 
 

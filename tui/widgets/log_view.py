@@ -28,6 +28,7 @@ class LogView(Searching):
     """`show(FileText(path))` or `show(MergedText(...))`. It follows the end until the user scrolls back.
 
     `/` finds the nearest match above; `n` goes on upwards, to older lines, and `N` downwards.
+    `compact` gives the row that says "following" to the log.
     """
 
     DEFAULT_CSS = "LogView { height: 1fr; }"
@@ -43,9 +44,12 @@ class LogView(Searching):
         source: LogText
         page: Page
 
-    def __init__(self, source: LogText | None = None, empty: str = "No output yet.", **options: Any) -> None:
+    def __init__(
+        self, source: LogText | None = None, empty: str = "No output yet.", compact: bool = False, **options: Any
+    ) -> None:
         super().__init__(**options)
         self.source, self.empty = source, empty
+        self._compact = compact
         self.page: Page | None = None
         self._pager: Pager | None = None
         self._left = 0
@@ -69,9 +73,13 @@ class LogView(Searching):
             self._pager.close()
         self._pager = None
 
+    @property
+    def _has_status(self) -> bool:
+        return not self._compact or self.typing or bool(self.needle) or bool(self.page and not self.page.following)
+
     def _fit(self) -> None:
         if self._pager:
-            self._pager.resize(max(0, self.size.height - 1))
+            self._pager.resize(max(0, self.size.height - self._has_status))
 
     def on_mount(self) -> None:
         self.call_later(self._open)
@@ -91,7 +99,9 @@ class LogView(Searching):
 
     def on_log_view__read(self, message: _Read) -> None:
         if message.source is self.source:
-            self.page = message.page
+            had_status, self.page = self._has_status, message.page
+            if had_status != self._has_status:
+                self._fit()
             self.redraw()
 
     def move(self, lines: int) -> None:
@@ -99,6 +109,7 @@ class LogView(Searching):
             self._pager.scroll(lines)
 
     def needle_changed(self) -> None:
+        self._fit()
         if self._pager:
             self._pager.search("" if self.typing else self.needle, True)
 
@@ -117,7 +128,7 @@ class LogView(Searching):
     def draw(self, width: int, height: int) -> list[Text]:
         if self.source is not None and self.page is None:
             return []
-        page, room = self.page or Page(), height - 1
+        page, room = self.page or Page(), max(1, height - self._has_status)
         lines = [self._line(line, width, line.position == page.match) for line in page.lines[-room:]]
         lines = (lines or centred(self.empty, width, room))[:room]
         return [*lines, *[Text()] * (room - len(lines)), self._status(page, width)]

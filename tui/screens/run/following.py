@@ -10,11 +10,12 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.fleet import each
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
+from rankwatch.logs.series import Series
 from rankwatch.runs.curves import History
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.log_text import FileText, LogText, MergedText
 from rankwatch.runs.snapshots import list_snapshots
-from rankwatch.tui.screens.run.ranks import TREND_CELLS, Key, short_name
+from rankwatch.tui.screens.run.ranks import Key, short_name
 
 _FIRST_SCREEN_S, _RELINK_S = 0.5, 15
 
@@ -34,10 +35,24 @@ class Following:
     def history(self) -> History:
         return History.of(self.handle.digest)
 
-    def trend(self, rank: int) -> Sequence[float]:
+    def _series(self, name: str, rank: int) -> Series | None:
         readers = attempts[-1].readers if (attempts := self.handle.digest.attempts) else []
-        speed = readers[rank].series.get(("speed", rank)) if rank < len(readers) else None
-        return speed.values[-TREND_CELLS:] if speed else ()
+        return readers[rank].series.get((name, rank)) if rank < len(readers) else None
+
+    @property
+    def epoch(self) -> float | None:
+        """Only where a step means nothing without it."""
+        series = self._series("loss", 0) or self._series("speed", 0)
+        if (
+            series
+            and series.epochs[-1] > 0
+            and (series.xs[-1] > series.steps[-1] or len(self.handle.digest.attempts) > 1)
+        ):
+            return series.epochs[-1]
+        return None
+
+    def trend(self, rank: int, count: int) -> Sequence[float]:
+        return speed.values[-count:] if (speed := self._series("speed", rank)) else ()
 
     def _log(self, number: int, key: Key | None) -> LogText:
         """Of one process of an attempt, or of all."""

@@ -1,7 +1,7 @@
 """The run screen's Hosts tab: what this run has on each of its hosts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from rich.text import Text
@@ -44,10 +44,10 @@ def _figure(title: str, field: str, show: Callable[[Any], str], drop: int, mean:
     def cell(row: Row) -> Text:
         return Text(show(row.total(field, mean)), "" if row.host.reachable else "muted")
 
-    return Column(title, cell, max(6, len(title)), right=True, drop=drop, sort=lambda row: row.total(field, mean))
+    return Column(title, cell, max(5, len(title)), right=True, drop=drop, sort=lambda row: row.total(field, mean))
 
 
-def _columns(rows: Iterable[Row], has_gpus: bool) -> list[Column[Row]]:
+def _columns(rows: Sequence[Row], has_gpus: bool) -> list[Column[Row]]:
     width = min(30, max([4, *(len(row.host.name) + bool(row.blame) for row in rows)]))
     return [
         Column(
@@ -58,7 +58,7 @@ def _columns(rows: Iterable[Row], has_gpus: bool) -> list[Column[Row]]:
         ),
         Column("link", _link, 13),
         Column("ranks", lambda row: fold_numbers(p.rank for p in row.processes if p.role == "worker"), 9),
-        Column("processes", _processes, 24),
+        Column("processes", _processes, max([9, *(_processes(row).cell_len for row in rows[:64])])),
         _figure("cpu", "cpu_pct", percent, 1),
         _figure("mem", "rss", size, 2),
         *[_figure("gpu", "gpu_pct", percent, 1, mean=True), _figure("gpu mem", "gpu_mem", size, 4)] * has_gpus,
@@ -67,7 +67,7 @@ def _columns(rows: Iterable[Row], has_gpus: bool) -> list[Column[Row]]:
 
 
 class HostsTab(Vertical):
-    DEFAULT_CSS = "HostsTab TextPane { height: 7; }"
+    DEFAULT_CSS = "HostsTab TextPane { height: 6; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("h", "vitals", "load and disks", tooltip="load, disks, GPUs and a shell on these hosts"),
     ]

@@ -1,10 +1,11 @@
 """The run screen's first tab: speed and loss, the ranks, and one rank's log."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
@@ -19,18 +20,21 @@ from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _TABLE_FRAME = 3  # two borders and the heading
+_ROOMY = 28
 _GRID_FROM_RANKS, _GRID_FROM_WIDTH = 17, 120
 
 
 class OverviewTab(Vertical):
     DEFAULT_CSS = """
-    OverviewTab SpeedAndLoss { height: 3fr; }
+    OverviewTab SpeedAndLoss { height: 3fr; min-height: 9; }
     OverviewTab #advice { height: auto; display: none; }
     OverviewTab #middle { height: 7; }
     OverviewTab Table { width: 1fr; }
     OverviewTab Grid { width: 41; display: none; }
+    OverviewTab Grid.-alone { width: 1fr; }
     OverviewTab LogView { height: 2fr; }
     """
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("g", "grid", "grid", tooltip="all ranks as a grid, or not")]
 
     @dataclass
     class Opened(Message):
@@ -54,14 +58,15 @@ class OverviewTab(Vertical):
             title="ranks",
         )
         self._grid = Grid(title="all ranks")
+        self._grid_switched = False
         self._middle = Horizontal(self.table, self._grid, id="middle")
-        self._log = LogView(title="log")
+        self._log = LogView(compact=True, title="log")
 
     def compose(self) -> ComposeResult:
         yield from (self._plots, self._advice, self._middle, self._log)
 
     def focus(self, scroll_visible: bool = True) -> "OverviewTab":
-        self.table.focus(scroll_visible)
+        (self.table if self.table.display else self._grid).focus(scroll_visible)
         return self
 
     def show(self, view: RunView) -> None:
@@ -71,7 +76,9 @@ class OverviewTab(Vertical):
             earlier.state,
             earlier.diagnosis,
         ):
-            self.table.show(ranks.worst_first(view), ranks.columns_for(view, self._following.trend))
+            self.table.show(
+                ranks.worst_first(view), ranks.columns_for(view, self._following.trend, self.app.size.width)
+            )
             self._arrange()
         self._show_log()
         if self._pace.is_due(revision := (self._following.revision, view.caught_up)):
@@ -83,7 +90,9 @@ class OverviewTab(Vertical):
             self._plots.display, self._advice.display = not is_bare, is_bare
 
     def on_resize(self) -> None:
-        self._arrange()
+        view, self._view = self._view, None
+        if view:
+            self.show(view)
 
     def _arrange(self) -> None:
         """The table takes the rows that it needs, up to a third of the height."""
@@ -91,12 +100,27 @@ class OverviewTab(Vertical):
             return
         width, height = self.size
         count = len(self._view.processes)
-        wanted = min(max(1, count) + _TABLE_FRAME, max(_TABLE_FRAME + 2, round(height * 0.3)))
+        rows = count if height >= _ROOMY else len(self._view.workers)  # Servers can be scrolled to.
+        wanted = min(max(1, rows) + _TABLE_FRAME, max(_TABLE_FRAME + 2, round(height * 0.33)))
         if self._middle.styles.height is None or self._middle.styles.height.value != wanted:
             self._middle.styles.height = wanted
-        self._grid.display = count >= _GRID_FROM_RANKS and count + _TABLE_FRAME > wanted and width >= _GRID_FROM_WIDTH
+        is_wide = width >= _GRID_FROM_WIDTH
+        is_due = count >= _GRID_FROM_RANKS and count + _TABLE_FRAME > wanted and is_wide
+        had_focus = self.table.has_focus or self._grid.has_focus
+        self._grid.display = is_due != self._grid_switched
+        self.table.display = is_wide or not self._grid.display
+        self._grid.set_class(not is_wide, "-alone")
         if self._grid.display:
             self._grid.show(ranks.grid_states(self._view))
+        if had_focus and not (self.screen.focused and self.screen.focused.display):
+            self.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "grid" or bool(self._view and len(self._view.processes) >= _GRID_FROM_RANKS)
+
+    def action_grid(self) -> None:
+        self._grid_switched = not self._grid_switched
+        self._arrange()
 
     def _show_log(self) -> None:
         if self._view and (process := self.table.current):

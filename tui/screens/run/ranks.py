@@ -1,6 +1,7 @@
 """The table of a run's processes: its columns, and worst first."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 from rich.text import Text
 
@@ -12,10 +13,9 @@ from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.table import Column
 
 Key = tuple[str, int]
-Trend = Callable[[int], Sequence[float]]
-"""A rank's latest speeds."""
+Trend = Callable[[int, int], Sequence[float]]
+"""A rank's latest speeds, so many of them."""
 
-TREND_CELLS = 10
 _TROUBLE = {"stopped": 0, "unreachable": 2}
 _OLD_S = 10
 _SLOW = 0.8  # of the median speed
@@ -33,11 +33,15 @@ def _suspected(view: RunView) -> dict[Key, int]:
     return {(each["role"], each["rank"]): place for place, each in reversed(list(enumerate(view.suspects)))}
 
 
+def _median(speeds: Iterable[float | None]) -> float:
+    known = sorted(speed for speed in speeds if speed and speed < math.inf)
+    return known[len(known) // 2] if known else 0
+
+
 def worst_first(view: RunView) -> list[ProcessView]:
     """Suspects, then those in trouble, then clear laggards. The rest keep their order, so that rows do not dance."""
     suspected, last = _suspected(view), len(view.suspects)
-    speeds = sorted(each.speed for each in view.processes if each.speed)
-    slow = _SLOW * speeds[len(speeds) // 2] if speeds else 0
+    slow = _SLOW * _median(each.speed for each in view.processes)
     has_failed = view.state != "succeeded" and view.state != "killed"
 
     def badness(process: ProcessView) -> tuple[int, int, float]:
@@ -66,10 +70,11 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}%"
 
 
-def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
+def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessView]]:
     """Only those of which something is known."""
     processes, suspected = view.processes, _suspected(view)
-    limit = view.stall_limit_s or _OLD_S
+    limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
+    cells = min(32, max(8, width - 110))
 
     def is_old(process: ProcessView) -> bool:
         is_quiet = process.role == "worker" and (process.silent_s or 0) > limit
@@ -94,8 +99,10 @@ def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
         return Text(duration(process.silent_s), "warn" if process.silent_s > limit else "")
 
     def spark(process: ProcessView) -> Words:
-        speeds = trend(process.rank) if process.role == "worker" else ()
-        return Text(sparkline(speeds, TREND_CELLS), "faint" if is_old(process) else "accent")
+        speeds = trend(process.rank, cells) if process.role == "worker" else ()
+        # One scale for all, with the usual speed half-way up: a slow rank stands out, and jitter does not.
+        line = sparkline(speeds, cells, top=2 * (usual or _median(speeds)))
+        return Text(line, "muted" if is_old(process) else "accent")
 
     def state(process: ProcessView) -> Words:
         return (
@@ -110,15 +117,15 @@ def columns_for(view: RunView, trend: Trend) -> list[Column[ProcessView]]:
     state_width = 13 if view.state == "unknown" or any(each.state != "running" for each in processes) else 9
     return [
         Column("rank", name, 5, right=True, sort=key_of),
-        *[figure("logs as", "own_rank", number, 7, 4)] * renumbered,
+        *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
-        figure("step", "step", number, max(5, len(number(view.step))), 0),
-        figure("speed", "speed", number, 7, 0),
-        Column("trend", spark, TREND_CELLS, drop=5),
+        figure("step", "step", number, max(4, len(number(view.step))), 0),
+        figure("speed", "speed", number, max(5, len(number(usual * 2))), 0),
+        Column("trend", spark, cells, drop=3),
         figure("loss", "loss", number, 7, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
-        figure("cpu", "cpu_pct", percent, 4, 3),
+        figure("cpu", "cpu_pct", percent, 4, 4),
         figure("mem", "rss", size, 4, 7),
         *[figure("gpu", "gpu_pct", percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] * has_gpus,
         figure("pid", "pid", lambda pid: str(pid or "-"), 7, 8),

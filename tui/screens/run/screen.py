@@ -113,8 +113,9 @@ class RunScreen(BaseScreen[None]):
             self._tab.show(view)
 
     def _show_title(self, view: RunView) -> None:
-        parts = words.title_parts(view, self._following.best, self.size.width)
-        self.title_bar.show(*parts, right="" if view.started is None else duration(view.elapsed_s))
+        elapsed = "" if view.started is None else duration(view.elapsed_s)
+        room = self.size.width - len(f" rankwatch {elapsed} " + "read-only " * self._app.read_only)
+        self.title_bar.show(*words.title_parts(view, self._following.best, self._following.epoch, room), right=elapsed)
 
     async def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
         event.stop()

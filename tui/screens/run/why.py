@@ -1,7 +1,7 @@
 """Why a run has stalled or failed: suspects, evidence and stacks."""
 
 from collections.abc import Awaitable, Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -18,8 +18,19 @@ from rankwatch.tui.screens.run.words import state_of
 from rankwatch.tui.widgets.text_pane import TextPane
 
 
+def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
+    """On a screen, the stack that matters must not be below the fold."""
+    suspected = {(each["role"], each["rank"]) for each in diagnosis["suspects"]}
+
+    def place(group: dict[str, Any]) -> tuple[bool, bool]:
+        members = {(role, rank) for role, rank in group["members"]}
+        return not members & suspected, all(role != "worker" for role, _ in members)
+
+    return diagnosis | {"groups": sorted(diagnosis["groups"], key=place)}
+
+
 def explanation(view: RunView, diagnosis: Diagnosis | None) -> Text:
-    told = passages(diagnosis) if diagnosis else []
+    told = passages(_suspects_first(diagnosis)) if diagnosis else []
     lines = [] if view.suspects or not view.reason else [Text(view.reason), Text()]
     if not view.reason and not view.suspects:
         lines += [

@@ -1,5 +1,6 @@
 """What a run's title bar and banner say."""
 
+import re
 from typing import NamedTuple
 
 from rich.text import Text
@@ -8,10 +9,9 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, number, plural
 from rankwatch.tui.theme import Severity, state_mark
-from rankwatch.tui.widgets.drawn import Words
+from rankwatch.tui.widgets.drawn import safe
 
 _ALARMING = ("stalled", "failed", "timed-out")
-_ROOMY = 130  # columns from which everything fits in the order of reading
 
 
 class Notice(NamedTuple):
@@ -37,26 +37,35 @@ def size_of(view: RunView) -> str:
     return f"{plural(len(view.hosts), 'host')} {plural(len(view.workers), 'rank')}" if view.hosts else ""
 
 
-def _figure(before: str, value: float | None, after: str = "", old: bool = False) -> Words:
+def _figure(before: str, value: float | None, after: str = "", old: bool = False) -> Text:
     if value is None:
-        return ""
+        return Text()
     return Text.assemble((before, "muted"), (number(value), "muted" if old else ""), (after, "muted"))
 
 
-def title_parts(view: RunView, best: Snapshot | None, width: int) -> list[Words]:
-    """A narrow bar drops parts from its end, so there the figures come before the size."""
-    old = view.state == "unknown"
-    first: list[Words] = [Text(view.name, "bold"), state_of(view), Text("unsupervised" * is_unsupervised(view), "warn")]
-    attempt, size = Text(f"attempt {view.attempt}", "muted"), Text(size_of(view), "muted")
-    figures = [
-        _figure("step ", view.step, old=old),
-        _figure("", view.speed, f" {view.speed_unit or 'a second'}", old),
-        _figure("loss ", view.loss, old=old),
-        _figure("best ", best.value, "" if best.step is None else f" @{best.step}") if best else "",
+def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room: int) -> list[Text]:
+    """Those that fit, in the order of reading. `epoch` is given where steps count from 0 in each."""
+    old, name = view.state == "unknown", safe(view.name, "bold")
+    name.truncate(max(8, room // 4), overflow="ellipsis")
+    unit = re.sub(r"/sec(ond)?$", "/s", view.speed_unit or "a second")
+    step = _figure("step ", view.step, old=old)
+    # The lower its number, the longer a part stays.
+    parts = [
+        (0, name),
+        (0, state_of(view)),
+        (0, Text("unsupervised" * is_unsupervised(view), "warn")),
+        (4 if view.attempt > 1 else 8, Text(f"attempt {view.attempt}", "muted")),
+        (7, Text(size_of(view), "muted")),
+        (6, _figure("epoch ", epoch, old=old) if step else Text()),
+        (3, step),
+        (1, _figure("", view.speed, f" {unit[:20]}", old)),
+        (2, _figure("loss ", view.loss, old=old)),
+        (5, _figure("best ", best.value, "" if best.step is None else f" @{best.step}") if best else Text()),
     ]
-    if width >= _ROOMY:
-        return [*first, attempt, size, *figures]
-    return [*first, attempt, *figures, size] if view.attempt > 1 else [*first, *figures, size]
+    parts = [part for part in parts if part[1]]
+    while sum(text.cell_len + 2 for _, text in parts) > room and (last := max(rank for rank, _ in parts)):
+        parts = [part for part in parts if part[0] != last]
+    return [text for _, text in parts]
 
 
 def notice_for(view: RunView, resumes_from: Snapshot | None, best: Snapshot | None) -> Notice | None:
