@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from typing import Any, Dict, List, Optional, Tuple
 
-from .starting import behind_setup, first_folder
+from .starting import behind_setup, conda_failure, first_folder
 from .wire import Refusal
 
 _MARK = "rankwatch-check:"
@@ -53,34 +53,38 @@ print("\n@MARK" + json.dumps({
 """.replace("@MARK", _MARK)
 
 
-def for_job(folders: List[str], setup: Optional[str], names: List[str], seconds: float) -> Dict[str, Any]:
+def for_job(
+    folders: List[str], setup: Optional[str], names: List[str], seconds: float, conda: Optional[str] = None
+) -> Dict[str, Any]:
     """`names` are the interpreters to try. `python` is None, and `problem` says why, where none could be run."""
     try:
         folder: Optional[str] = first_folder(folders)
     except Refusal:
         folder = None
     cwd = folder or os.path.expanduser("~")
-    command, environment = behind_setup(_describing(names), cwd, {}, setup)
+    command, environment = behind_setup(_describing(names), cwd, {}, setup, conda, seconds / 2)
     status, said = _run(command, cwd, environment, seconds)
     python = _description(said)
-    problem = None if python else _explain(status, said, names[0], bool(setup), seconds)
+    problem = None if python else conda_failure(conda, said) or _explain(status, said, names[0], bool(setup), seconds)
     return {"folder": folder, "python": python, "problem": problem, "may_trace": _may_trace()}
 
 
 def for_person(names: List[str], seconds: float) -> Optional[Dict[str, Any]]:
-    """What an interactive login finds, if its start-up files finish without a terminal."""
-    shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
-    # The description then runs with the variables that this prints.
-    command = [shell, "-l", "-i", "-c", "echo; exec /usr/bin/env"]
-    if shell.endswith("csh"):  # With -c it has no prompt, which is what its start-up files test for.
-        command = ["/bin/sh", "-c", 'echo "unset savehist; echo; exec /usr/bin/env" | "$0" -i', shell]
-    home = os.path.expanduser("~")
-    _, said = _run(command, home, dict(os.environ), seconds / 2)
-    wanted = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV")
-    seen = {name: value for name, _, value in (line.partition("=") for line in said.splitlines()) if name in wanted}
+    """What an interactive login finds."""
+    seen = login_variables(("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV"), seconds / 2)
     if "PATH" not in seen or not any(shutil.which(name, path=seen["PATH"]) for name in names):
         return None
-    return _description(_run(_describing(names), home, dict(os.environ, **seen), seconds / 2)[1])
+    return _description(_run(_describing(names), os.path.expanduser("~"), dict(os.environ, **seen), seconds / 2)[1])
+
+
+def login_variables(wanted: Tuple[str, ...], seconds: float, other_shell: Optional[List[str]] = None) -> Dict[str, str]:
+    """Those of an interactive login, if its start-up files finish without a terminal."""
+    shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
+    command = [*(other_shell or [shell, "-l", "-i"]), "-c", "echo; exec /usr/bin/env"]
+    if command[0].endswith("csh"):  # With -c it has no prompt, which is what its start-up files test for.
+        command = ["/bin/sh", "-c", 'echo "unset savehist; echo; exec /usr/bin/env" | "$0" -i', shell]
+    _, said = _run(command, os.path.expanduser("~"), dict(os.environ), seconds)
+    return {name: value for name, _, value in (line.partition("=") for line in said.splitlines()) if name in wanted}
 
 
 def _describing(names: List[str]) -> List[str]:

@@ -45,7 +45,7 @@ def _launch(line: int) -> Optional["Keeper"]:
         for request, _ in wire.read_frames(line):
             if not keeper:
                 keeper = Keeper(Part(**request["part"]), dict(os.environ, **request["env"]))
-                _reply(line, keeper.check(request["program"], request["port"]))
+                _reply(line, keeper.check(request["programs"], request["port"]))
             else:
                 keeper.start(request["processes"], request["settings"])
                 _reply(line, {})
@@ -69,9 +69,11 @@ class Keeper:
         self.state: Dict[str, Any] = {}
         self.lock = threading.Lock()
 
-    def check(self, program: Optional[str], port: Optional[int]) -> Dict[str, Any]:
+    def check(self, programs: List[str], port: Optional[int]) -> Dict[str, Any]:
         """Refuse what cannot start. A port of 0 asks for a free one."""
-        if program and not shutil.which(program, path=self.environment.get("PATH")):
+        for program in map(_from_home, programs):
+            if shutil.which(program, path=self.environment.get("PATH")):
+                continue
             if os.path.isfile(program) and os.sep in program:
                 raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
             where = (
@@ -82,7 +84,8 @@ class Keeper:
             from . import network
 
             port = network.reserve_port(port)
-        return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port}
+        visible = self.environment.get("CUDA_VISIBLE_DEVICES")
+        return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port, "visible": visible}
 
     def start(self, processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
         if self.part.marks():
@@ -99,7 +102,7 @@ class Keeper:
         _become_subreaper()
         try:
             for process in processes:
-                self._spawn(process["key"], process["argv"], process["env"])
+                self._spawn(process["key"], [_from_home(process["argv"][0]), *process["argv"][1:]], process["env"])
             del self.state["launching"]
         finally:
             self._save()
@@ -180,6 +183,11 @@ class Keeper:
         from . import stacks
 
         stacks.save(self.part)
+
+
+def _from_home(program: str) -> str:
+    """Hosts may have their homes in different places, and `--python '~/venv/bin/python'` serves them all."""
+    return os.path.expanduser(program) if program.startswith("~/") else program
 
 
 def _identity(pid: int) -> Dict[str, Any]:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import loader, wire
+from . import gpu_use, loader, wire
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
 
@@ -26,8 +26,8 @@ cd "$RANKWATCH_CWD" || exit
 rankwatch_setup() { eval "$RANKWATCH_SETUP"; }
 rankwatch_setup || exit
 unset RANKWATCH_SETUP RANKWATCH_CWD RANKWATCH_PATH
-exec "$@"
 """
+_GPUS_S = 2  # Past this, a launch goes on without its warnings about GPUs.
 _waiting: Dict[str, socket.socket] = {}
 
 
@@ -38,8 +38,13 @@ def prepare(
     setup: Optional[str],
     files: Dict[str, str],
     checks: Dict[str, Any],
+    conda: Optional[str] = None,
+    stub_ranks: Optional[List[int]] = None,
 ) -> Dict[str, Any]:
-    """`folders` are the places to work in, the first that exists; None for the run's own."""
+    """`folders` are the places to work in, the first that exists; None for the run's own.
+
+    `stub_ranks` are those that mpirun or torchrun will start here.
+    """
     target = Part(**part)
     if target.state() or target.marks():
         raise Refusal("this attempt has been started or killed already.")
@@ -50,9 +55,15 @@ def prepare(
         os.makedirs(os.path.dirname(target.path(name)), exist_ok=True)
         with open(target.path(name), "wb") as file:
             file.write(os.fsencode(text))
-    line = _start_keeper(target, cwd, env, setup)
+    if stub_ranks:
+        from . import launchers
+
+        launchers.install(target, stub_ranks)
+    line = _start_keeper(target, cwd, env, setup, conda)
     _waiting[target.folder] = line
-    return _ask(target, line, dict(checks, part=part, env=env))
+    place = _ask(target, line, dict(checks, part=part, env=env))
+    gpus = dict(gpu_use.survey(_GPUS_S), visible=place.pop("visible"))
+    return dict(place, gpus=gpus, hostname=os.uname()[1])
 
 
 def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:
@@ -84,21 +95,45 @@ def first_folder(folders: List[str]) -> str:
 
 
 def behind_setup(
-    command: List[str], cwd: str, env: Dict[str, str], setup: Optional[str]
+    command: List[str],
+    cwd: str,
+    env: Dict[str, str],
+    setup: Optional[str],
+    conda: Optional[str] = None,
+    seconds: float = 30,
 ) -> Tuple[List[str], Dict[str, str]]:
-    """The command and the variables that run `command` once the set-up, if there is one, has succeeded."""
+    """The command and the variables that run `command` once the set-up and then conda have succeeded.
+
+    `seconds` bounds the search for conda.
+    """
     environment = dict(os.environ, PWD=cwd)
-    if setup:
-        command = [shutil.which("bash") or "sh", "-l", "-c", _SETUP, "setup", *command]
-        environment.update(env, RANKWATCH_SETUP=setup, RANKWATCH_CWD=cwd, RANKWATCH_PATH=os.environ.get("PATH", ""))
+    script = _SETUP
+    if conda:
+        from .conda import ACTIVATE, variables
+
+        script += ACTIVATE
+        environment.update(variables(conda, seconds))
+    if setup or conda:
+        command = [shutil.which("bash") or "sh", "-l", "-c", script + 'exec "$@"', "setup", *command]
+        environment.update(env, RANKWATCH_CWD=cwd, RANKWATCH_PATH=os.environ.get("PATH", ""))
+        environment["RANKWATCH_SETUP"] = setup or ":"
     return command, environment
 
 
-def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str]) -> socket.socket:
+def conda_failure(conda: Optional[str], output: str) -> Optional[str]:
+    """The reason, if it was conda that ended the set-up."""
+    from .conda import FAILED, explain
+
+    return explain(conda, output.rpartition(FAILED)[2]) if conda and FAILED in output else None
+
+
+def _start_keeper(
+    part: Part, cwd: str, env: Dict[str, str], setup: Optional[str], conda: Optional[str]
+) -> socket.socket:
     """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
     ours, theirs = socket.socketpair()
     command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
-    command, environment = behind_setup(command, cwd, env, setup)
+    command, environment = behind_setup(command, cwd, env, setup, conda)
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
     with theirs, open(part.path("keeper.log"), "ab") as log:
         first = subprocess.Popen(
@@ -119,8 +154,10 @@ def _start_keeper(part: Part, cwd: str, env: Dict[str, str], setup: Optional[str
     # The keeper forks, and its first process exits.
     if first.wait() != 0:
         ours.close()
-        what = "--setup" if setup else "the keeper"
-        raise Refusal("{} failed with exit status {}: {}".format(what, first.returncode, _last_words(part)))
+        what, said = "--setup" if setup else "--conda" if conda else "the keeper", _last_words(part)
+        raise Refusal(
+            conda_failure(conda, said) or "{} failed with exit status {}: {}".format(what, first.returncode, said)
+        )
     return ours
 
 

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.job import Job
+from rankwatch.runs.launch import gpu_choice
+from rankwatch.runs.launch.launcher_options import Launcher, find_launcher
 
 MAX_PROCESSES = 65_536
 
@@ -39,6 +41,8 @@ class Plan:
 
     hosts: list[Host]
     processes: list[Process]
+    gpus: list[list[str]] = field(default_factory=list)
+    """With `--gpus`: each host's, as CUDA_VISIBLE_DEVICES names them."""
 
     @cached_property
     def workers(self) -> list[Process]:
@@ -73,16 +77,29 @@ class Plan:
         return peers[rank]
 
     def to_json(self) -> dict[str, Any]:
-        return {"hosts": [asdict(host) for host in self.hosts], "processes": self.processes}
+        return {"hosts": [asdict(host) for host in self.hosts], "processes": self.processes, "gpus": self.gpus}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Plan":
-        return cls([Host(**host) for host in stored["hosts"]], [Process(*process) for process in stored["processes"]])
+        hosts = [Host(**host) for host in stored["hosts"]]
+        return cls(hosts, [Process(*process) for process in stored["processes"]], stored.get("gpus", []))
 
 
-def make_plan(job: Job, launch: Mapping[str, Any], hosts: Sequence[Host]) -> Plan:
-    """`launch` is the profile's table of that name."""
-    workers = [job.per_host or host.slots or 1 for host in hosts]
+def gpu_spec(job: Job, launch: Mapping[str, Any]) -> str | None:
+    launcher = find_launcher(job, launch)
+    return job.gpus or ("all" if launcher and launcher.takes_every_gpu else None)
+
+
+def make_plan(job: Job, launch: Mapping[str, Any], hosts: Sequence[Host], gpus: list[list[str]] | None = None) -> Plan:
+    """`launch` is the profile's table of that name. Until the hosts have named their `gpus`, the plan is a sketch."""
+    spec, launcher = gpu_spec(job, launch), find_launcher(job, launch)
+    is_sketch = gpus is None and spec in ("all", "free")
+    if spec and gpus is None:
+        gpus = [[f"<{spec} GPUs>"] if is_sketch else list(map(str, gpu_choice.numbers(spec)))] * len(hosts)
+    usual = list(map(len, gpus)) if spec and gpus else [host.slots or 1 for host in hosts]
+    workers = [job.per_host or count for count in usual]
+    if launcher:
+        workers = _as_the_launcher_wants(launcher, job, workers, is_sketch)
     servers = launch.get("servers_per_host", 0)
     if servers and job.servers_per_host is not None:
         servers = job.servers_per_host
@@ -91,7 +108,23 @@ def make_plan(job: Job, launch: Mapping[str, Any], hosts: Sequence[Host]) -> Pla
             f"That is {total:,} processes, and a run can have {MAX_PROCESSES:,}. Use fewer hosts or slots."
         )
     processes = _spread("worker", workers) + _spread("server", [servers] * len(hosts))
-    return Plan(list(hosts), processes + _spread("scheduler", [int(launch.get("scheduler", False))]))
+    schedulers = [1] * len(hosts) if launcher else [int(launch.get("scheduler", False))]
+    return Plan(list(hosts), processes + _spread("scheduler", schedulers), gpus if spec and gpus else [])
+
+
+def _as_the_launcher_wants(launcher: Launcher, job: Job, workers: list[int], is_sketch: bool) -> list[int]:
+    each, total = launcher.per_host, launcher.total
+    if not each and total and total != sum(workers) and total % len(workers) == 0:
+        each = total // len(workers)
+    if job.per_host and (launcher.takes_every_gpu or (each or job.per_host) != job.per_host):
+        raise InputError(f"--per-host and {launcher.kind}'s options disagree on the number of ranks. Give only one.")
+    wanted = [each] * len(workers) if each else workers
+    if total and total != sum(wanted) and not is_sketch:
+        raise InputError(
+            f"mpirun is to start {total:,} ranks, and the hosts have places for {sum(wanted):,}. "
+            "Leave out -np, or give slots that add up to it, as in -H a:3,b:2."
+        )
+    return wanted
 
 
 def _spread(role: str, counts: list[int]) -> list[Process]:

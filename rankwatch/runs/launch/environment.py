@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import Any
 
@@ -67,7 +67,14 @@ def process_variables(
         **place,
     }
     own = job.env.keys() | job.private_env.keys()
-    variables = {name: fill(str(value), known) for name, value in launch.get("env", {}).items() if name not in own}
+    table = launch.get("env", {})
+    if "launcher" in launch and process.role == "scheduler":
+        table = launch.get("launcher_env", {})
+    variables = {name: fill(str(value), known) for name, value in table.items() if name not in own}
+    if plan.gpus:
+        variables |= _gpu_variables(plan, process, launch.get("own_gpus", False), own)
+    if "sync" in place:
+        variables["RANKWATCH_SYNC"] = place["sync"]
     if not job.no_stacks:
         variables["RANKWATCH_STACKS"] = f"{place['folder']}/stacks"
     if process.role == "worker":
@@ -79,6 +86,17 @@ def process_variables(
             "RANKWATCH_TRACE_HOOKS": "1" if job.trace or job.workload else "0",
         }
     return variables
+
+
+def _gpu_variables(plan: Plan, process: Process, own_gpus: bool, given: Collection[str]) -> dict[str, str]:
+    """A worker sees all its host's GPUs and takes number LOCAL_RANK, unless its profile says that it takes GPU 0."""
+    gpus = plan.gpus[process.host]
+    if own_gpus and process.role == "worker":
+        share = max(1, len(gpus) // plan.local_workers[process.host])
+        gpus = gpus[process.local_rank * share % len(gpus) :][:share]
+    # Else CUDA counts from the fastest, and not as nvidia-smi does.
+    order = {} if "CUDA_DEVICE_ORDER" in given else {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return order | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
 
 
 def our_files(job: Job) -> dict[str, str]:

@@ -5,8 +5,9 @@ Every host is prepared first. Only when all are ready does any rank start.
 
 import asyncio
 import contextlib
+import posixpath
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Protocol
 
 from rankwatch.backends.fleet import Fleet, each
@@ -14,7 +15,9 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.attempt import Attempt, Cleanup, End, blame_hosts
 from rankwatch.runs.killing import end_attempt
-from rankwatch.runs.launch import environment, rendezvous
+from rankwatch.runs.launch import environment, gpu_choice, mpirun, rendezvous
+from rankwatch.runs.launch.commands import Commands
+from rankwatch.runs.launch.gpus import GpuSearch, warnings_of
 from rankwatch.runs.plan import Plan, make_plan
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import publish, started_view
@@ -27,6 +30,10 @@ _SHOWN_ERRORS = 8
 
 class LaunchError(RankwatchError):
     """The attempt did not start, and is stored as ended."""
+
+
+class _Killed(RankwatchError):
+    pass
 
 
 class _HostsFailed(RankwatchError):
@@ -71,18 +78,21 @@ async def launch(
     progress: Progress = lambda _: None,
 ) -> None:
     """Start an attempt, inside `launching`."""
-    attempt = run.claim(number, make_plan(run.job, run.record["launch"], hosts), automatic, resume and resume.record())
-    starting = asyncio.create_task(_Launch(run, attempt, fleet, resume, progress).start())
+    plan, search = make_plan(run.job, run.record["launch"], hosts), GpuSearch(run, fleet, hosts, progress)
+    attempt = None
+
+    def claim() -> Attempt:
+        return run.claim(number, plan, automatic, resume and resume.record())
+
     try:
-        while not starting.done():
-            if run.was_killed:
-                attempt.conclude(End("killed", "It was killed while it was starting."))
-                raise RankwatchError("It was killed while it was starting.")
-            await asyncio.wait([starting], timeout=0.1)
-        starting.result()
+        # The GPUs decide how many ranks there are, and a stored plan never changes.
+        if search.is_needed:
+            gpus = await _unless_killed(run, _on_hosts(hosts, "looking at GPUs", search.on_host, progress))
+            plan = make_plan(run.job, run.record["launch"], hosts, gpus)
+        attempt = claim()
+        await _unless_killed(run, _Launch(run, attempt, fleet, resume, progress, search.warnings).start())
     except BaseException as error:
-        starting.cancel()
-        await asyncio.gather(starting, return_exceptions=True)
+        attempt = attempt or claim()
         left = await _undo(run, attempt, fleet, error)
         publish(run, started_view(run))
         if isinstance(error, RankwatchError):
@@ -91,8 +101,44 @@ async def launch(
     publish(run, started_view(run))
 
 
+async def _unless_killed(run: Run, work: Coroutine[Any, Any, Any]) -> Any:
+    task = asyncio.create_task(work)
+    try:
+        while not task.done():
+            if run.was_killed:
+                raise _Killed("It was killed while it was starting.")
+            await asyncio.wait([task], timeout=0.1)
+        return task.result()
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def _on_hosts(
+    hosts: Sequence[Host], doing: str, action: Callable[[int], Awaitable[Any]], progress: Progress, first: int = 0
+) -> list[Any]:
+    """Act on the hosts from `first` on, all at once. Raises unless all succeed."""
+    total, done = len(hosts), first
+
+    async def counted(index: int) -> Any:
+        nonlocal done
+        result = await action(index)
+        done += 1
+        progress(f"{doing}: {done} of {plural(total, 'host')}")
+        return result
+
+    progress(f"{doing}: {done} of {plural(total, 'host')}")
+    results = await each(range(first, total), counted)
+    failed = zip(hosts[first:], results, strict=True)
+    if causes := {host.label: str(result) for host, result in failed if isinstance(result, RankwatchError)}:
+        raise _HostsFailed(causes)
+    return results
+
+
 async def _undo(run: Run, attempt: Attempt, fleet: Fleet, error: BaseException) -> Cleanup:
-    if isinstance(error, Exception):
+    if isinstance(error, _Killed):
+        attempt.conclude(End("killed", str(error)))
+    elif isinstance(error, Exception):
         causes = error.causes if isinstance(error, _HostsFailed) else {}
         attempt.conclude(blame_hosts(causes, f"It did not start: {error}", may_retry=attempt.record["automatic"]))
     else:
@@ -101,15 +147,28 @@ async def _undo(run: Run, attempt: Attempt, fleet: Fleet, error: BaseException) 
 
 
 class _Launch:
-    def __init__(self, run: Run, attempt: Attempt, fleet: Fleet, resume: Resume | None, progress: Progress) -> None:
+    def __init__(
+        self,
+        run: Run,
+        attempt: Attempt,
+        fleet: Fleet,
+        resume: Resume | None,
+        progress: Progress,
+        warnings: list[tuple[str, str | None]],
+    ) -> None:
         self.run, self.attempt, self.fleet, self.resume, self.progress = run, attempt, fleet, resume, progress
         self.delivered: list[tuple[str, list[str], list[str]]] = []
         self.job = run.job
-        self.table: dict[str, Any] = run.record["launch"]
         self.plan: Plan = attempt.plan
+        self.commands = Commands(self.job, run.record["launch"], self.plan)
+        self.table = self.commands.table
+        self.warnings = warnings
+        self.copies: list[str] = []
         self.places: list[dict[str, Any]] = []
 
     async def start(self) -> None:
+        if self.job.sync:
+            await self._sync(self.job.sync)
         self.places = await self._on_every_host("preparing", self._prepare)
         port = self.places[0]["port"]
         for place in self.places:
@@ -122,59 +181,74 @@ class _Launch:
             self.delivered = await self._on_every_host(
                 "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index]["cwd"])
             )
-        self.attempt.write("ready", {"places": self.places})
+        self.attempt.write("ready", {"places": self.places, "warnings": gpu_choice.folded(self.warnings)})
         # A kill writes the end and then looks for `ready`, so one of us sees the other.
         if end := self.attempt.end():
             raise RankwatchError(end.reason)
-        pids = await self._on_every_host("starting", self._start)
+        pids = []
+        if self.commands.is_mpi and len(self.plan.hosts) > 1:
+            pids = await _on_hosts(self.plan.hosts[:1], "starting mpirun", self._start, self.progress)
+            self.commands.daemons = await mpirun.daemon_commands(self.fleet, self.attempt)
+        pids += await _on_hosts(self.plan.hosts, "starting", self._start, self.progress, first=len(pids))
         self.attempt.write("started", {"at": time.time(), "pids": {k: v for part in pids for k, v in part.items()}})
         size = f"{plural(len(self.plan.workers), 'worker')} on {plural(len(self.plan.hosts), 'host')}"
         self.run.note("started", f"Attempt {self.attempt.number} started: {size}.", self.attempt.number)
 
     async def _on_every_host(self, doing: str, action: Callable[[int], Awaitable[Any]]) -> list[Any]:
-        total, done = len(self.plan.hosts), 0
+        return await _on_hosts(self.plan.hosts, doing, action, self.progress)
 
-        async def counted(index: int) -> Any:
-            nonlocal done
-            result = await action(index)
-            done += 1
-            self.progress(f"{doing}: {done} of {plural(total, 'host')}")
-            return result
+    async def _sync(self, folder: str) -> None:
+        from rankwatch.runs.launch.sync import Sync
+        from rankwatch.runs.launch.sync_pack import pack_of
 
-        self.progress(f"{doing}: 0 of {plural(total, 'host')}")
-        results = await each(range(total), counted)
-        failed = zip(self.plan.hosts, results, strict=True)
-        if causes := {host.label: str(result) for host, result in failed if isinstance(result, RankwatchError)}:
-            raise _HostsFailed(causes)
-        return results
+        self.progress(f"reading {folder}")
+        sync = Sync(await asyncio.to_thread(pack_of, self.run, folder), self.attempt, self.fleet, self.progress)
+        self.copies = await self._on_every_host("syncing", sync.deliver)
+        if summary := sync.summary():
+            self.run.note("synced", summary, self.attempt.number)
+
+    def _folders(self, index: int) -> list[str] | None:
+        job = self.job
+        if job.sync and job.cwd and not job.cwd.startswith(("/", "~")):
+            return [posixpath.join(self.copies[index], job.cwd)]
+        return None if (job.own_folder or job.sync) and not job.cwd else environment.folders(job)
 
     async def _prepare(self, index: int) -> Any:
         host, job = self.plan.hosts[index], self.job
         wants_port = index == 0 and rendezvous.needs(self.table, "port")
-        return await self.fleet.call(
+        ranks = [process.rank for process in self.plan.by_host[index] if process.role == "worker"]
+        place = await self.fleet.call(
             host,
             "starting.prepare",
             wait_s=_SETUP_S if job.setup or job.conda else 60,
             part=self.attempt.part(index),
-            folders=None if (job.own_folder or job.sync) and not job.cwd else environment.folders(job),
+            folders=self._folders(index),
             env=environment.host_variables(job, host),
             setup=job.setup,
+            conda=job.conda,
             files=environment.our_files(job),
-            checks={"program": environment.command(job, host, "")[0], "port": (job.port or 0) if wants_port else None},
+            checks={"programs": self.commands.programs(index), "port": (job.port or 0) if wants_port else None},
+            stub_ranks=ranks if self.commands.launcher else None,
+        )
+        survey = place.pop("gpus")
+        self.warnings += warnings_of(job, self.plan, index, survey)
+        return (
+            place
+            | {"gpu_memory": gpu_choice.unowned_memory(survey)}
+            | ({"sync": self.copies[index]} if job.sync else {})
         )
 
     async def _start(self, index: int) -> Any:
-        host, job, place = self.plan.hosts[index], self.job, self.places[index]
-        argv = environment.command(job, host, place["folder"])
+        host, job = self.plan.hosts[index], self.job
         common = {"RANKWATCH_RUN": self.run.id, "RANKWATCH_ATTEMPT": str(self.attempt.number)}
+        changes: Sequence[list[str]] = ()
         if self.delivered:
-            common["RANKWATCH_SNAPSHOT"], added, dropped = self.delivered[index]
-            argv = environment.without_flags(argv, dropped) + added
+            common["RANKWATCH_SNAPSHOT"], *changes = self.delivered[index]
         processes = [
             {
                 "key": process.key,
-                "argv": argv,
-                "env": common | environment.process_variables(job, self.table, self.plan, process, place),
+                "argv": self.commands.argv(process, self.places[index]["folder"], *changes),
+                "env": common | self.commands.variables(process, self.places),
             }
             for process in reversed(self.plan.by_host[index])
         ]

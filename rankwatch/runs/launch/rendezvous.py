@@ -8,19 +8,20 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 
 
 def needs(launch: Mapping[str, Any], *names: str) -> bool:
     """Whether the profile's variables use one of these placeholders."""
-    return any(f"{{{name}}}" in str(value) for value in launch.get("env", {}).values() for name in names)
+    values = [*launch.get("env", {}).values(), *launch.get("launcher_env", {}).values()]
+    return any(f"{{{name}}}" in str(value) for value in values for name in names)
 
 
 async def find_addresses(fleet: Fleet, hosts: list[Host], port: int, chosen: str | None) -> tuple[str, list[str]]:
     """The first host's address, and each host's own address on its route there."""
     identities = await asyncio.gather(*(fleet.call(host, "network.identity") for host in hosts))
     if not chosen and len({identity["stack"] for identity in identities}) == 1:
-        return _LOOPBACK, [_LOOPBACK] * len(hosts)
+        return LOOPBACK, [LOOPBACK] * len(hosts)
     candidates = [chosen] if chosen else identities[0]["addresses"]
     if not candidates:
         raise RankwatchError(f"{hosts[0].label} has only a loopback address. Put another host first.")

@@ -90,7 +90,13 @@ async def _look(access: Access, job: Job, host: Host, seconds: float) -> HostChe
     vitals, seen, interactive = await asyncio.gather(
         read_vitals(access.fleet, host),
         call(
-            host, "interpreter.for_job", folders=environment.folders(job), setup=job.setup, names=names, seconds=seconds
+            host,
+            "interpreter.for_job",
+            folders=environment.folders(job),
+            setup=job.setup,
+            conda=job.conda,
+            names=names,
+            seconds=seconds,
         ),
         call(host, "interpreter.for_person", names=names, seconds=seconds) if is_left_to_path else asyncio.sleep(0),
     )
