@@ -50,11 +50,12 @@ def tracer(folder: Path) -> Iterator[Row]:
 
 
 def hooks(folder: Path) -> Iterator[Row]:
-    models = [("a tiny model", 1, 8, 20), ("a million weights, 2 ranks", 2, 1000, 5)]
+    models = [("a tiny model, CPU time", 1, 8, 20), ("a million weights, 2 ranks", 2, 1000, 5)]
     for framework, (model, ranks, width, epochs) in product(FRAMEWORKS, models):
+        clock = "process_time" if ranks == 1 else "perf_counter"  # lost overlap shows only on the wall
         seconds: dict[str, list[float]] = {"0": [], "1": []}
         for hooked in "0110":
-            variables = {"RANKWATCH_TRACE_HOOKS": hooked, "WIDTH": str(width)}
+            variables = {"RANKWATCH_TRACE_HOOKS": hooked, "WIDTH": str(width), "CLOCK": clock}
             seconds[hooked] += jobs.run_cases(framework, ranks, ["no_sleep"] * epochs, folder, **variables)
         off, on = (min(tries) * 1000 / cases.BATCHES for tries in seconds.values())
         yield Row(f"hooks, {framework}, {model}", "ms a batch", on, "without --trace", off)

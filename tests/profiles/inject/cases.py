@@ -7,6 +7,7 @@ import time
 BATCHES, SLOW_RANK = 40, 2
 RANK = int(os.environ.get("RANK", "0"))
 WIDTH = int(os.environ.get("WIDTH", "8"))  # of the hidden layers
+clock = getattr(time, os.environ.get("CLOCK", "perf_counter"))
 
 
 def length(case: str, batch: int) -> int:

@@ -1,7 +1,6 @@
 """An ordinary Module.fit that knows nothing of rankwatch. Its arguments are cases, an epoch each; see cases.py."""
 
 import sys
-import time
 
 import cases
 import numpy as np
@@ -17,12 +16,12 @@ class Sequences(mx.io.DataIter):
     epoch = done = 0
 
     def reset(self):
-        print("took", time.perf_counter() - self.start, flush=True)
+        print("took", cases.clock() - self.start, flush=True)
         self.epoch, self.done = self.epoch + 1, 0
 
     def next(self):
         if self.done == 0:
-            self.start = time.perf_counter()
+            self.start = cases.clock()
         if self.done == cases.BATCHES:
             raise StopIteration
         self.done += 1

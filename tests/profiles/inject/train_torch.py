@@ -1,7 +1,6 @@
 """An ordinary DDP loop that knows nothing of rankwatch. Its arguments are cases; see cases.py."""
 
 import sys
-import time
 
 import cases
 import torch
@@ -40,12 +39,12 @@ dist.init_process_group("gloo")
 model = torch.nn.parallel.DistributedDataParallel(Network())
 optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
 for case in sys.argv[1:]:
-    start = time.perf_counter()
+    start = cases.clock()
     for inputs, labels in torch.utils.data.DataLoader(Sequences(case)):
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(inputs, case), labels)
         loss.backward()
         optimizer.step()
-    print("took", time.perf_counter() - start, flush=True)
+    print("took", cases.clock() - start, flush=True)
 dist.barrier()
 dist.destroy_process_group()
