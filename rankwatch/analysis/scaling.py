@@ -91,42 +91,38 @@ def combine(point: Point, repeats: Sequence[Measurement]) -> Result:
     )
 
 
-def verdict(curve: Curve) -> str:
+def verdict(curve: Curve, noun: str = "device") -> str:
     """One sentence on where scaling breaks down: the step that loses the largest share of the efficiency."""
     rated = [(result, efficiency) for result in curve.results if (efficiency := curve.efficiency(result))]
     if not rated:
-        return "there are no speedups, since one device has no speed"
+        return f"there are no speedups, since one {noun} has no speed"
     if len(rated) == 1:
-        return "only one device has a speed"
+        return f"only one {noun} has a speed"
     (before, high), (after, low) = min(pairwise(rated), key=lambda step: step[1][1] / step[0][1])
     lowest = min(efficiency for _, efficiency in rated)
     last, final = rated[-1]
     if lowest >= GOOD_EFFICIENCY:
-        return f"efficiency stays at {lowest:.0%} or more up to {last.devices} devices"
+        return f"efficiency stays at {lowest:.0%} or more up to {last.devices} {noun}s"
     if low / high > 1 - NOTABLE_FALL:
-        return f"efficiency slips to {final:.0%} at {last.devices} devices, with no one step to blame"
+        return f"efficiency slips to {final:.0%} at {last.devices} {noun}s, with no one step to blame"
     if before.nodes and after.nodes and before.nodes != after.nodes:
-        step = f"{_count(before.nodes, 'host')} to {_word(after.nodes)}"
+        step = _step(before.nodes, after.nodes, "host")
     else:
-        step = f"{_count(before.devices, 'device')} to {_word(after.devices)}"
+        step = _step(before.devices, after.devices, noun)
     return f"efficiency falls from {high:.0%} to {low:.0%} on going from {step}"
 
 
-def _word(count: int) -> str:
-    return {1: "one", 2: "two"}.get(count, str(count))
+def _step(before: int, after: int, noun: str) -> str:
+    return f"one {noun} to two" if (before, after) == (1, 2) else f"{plural(before, noun)} to {after}"
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{_word(count)} {plural(count, noun).partition(' ')[2]}"
-
-
-def as_json(curves: Sequence[Curve]) -> dict[str, Any]:
+def as_json(curves: Sequence[Curve], noun: str = "device") -> dict[str, Any]:
     return {
         "networks": [
             {
                 "name": curve.name,
                 "batch": curve.batch,
-                "verdict": verdict(curve),
+                "verdict": verdict(curve, noun),
                 "points": [
                     vars(result) | {"speedup": curve.speedup(result), "efficiency": curve.efficiency(result)}
                     for result in curve.results

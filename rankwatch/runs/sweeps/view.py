@@ -80,7 +80,7 @@ class SweepView:
             {"point": point.label, "id": point.run, "state": point.state, "cause": point.cause} for point in self.points
         ]
         if self.kind == "scale":
-            return document | {"unit": self.unit} | scaling.as_json(self.curves)
+            return document | {"unit": self.unit} | scaling.as_json(self.curves, self.noun)
         if self.kind == "bandwidth":
             return bandwidth.as_json(self.bandwidth_logs, self.hosts) | document
         last = self.points[-1]

@@ -37,7 +37,7 @@ def remark(point: PointView) -> str:
     if point.state == "running":
         return "waiting for speeds" if point.result else ""
     if point.result and point.result.samples:
-        return plural(point.result.samples, "sample") + ("" if point.result.steady else ", not steady")
+        return "not steady, " * (not point.result.steady) + plural(point.result.samples, "sample")
     return point.cause or ""
 
 
@@ -54,7 +54,7 @@ def findings(view: SweepView) -> list[str]:
     """What the results say so far, a sentence each."""
     if view.kind == "scale":
         return [
-            f"{curve.name}: {scaling.verdict(curve)}."
+            f"{curve.name}: {scaling.verdict(curve, view.noun)}."
             for curve in view.curves
             if sum(result.state not in UNDER_WAY for result in curve.results) >= min(2, len(curve.results))
         ]

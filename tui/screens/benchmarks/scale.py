@@ -30,6 +30,7 @@ class ScaleScreen(SweepScreen):
 
     def __init__(self, subject: Sweep | SweepView) -> None:
         super().__init__(subject)
+        self._followed: str | None = None
         self._tabs = TabBar(_PLOTS)
         self._plot = Plot(title="", empty="The plot starts with the first point that has a speed.")
         self._table: Table[PointView] = Table([], key=lambda point: point.label, title="points")
@@ -48,10 +49,19 @@ class ScaleScreen(SweepScreen):
     def show_results(self, view: SweepView) -> None:
         self._table.styles.height = len(view.points) + 3
         self._table.show(view.points, _columns(view))
+        self._keep_up_with(view)
         kind = _PLOTS[self._tabs.active]
         titles = {"Speedup": f"speedup over one {view.noun}, log-log", "Efficiency": "efficiency", "Speed": "speed"}
         self._plot.set_title(titles[kind])
         self._plot.show(_chart(view, kind))
+
+    def _keep_up_with(self, view: SweepView) -> None:
+        """The cursor goes along with the running point, until the user moves it away."""
+        running = next((point.label for point in view.points if point.state == "running"), None)
+        if running and running != self._followed:
+            if self.point and self._followed in (None, self.point.label):
+                self._table.move_to(running)
+            self._followed = running
 
     def on_tab_bar_changed(self) -> None:
         if self.view:
