@@ -14,7 +14,7 @@ from rankwatch.analysis.health import is_complaint
 from rankwatch.errors import InputError
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.names import is_test
-from rankwatch.logs.reader import LogReader
+from rankwatch.logs.reader import LogReader, Mention
 from rankwatch.logs.series import Series
 from rankwatch.profiles.catalog import load_profile, log_formats
 from rankwatch.runs.attempt import Attempt
@@ -133,7 +133,7 @@ class AttemptDigest:
             self.steps += 1
             for series in reader.series.values():
                 if len(series) > self._most_points and not is_test(series.name):
-                    thin(series, self._most_points)
+                    thin(series, self._most_points, reader.snapshots)
         elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
             self.stirs += 1
 
@@ -182,7 +182,7 @@ class Digest:
         return all(attempt.read(deadline) for attempt in reversed(self.attempts))
 
 
-def thin(series: Series, most: int) -> None:
+def thin(series: Series, most: int, snapshots: Sequence[Mention] = ()) -> None:
     """Cut a series to about half of `most` points. Each stretch of x keeps its lowest and highest; the newest stay."""
     import numpy as np
 
@@ -196,6 +196,9 @@ def thin(series: Series, most: int) -> None:
         wanted = extreme.reduceat(values, starts)[stretch]
         found = np.flatnonzero((values == wanted) | (np.isnan(values) & np.isnan(wanted)))
         kept.append(found[np.unique(stretch[found], return_index=True)[1]])
+    # Snapshots may be ranked by this series.
+    saved_at = [step for each in snapshots[-recent:] for step in (each.step, each.at_step) if step is not None]
+    kept.append(np.flatnonzero(np.isin(np.array(series.steps), saved_at))[-recent:])
     indexes = np.unique(np.concatenate(kept))
     for column in columns:
         column[:] = array("d", np.array(column)[indexes].tobytes())

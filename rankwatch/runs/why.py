@@ -2,16 +2,16 @@
 
 import contextlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis.failures import explain_log
+from rankwatch.analysis.failures import Failure, explain_log
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, take_stacks, who
 from rankwatch.runs.control.sighting import Sighting
-from rankwatch.runs.log_files import expand, read_pieces
+from rankwatch.runs.log_files import read_pieces
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import HostView, RunView
 from rankwatch.text import plural
@@ -62,12 +62,15 @@ def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
     }
 
 
-def explain_files(sources: list[str]) -> Diagnosis:
-    """The diagnosis of logs that something else wrote. `failures` has them all, the first cause first."""
+def explain_files(files: Mapping[str, str]) -> Diagnosis:
+    """The diagnosis of logs that something else wrote. `files` gives each one's name to show, by its path here."""
+    return diagnosis_of_logs({name: explain_log(_lines(path)) for path, name in files.items()})
+
+
+def diagnosis_of_logs(found: Mapping[str, Sequence[Failure]]) -> Diagnosis:
+    """`found` is by the log's name. `failures` has them all, the first cause first."""
     failures: list[dict[str, Any]] = [
-        asdict(failure) | {"role": "worker", "host": None, "file": name}
-        for name in expand(sources)
-        for failure in explain_log(_lines(name))
+        asdict(failure) | {"role": "worker", "host": None, "file": name} for name in found for failure in found[name]
     ]
     failures.sort(key=lambda failure: failure["secondary"])
     causes = [failure for failure in failures if not failure["secondary"] and failure["rank"] is not None]

@@ -1,0 +1,83 @@
+"""Large logs: copying one, opening one, reading one, and coming back to a week of them."""
+
+import filecmp
+import random
+import subprocess
+from itertools import islice
+
+from benchmarks import parsing
+from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
+from benchmarks.terminal import Terminal
+from tests.lab import until
+
+WEEK_S = 7 * 24 * 3600
+
+
+def write_log(path, size):
+    block = "".join(islice(parsing.mxnet_lines(random.Random(1)), 20_000)).encode()
+    with path.open("wb") as log:
+        while log.tell() < size:
+            log.write(block)
+        log.write(b"the last line\n")
+
+
+def copying():
+    with bench() as (lab, rankwatch):
+        source, copy = rankwatch.cwd / "source.log", rankwatch.cwd / "copy.log"
+        write_log(source, 500e6)
+        job = f"until [ -e go ]; do sleep 0.1; done; cat {source}; touch written; sleep 600"
+
+        def ours():
+            run = rankwatch.json("run", "-H", "n1", "--detach", "--", "sh", "-c", job)
+            rankwatch.kill_controllers()
+            (rankwatch.cwd / "go").touch()
+            until((rankwatch.cwd / "written").exists)
+            await_calm()
+            with copy.open("wb") as file:
+                taken = seconds(lambda: rankwatch("logs", run["id"], "--rank", 0, stdout=file))
+            assert filecmp.cmp(source, copy, shallow=False)
+            rankwatch("kill", run["id"])
+            rankwatch("rm", run["id"])
+            for name in ("go", "written", "copy.log"):
+                (rankwatch.cwd / name).unlink()
+            return taken
+
+        def peer():
+            await_calm()
+            with copy.open("wb") as file:
+                return seconds(lambda: subprocess.run(["ssh", "-F", lab.ssh_config, "n1", "cat", source], stdout=file))
+
+        taken, by_ssh = in_turns(3, ours, peer)
+    yield Row("copying a 500 MB log: all of `logs --rank 0 > file`", "s", taken, 2, 1.2, "ssh cat", by_ssh)
+
+
+def opening():
+    with bench() as (_, rankwatch):
+
+        def first_screen(name):
+            await_calm()
+            with Terminal(rankwatch, "watch", name) as app:
+                return app.shows("the last line") - app.began
+
+        write_log(rankwatch.cwd / "big.log", 2e9)
+        write_log(rankwatch.cwd / "small.log", 2e6)
+        big, small = in_turns(5, lambda: first_screen("big.log"), lambda: first_screen("small.log"))
+    yield Row("first screen of a 2 GB log", "s", big, 1.5, 1.1, "a 2 MB log", small)
+
+
+def reading():
+    for row in parsing.measure():
+        yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.MUST, parsing.AIM, "a regex script", row.peer)
+
+
+def reattaching():
+    """The lines are written at once, and read by a background controller, as they would have been over the week."""
+    lines = f"seq {WEEK_S} | sed 's/.*/step & loss=0.5 900.5 samples\\/sec/'; sleep 600"
+    with bench() as (_, rankwatch):
+        rankwatch("run", "-H", "n1", "--per-host", 8, "--detach", "--stall-after", "1h", "--", "sh", "-c", lines)
+        until(lambda: {p["step"] for p in rankwatch.json("status", "last")["processes"]} == {WEEK_S}, 600)
+        until(lambda: list(rankwatch.home.glob("runs/*/attempts/1/cache")), 120)
+        await_calm()
+        with Terminal(rankwatch, "watch", "last") as app:
+            taken = app.shows("[\u2801-\u28ff]{20}") - app.began
+    yield Row("plots of 8 ranks with a week of points each, on attaching", "s", taken, 10)
