@@ -8,11 +8,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from typing import Any, Dict, List, Optional, Tuple
 
 from .starting import behind_setup, conda_failure, first_folder
 from .wire import Refusal
 
+_TIDY_S = 0.3
 _MARK = "rankwatch-check:"
 _READY = _MARK + "ready"
 # Takes the first of its arguments that is a program, and has it run the description.
@@ -111,6 +113,9 @@ def _run(command: List[str], cwd: str, environment: Dict[str, str], seconds: flo
         except subprocess.TimeoutExpired:
             status = None
             with contextlib.suppress(OSError):
+                # A hang-up first, so that start-up files can let go of their locks: pyenv's would stall every login.
+                os.killpg(process.pid, signal.SIGHUP)
+                time.sleep(_TIDY_S)
                 os.killpg(process.pid, signal.SIGKILL)
         output.seek(max(0, output.seek(0, os.SEEK_END) - (1 << 20)))
         return status, os.fsdecode(output.read())

@@ -51,7 +51,8 @@ def test_the_command(rankwatch, tmp_path):
     assert "no such folder: /no/such" in failed.stdout and "there is no no python on the PATH" in failed.stdout
 
 
-async def test_a_set_up_that_fails_or_hangs_is_named():
+async def test_a_set_up_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # The developer's own start-up files must not be cut short.
     async with Access() as access:
 
         async def problem(setup, seconds):
@@ -59,7 +60,10 @@ async def test_a_set_up_that_fails_or_hangs_is_named():
             return (await access.fleet.call(Host("localhost"), "interpreter.for_job", **arguments))["problem"]
 
         assert await problem("echo no such module; false", 60) == "--setup failed with exit status 1: no such module"
-        assert (await problem("sleep 600", 0.1)).startswith("--setup did not finish")
+        hangs = "trap 'echo > ~/tidied' EXIT; echo > ~/began; sleep 600"
+        while not (tmp_path / "began").exists():  # On a busy machine the time may be up before the shell is.
+            assert (await problem(hangs, 0.5)).startswith("--setup did not finish")
+        assert (tmp_path / "tidied").exists()
 
 
 @pytest.mark.slow
