@@ -17,7 +17,7 @@ from tests.lab import until
 
 FLOODS = {
     "300 MB with no newline": "head -c 300000000 /dev/zero | tr '\\0' x; sleep 600",
-    "100,000 lines/s": "for ((n = 0; ; n += 10000)); do seq -f 'step %.0f loss=0.5' $n $((n + 9999)); sleep 0.095; done",
+    "100,000 lines/s": "for ((n = 0; ; n += 10000)); do seq -f 'step %.0f loss=1' $n $((n + 9999)); sleep 0.09; done",
 }
 SOAK_S = float(os.environ.get("SOAK_S", 1200))
 

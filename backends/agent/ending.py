@@ -11,32 +11,46 @@ from .procs import Process
 
 _AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stuck in the kernel.
 _KEEPER_GRACE_S = 2
+_NO_PID_REUSE_S = 0.4  # Pids cannot go all the way round in this time.
 
 
-def members(part: Part, key: Optional[str] = None) -> Tuple[List[Process], List[Process]]:
+def members(
+    part: Part, key: Optional[str] = None, tokens: Optional[Dict[int, List[str]]] = None
+) -> Tuple[List[Process], List[Process]]:
     """The part's processes (or one rank's), and its keepers.
 
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
+    `tokens` remembers them by pid, for a caller that looks again within moments.
     """
-    table = procs.table()
-    tokens = {pid: (procs.variable(pid, TOKEN) or "").split(":") for pid in table}
-    carriers = [table[pid] for pid, token in tokens.items() if token[0] == part.token and len(token) == 3]
-    keepers = [p for p in carriers if tokens[p.pid][2] == "keeper" and procs.arguments(p.pid)[-1:] == [KEEPER_NAME]]
+    known = {} if tokens is None else tokens
+
+    def token_of(pid: int) -> List[str]:
+        if pid in known:
+            return known[pid]
+        block = procs.environment_block(pid)
+        token = (procs.variable_in(block, TOKEN) or "").split(":")
+        if block:  # It is empty for an instant during an exec.
+            known[pid] = token
+        return token
+
+    carried = {pid: token for pid, token in ((pid, token_of(pid)) for pid in procs.pids()) if token[0] == part.token}
+    carried = {pid: token for pid, token in carried.items() if len(token) == 3}
+    keepers = {p for p, t in carried.items() if t[2] == "keeper" and procs.arguments(p)[-1:] == [KEEPER_NAME]}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
-    elsewhere = {tokens[keeper.pid][1] for keeper in keepers} - {str(part.index)}
-    found = [p for p in carriers if tokens[p.pid][1] not in elsewhere and key in (None, tokens[p.pid][2])]
-    found += _launched(part, key, table)
-    children = procs.children_of(table.values())
+    elsewhere = {carried[pid][1] for pid in keepers} - {str(part.index)}
+    own = (procs.look(pid) for pid, token in carried.items() if token[1] not in elsewhere and key in (None, token[2]))
+    found = [process for process in own if process] + _launched(part, key)
+    children_of = procs.child_finder()
     seen: Dict[int, Process] = {}
     for process in found:
         if process.pid not in seen:
             seen[process.pid] = process
-            found.extend(child for child in children.get(process.pid, []) if tokens[child.pid][0] in ("", part.token))
+            found.extend(child for child in children_of(process.pid) if token_of(child.pid)[0] in ("", part.token))
     seen.pop(os.getpid(), None)
-    return [p for p in seen.values() if p not in keepers], [p for p in seen.values() if p in keepers]
+    return [p for p in seen.values() if p.pid not in keepers], [p for p in seen.values() if p.pid in keepers]
 
 
-def _launched(part: Part, key: Optional[str], table: Dict[int, Process]) -> List[Process]:
+def _launched(part: Part, key: Optional[str]) -> List[Process]:
     """The keeper and what it started, by their recorded identity: they may have wiped their environment since."""
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id():
@@ -44,7 +58,7 @@ def _launched(part: Part, key: Optional[str], table: Dict[int, Process]) -> List
     records = [record for name, record in state["processes"].items() if key in (None, name)]
     if key is None:
         records.append(state["keeper"])
-    return [table[r["pid"]] for r in records if r["pid"] in table and table[r["pid"]].started == r["started"]]
+    return [process for process in (procs.find(r["pid"], r["started"]) for r in records) if process]
 
 
 def end_processes(find: Callable[[], List[Process]], grace: float) -> List[Process]:
@@ -98,8 +112,12 @@ def kill(
     before = stacks.save(target, quickly=True) if evidence else None
     keepers: List[Process] = []
 
+    tokens: Dict[int, List[str]] = {}
+    began = time.monotonic()
+
     def find() -> List[Process]:
-        found, keepers[:] = members(target, key)
+        is_soon = time.monotonic() - began < _NO_PID_REUSE_S
+        found, keepers[:] = members(target, key, tokens if is_soon else None)
         return found
 
     survivors = end_processes(find, grace)
@@ -123,7 +141,7 @@ def _await_record(part: Part, key: str) -> None:
 
 def send(part: Dict[str, Any], key: str, name: str) -> Optional[int]:
     """Send a signal to the process that was started for a rank. Returns its pid; None when it has ended."""
-    launched = _launched(Part(**part), key, procs.table())
+    launched = _launched(Part(**part), key)
     for process in launched:
         procs.send_signal(process, getattr(signal, name))
     return launched[0].pid if launched else None

@@ -1,7 +1,7 @@
 """Looking at processes. Any of them may vanish at any instant, so nothing here raises for that."""
 
 import os
-from typing import Dict, Iterable, List, NamedTuple, Optional
+from typing import Callable, Dict, Iterable, List, NamedTuple, Optional
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -58,22 +58,29 @@ def table() -> Dict[int, Process]:
         from . import portable
 
         return portable.table()
-    found = (look(int(name)) for name in os.listdir("/proc") if name.isdigit())
-    return {process.pid: process for process in found if process}
+    return {process.pid: process for process in map(look, pids()) if process}
+
+
+def pids() -> List[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if HAS_PROC else list(table())
 
 
 def environment(pid: int) -> Dict[str, str]:
-    entries = (os.fsdecode(entry).partition("=") for entry in _environment_block(pid).split(b"\0"))
+    entries = (os.fsdecode(entry).partition("=") for entry in environment_block(pid).split(b"\0"))
     return {name: value for name, _, value in entries if name}
 
 
 def variable(pid: int, name: str) -> Optional[str]:
+    return variable_in(environment_block(pid), name)
+
+
+def variable_in(block: bytes, name: str) -> Optional[str]:
     """One variable, without the cost of parsing them all."""
-    _, found, rest = (b"\0" + _environment_block(pid)).partition(b"\0" + name.encode() + b"=")
+    _, found, rest = (b"\0" + block).partition(b"\0" + name.encode() + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
 
 
-def _environment_block(pid: int) -> bytes:
+def environment_block(pid: int) -> bytes:
     if HAS_PROC:
         return read_proc(pid, "environ")
     from . import portable
@@ -96,15 +103,20 @@ def children_of(processes: Iterable[Process]) -> Dict[int, List[Process]]:
     return children
 
 
+def child_finder() -> Callable[[int], List[Process]]:
+    """Asking for children is far cheaper than reading every process, but not every kernel offers it."""
+    if HAS_PROC and os.path.exists("/proc/self/task/%d/children" % os.getpid()):
+        return _ask_children
+    known = children_of(table().values())
+    return lambda pid: known.get(pid, [])
+
+
 def trees(roots: List[Process]) -> List[List[Process]]:
     """Each root with its descendants, parents first."""
-    # Asking for children is far cheaper than reading every process, but not every kernel offers it.
-    can_ask = HAS_PROC and os.path.exists("/proc/self/task/%d/children" % os.getpid())
-    known = {} if can_ask else children_of(table().values())
-    found = [[root] for root in roots]
+    found, children = [[root] for root in roots], child_finder()
     for tree in found:
         for process in tree:
-            tree.extend(_ask_children(process.pid) if can_ask else known.get(process.pid, []))
+            tree.extend(children(process.pid))
     return found
 
 
