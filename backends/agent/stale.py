@@ -39,6 +39,16 @@ def survey(match: Optional[str]) -> Dict[str, Any]:
     return {"machine": _machine(), "newest": census.newest, "live": live, "processes": rows}
 
 
+def of_slurm_job(job: str) -> Dict[str, Any]:
+    """As `survey`, with the processes that Slurm started for a job on this node. It runs in a step of that job."""
+    census = Census()
+    wanted = {"SLURM_JOB_ID": job, "SLURMD_NODENAME": os.getenv("SLURMD_NODENAME")}
+    own = {pid for pid in census.table if all(procs.variable(pid, name) == wanted[name] for name in wanted)}
+    tops = census.foreign({pid for pid in own if not census.is_shell(pid)})
+    rows = [dict(_row(census, pid), top=top, matches=True) for pid, top in tops.items()]
+    return {"machine": _machine(), "newest": census.newest, "live": [], "processes": rows}
+
+
 def _attempt(folder: str) -> List[str]:
     """The run and the attempt's number, from a part's folder."""
     return folder.split(os.sep)[-3:-1]

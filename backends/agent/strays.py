@@ -121,6 +121,9 @@ class Census:
     def is_launcher(self, pid: int) -> bool:
         return any(_LAUNCHERS.fullmatch(name) for name in _programs(self.arguments[pid]))
 
+    def is_shell(self, pid: int) -> bool:
+        return self._program(pid) in _SHELLS
+
     def _program(self, pid: int) -> str:
         return _programs(self.arguments[pid])[0]
 

@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from rankwatch.cli import output
-from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.log_files import LogFile, read_log_files
+from rankwatch.runs.log_files import LogFile
 from rankwatch.runs.store import Run
 
 PATTERN_HINT = (
@@ -25,14 +24,6 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="also read lines that match this; name its groups, as in (?P<loss>\\S+); may be repeated",
     )
-
-
-def read_files(sources: Sequence[str], args: argparse.Namespace, only: frozenset[str] | None = None) -> list[LogFile]:
-    formats = log_formats(args.profile, args.pattern)
-    files = read_log_files(sources, formats, only)
-    for warning in (*(file.warning for file in files if file.warning), *formats.complaints):
-        output.say(warning)
-    return files
 
 
 def read_run(run: Run, args: argparse.Namespace) -> list[LogFile]:

@@ -99,11 +99,17 @@ def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
         raise EOFError
 
 
-def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    first = next(chunks, b"")
+def wide_encoding(first: bytes) -> str | None:
+    """The encoding of a log that begins so, if it is UTF-16 or UTF-32."""
     encoding = next((name for mark, name in _WIDE if first.startswith(mark)), None)
     if encoding is None and len(first) > 3 and (first[0] == first[2] == 0) != (first[1] == first[3] == 0):
-        encoding = "utf-16-be" if first[0] == 0 else "utf-16-le"
+        return "utf-16-be" if first[0] == 0 else "utf-16-le"
+    return encoding
+
+
+def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    first = next(chunks, b"")
+    encoding = wide_encoding(first)
     if encoding is None:
         return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
     return (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))

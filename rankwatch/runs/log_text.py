@@ -74,7 +74,7 @@ def _split(start: int, block: bytes, backwards: bool) -> Iterator[tuple[int, byt
     return reversed(lines) if backwards else iter(lines)
 
 
-class _File:
+class LogBytes:
     """A growing file, cut at its newlines."""
 
     def __init__(self, path: Path) -> None:
@@ -84,12 +84,15 @@ class _File:
         # Long stretches with no newline, each from the start of its line. Without them every look would scan again.
         self._stretches: dict[int, int] = {}
 
-    def revision(self) -> Revision:
+    def inode_and_size(self) -> tuple[int, int]:
         try:
             status = self.path.stat()
-            inode, size = status.st_ino, status.st_size
         except OSError:
-            inode, size = 0, 0
+            return 0, 0
+        return status.st_ino, status.st_size
+
+    def revision(self) -> Revision:
+        inode, size = self.inode_and_size()
         if size < self._seen[1] or (self._seen[1] and inode != self._seen[0]):
             self._generation += 1
             self._stretches = {}
@@ -198,8 +201,8 @@ class _Text:
 class FileText(_Text):
     """One log. A position is the byte offset of a line's start. The last line is shown while it is unfinished."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = _File(path)
+    def __init__(self, path: Path | LogBytes) -> None:
+        self._file = path if isinstance(path, LogBytes) else LogBytes(path)
 
     def revision(self) -> Revision:
         return self._file.revision()
@@ -219,10 +222,10 @@ class MergedText(_Text):
     """
 
     def __init__(self, order_path: Path, logs: Sequence[tuple[str, Path]]) -> None:
-        self._order = _File(order_path)
+        self._order = LogBytes(order_path)
         labels = [printable(label) for label, _ in logs]
         width = max(map(len, labels), default=0)
-        self._logs = [(label.rjust(width), _File(path)) for label, (_, path) in zip(labels, logs, strict=True)]
+        self._logs = [(label.rjust(width), LogBytes(path)) for label, (_, path) in zip(labels, logs, strict=True)]
 
     def revision(self) -> Revision:
         return self._order.revision()

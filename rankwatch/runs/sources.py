@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +39,14 @@ class HostLog(NamedTuple):
     reader: LogReader
 
 
+def job_id_among(sources: list[str]) -> str | None:
+    """`slurm:train.log` is a file on a host of that name."""
+    ids = [text.removeprefix("slurm:") for text in sources if re.fullmatch(r"slurm:[0-9]+([_+][0-9]+)?", text)]
+    if ids and len(sources) > 1:
+        raise InputError(f"Give slurm:{ids[0]} alone, with no other source.")
+    return ids[0] if ids else None
+
+
 def is_here(text: str) -> bool:
     """As with scp, a colon before any slash names a host. A file of that very name wins."""
     return os.path.lexists(text) or not _REMOTE.fullmatch(text)
@@ -58,16 +66,17 @@ def parse_sources(texts: Sequence[str]) -> list[Source]:
 
 
 @asynccontextmanager
-async def at_hand(fleet: Fleet, sources: Sequence[Source]) -> AsyncIterator[dict[str, Source]]:
+async def at_hand(fleet: Fleet, sources: Sequence[Source], may_lack: bool = False) -> AsyncIterator[dict[str, Source]]:
     """Each file that the sources stand for, by a name that opens here. Those of other hosts are temporary copies."""
     with tempfile.TemporaryDirectory(prefix="rankwatch-") as folder:
         found: dict[str, Source] = {}
         for source in sources:
             if source.host.is_local:
-                found |= {name: source._replace(path=name) for name in expand([source.path])}
+                with suppress(InputError) if may_lack else nullcontext():
+                    found |= {name: source._replace(path=name) for name in expand([source.path])}
                 continue
             paths = await fleet.call(source.host, "tailing.expand", pattern=source.path)
-            if not paths:
+            if not (paths or may_lack):
                 raise InputError(f"There is no file {source.name}. Check the path; a relative one starts at the home.")
             for file in (source._replace(path=path) for path in paths):
                 if file not in found.values():

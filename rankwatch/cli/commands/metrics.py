@@ -1,16 +1,17 @@
 """Print the series in a run or in log files: a summary, or every point with --csv or --json.
 
-A file may be gzipped, a glob, or - for standard input. The format is recognised from the text.
+A file may be gzipped, a glob, HOST:PATH, or - for standard input. The format is recognised from the text.
 """
 
 import argparse
+import asyncio
 import csv
 import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from rankwatch.cli import log_options, output
+from rankwatch.cli import log_options, output, source_options
 from rankwatch.cli.arguments import run_among
 from rankwatch.errors import InputError
 from rankwatch.logs.series import Series, whole
@@ -29,27 +30,31 @@ _POINTS_AT_ONCE = 8192
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, or -")
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, HOST:PATH, slurm:JOBID, or -"
+    )
     parser.add_argument(
         "--attempt", type=int, metavar="N", help="only this attempt of the run (default: all, in order)"
     )
     parser.add_argument("--csv", action="store_true", help="print every point as CSV")
     log_options.add_format_options(parser)
+    source_options.add_source_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
-    files = (
-        log_options.read_run(found, args)
-        if (found := run_among(args.sources))
-        else log_options.read_files(args.sources, args)
-    )
+    files = log_options.read_run(found, args) if (found := run_among(args.sources)) else asyncio.run(_read_files(args))
     series = series_of_files(files)
     if not series:
         log_options.say_nothing_matched(files)
     print_series(series, args)
     return 0
+
+
+async def _read_files(args: argparse.Namespace) -> list[LogFile]:
+    async with source_options.fleet_from(args) as fleet:
+        return [file for _, file in await source_options.read(fleet, args)]
 
 
 def series_of_files(files: Sequence[LogFile]) -> list[Series]:

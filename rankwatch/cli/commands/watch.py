@@ -1,25 +1,53 @@
-"""Attach to a run. Leaving never ends it."""
+"""Attach to a run, or follow logs that something else writes. Leaving never ends the job.
+
+Logs are files or globs, here or as HOST:PATH, or the output of slurm:JOBID. They are followed through rotation and
+truncation, and a quoted glob finds files that appear later.
+"""
 
 import argparse
 import asyncio
 
-from rankwatch.cli.arguments import add_run_argument
+from rankwatch.cli import log_options, source_options
+from rankwatch.cli.arguments import run_among, seconds
 from rankwatch.cli.attach import attach
 from rankwatch.cli.prompter import prompter_for
+from rankwatch.errors import InputError
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store import Run
 
-EXAMPLES = ["rankwatch watch last", "rankwatch watch resnet --read-only"]
+EXAMPLES = [
+    "rankwatch watch last",
+    "rankwatch watch resnet --read-only",
+    "rankwatch watch train.log --dir checkpoints",
+    "rankwatch watch 'login1:logs/rank-*.log'",
+    "rankwatch watch slurm:4711 -H login1",
+]
+_FOR_LOGS = ("once", "stall_after", "dir", "by", "profile", "pattern", "hosts")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_run_argument(parser)
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="a run; or files, globs, HOST:PATH; or slurm:JOBID"
+    )
     parser.add_argument("--plain", action="store_true", help="print lines in place of the screen")
     parser.add_argument("--read-only", action="store_true", help="only look: no kill, restart or deletion")
+    logs = parser.add_argument_group("for logs")
+    logs.add_argument("--once", action="store_true", help="say how the job stands now, and leave")
+    logs.add_argument("--stall-after", type=seconds, metavar="S", help="warn after this much quiet (default: learned)")
+    logs.add_argument("--dir", metavar="D", help="the folder that holds the snapshots")
+    logs.add_argument("--by", metavar="SERIES", help="rank the snapshots by this series")
+    log_options.add_format_options(parser)
+    source_options.add_source_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    return watch_run(find_run(args.run), args)
+    if (stored := run_among(args.sources)) is None:
+        from rankwatch.cli.following import watch_logs
+
+        return asyncio.run(watch_logs(args))
+    if flag := next((name.replace("_", "-") for name in _FOR_LOGS if getattr(args, name)), None):
+        raise InputError(f"--{flag} is for log files, and {args.sources[0]} is a run. Leave it out.")
+    return watch_run(stored, args)
 
 
 def watch_run(run: Run, args: argparse.Namespace) -> int:

@@ -1,7 +1,7 @@
 """Say why a job stalled or failed: the suspects, the first failure, and the ranks' stacks, grouped.
 
-Give a run, or log files (gzipped or not, or - for standard input), or hosts and --match for a live job that
-something else started.
+Give a run, or log files (gzipped or not, here or as HOST:PATH, or - for standard input), or slurm:JOBID (with -H for
+its login host), or hosts and --match for a live job that something else started.
 """
 
 import argparse
@@ -12,21 +12,27 @@ from typing import get_args
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import Kind, make_transport
-from rankwatch.cli import output, run_text
+from rankwatch.cli import output, run_text, source_options
 from rankwatch.cli.arguments import run_among
 from rankwatch.cli.host_options import add_host_options, hosts_from
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs import stale, why
+from rankwatch.runs import slurm_jobs, stale, why
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.refresh import refresh
+from rankwatch.runs.sources import at_hand
 from rankwatch.runs.store import Run
 
-EXAMPLES = ["rankwatch why last", "rankwatch why slurm-4711.out", "rankwatch why -H 'node[01-04]' --match train.py"]
+EXAMPLES = [
+    "rankwatch why last",
+    "rankwatch why slurm-4711.out",
+    "rankwatch why slurm:4711 -H login1",
+    "rankwatch why -H 'node[01-04]' --match train.py",
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="*", metavar="RUN|FILE")
+    parser.add_argument("sources", nargs="*", metavar="RUN|FILE|HOST:PATH|slurm:JOBID")
     parser.add_argument("--match", metavar="REGEX", help="the job with a command in which this is found")
     parser.add_argument("--job", metavar="ID", help="which job, if --match finds several")
     parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
@@ -41,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     elif run := run_among(args.sources):
         asyncio.run(_of_run(run, args.json))
     else:
-        _of_files(args.sources, args.json)
+        asyncio.run(_of_logs(args))
     return 0
 
 
@@ -62,10 +68,21 @@ async def _of_run(run: Run, as_json: bool) -> None:
     _show(why.passages(diagnosis) if diagnosis else [])
 
 
-def _of_files(sources: list[str], as_json: bool) -> None:
-    diagnosis = why.explain_files(sources)
-    if as_json:
-        output.print_json(diagnosis)
+async def _of_logs(args: argparse.Namespace) -> None:
+    async with source_options.fleet_from(args) as fleet:
+        sources, job = await source_options.resolve(fleet, args)
+        if job and (not job.has_started or job.end == "succeeded"):
+            sources = []
+        async with at_hand(fleet, sources, may_lack=bool(job)) as files:
+            diagnosis = why.explain_files({path: file.name for path, file in files.items()})
+        if job and job.has_started and not job.end:
+            live = await slurm_jobs.diagnose(fleet, job)
+            diagnosis |= live | {"suspects": [*live["suspects"], *diagnosis["suspects"]]}
+    if args.json:
+        output.print_json(diagnosis | ({"slurm": job.to_json()} if job else {}))
+    elif job:
+        output.show(job.sentence())
+        _show(why.passages(diagnosis | ({"suspects": []} if job.end else {})))
     elif diagnosis["failure"]:
         _show(why.passages(diagnosis | {"suspects": []}))
     else:

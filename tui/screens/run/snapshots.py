@@ -2,18 +2,14 @@
 
 from typing import Any, ClassVar
 
-from textual import work
 from textual.binding import BindingType
 
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.curves import History
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.restarting import preview, restart
 from rankwatch.runs.shelf import RunShelf
 from rankwatch.runs.view import RunView
-from rankwatch.text import plural
 from rankwatch.tui.keys import action
-from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.run.actions import ask_restart
 from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
 
 
@@ -33,24 +29,10 @@ class SnapshotsTab(SnapshotsPanel):
         self.keep_up((self._handle.digest.revision, view.state))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self.current is not None if action == "restart_here" else super().check_action(action, parameters)
+        if action == "restart_here":
+            return self.current is not None and self._handle.run.id not in self._app.doing
+        return super().check_action(action, parameters)
 
-    @work(group="snapshot actions")
-    async def action_restart_here(self) -> None:
-        if (snapshot := self.current) is None:
-            return
-        try:
-            outcome = await preview(self._handle, snapshot.path)
-        except RankwatchError as error:
-            self._app.notice(str(error), "bad")
-            return
-        view = self._handle.view
-        alive = sum(process.state != "exited" for process in view.processes)
-        ending = f"{plural(alive, 'process', 'processes')} will end. " * bool(alive)
-        question = Confirm(f"Restart {view.name}?", ending + outcome.describe(), yes="restart")
-        if await self.app.push_screen_wait(question):
-            self._app.carry_out(f"restarting {view.name}", self._restart(snapshot.path))
-
-    async def _restart(self, path: str) -> str:
-        outcome = await restart(self._handle, path)
-        return f"Attempt {self._handle.run.attempt().number} has started. {outcome.describe()}"
+    def action_restart_here(self) -> None:
+        if snapshot := self.current:
+            self.run_worker(ask_restart(self._app, self._handle.run, snapshot.path), group="restart", exclusive=True)

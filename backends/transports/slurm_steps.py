@@ -1,0 +1,28 @@
+"""A short visit to the nodes of someone's Slurm job, by steps that a login host starts."""
+
+from rankwatch.backends.transport import Pipe, Transport
+from rankwatch.hosts.host import Host
+
+_STEP = ("--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--job-name=rankwatch")
+
+
+class StepsThroughLogin:
+    """Whatever the command leaves running ends with its step. `inner` stays open afterwards."""
+
+    def __init__(self, inner: Transport, login: Host, srun: str, job: str) -> None:
+        self._inner, self._login = inner, login
+        self._srun = [srun, f"--jobid={job}", *_STEP]
+
+    @property
+    def needed_a_person(self) -> bool:
+        return self._inner.needed_a_person
+
+    def shell_command(self, host: Host) -> list[str]:
+        return self._inner.shell_command(self._login)
+
+    async def open(self, host: Host, argv: list[str]) -> Pipe:
+        step = [*self._srun, f"--nodelist={host.name}", "--quiet", "--unbuffered"]
+        return await self._inner.open(self._login, [*step, *argv])
+
+    async def close(self) -> None:
+        """Nothing is its own."""
