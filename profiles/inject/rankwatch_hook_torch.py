@@ -160,6 +160,9 @@ class TorchHooks(hooks.Hooks):
         ddp = torch.nn.parallel.DistributedDataParallel
         self.patch(ddp, "_pre_forward", self._before_ddp_forward, self._leave)
         self.patch(ddp, "_sync_buffers", self._before_wait, self._leave)
+        # torch.compile would drop our timing, and count this wait as forward. It cannot compile the broadcast anyway.
+        if hasattr(torch, "_disable_dynamo"):
+            ddp._sync_buffers = torch._disable_dynamo(ddp._sync_buffers)
         self.patch(torch.distributed.Work, "wait", self._before_wait, self._leave)
         for name in _COLLECTIVES.split():
             if hasattr(torch.distributed, name):
