@@ -65,15 +65,19 @@ def print_results(view: SweepView, as_json: bool) -> None:
 
 
 def _print_points(view: SweepView) -> None:
+    is_repeated = any(point.result and point.result.spread is not None for point in view.points)
     rows = []
     for point in view.points:
         if result := point.result:
             speedup, efficiency = wording.gains(view, point)
-            figures = [number(result.speed), number(speedup), *map(wording.percent, (efficiency, result.spread))]
-            state = point.state + ", not steady" * (result.steady is False)
-            rows.append([point.group, result.devices, result.nodes, *figures, result.samples, state])
+            spread = [wording.percent(result.spread)] * is_repeated
+            figures = [number(result.speed), number(speedup), wording.percent(efficiency), *spread, result.samples]
+            state = "not steady" if result.steady is False else point.state
+            rows.append([point.group, result.devices, result.nodes, *figures, state])
     counts = (f"{view.noun.upper()}S", "HOSTS", view.unit.upper())
-    output.show_table(("NETWORK", *counts, "SPEEDUP", "EFFICIENCY", "SPREAD", "SAMPLES", "STATE"), rows)
+    output.show_table(
+        ("NETWORK", *counts, "SPEEDUP", "EFFICIENCY", *["SPREAD"] * is_repeated, "SAMPLES", "STATE"), rows
+    )
 
 
 def _print_rates(view: SweepView) -> None:

@@ -176,7 +176,7 @@ def _print_plan(recipe: Recipe, as_json: bool) -> None:
     program = [job.workload] if job.workload else []
     runs = [
         {"point": trial.label, "hosts": to_spec(job.hosts[: trial.nodes])}
-        | {"workers": trial.nodes * trial.changes.get("per_host", job.per_host)}
+        | {"workers": trial.nodes * trial.changes.get("per_host", job.per_host or 1)}
         | {"command": shlex.join(program + trial.changes["command"])}
         for trial in recipe.trials
     ]

@@ -64,26 +64,43 @@ def test_a_sweep_stops_an_endless_point_and_writes_the_old_files(rankwatch, tmp_
     assert elsewhere["networks"] == found["networks"]
 
 
-def test_a_crash_a_timeout_and_a_silent_rank_are_gaps(rankwatch, tmp_path, wish):
-    wish("crash_2", "wait_4", "mute_8")
-    done = rankwatch("scale", "-H", "n[1-5]", "--gpu_count", 2, "--timeout", 4, "--json", *COMMAND, check=False)
+def test_a_crash_and_a_timeout_are_gaps(rankwatch, tmp_path, wish):
+    wish("crash_2", "wait_3")
+    done = rankwatch("scale", "-H", "n1,n2", "--gpu_count", 3, "--timeout", 5, "--json", *COMMAND, check=False)
     found = json.loads(done.stdout)
     assert done.returncode == 1
-    assert column(found, "state") == ["succeeded", "failed", "timed-out", "failed", "succeeded"]
-    assert column(found, "speed") == [100, None, None, None, 800]
-    _, crash, timeout, silence, _ = column(found, "cause")
-    assert "no luck" in crash and "timed out after 4s" in timeout and silence == "rank 1 logged no speed"
-    assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100", "10,800"]
+    assert column(found, "state") == ["succeeded", "failed", "timed-out", "succeeded"]
+    assert column(found, "speed") == [100, None, None, 480]
+    _, crash, timeout, _ = column(found, "cause")
+    assert "no luck" in crash and "timed out after 5s" in timeout
+    assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100", "6,480"]
     assert not rankwatch.job_processes()
 
 
 @slow
-def test_a_host_that_refuses_spoils_only_its_points_and_repeats_give_a_spread(rankwatch):
-    found = rankwatch.json("scale", "-H", "n1,refused", "--repeat", 2, *COMMAND, check=False)
-    assert column(found, "state") == ["succeeded", "failed"]
-    assert column(found, "spread") == [0, None]
-    assert "refused" in column(found, "cause")[1]
-    assert len(rankwatch.json("ls")["runs"]) == 3
+def test_a_silent_rank_and_a_lost_host_spoil_only_their_points_and_are_not_repeated(rankwatch, wish):
+    wish("mute_2")
+    found = rankwatch.json("scale", "-H", "n1,n2,refused", "--repeat", 2, *COMMAND, check=False)
+    assert column(found, "speed") == [100, None, None]
+    assert column(found, "spread") == [0, None, None]
+    _, silence, refusal = column(found, "cause")
+    assert silence == "rank 1 logged no speed" and "refused" in refusal
+    assert len(rankwatch.json("ls")["runs"]) == 4
+
+
+@slow
+def test_a_new_sweep_ends_the_run_of_an_interrupted_one_in_its_folder(rankwatch, tmp_path, wish):
+    wish("wait_1")
+    first = rankwatch.start("scale", "-H", "n1", *COMMAND)
+    until((tmp_path / "started_1").exists)
+    assert "still writing" in rankwatch("scale", *COMMAND, check=False).stderr
+    first.kill()
+    first.wait()
+    rankwatch("scale", "--detach", "--", "echo", "speed 7 samples/s")
+    until(lambda: [each["state"] for each in rankwatch.json("scale", "--list")["sweeps"]] == ["succeeded", "stopped"])
+    assert not rankwatch.job_processes()
+    assert [path.name for path in tmp_path.glob("benchmark/*.csv")] == ["echo.csv"]
+    assert [path.name for path in tmp_path.glob("benchmark_*/*.csv")] == ["train.csv"]
 
 
 @slow
@@ -96,7 +113,6 @@ def test_the_next_controller_takes_up_the_run_of_one_that_was_killed(rankwatch, 
     first.wait()
     assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100"]
     assert rankwatch.json("scale", "--list")["sweeps"][0]["state"] == "paused"
-    assert "still writing" in rankwatch(*line, *COMMAND, check=False).stderr
     assert "other points" in rankwatch("scale", "--resume", *COMMAND, check=False).stderr
     (tmp_path / "wait_2").unlink()
     assert column(rankwatch.json(*line, "--resume", *COMMAND), "speed") == [100, 200, 320]

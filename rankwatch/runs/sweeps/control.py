@@ -23,6 +23,12 @@ _PERIOD_S = 0.25
 
 async def work_through(sweep: Sweep, fleet: Fleet) -> None:
     """Whoever calls this holds the sweep's lock."""
+    earlier = Sweep(sweep.folder.with_name(sweep.recipe.replaces)) if sweep.recipe.replaces else None
+    if earlier and earlier.is_marked("stopped") and earlier.has_work() and (lock := earlier.lock()).take():
+        try:
+            await work_through(earlier, fleet)
+        finally:
+            lock.release()
     while sweep.has_work():
         if sweep.is_marked("changed"):
             await asyncio.to_thread(_write, sweep)

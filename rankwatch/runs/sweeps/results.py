@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import time
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,27 +27,32 @@ def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
     """Store a sweep, and make room for its results. Nothing is launched. Also returns what the user should know."""
     if recipe.kind != "scale":
         return store_sweep(recipe), []
-    try:
-        moved = _move_aside(Path(recipe.out), recipe) if recipe.out else None
-        if recipe.out:
-            Path(recipe.out).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {recipe.out}: {error.strerror}. Give another --out.") from None
-    sweep = store_sweep(recipe)
-    sweep.mark("changed")
-    log(
-        sweep,
-        " ".join(filter(None, [f"sweep {sweep.id} of {recipe.name} on {to_spec(recipe.job.hosts)}.", recipe.note])),
-    )
-    return sweep, [f"The earlier {recipe.out} is now {moved}."] * bool(moved)
-
-
-def _move_aside(out: Path, recipe: Recipe) -> Path | None:
-    if (owner := sweep_in(out)) and owner.has_work():
+    out = Path(recipe.out) if recipe.out else None
+    owner = sweep_in(out) if out else None
+    if owner and owner.lock().is_held():
         raise InputError(
             f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
             "or give another --out."
         )
+    notes = []
+    try:
+        if out and (aside := _move_aside(out, recipe, owner)):
+            notes.append(f"The earlier {out} is now {aside}.")
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Give another --out.") from None
+    if owner and owner.has_work():
+        owner.mark("stopped")
+        recipe = replace(recipe, replaces=owner.id)
+        notes.append(f"Its sweep, {owner.id}, was interrupted, and is stopped first.")
+    sweep = store_sweep(recipe)
+    sweep.mark("changed")
+    log(sweep, f"sweep {sweep.id} of {recipe.name} on {to_spec(recipe.job.hosts)}. {recipe.note}".strip())
+    return sweep, notes
+
+
+def _move_aside(out: Path, recipe: Recipe, owner: Sweep | None) -> Path | None:
     if not out.exists():
         return None
     if not out.is_dir():

@@ -45,6 +45,7 @@ class Recipe:
     out: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     note: str = ""  # to keep in mind while reading the results
+    replaces: str | None = None  # an interrupted sweep, whose run must be ended first
 
 
 @dataclass(frozen=True)

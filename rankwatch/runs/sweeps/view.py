@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
@@ -20,6 +21,7 @@ from rankwatch.runs.view import published
 
 UNDER_WAY = ("pending", "running")
 _PIECE = 1 << 20
+_DOWNLOAD = re.compile(r"downloading .*$")
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class SweepReader:
         self.sweep = sweep
         self._with_logs = with_logs and sweep.recipe.kind != "scale"
         self._tails = LogTails()
+        self._download = ""  # how far it is, while that is the logs' last word
         self._logs: dict[tuple[str, int], dict[int, Any]] = {}  # by run and attempt, then by rank
 
     def look(self) -> SweepView:
@@ -147,7 +150,7 @@ class SweepReader:
             str(sweep.out) if recipe.kind == "scale" else None,
             device=next(filter(None, devices), None if wish == "auto" else wish),
             unit="images/s" if recipe.trials[0].batch else unit,
-            note=recipe.note,
+            note=recipe.note or self._download * (state == "running"),
             problem=self._problem(points),
             done=len(known) / len(outcomes),
             left_s=self._time_left(outcomes) if state == "running" else None,
@@ -183,6 +186,7 @@ class SweepReader:
         logs = self._logs.setdefault((run.id, attempt.number), {})
         for worker, text in self._tails.read(run):
             logs[worker.rank] = read(text, logs.get(worker.rank))
+            self._download = found[0] if (found := _DOWNLOAD.search(text[-200:])) else ""
         return dict(logs)
 
     def _problem(self, points: tuple[PointView, ...]) -> str:

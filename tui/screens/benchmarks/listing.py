@@ -104,7 +104,9 @@ class BenchmarksScreen(BaseScreen[None]):
     async def action_new(self) -> None:
         key = await self.app.push_screen_wait(Choice("Start what?", "Each is made of ordinary runs.", _KINDS))
         try:
-            recipe = demo_recipe({}) if key == "d" else key and await self.app.push_screen_wait(_FORMS[key]())
+            recipe = demo_recipe({}) if key == "d" else None
+            if key in _FORMS:
+                recipe = await self.app.push_screen_wait(_FORMS[key]())
             if recipe:
                 sweep, notes = await asyncio.to_thread(create_sweep, recipe)
                 self.app.push_screen(screen_for(sweep))
