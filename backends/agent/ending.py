@@ -6,6 +6,7 @@ import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from . import procs
+from .family import Family
 from .part import KEEPER_NAME, TOKEN, Part
 from .procs import Process
 
@@ -22,6 +23,7 @@ def members(
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
     `tokens` remembers them by pid, for a caller that looks again within moments.
     """
+    family = Family()
     known = {} if tokens is None else tokens
 
     def token_of(pid: int) -> List[str]:
@@ -33,19 +35,18 @@ def members(
             known[pid] = token
         return token
 
-    carried = {pid: token for pid, token in ((pid, token_of(pid)) for pid in procs.pids()) if token[0] == part.token}
+    carried = {pid: token for pid, token in ((pid, token_of(pid)) for pid in family.pids) if token[0] == part.token}
     carried = {pid: token for pid, token in carried.items() if len(token) == 3}
     keepers = {p for p, t in carried.items() if t[2] == "keeper" and procs.arguments(p)[-1:] == [KEEPER_NAME]}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
     elsewhere = {carried[pid][1] for pid in keepers} - {str(part.index)}
     own = (procs.look(pid) for pid, token in carried.items() if token[1] not in elsewhere and key in (None, token[2]))
     found = [process for process in own if process] + _launched(part, key)
-    children_of = procs.child_finder()
     seen: Dict[int, Process] = {}
     for process in found:
         if process.pid not in seen:
             seen[process.pid] = process
-            found.extend(child for child in children_of(process.pid) if token_of(child.pid)[0] in ("", part.token))
+            found.extend(child for child in family.children(process.pid) if token_of(child.pid)[0] in ("", part.token))
     seen.pop(os.getpid(), None)
     return [p for p in seen.values() if p.pid not in keepers], [p for p in seen.values() if p.pid in keepers]
 

@@ -1,7 +1,7 @@
 """Looking at processes. Any of them may vanish at any instant, so nothing here raises for that."""
 
 import os
-from typing import Callable, Dict, Iterable, List, NamedTuple, Optional
+from typing import Dict, Iterable, List, NamedTuple, Optional
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -58,11 +58,8 @@ def table() -> Dict[int, Process]:
         from . import portable
 
         return portable.table()
-    return {process.pid: process for process in map(look, pids()) if process}
-
-
-def pids() -> List[int]:
-    return [int(name) for name in os.listdir("/proc") if name.isdigit()] if HAS_PROC else list(table())
+    found = (look(int(name)) for name in os.listdir("/proc") if name.isdigit())
+    return {process.pid: process for process in found if process}
 
 
 def environment(pid: int) -> Dict[str, str]:
@@ -101,28 +98,6 @@ def children_of(processes: Iterable[Process]) -> Dict[int, List[Process]]:
     for process in processes:
         children.setdefault(process.parent, []).append(process)
     return children
-
-
-def child_finder() -> Callable[[int], List[Process]]:
-    """Asking for children is far cheaper than reading every process, but not every kernel offers it."""
-    if HAS_PROC and os.path.exists("/proc/self/task/%d/children" % os.getpid()):
-        return _ask_children
-    known = children_of(table().values())
-    return lambda pid: known.get(pid, [])
-
-
-def trees(roots: List[Process]) -> List[List[Process]]:
-    """Each root with its descendants, parents first."""
-    found, children = [[root] for root in roots], child_finder()
-    for tree in found:
-        for process in tree:
-            tree.extend(children(process.pid))
-    return found
-
-
-def _ask_children(pid: int) -> List[Process]:
-    listed = b" ".join(read_proc(pid, "task/%s/children" % thread) for thread in _list(pid, "task"))
-    return [child for child in map(look, map(int, listed.split())) if child]
 
 
 def open_files(pid: int) -> Dict[str, str]:

@@ -9,7 +9,7 @@ import subprocess
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import facts, procs
+from . import facts, family, procs
 from .part import Part, size_of
 from .procs import Process
 
@@ -58,7 +58,7 @@ def _of_part(part: Part, keys: Optional[List[str]], wait_s: float = _WAIT_S) -> 
         return {}
     found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
     roots = {key: process for key, process in found.items() if process}
-    trainers = {key: _trainer(tree) for key, tree in zip(roots, procs.trees(list(roots.values())))}
+    trainers = {key: _trainer(tree) for key, tree in zip(roots, family.trees(list(roots.values())))}
     return of_processes(trainers, part.path("stacks"), wait_s)
 
 

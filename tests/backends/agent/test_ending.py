@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rankwatch.backends.agent import ending, procs
+from rankwatch.backends.agent import ending, family, procs
 from rankwatch.backends.agent.part import FORMAT, TOKEN, Part
 from tests.lab import until
 
@@ -42,7 +42,7 @@ def test_the_token_decides_and_a_nested_run_is_spared(part, start):
     ours = start(f"env -i sleep 600 & {TOKEN}=other:0:worker-0 sleep 601 & wait", **{TOKEN: part.token_for("worker-0")})
 
     def children():
-        found = {procs.arguments(each.pid)[-1]: each.pid for each in procs.trees([procs.look(ours)])[0][1:]}
+        found = {procs.arguments(each.pid)[-1]: each.pid for each in family.trees([procs.look(ours)])[0][1:]}
         return found.keys() == {"600", "601"} and found
 
     wiped = until(children)["600"]

@@ -1,0 +1,59 @@
+"""Who descends from whom, without reading every process each time.
+
+A process's folder in /proc has an inode number that a later process with its pid does not get. So a parent that was
+read once holds until that parent is gone.
+"""
+
+import os
+import time
+from typing import Dict, List, Optional, Tuple
+
+from . import procs
+from .procs import Process
+
+_parents: Dict[int, Tuple[int, int]] = {}  # by pid: its folder's inode, and its parent
+_latest: Optional["Family"] = None
+
+
+class Family:
+    """The processes that there are at one moment."""
+
+    def __init__(self) -> None:
+        self.at = time.monotonic()
+        parents = _read_parents() if procs.HAS_PROC else {p.pid: (0, p.parent) for p in procs.table().values()}
+        self.pids = list(parents)
+        self._children: Dict[int, List[int]] = {}
+        for pid, (_, parent) in parents.items():
+            self._children.setdefault(parent, []).append(pid)
+
+    def children(self, pid: int) -> List[Process]:
+        """The live children. Those of a child that has just ended stand in for it."""
+        found = []
+        for child in self._children.get(pid, []):
+            process = procs.look(child)
+            found += [process] if process else self.children(child)
+        return found
+
+
+def _read_parents() -> Dict[int, Tuple[int, int]]:
+    global _parents
+    listed = {int(entry.name): entry.inode() for entry in os.scandir("/proc") if entry.name.isdigit()}
+    same = {pid: known for pid, known in _parents.items() if listed.get(pid) == known[0]}
+    parents = {pid: known for pid, known in same.items() if known[1] in same or not known[1]}
+    for pid in listed.keys() - parents.keys():
+        fields = procs.read_proc(pid, "stat").rpartition(b")")[2].split(None, 2)
+        if fields:
+            parents[pid] = (listed[pid], int(fields[1]))
+    _parents = parents
+    return parents
+
+
+def trees(roots: List[Process], max_age_s: float = 0) -> List[List[Process]]:
+    """Each root with its descendants, parents first. One that is younger than `max_age_s` may be left out."""
+    global _latest
+    family = _latest = _latest if _latest and time.monotonic() - _latest.at < max_age_s else Family()
+    found = [[root] for root in roots]
+    for tree in found:
+        for process in tree:
+            tree.extend(child for child in family.children(process.pid) if child.started >= process.started)
+    return found
