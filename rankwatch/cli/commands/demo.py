@@ -7,6 +7,7 @@ import argparse
 
 from rankwatch.cli import starting
 from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.errors import InputError
 from rankwatch.runs.demo import FAULTS, FRAMEWORKS, demo_job
 
 EXAMPLES = [
@@ -30,6 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.what == "scale":
+        if args.fault:
+            raise InputError("--fault is for the demo's single run. Leave it out of `demo scale`.")
         from rankwatch.cli import sweeping
         from rankwatch.runs.sweeps.recipes import demo_recipe
 
