@@ -51,9 +51,9 @@ class BaseApp(App[Result]):
         self.read_only = read_only
         self.animation_level = "none"
         self._unicode = not ascii_fallback.wanted()
-        self._fallbacks: list[LineFilter] = [] if self._unicode else [ascii_fallback.AsciiFilter()]
+        self.fallbacks: list[LineFilter] = [] if self._unicode else [ascii_fallback.AsciiFilter()]
         if self.no_color:
-            self._fallbacks.append(NoColor())
+            self.fallbacks.append(NoColor())
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         self.theme = DARK.name
@@ -69,7 +69,7 @@ class BaseApp(App[Result]):
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual answers NO_COLOR with greys, which are still colours.
-        return [*(each for each in super().get_line_filters() if not isinstance(each, Monochrome)), *self._fallbacks]
+        return [*(each for each in super().get_line_filters() if not isinstance(each, Monochrome)), *self.fallbacks]
 
     async def run_action(
         self,

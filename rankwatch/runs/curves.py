@@ -7,12 +7,14 @@ A History reads its series when it is asked, and keeps what it found: make a new
 """
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankwatch.analysis.plot_data import Chart, Floats, Line, Marker, floats
 from rankwatch.analysis.snapshots import Log, named_in
@@ -24,9 +26,10 @@ from rankwatch.logs.snapshot_names import numbers_in
 if TYPE_CHECKING:
     from rankwatch.runs.digest import Digest
 
+Indexes = NDArray[np.intp]
 Across = Literal["step", "time"]
-_CELLS, _FEWEST_XS = 400_000, 256  # Ranks times points: what combining one series may cost.
-_NUDGE = 1e-6  # keeps apart the values that one rank logged for one step
+_CELLS, _FEWEST_XS = 200_000, 128  # Ranks times points: what combining one series may cost.
+_MOST_EXTREMES = 16
 
 
 class _Bare(NamedTuple):
@@ -57,16 +60,16 @@ class _Ruler:
         self.counts_again |= before.counts_again or first < reached
         return reached if self.counts_again else 0
 
-    def _last_of(self, epochs: Floats) -> "np.ndarray[tuple[int], np.dtype[np.intp]]":
+    def _last_of(self, epochs: Floats) -> Indexes:
         return np.maximum(np.searchsorted(self.epochs, epochs, "right") - 1, 0)
 
-    def place(self, series: Series) -> Floats:
-        unit = _counted_in(series)
-        if unit == "epoch" and self.has_both:
-            return np.maximum.accumulate(self.xs[self._last_of(floats(series.epochs))])
-        if unit == "step" and self.counts_again and is_test(series.name) and not math.isnan(series.epochs[0]):
-            return np.maximum.accumulate(self.xs[self._last_of(floats(series.epochs))])
-        return floats(series.xs) + (self.offset if unit == self.unit else 0)
+    def place(self, ranks: Sequence[Series]) -> Floats:
+        """The x of every point of one rank after another."""
+        unit = _counted_in(first := ranks[0])
+        ends_epoch = unit == "step" and self.counts_again and is_test(first.name) and not math.isnan(first.epochs[0])
+        if ends_epoch or (unit == "epoch" and self.has_both):
+            return self.xs[self._last_of(_joined(each.epochs for each in ranks))]
+        return _joined(each.xs for each in ranks) + (self.offset if unit == self.unit else 0)
 
     def place_snapshot(self, mention: Mention) -> float | None:
         if self.unit != "step":
@@ -82,6 +85,10 @@ class _Ruler:
 
     def time_at(self, xs: Floats) -> Floats:
         return np.asarray(np.interp(xs, self.xs, self.times))
+
+
+def _joined(columns: Iterable["array[float]"]) -> Floats:
+    return np.frombuffer(b"".join(columns), np.float64)
 
 
 def _counted_in(series: Series) -> str:
@@ -160,7 +167,7 @@ class History:
                 if x == "time":
                     longest = max(ranks, key=len)
                     is_own = len(longest) == len(xs)
-                    xs = floats(longest.times) if is_own else np.interp(xs, ruler.place(longest), longest.times[:])
+                    xs = floats(longest.times) if is_own else np.interp(xs, ruler.place([longest]), longest.times[:])
                     xs = xs - self._began
                 # A gap, so that no line is drawn across the time that the job was down.
                 pieces += [(xs[:1], floats([math.nan]))] * bool(pieces) + [(xs, ys)]
@@ -203,31 +210,42 @@ def _combine(ranks: Sequence[Series], ruler: _Ruler) -> tuple[Floats, Floats]:
     adds_up = ranks[0].name == "speed"
     if adds_up:
         ranks = [max(ranks, key=len)] if ranks[0].whole_job else [each for each in ranks if each.unit == ranks[0].unit]
+    xs, ys = ruler.place(ranks), _joined(each.values for each in ranks)
     if len(ranks) == 1:
-        return ruler.place(ranks[0]), floats(ranks[0].values)
-    curves = [(_apart(ruler.place(each)), floats(each.values)) for each in ranks]
-    grid = _grid(curves)
-    total, count = np.zeros(len(grid)), np.zeros(len(grid))
+        return xs, ys
+    sizes = np.array([len(each.values) for each in ranks])
+    ends = np.cumsum(sizes)
+    starts = ends - sizes
+    # The ranks are laid end to end on one long axis, so that one call reads them all off.
+    shifts = np.arange(len(ranks)) * (2 * np.ptp(xs) + 1e4)
+    xs = _apart(xs, starts, 1e-3 if ruler.unit == "step" else 1e-6)
+    grid = _grid(xs, ys, starts)
+    within = np.clip(grid, xs[starts, None], xs[ends - 1, None])
     with np.errstate(all="ignore"):
-        for xs, ys in curves:
-            # A rank that is a line behind still adds its last speed: leaving it out would draw a fall.
-            start, end = (0, len(grid)) if adds_up else (grid.searchsorted(xs[0]), grid.searchsorted(xs[-1], "right"))
-            total[start:end] += np.interp(grid[start:end], xs, ys)
-            count[start:end] += 1
-        return np.round(grid, 3) if ruler.unit == "step" else grid, total if adds_up else total / count
+        values = np.interp(within + shifts[:, None], np.maximum.accumulate(xs + np.repeat(shifts, sizes)), ys)
+        # A rank that is a line behind still adds its last speed: leaving it out would draw a fall.
+        combined = values.sum(axis=0) if adds_up else values.mean(axis=0, where=within == grid)
+    return np.round(grid, 1) if ruler.unit == "step" else grid, combined
 
 
-def _apart(xs: Floats) -> Floats:
-    if not (xs[1:] == xs[:-1]).any():
+def _apart(xs: Floats, starts: Indexes, nudge: float) -> Floats:
+    """Keeps apart the values that one rank logged for one step."""
+    is_new = np.diff(xs, prepend=math.nan) != 0
+    is_new[starts] = True
+    if is_new.all():
         return xs
-    return xs + _NUDGE * (np.arange(len(xs)) - np.searchsorted(xs, xs))
+    places = np.arange(len(xs))
+    return xs + nudge * (places - np.maximum.accumulate(places * is_new))
 
 
-def _grid(curves: Sequence[tuple[Floats, Floats]]) -> Floats:
-    """Every x that a rank logged. Of too many: an even choice, and where each rank was lowest and highest."""
-    grid = np.unique(np.concatenate([xs for xs, _ in curves]))
-    most = max(_FEWEST_XS, _CELLS // len(curves))
+def _grid(xs: Floats, ys: Floats, starts: Indexes) -> Floats:
+    """Every x that a rank logged. Of too many: an even choice, and where ranks were lowest, highest or NaN."""
+    grid = np.unique(xs)
+    most = max(_FEWEST_XS, _CELLS // len(starts))
     if len(grid) <= most:
         return grid
-    extremes = [xs[index] for xs, ys in curves for index in (np.fmin(ys, np.inf).argmin(), ys.argmax())]
-    return np.union1d(grid[np.linspace(0, len(grid) - 1, most).astype(int)], extremes)
+    kept = [grid[np.linspace(0, len(grid) - 1, most).astype(int)], xs[np.isnan(ys)][:_MOST_EXTREMES]]
+    for signed in (ys, -ys):
+        for extreme in np.unique(np.fmin.reduceat(signed, starts))[:_MOST_EXTREMES]:
+            kept.append(xs[signed == extreme][:1])
+    return np.unique(np.concatenate(kept))

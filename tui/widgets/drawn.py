@@ -1,13 +1,15 @@
 """The base of our widgets: they hand over lines of text, and it makes them safe, coloured and cached."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from textual.content import Content
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -54,6 +56,26 @@ def fit(words: Words, width: int, right: bool = False) -> Text:
     text.truncate(width, overflow="ellipsis")
     text.align("right" if right else "left", width)
     return text
+
+
+def cells(parts: Iterable[tuple[Words, int, bool]], gap: int) -> Text:
+    """Each part as `fit` would give it, side by side. Several times faster, for the rows of tables."""
+    pieces: list[str] = []
+    spans: list[Span] = []
+    at = 0
+    for words, width, right in parts:
+        plain, style = (words, "") if isinstance(words, str) else (words.plain, words.style)
+        if len(plain) <= width and plain.isprintable() and (room := width - cell_len(plain)) >= 0:
+            text, start = words, at + room * right
+            pieces.append(" " * room + plain if right else plain + " " * room)
+        else:
+            text, start = fit(words, width, right), at
+            pieces.append(plain := text.plain)
+            style = text.style
+        spans += [Span(start, start + len(plain), style)] if style else []
+        spans += [] if isinstance(text, str) else [span.move(start) for span in text.spans]
+        at += len(pieces[-1]) + gap
+    return Text((" " * gap).join(pieces), spans=spans)
 
 
 def spread(left: Text, right: Text, width: int) -> Text:
@@ -104,6 +126,11 @@ class Drawn(Widget):
         super().__init__(**options)
         self._drawn_for: object = None
         self._strips: list[Strip] = []
+        self._frame_for: object = None
+        self._frame: list[Strip] = []
+        self._edges: tuple[list[Segment], list[Segment]] = ([], [])
+        self._base = Style()
+        self._painted: dict[object, Strip] = {}
         if title is not None:
             self.set_title(title)
 
@@ -125,18 +152,59 @@ class Drawn(Widget):
         self._drawn_for = None
         self.refresh(layout=layout)
 
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._frame_for = None
+
     def render_line(self, y: int) -> Strip:
-        width, height = self.size
-        base, look = self.rich_style, self.look
-        if (wanted := (width, height, look, base, self.has_focus)) != self._drawn_for:
+        return Strip.blank(self.size.width, self.rich_style)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Textual is slow to put a border round a line. So it draws the empty frame, once, and we fill that in."""
+        size, outer, look = self.size, self.outer_size, self.look
+        wanted = (size, outer, look, self.has_focus, self.border_title, self.border_subtitle)
+        if wanted != self._frame_for:
+            self._frame_for, self._drawn_for, self._painted = wanted, None, {}
+            self._base = self.rich_style
+            self._frame = super().render_lines(outer.region)
+            gutter = self.styles.gutter
+            row = self._frame[gutter.top] if gutter.top < len(self._frame) else Strip([])
+            self._edges = list(row.crop(0, gutter.left)), list(row.crop(gutter.left + size.width, outer.width))
+        if self._drawn_for is None:
             self._drawn_for = wanted
             _CONSOLE.look = look
-            self._strips = [_paint(line, base, width) for line in self.draw(width, height)[:height]]
-        return self._strips[y] if y < len(self._strips) else Strip.blank(width, base)
+            self._fill(self.draw(*size)[: size.height] if size else [])
+        strips = self._strips[crop.y : crop.bottom]
+        return strips if crop.width == outer.width else [strip.crop(crop.x, crop.right) for strip in strips]
+
+    def _fill(self, lines: Sequence[Text]) -> None:
+        """A line that was in the last picture, in any row, is not painted again."""
+        earlier, self._painted = self._painted, {}
+        self._strips, (left, right) = list(self._frame), self._edges
+        width, outer_width = self.size.width, self.outer_size.width
+        for row, line in enumerate(lines, self.styles.gutter.top):
+            key = (line.plain, line.style, *line.spans)
+            if (strip := earlier.get(key)) is None:
+                strip = _paint(line, self._base, width)
+                for fallback in getattr(self.app, "fallbacks", ()):
+                    strip = strip.apply_filter(fallback, self.background_colors[1])
+                strip = Strip([*left, *strip, *right], outer_width)
+            self._painted[key] = strip
+            self._strips[row : row + 1] = [strip]
 
 
 def _paint(line: Text, base: Style, width: int) -> Strip:
     # Text.render leaves out the style of a Text that has no spans.
     base += _CONSOLE.get_style(line.style)
-    segments = [Segment(printable(text), base + style) for text, style, _ in line.render(_CONSOLE)]
+    plain, segments, at = line.plain, [], 0
+    for start, end, style in line.spans:
+        if start < at:  # Spans that overlap need Rich, which is slower.
+            segments = [Segment(printable(text), base + each) for text, each, _ in line.render(_CONSOLE)]
+            break
+        if start > at:
+            segments.append(Segment(printable(plain[at:start]), base))
+        segments.append(Segment(printable(plain[start:end]), base + _CONSOLE.get_style(style)))
+        at = end
+    else:
+        segments.append(Segment(printable(plain[at:]), base))
     return Strip(segments).adjust_cell_length(width, base)

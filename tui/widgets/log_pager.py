@@ -8,7 +8,7 @@ from functools import partial
 
 from rankwatch.runs.log_text import LogLine, LogText
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _BUSY_POLL_SECONDS = 0.1, 0.25  # A log that has just grown is likely to go on, and drawing costs.
 _FARTHEST_SCROLL = 10_000
 
 
@@ -49,13 +49,15 @@ class Pager:
         self._requests.put(None)
 
     def _serve(self) -> None:
-        seen = None
+        seen, pause = None, _POLL_SECONDS
         while True:
             try:
-                request = self._requests.get(timeout=_POLL_SECONDS if self._height else None)
+                request = self._requests.get(timeout=pause if self._height else None)
             except queue.Empty:
                 if self._source.revision() == seen:
+                    pause = _POLL_SECONDS
                     continue
+                pause = _BUSY_POLL_SECONDS
             else:
                 if request is None:
                     return

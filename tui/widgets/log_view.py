@@ -21,7 +21,15 @@ _ERROR = re.compile(
     r"|\berror: [^\d\s]|^\[?[EF]\d{4} "
 )
 _WARNING = re.compile(r"\bWARN(?:ING)?\b|[Ww]arning:|^\[?W\d{4} ")
+_HINTS = ("error", "fatal", "critical", "traceback", "fault", "failed", "exception", "warn")  # far quicker to rule out
 _SIDE_STEP = 16
+
+
+def _severity(start: str) -> str:
+    lowered = start.lower()
+    if start[:2].strip("[")[:1] not in "EFW" and not any(hint in lowered for hint in _HINTS):
+        return ""
+    return "bad" if _ERROR.search(start) else "warn" if _WARNING.search(start) else ""
 
 
 class LogView(Searching):
@@ -134,14 +142,14 @@ class LogView(Searching):
         return [*lines, *[Text()] * (room - len(lines)), self._status(page, width)]
 
     def _line(self, line: LogLine, width: int, is_match: bool) -> Text:
-        start = line.text[:300]
-        text = Text(line.text, "bad" if _ERROR.search(start) else "warn" if _WARNING.search(start) else "")
+        text = Text(line.text, _severity(line.text[:300]))
         if self.needle:
             text.highlight_regex(matcher(self.needle), "reverse warn")
         shown = Text.assemble(("▸" if is_match else "‹" if self._left else " ", "accent"))
         if line.label:
             shown.append(line.label, series(zlib.crc32(line.label.encode()))).append(" │ ", "faint")
-        shown.append_text(Text.assemble(text)[self._left : self._left + 2 * width])
+        is_whole = not self._left and len(line.text) <= 2 * width
+        shown.append_text(text if is_whole else Text.assemble(text)[self._left : self._left + 2 * width])
         shown.truncate(width, overflow="ellipsis")
         return shown
 

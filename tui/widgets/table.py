@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from rankwatch.runs.log_text import matcher
-from rankwatch.tui.widgets.drawn import Words, centred, fit, scroll_mark, spread
+from rankwatch.tui.widgets.drawn import Words, cells, centred, fit, scroll_mark, spread
 from rankwatch.tui.widgets.searching import Searching
 
 Item = TypeVar("Item")
@@ -231,4 +231,4 @@ class Table(Searching, Generic[Item]):
         line.append("▸" if has_cursor else " ", "accent")
         if self._multi:
             line.append("◆ " if self._key(item) in self._marks else "  ", "accent")
-        return line.append_text(Text(" " * _GAP).join(fit(c.cell(item), width, c.right) for c, width in columns))
+        return line.append_text(cells(((c.cell(item), width, c.right) for c, width in columns), _GAP))

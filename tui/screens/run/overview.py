@@ -21,7 +21,7 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 _TABLE_FRAME = 3  # two borders and the heading
 _ROOMY = 28
-_GRID_FROM_RANKS, _GRID_FROM_WIDTH = 17, 120
+_GRID_FROM_RANKS, _GRID_FROM_WIDTH, _BROAD_GRID_FROM_WIDTH = 17, 120, 180
 
 
 class OverviewTab(Vertical):
@@ -30,7 +30,8 @@ class OverviewTab(Vertical):
     OverviewTab #advice { height: auto; display: none; }
     OverviewTab #middle { height: 7; }
     OverviewTab Table { width: 1fr; }
-    OverviewTab Grid { width: 41; display: none; }
+    OverviewTab Grid { width: 73; display: none; }
+    OverviewTab Grid.-narrow { width: 41; }
     OverviewTab Grid.-alone { width: 1fr; }
     OverviewTab LogView { height: 2fr; }
     """
@@ -109,6 +110,7 @@ class OverviewTab(Vertical):
         had_focus = self.table.has_focus or self._grid.has_focus
         self._grid.display = is_due != self._grid_switched
         self.table.display = is_wide or not self._grid.display
+        self._grid.set_class(width < _BROAD_GRID_FROM_WIDTH and is_wide, "-narrow")
         self._grid.set_class(not is_wide, "-alone")
         if self._grid.display:
             self._grid.show(ranks.grid_states(self._view))

@@ -74,7 +74,7 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
     """Only those of which something is known."""
     processes, suspected = view.processes, _suspected(view)
     limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
-    cells = min(32, max(8, width - 110))
+    cells = min(20, max(8, width - 120))
 
     def is_old(process: ProcessView) -> bool:
         is_quiet = process.role == "worker" and (process.silent_s or 0) > limit

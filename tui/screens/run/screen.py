@@ -54,7 +54,7 @@ class RunScreen(BaseScreen[None]):
         self._overview = OverviewTab(self._following)
         self._tabs: dict[str, Tab] = {"Overview": self._overview}  # The others are made when first chosen.
         self._tab: Tab = self._overview
-        self._pace, self._gist = Pace(share=0.05, shortest_s=0.9), cast(object, None)
+        self._pace, self._gist = Pace(share=1, shortest_s=0.9), cast(object, None)
 
     @property
     def _app(self) -> "RankwatchApp":
