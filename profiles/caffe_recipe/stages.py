@@ -23,11 +23,9 @@ def multiblob_arguments(
     return [*command, *_flags(input_dir=input_dir, output_dir=output_dir), "--alsologtostderr", *optional]
 
 
-def train_arguments(
-    command: Sequence[str], *, solver: str, gpus: Sequence[int] = (), snapshot: str | None = None
-) -> list[str]:
-    """Train. `snapshot` is the `.solverstate` file to go on from."""
-    return [*command, "train", *_flags(solver=solver, gpu=",".join(map(str, gpus)), snapshot=snapshot)]
+def train_arguments(command: Sequence[str], solver: str, gpu: str | None = None) -> list[str]:
+    """Train. On a restart, the profile adds `--snapshot`."""
+    return [*command, "train", *_flags(solver=solver, gpu=gpu)]
 
 
 def eval_arguments(

@@ -32,6 +32,7 @@ COMMANDS = {
     "sparse": "measure where a sparse linear model spends its time",
     "pipeline": "run the stages of a job file as an experiment",
     "caffe": "prepare, train, fold and evaluate a Caffe model",
+    "experiments": "list, rank, stop and resume experiments",
     "completion": "print a completion script for bash, zsh, fish or tcsh",
 }
 _HIDDEN = ("app", "supervise")
@@ -82,6 +83,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     options, command = [_with_hyphens(word) for word in words[:cut]], words[cut + 1 :]
     if not parser.get_default("takes_command"):
         options, command = [*options, *words[cut:]], []
+    # A family of flags whose names come from the user's files, such as --bb-left.
+    if prefix := parser.get_default("flag_prefix"):
+        for flag in {word.partition("=")[0] for word in options if word.startswith(prefix)}:
+            parser.add_argument(flag, help=argparse.SUPPRESS)
     if parser.get_default("takes_other_flags"):
         args, other_flags = parser.parse_known_args(options)
         args.other_flags = other_flags

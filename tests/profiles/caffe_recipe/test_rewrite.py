@@ -112,8 +112,7 @@ def test_stage_arguments():
     convert = stages.multiblob_arguments(["conv", "-v"], input_dir="in put", output_dir="o", subsample_pct=0)
     assert "|".join(convert) == "conv|-v|--input_dir|in put|--output_dir|o|--alsologtostderr|--subsample_pct|0"
     assert stages.train_arguments(["caffe"], solver="s") == ["caffe", "train", "--solver", "s"]
-    resumed = stages.train_arguments(["caffe"], solver="s", gpus=[0, 2], snapshot="x")
-    assert resumed[4:] == ["--gpu", "0,2", "--snapshot", "x"]
+    assert stages.train_arguments(["caffe"], solver="s", gpu="0,2")[4:] == ["--gpu", "0,2"]
     evaluate = stages.eval_arguments(
         ["ev"], group="g", experiment_id="b10", num_events=9, num_workers=5, ml_model="m", app="a", dataset="d"
     )

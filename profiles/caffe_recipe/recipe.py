@@ -1,0 +1,134 @@
+"""The four stages of `rankwatch caffe`, as the stage runner sees them."""
+
+import asyncio
+import posixpath
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.profiles.caffe_recipe import balance, parameters, prototxt, rewrite, stages
+from rankwatch.profiles.caffe_recipe.layers import data_files, layer_type
+from rankwatch.profiles.caffe_recipe.tree import Document
+from rankwatch.profiles.recipe import Copy, Made, Recipe, Values
+from rankwatch.text import plural
+
+_COPIES = {
+    "solver_fn": "solver.pbtxt",
+    "train_fn": "train.pbtxt",
+    "inference_fn": "inference.pbtxt",
+    "model_override_fn": "model_override.pbtxt",
+}
+_MERGED_NET, _MERGED_WEIGHTS, _ML_MODEL = "merged.pbtxt", "merged.caffemodel", "ml_model.pbtxt"
+
+
+class CaffeRecipe(Recipe):
+    inputs = _COPIES
+    paths = ("datamatrix_dir", "lmdb_dir")
+
+    def is_parameter(self, name: str) -> bool:
+        return parameters.is_parameter(name)
+
+    def check(self, given: Values) -> dict[str, str]:
+        return parameters.check(given)
+
+    def set_up(self, values: Values, copies: Mapping[str, Copy], chosen: Sequence[str], ran: Collection[str]) -> Made:
+        _require(chosen, {*copies, *(values.keys() - _COPIES.keys())})
+        documents = {name: prototxt.parse(*copy) for name, copy in copies.items()}
+        if solver := documents.get("solver_fn"):
+            rewrite.point_solver(solver, _inside(values, _COPIES["train_fn"]), values["snapshots_dir"])
+        for net in filter(None, map(documents.get, ("train_fn", "inference_fn"))):
+            rewrite.set_buckets(net, int(values["num_junction_pose_s_buckets"]))
+        _edit_data_layers(documents.get("train_fn"), values, "train" in chosen, "multiblob" in (*chosen, *ran))
+        made = {_COPIES[name]: document.for_caffe() for name, document in documents.items()}
+        if "eval" in chosen:
+            override = documents["model_override_fn"]
+            merged = _inside(values, _MERGED_NET), _inside(values, _MERGED_WEIGHTS)
+            rewrite.point_ml_model(override, documents["inference_fn"], *merged)
+            made[_ML_MODEL] = override.for_caffe()
+        return Made(made, [_lmdb_folder(values)] if "lmdb_dir" in values else [])
+
+    def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
+        if stage == "multiblob":
+            return stages.multiblob_arguments(
+                shlex.split(values["multiblob_cmd"]),
+                input_dir=values["datamatrix_dir"],
+                output_dir=_lmdb_folder(values),
+                subsample_pct=values.get("subsample_pct"),
+                feature_spec_fn=values.get("feature_spec_fn"),
+                blob_creator=values.get("blob_creator"),
+                num_junction_pose_s_buckets=int(values["num_junction_pose_s_buckets"]),
+            )
+        if stage == "train":
+            gpu = values.get("gpu", "0" if has_gpu else "none")
+            solver = _inside(values, _COPIES["solver_fn"])
+            return stages.train_arguments(shlex.split(values["caffe_cmd"]), solver, None if gpu == "none" else gpu)
+        if stage == "eval":
+            return stages.eval_arguments(
+                shlex.split(values["eval_cmd"]),
+                group=values["experiment_group_name"],
+                experiment_id=values["experiment_id"],
+                num_events=int(values["eval_num_events"]),
+                num_workers=int(values["eval_num_workers"]),
+                ml_model=_inside(values, _ML_MODEL),
+                app=values["eval_app"],
+                dataset=values.get("eval_dataset"),
+            )
+        return []
+
+    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Made:
+        if stage == "trt":
+            net, snapshot = _inside(values, _COPIES["inference_fn"]), values["best_snapshot"]
+            inference = prototxt.parse(await read(net), net)
+            return await asyncio.to_thread(_fold, inference, await read(snapshot), snapshot)
+        if stage == "eval":
+            try:
+                await read(_inside(values, _MERGED_NET))
+            except FileNotFoundError:
+                raise RankwatchError("There is no merged model to evaluate. Add trt to --stages.") from None
+        return Made()
+
+
+def _require(chosen: Sequence[str], known: set[str]) -> None:
+    needs = {
+        stage: [
+            f"--{name}" for name, each in parameters.PARAMETERS.items() if stage in each.needed_by and name not in known
+        ]
+        for stage in chosen
+    }
+    if lacking := [f"{stage} needs {', '.join(flags)}" for stage, flags in needs.items() if flags]:
+        raise InputError(f"The stage {'; '.join(lacking)}. Add what is missing, or choose others with --stages.")
+
+
+def _edit_data_layers(train: Document | None, values: Values, trains: bool, converts: bool) -> None:
+    prefix = parameters.WEIGHT
+    weights = {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
+    if train is None:
+        if weights:
+            raise InputError(f"--bb_{min(weights)} needs --train_fn, whose data files define the classes.")
+        return
+    if "lmdb_dir" in values:
+        rewrite.move_data(train, _lmdb_folder(values), stock_layers=converts)
+    elif trains and any(layer_type(file.layer) != "Data" for file in data_files(train)):
+        raise InputError("The stage train needs --lmdb_dir, since the net has MultiBlobLmdbData layers. Add it.")
+    balance.balance_batches(train, weights, int(values["batch_size"]), test_too=values["batch_balance_test"] == "True")
+
+
+def _fold(inference: Document, snapshot: bytes, name: str) -> Made:
+    from rankwatch.profiles.caffe_recipe.fold import fold
+
+    merged = fold(inference, snapshot, name)
+    log = [f"Merging {name}", *(f"Folded {gone} into {kept}." for gone, kept in merged.folded.items())]
+    log.append(f"Wrote {_MERGED_NET} and {_MERGED_WEIGHTS}, with {plural(len(merged.folded), 'layer')} folded.")
+    warnings = [f"The layer {layer} is not folded: {why}." for layer, why in merged.left.items()]
+    return Made({_MERGED_WEIGHTS: merged.weights, _MERGED_NET: merged.net}, log=log, warnings=warnings)
+
+
+def _inside(values: Values, name: str) -> str:
+    return posixpath.join(values["experiment_dir"], name)
+
+
+def _lmdb_folder(values: Values) -> str:
+    return posixpath.join(values["lmdb_dir"], values["experiment_group_name"], values["experiment_id"])
+
+
+RECIPE = CaffeRecipe()

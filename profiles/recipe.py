@@ -1,0 +1,57 @@
+"""A recipe is a ready list of stages, with the files that they need. The stage runner knows only this class."""
+
+import importlib
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Values = Mapping[str, str]
+"""The parameters, and experiment_dir, snapshots_dir, experiment_id and, where a stage uses it, best_snapshot."""
+
+
+class Copy(NamedTuple):
+    """One of the user's files."""
+
+    data: bytes
+    origin: str  # what errors call it
+
+
+@dataclass(frozen=True)
+class Made:
+    files: dict[str, bytes] = field(default_factory=dict)  # by their names in the experiment's folder
+    folders: list[str] = field(default_factory=list)
+    log: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+class Recipe:
+    """By itself, the recipe of a job file that lists its own stages: it adds nothing."""
+
+    inputs: Mapping[str, str] = {}
+    """The parameters that name a file to copy in, and the name of each copy."""
+    paths: Sequence[str] = ()
+    """The parameters that are paths on the hosts. They are made absolute."""
+
+    def is_parameter(self, name: str) -> bool:
+        return True
+
+    def check(self, given: Values) -> dict[str, str]:
+        """The parameters as they are stored. Raises InputError."""
+        return dict(given)
+
+    def set_up(self, values: Values, copies: Mapping[str, Copy], chosen: Sequence[str], ran: Collection[str]) -> Made:
+        """`copies` are by parameter; `ran` are the stages that ran before. Raises InputError."""
+        return Made()
+
+    def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
+        """The command of a stage that has none of its own; empty for one that `prepare` does all of."""
+        return []
+
+    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Made:
+        """Called just before the stage. `read` gives a file of the host by its path."""
+        return Made()
+
+
+def load_recipe(name: str | None) -> Recipe:
+    recipe: Recipe = importlib.import_module(f"rankwatch.profiles.{name}_recipe.recipe").RECIPE if name else Recipe()
+    return recipe

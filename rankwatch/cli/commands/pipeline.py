@@ -1,0 +1,35 @@
+"""Run the stages of a job file in order, as an experiment. The first failure stops the rest. Leaving never ends it.
+
+A stage's command may use each {parameter}, {experiment_dir}, {snapshots_dir}, {best_snapshot} and {best_loss}.
+GROUP defaults to the file's name, MODEL_DIR to ./experiments, and ID to a new UUID. A flag wins over the top of the
+file, and a stage's own option over both. The exit status is 0 if every stage succeeded.
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from rankwatch.cli import experimenting
+from rankwatch.errors import InputError
+from rankwatch.runs.experiments.request import read_file
+from rankwatch.runs.job_options import OPTIONS
+
+EXAMPLES = [
+    "rankwatch pipeline job.toml -H n1 --set lr=0.1",
+    "rankwatch pipeline job.toml -H 'node[1-4]' --grid lr=0.1,0.01 --directory-format 'lr{lr}'",
+    "rankwatch pipeline job.toml --resume-experiment-id lr0.1 --stages export,evaluate --pick",
+]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s JOB.toml [options]"
+    parser.add_argument("job_file", type=Path, metavar="JOB.toml", help="a job file with [[stage]] tables")
+    experimenting.add_experiment_flags(parser, OPTIONS)
+
+
+def run(args: argparse.Namespace) -> int:
+    request = read_file(args.job_file)
+    if not request.stages:
+        raise InputError(f"{args.job_file} has no stages. Add a [[stage]] with a name and a command for each.")
+    request = replace(request, group=request.group or args.job_file.stem, model_dir=request.model_dir or "experiments")
+    return experimenting.start(request, args)

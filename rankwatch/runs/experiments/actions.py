@@ -1,0 +1,87 @@
+"""What the user can do to an experiment that has been started."""
+
+import asyncio
+import os
+import shutil
+from dataclasses import replace
+
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.backends.transport import Prompter
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.experiments.batch import is_under_way, take_up
+from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
+from rankwatch.runs.experiments.view import ExperimentView
+from rankwatch.runs.killing import kill_run
+
+_DRIVER_S = 20
+
+
+def pick(view: ExperimentView, wanted: str) -> Snapshot:
+    """End the pause of --pick. `wanted` is a step, a path, or `best`."""
+    if not view.snapshots or view.finished:
+        raise InputError(f"{view.label} is {view.state}, and waits for no pick. Start or resume it with --pick.")
+    usable = [each for each in view.snapshots if each.state == "ok"]
+    path = view.best.path if wanted == "best" and view.best else wanted
+    found = next((each for each in reversed(usable) if path in (str(each.step), each.path)), None)
+    if found is None:
+        steps = ", ".join(str(each.step) for each in usable[-20:])
+        raise InputError(f"{view.label} has no whole snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
+    Experiment(view.key).ask("pick", found.path)
+    return found
+
+
+async def stop(experiments: list[Experiment], prompter: Prompter | None = None) -> list[str]:
+    """Kill the stages that run, and start no more. Returns what survives or could not be reached."""
+    active = [experiment for experiment in experiments if experiment.state().state in ACTIVE]
+    for experiment in active:  # All first, or one that waits would take the host of one that ends.
+        experiment.ask("stop")
+    if not active:
+        return []
+    async with fleet_for(active[0].plan().home, prompter) as fleet:
+        stages = [stage for experiment in active for stage in experiment.state().stages.values()]
+        runs = filter(None, (stage.run for stage in stages if stage.state == "running"))
+        problems = await asyncio.gather(*(kill_run(run, fleet) for run in runs))
+    unconfirmed = await asyncio.gather(*map(_see_stopped, active))
+    return [problem for some in (*problems, *unconfirmed) for problem in some]
+
+
+async def _see_stopped(experiment: Experiment) -> list[str]:
+    plan = experiment.plan()
+    for _ in range(_DRIVER_S * 10):
+        is_driven, state = batch_lock(plan.batch).is_held(), experiment.state()
+        if state.state not in ACTIVE:
+            return []
+        if not is_driven:
+            for stage in state.stages.values():
+                stage.state = "stopped" if stage.state == "running" else stage.state
+            experiment.save(replace(state, state="stopped", reason="It was stopped on request."))
+            return []
+        await asyncio.sleep(0.1)
+    return [f"{plan.label} has not stopped yet. It starts no further stage."]
+
+
+def resume(experiments: list[Experiment]) -> None:
+    """Have those that failed or were stopped go on at their first unfinished stage, once they get a driver."""
+    batches: dict[str, str] = {}
+    for experiment in experiments:
+        plan, state = experiment.plan(), experiment.state()
+        if state.state in ("failed", "stopped"):
+            for name in plan.chosen:
+                if state.stages[name].state != "succeeded":
+                    state.stages[name] = take_up(state.stages[name])
+            # A new batch, since the driver of the old one may still be at work on others.
+            plan = replace(plan, batch=batches.setdefault(plan.batch, os.urandom(6).hex()))
+            host = state.host if state.folder else None
+            experiment.begin(plan, replace(state, state="waiting", reason="", host=host), {})
+
+
+def forget(experiment: Experiment) -> None:
+    """Take it off the list. Its folder on the host and its stages' runs stay."""
+    plan = experiment.plan()
+    if is_under_way(plan):
+        raise RankwatchError(
+            f"{plan.label} is under way. End it first with `rankwatch experiments {plan.label} --stop`."
+        )
+    (experiment.folder / "plan.json").unlink()
+    shutil.rmtree(experiment.folder, ignore_errors=True)
