@@ -46,6 +46,7 @@ def of_slurm_job(job: str) -> Dict[str, Any]:
     own = {pid for pid in census.table if all(procs.variable(pid, name) == wanted[name] for name in wanted)}
     tops = census.foreign({pid for pid in own if not census.is_shell(pid)})
     rows = [dict(_row(census, pid), top=top, matches=True) for pid, top in tops.items()]
+    _add_cpu(rows)
     return {"machine": _machine(), "newest": census.newest, "live": [], "processes": rows}
 
 

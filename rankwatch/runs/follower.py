@@ -79,6 +79,9 @@ class Follower:
 
     async def _follow(self, host: Host) -> None:
         patterns, pause = [source.path for source in self.sources if source.host == host], _POLL_S
+        while self.job and not self.job.has_started:  # A file of that name would be an earlier job's.
+            self._looked[host] = -math.inf
+            await asyncio.sleep(_POLL_S)
         while True:
             try:
                 session = os.urandom(8).hex()

@@ -54,7 +54,7 @@ class SlurmJob:
 
     def _glob(self, path: str) -> str:
         """scontrol fills in only some of the % patterns of a file's name."""
-        names = {"j": "JobId", "J": "JobId", "A": "ArrayJobId", "a": "ArrayTaskId", "x": "JobName", "N": "BatchHost"}
+        names = {"j": "JobId", "J": "JobId", "A": "ArrayJobId", "a": "ArrayTaskId", "x": "JobName"}
 
         def fill(found: re.Match[str]) -> str:
             value = "%" if found[2] == "%" else self.fields.get(names.get(found[2], ""))
