@@ -10,16 +10,19 @@ _SETTINGS = ("MAMBA_ROOT_PREFIX", "CONDA_ENVS_PATH", "CONDA_ENVS_DIRS", "CONDARC
 FAILED = "rankwatch-conda:"
 
 # Each tool prints the commands that activate an environment, so no shell hook is needed.
-# What --setup has put on the PATH is tried first. With no tool, an environment that is given by its path still works.
+# They are tried in turn until one knows the environment. With none, one that is given by its path still works.
 ACTIVATE = """
 rankwatch_activate() {
-    said=
+    said=; tried=:
+    on_path=$(unset -f @TOOLS; for name in @TOOLS; do command -v $name; done)
     set -f; IFS='
 '
-    set -- "$CONDA_EXE" $(unset -f @TOOLS; for name in @TOOLS; do command -v $name; done) $RANKWATCH_TOOLS
+    set -- "$CONDA_EXE" $RANKWATCH_OWN_TOOLS $on_path $RANKWATCH_TOOLS
     set +f; IFS=$rankwatch_ifs
     for tool; do
+        case $tried in *":$tool:"*) continue ;; esac
         [ -x "$tool" ] || continue
+        tried=$tried$tool:
         case ${tool##*/} in
         *mamba*) set -- shell activate --shell posix ;;
         *) set -- shell.posix activate ;;
@@ -38,7 +41,7 @@ rankwatch_activate() {
 }
 set +eu
 rankwatch_activate || exit
-unset RANKWATCH_CONDA RANKWATCH_TOOLS
+unset RANKWATCH_CONDA RANKWATCH_OWN_TOOLS RANKWATCH_TOOLS
 """.replace("@TOOLS", " ".join(_TOOLS)).replace("@FAILED", FAILED)
 
 
@@ -51,11 +54,11 @@ def variables(name: str, seconds: float) -> Dict[str, str]:
     if "CONDA_EXE" not in login and "MAMBA_EXE" not in login:
         # `conda init` writes to ~/.bashrc, which a login reads only if the shell is bash and a profile says so.
         login.update(login_variables(wanted, seconds / 2, ["bash", "-i"]))
-    found = [login.get("CONDA_EXE"), login.get("MAMBA_EXE")]
-    found += [shutil.which(tool, path=login.get("PATH", "")) for tool in _TOOLS]
-    tools = dict.fromkeys(tool for tool in [*found, *_usual_places()] if tool and os.path.isfile(tool))
+    own = [login.get("CONDA_EXE"), login.get("MAMBA_EXE")]
+    others = [*(shutil.which(tool, path=login.get("PATH", "")) for tool in _TOOLS), *_usual_places()]
     settings = {setting: login[setting] for setting in _SETTINGS if setting in login}
-    return dict(settings, RANKWATCH_CONDA=os.path.expanduser(name), RANKWATCH_TOOLS="\n".join(tools))
+    tools = {"RANKWATCH_OWN_TOOLS": "\n".join(filter(None, own)), "RANKWATCH_TOOLS": "\n".join(filter(None, others))}
+    return dict(settings, RANKWATCH_CONDA=os.path.expanduser(name), **tools)
 
 
 def _usual_places() -> List[str]:

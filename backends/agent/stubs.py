@@ -45,7 +45,7 @@ def wait(folder: str) -> None:
         if select.select([fifo], [], [], 1)[0]:
             received += os.read(fifo, 1 << 16)
         elif any(key.startswith("scheduler") and each.get("exit_code") == 0 for key, each in _records(folder).items()):
-            _fail("the launcher ended without starting this rank. `rankwatch logs --role scheduler` has its output.")
+            _fail("the launcher ended without starting this rank. Its output is in the scheduler's log.")
     os.unlink(path)
     given = json.loads(received.decode())
     os.chdir(given["cwd"])
@@ -66,7 +66,10 @@ def _variables(folder: str, given: Dict[str, str]) -> Dict[str, str]:
     variables.update((name, value) for name, value in given.items() if not name.startswith("RANKWATCH_"))
     if os.path.dirname(variables.get("PYTHON_EXEC", "")) == os.path.join(folder, "stubs"):
         del variables["PYTHON_EXEC"]
-    # `mpirun -x PYTHONPATH` brings the first host's, which has that host's folder of ours.
+    # mpirun brings the first host's MCA variables, and with -x its PYTHONPATH. They name that host's folder of ours.
+    for name, value in given.items():
+        if "_MCA_" in name and os.path.basename(value) == "stubs":
+            variables[name] = os.path.join(folder, "stubs")
     ours, path = os.path.join(folder, "lib"), variables.get("PYTHONPATH", "")
     if not path.startswith(ours):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [ours, path]))

@@ -11,7 +11,7 @@ import hashlib
 import os
 import shutil
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, Iterator, List, Optional
 
 from .files import checksum
 from .part import Part, root_folder
@@ -52,23 +52,36 @@ def wait(part: Dict[str, Any]) -> None:
 def begin(part: Dict[str, Any], entries: List[List[Any]]) -> List[str]:
     """Returns the checksums of the contents that have to be sent."""
     target = Part(**part)
-    draft = _drafts[target.folder] = _Draft(target, os.path.join(root_folder(part["root"]), ".sync-cache"), entries)
-    return draft.missing
+    with _dropped_on_failure(part):
+        _drafts[target.folder] = _Draft(target, os.path.join(root_folder(part["root"]), ".sync-cache"), entries)
+    return _drafts[target.folder].missing
 
 
 def put(part: Dict[str, Any], pieces: List[List[Any]], data: bytes = b"") -> None:
     """Each piece is [checksum, offset, count], and has its bytes next in `data`."""
     draft, at = _draft_of(part), 0
     for content, offset, count in pieces:
-        with open(draft.first[content], "r+b" if offset else "wb") as file:
+        with _dropped_on_failure(part), open(draft.first[content], "r+b" if offset else "wb") as file:
             file.seek(offset)
             file.write(data[at : at + count])
         at += count
 
 
 def finish(part: Dict[str, Any]) -> None:
-    _draft_of(part).finish()
-    del _drafts[Part(**part).folder]
+    draft = _draft_of(part)
+    del _drafts[draft.part.folder]
+    with _dropped_on_failure(part):
+        draft.finish()
+
+
+@contextlib.contextmanager
+def _dropped_on_failure(part: Dict[str, Any]) -> Iterator[None]:
+    """Half a copy must not keep a disk full."""
+    try:
+        yield
+    except (OSError, Refusal):
+        shutil.rmtree(os.path.join(Part(**part).attempt_folder, "sync"), ignore_errors=True)
+        raise
 
 
 def _draft_of(part: Dict[str, Any]) -> "_Draft":

@@ -122,7 +122,8 @@ def _failed(processes: list[_Process]) -> Blame:
     blamed: Blame = []
     for process in sorted(processes, key=age, reverse=True):
         seen, failure = process.seen, process.failure
-        if not failure or failure.secondary:
+        # mpirun and torchrun fail when a rank of theirs has.
+        if not failure or failure.secondary or (blamed and seen.role == "scheduler"):
             continue
         if seen.state == "running":
             blamed.append((process, f"raised and did not exit: {failure.summary}"))

@@ -74,6 +74,9 @@ def _mpirun(command: list[str]) -> Launcher:
         at += 1 + values
     if named := next((name for name in _MPI_HOSTS if name in options), None):
         raise InputError(f"mpirun gets its hosts from rankwatch. Leave out its --{named}, and give -H before the `--`.")
+    for name in ("map-by", "rank-by"):
+        if re.match(r"node|seq|.*:span", options.get(name, ""), re.IGNORECASE):
+            raise InputError(f"Ranks go to hosts in order. Leave out mpirun's --{name} {options[name][:40]}.")
     if ":" in command[at:]:
         raise InputError("mpirun's `:` for several programs is not supported. Choose by $RANK in a script.")
     return _with_program(Launcher("mpirun", command[:at], options, command[at:]))

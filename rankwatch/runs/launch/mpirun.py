@@ -62,9 +62,9 @@ async def daemon_commands(fleet: Fleet, attempt: Attempt) -> list[list[str]]:
 
 
 def daemon_words(line: str) -> list[str]:
-    """The daemon's own words in a line that was meant for a shell. What sets the PATH before it is not needed."""
+    """The daemon's own words in a line that was meant for a shell. What sets the PATH around it is not needed."""
     try:
-        words = shlex.split(line)
+        words = shlex.split(line.rstrip().removesuffix(" )"))
         words = words[next(at for at, word in enumerate(words) if os.path.basename(word) in _DAEMONS) :]
     except (ValueError, StopIteration):
         raise RankwatchError(
