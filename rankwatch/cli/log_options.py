@@ -35,7 +35,7 @@ def read_run(run: Run, args: argparse.Namespace) -> list[LogFile]:
     from rankwatch.runs.refresh import refresh
 
     formats = formats_of(run, args.profile, args.pattern)
-    for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600)).warnings:
+    for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600, logs_only=True)).warnings:
         output.say(warning)
     attempts = run.attempts() if args.attempt is None else [run.attempt(args.attempt)]
     return [LogFile(f"the log of rank {log.rank}", log) for each in attempts for log in read_logs(each, formats)]

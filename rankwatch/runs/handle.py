@@ -19,7 +19,9 @@ from rankwatch.runs.view import RunView, last_known
 
 __all__ = ["Power", "RunHandle"]
 
-_PERIOD_S, _IDLE_PERIOD_S, _SHORTEST_PERIOD_S = 0.25, 1, 0.02
+_PERIOD_S, _IDLE_PERIOD_S = 0.25, 1
+_NEWS_A_PERIOD = 8
+_EAGER_S = 5  # For this long, a view that is not caught up is followed by the next at once.
 _PROCESSES_A_SECOND = 1500  # Views of large runs come less often, so that their cost stays bounded.
 _READ_S = 0.02
 
@@ -41,14 +43,14 @@ class RunHandle:
         self.view = replace(last_known(run), caught_up=False, finished=False)
         self.controller: Controller | None = None
         self._owns_fleet = fleet is None
-        self._locks = run.lock("controller"), run.lock("supervisor")
+        self._control, self._supervision, self._relief = map(run.lock, ("controller", "supervisor", "relief"))
         self._news, self._viewed = asyncio.Event(), asyncio.Event()
         self._stamp: object = None
 
     async def __aenter__(self) -> Self:
         if self.power == Power.ENFORCE:
             with contextlib.suppress(OSError):
-                self._locks[1].take(shared=True)
+                self._supervision.take()
         self._loop = asyncio.create_task(self._keep_up())
         self._loop.add_done_callback(lambda _: self._viewed.set())
         return self
@@ -57,7 +59,8 @@ class RunHandle:
         self._loop.cancel()
         await asyncio.gather(self._loop, return_exceptions=True)
         await self._step_down()
-        self._locks[1].release()
+        self._supervision.release()
+        self._relief.release()
         if self._owns_fleet:
             await self.fleet.close()
 
@@ -75,6 +78,7 @@ class RunHandle:
         return self.view
 
     async def _keep_up(self) -> None:
+        settled_at = time.monotonic()
         while self.run.exists():
             self._news.clear()
             await self._take_or_yield_control()
@@ -86,32 +90,44 @@ class RunHandle:
                 viewed.set()
             for attempt in self.digest.attempts if self.controller and self.power >= Power.COPY else ():
                 attempt.save_cache()
-            period = max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND)
-            while not is_read and time.monotonic() < began + period:
-                await asyncio.sleep(_READ_S / 4)
-                is_read = self.digest.catch_up(_READ_S)
-            if self.view.finished and self.view.caught_up:
-                period = _IDLE_PERIOD_S
-            await asyncio.sleep(max(_SHORTEST_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND / 4))
-            if self.view.caught_up or (self.controller and self.view.state == "running" and self.view.quiet_s):
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), began + period - time.monotonic())
+            settled_at = began if self.view.caught_up else settled_at
+            await self._rest(began, is_read, is_eager=not self.view.caught_up and began - settled_at < _EAGER_S)
         raise InputError(f"Run {self.run.id} has been removed.")
 
+    async def _rest(self, began: float, is_read: bool, is_eager: bool) -> None:
+        """Until the next view is due or there is news. A backlog is read meanwhile, unless it is still arriving."""
+        period = max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND)
+        while not (is_read or self.is_fetching) and time.monotonic() < began + period:
+            await asyncio.sleep(_READ_S / 4)
+            is_read = self.digest.catch_up(_READ_S)
+        await asyncio.sleep(period / _NEWS_A_PERIOD)
+        if not is_eager or not is_read:
+            due = began + (_IDLE_PERIOD_S if self.view.finished and is_read else period)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), due - time.monotonic())
+
+    @property
+    def is_fetching(self) -> bool:
+        """Whether our own controller has yet to get what the hosts had logged when it began."""
+        return self.controller is not None and not all(watch.has_answers for watch in self.controller.watches.values())
+
     async def _take_or_yield_control(self) -> None:
-        outranked = Power.LOOK < self.power < Power.ENFORCE and self._locks[1].is_held()
+        outranked = Power.LOOK < self.power < Power.ENFORCE and self.run.is_supervised()
         if self.controller and outranked:
             await self._step_down()
         elif not self.controller and not outranked:
             with contextlib.suppress(OSError):
-                if self.power == Power.LOOK or self._locks[0].take():
+                if self.power == Power.LOOK or self._control.take():
                     self.controller = Controller(self.run, self.digest, self.fleet, self.power, self._news.set)
+                    self._relief.release()
+                elif self.power == Power.ENFORCE and self.view.is_locked_out and self._relief.descriptor is None:
+                    self._relief.take()  # We may have the agent or the password that the controller lacks.
 
     async def _step_down(self) -> None:
         controller, self.controller = self.controller, None
         if controller:
             await controller.close()
-        self._locks[0].release()
+        self._control.release()
 
     def _follow(self) -> RunView | None:
         with contextlib.suppress(OSError):

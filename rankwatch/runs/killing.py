@@ -38,7 +38,7 @@ async def end_attempts(run: Run, fleet: Fleet, end: End, attempts: list[Attempt]
     busy = run.lock("killing")  # While this is held the controller sends no second TERM.
     try:
         with contextlib.suppress(OSError):
-            busy.take(shared=True)
+            busy.take()
             for attempt in attempts:
                 attempt.conclude(end)
         unconfirmed = [each for each in attempts if not ((cleanup := each.cleanup()) and cleanup.confirmed)]

@@ -1,28 +1,29 @@
-"""Locks that the kernel releases when their holder dies, and that others can look at without taking."""
+"""Locks that the kernel releases when their holder dies, and that others can look at without taking.
+
+Looking takes the lock for an instant, in the mode that its holders do not use. So a look is never taken for a holder.
+"""
 
 import fcntl
 import os
 import time
 from pathlib import Path
 
-_PROBE_TRIES = 3
-
 
 class Lock:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, shared: bool = False) -> None:
+        self.path, self._shared = path, shared
         self.descriptor: int | None = None
 
-    def take(self, shared: bool = False) -> bool:
-        """Take the lock if it is free."""
+    def take(self) -> bool:
+        """Take the lock if it is free. A shared one always is."""
         descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
-        for _ in range(_PROBE_TRIES):
-            if _try(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX):
-                self.descriptor = descriptor
-                return True
-            time.sleep(0.001)  # Someone who only looks holds it for an instant.
-        os.close(descriptor)
-        return False
+        while not _try(descriptor, fcntl.LOCK_SH if self._shared else fcntl.LOCK_EX):
+            if not self._shared and self.is_held():
+                os.close(descriptor)
+                return False
+            time.sleep(0.001)
+        self.descriptor = descriptor
+        return True
 
     def release(self) -> None:
         if self.descriptor is not None:
@@ -31,20 +32,24 @@ class Lock:
 
     def is_held(self) -> bool:
         """Whether anybody holds it, this process included."""
+        if not self._shared:
+            return not self._admits(fcntl.LOCK_SH)
+        return not self._admits(fcntl.LOCK_EX) and self._admits(fcntl.LOCK_SH) and not self._admits(fcntl.LOCK_EX)
+
+    def _admits(self, mode: int) -> bool:
         try:
             descriptor = os.open(self.path, os.O_RDWR)
         except OSError:
-            return False
+            return True
         try:
-            # Twice, since the first try may meet another who only looks.
-            return not (_try(descriptor, fcntl.LOCK_EX) or _try(descriptor, fcntl.LOCK_EX))
+            return _try(descriptor, mode)
         finally:
             os.close(descriptor)
 
 
-def _try(descriptor: int, kind: int) -> bool:
+def _try(descriptor: int, mode: int) -> bool:
     try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -15,23 +15,34 @@ _LOOK_S, _BRIEF_S = 12, 4
 
 
 async def refresh(
-    run: Run, fleet: Fleet | None = None, prompter: Prompter | None = None, patience_s: float = 30
+    run: Run,
+    fleet: Fleet | None = None,
+    prompter: Prompter | None = None,
+    patience_s: float = 30,
+    logs_only: bool = False,
 ) -> RunView:
-    """The run as it is now, with its logs so far in the store. After `patience_s`, the best view there is."""
+    """The run as it is now, with its logs so far in the store. After `patience_s`, the best view there is.
+
+    With `logs_only`, the view may lack its figures and its verdict.
+    """
     if view := final_view(run):
         return view
     asked = time.time()
     async with RunHandle(run, Power.TIDY, fleet, prompter) as handle:
+
+        def is_current(view: RunView) -> bool:
+            is_fetched = handle.controller and not handle.is_fetching and view.state == "running" and not view.reason
+            return view.at >= asked and bool(view.caught_up or (logs_only and is_fetched))
 
         def is_deserted(view: RunView) -> bool:
             return not handle.controller and time.time() - max(asked - FRESH_S / 2, view.at) > FRESH_S
 
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
-                await handle.until(lambda view: (view.caught_up and view.at >= asked) or is_deserted(view))
-        if not is_deserted(handle.view):
+                await handle.until(lambda view: is_current(view) or is_deserted(view))
+        if handle.controller or (handle.view.at >= asked and not handle.view.is_locked_out):
             return handle.view
-    # The controller holds its lock and does nothing, as after Ctrl-Z. The hosts can still be asked.
+    # Another's controller does nothing, as after Ctrl-Z, or cannot log in. We may still be able to ask the hosts.
     async with RunHandle(run, Power.LOOK, fleet, prompter) as handle:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LOOK_S)

@@ -51,8 +51,8 @@ class Run:
         return (self.folder / "run.json").exists()
 
     def lock(self, name: str) -> Lock:
-        """controller, launch or background, each with one holder; supervisor or killing, which are shared."""
-        return Lock(self.folder / f"{name}.lock")
+        """controller, launch or background, each with one holder; supervisor, relief or killing, which are shared."""
+        return Lock(self.folder / f"{name}.lock", shared=name in ("supervisor", "relief", "killing"))
 
     def attempts(self) -> list[Attempt]:
         while (folder := self.folder / "attempts" / str(len(self._attempts) + 1)).exists():

@@ -82,6 +82,11 @@ class RunView:
         return list(self.diagnosis["suspects"]) if self.diagnosis else []
 
     @property
+    def is_locked_out(self) -> bool:
+        """Whether a host refuses the controller's login, as after a forwarded SSH agent has gone."""
+        return any(": login refused: " in host.problem for host in self.hosts)
+
+    @property
     def workers(self) -> list[ProcessView]:
         return [process for process in self.processes if process.role == "worker"]
 

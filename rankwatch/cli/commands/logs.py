@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     if args.follow and not args.json:
         asyncio.run(_follow(run, stream, args))
         return 0
-    view = asyncio.run(refresh(run, prompter=prompter_for(), patience_s=3600))
+    view = asyncio.run(refresh(run, prompter=prompter_for(), patience_s=3600, logs_only=True))
     if args.json:
         output.print_json({"logs": stream.documents()})
     else:
