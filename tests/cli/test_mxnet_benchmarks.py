@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab import until
+
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not importlib.util.find_spec("mxnet"), reason="needs MXNet")]
 CPUS = ("--device", "cpu", "--env", "OMP_NUM_THREADS=1")
 BANDWIDTH = ("bandwidth", *CPUS, "--network", "lenet", "--image-shape", "1,28,28", "--num-batches", 3)
@@ -15,6 +17,21 @@ TINY = """
 import mxnet as mx
 def get_symbol(num_classes):
     return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=num_classes), name="softmax")
+"""
+UNLUCKY = """
+import sys, time, numpy
+numpy.bool = bool
+import mxnet as mx
+store = mx.kv.create("dist_sync")
+store.init(0, mx.nd.zeros(4))
+if sys.argv[1] == "1":
+    time.sleep(1000)
+if sys.argv[1] == "2":
+    store.push(0, "no array")
+for batch in range(10):
+    store.push(0, mx.nd.ones(4))
+    print(f"Epoch[0] Batch [{batch}-{batch + 1}]\\tSpeed: 70.00 samples/sec")
+mx.nd.waitall()
 """
 
 
@@ -36,6 +53,26 @@ def test_a_sweep_of_two_networks_over_two_hosts_with_two_devices(rankwatch, tmp_
     assert (roles.count("worker"), roles.count("server")) == (2, 4)
     assert (tmp_path / "benchmark/speedup.svg").read_text().count("batch 32 per CPU") == 6
     assert not rankwatch.job_processes()
+
+
+def test_a_point_that_times_out_and_one_that_crashes_leave_no_server_behind(rankwatch, tmp_path):
+    (tmp_path / "train.py").write_text(UNLUCKY)
+    line = ("scale", "-H", "n1,n2", "--gpu_count", 2, "--profile", "mxnet", "--servers-per-host", 1, "--timeout", 30)
+    found = rankwatch.json(*line, "--", "python3", "train.py", "{total_devices}", check=False, timeout=250)
+    points = found["networks"][0]["points"]
+    assert [(each["state"], each["speed"]) for each in points] == [
+        ("timed-out", None),
+        ("failed", None),
+        ("succeeded", 140),
+    ]
+    assert not rankwatch.job_processes()
+
+
+def test_the_demo_starts_a_sweep_here_and_says_that_its_workers_share_the_cores(rankwatch, tmp_path):
+    assert "share this machine's" in rankwatch("demo", "scale", "--detach").stderr
+    until(lambda: any(b"Speed: " in log.read_bytes() for log in rankwatch.home.glob("runs/*/attempts/1/*.log")))
+    assert rankwatch.json("scale", "--stop", "demo")["device"] == "cpu"
+    assert not rankwatch.job_processes() and not (tmp_path / "benchmark").exists()
 
 
 @pytest.mark.parametrize("optimizer", ["None", "adam"])

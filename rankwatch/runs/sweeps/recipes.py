@@ -48,7 +48,8 @@ def demo_recipe(options: Mapping[str, Any], framework: str | None = None) -> Rec
     job = replace(job, workload="bench_scale.py" if networks else job.workload, snapshot_dir=None, servers_per_host=1)
     recipe = _scale(job, networks, {"gpu_count": 4 if len(job.hosts) == 1 else 2, "device": "cpu"})
     here = f"this machine's {plural(os.cpu_count() or 1, 'core')}" if job.hosts[0].is_local else "each host's cores"
-    return replace(recipe, out=None, note=f"The workers share {here}, so this says nothing of a cluster.")
+    paced = "" if networks else " and pause between steps"
+    return replace(recipe, out=None, note=f"The workers share {here}{paced}, so this says nothing of a cluster.")
 
 
 def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:

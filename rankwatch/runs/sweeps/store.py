@@ -172,7 +172,7 @@ class Sweep:
         if not unfinished:
             raise InputError(f"{label} is over, so there is nothing to skip.")
         for index in unfinished:
-            self.conclude(index, Outcome("skipped", "it was skipped"))
+            self.conclude(index, Outcome("skipped"))
         self.mark("changed")
 
     def run_again(self, labels: Sequence[str]) -> None:

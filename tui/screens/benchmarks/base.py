@@ -123,7 +123,7 @@ class SweepScreen(BaseScreen[None]):
             self._banner.show("warn", view.problem)
         elif view.state == "paused":
             self._banner.show("warn", "Nothing controls this sweep, so no further run starts.")
-        elif point and point.cause and point.state != "skipped":
+        elif point and point.cause:
             self._banner.show("bad", wording.point_line(view, point), [("enter", "open run"), ("r", "run again")])
         elif view.note:
             self._banner.show("info", view.note)
