@@ -35,13 +35,17 @@ class Pruning(NamedTuple):
         return f"Delete {plural(len(self.doomed), 'snapshot')} ({size(sum(each.size for each in self.doomed))})?"
 
     def lines(self) -> list[str]:
-        going = [f"  {_where(each.snapshot, file['path'])}" for each in self.doomed for file in each.files]
-        staying = [f"  {_where(snapshot, snapshot.path)}  ({reason})" for snapshot, reason in self.kept]
-        return [*(["These go:", *going] if going else []), "These stay:", *staying]
+        going = [(each.snapshot.host, file["path"], "") for each in self.doomed for file in each.files]
+        staying = [(snapshot.host, snapshot.path, f"  ({reason})") for snapshot, reason in self.kept]
+        return [*_by_folder("These go", going), *_by_folder("These stay", staying)]
 
 
-def _where(snapshot: Snapshot, path: str) -> str:
-    return f"{snapshot.host}:{path}" if snapshot.host else path
+def _by_folder(heading: str, entries: list[tuple[str | None, str, str]]) -> list[str]:
+    folders: dict[str, list[str]] = {}
+    for host, path, note in entries:
+        folder, name = posixpath.split(path)
+        folders.setdefault(f"{host}:{folder}" if host else folder or ".", []).append(f"  {name}{note}")
+    return [line for folder, names in folders.items() for line in (f"{heading}, in {folder}:", *names)]
 
 
 async def plan_pruning(shelf: Shelf, listing: Listing, count: int) -> Pruning:

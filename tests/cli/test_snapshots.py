@@ -75,7 +75,7 @@ def test_a_run_is_ranked_picked_fetched_and_pruned(rankwatch, tmp_path):
     for action in (("--fetch", "out"), ("--prune", 1)):
         unasked = rankwatch("snapshots", "last", *action, check=False)
         assert (unasked.returncode, "--yes" in unasked.stderr) == (2, True)
-    assert f"These go:\n  n1:{ck}/m_10.pt\n  n1:{ck}/m_30.pt\nThese stay" in unasked.stderr
+    assert f"These go, in n1:{ck}:\n  m_10.pt\n  m_30.pt\nThese stay" in unasked.stderr
     after = rankwatch.json("snapshots", "last", "--prune", 1, "--yes")
     assert [each["step"] for each in after["snapshots"]] == [20, 24, 40, 50]
     assert sorted(os.listdir(ck)) == ["m_20.pt", "m_24.pt", "m_40.pt", "m_50.pt", "notes.txt"]

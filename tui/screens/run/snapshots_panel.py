@@ -53,7 +53,7 @@ class SnapshotsPanel(Vertical):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         action("p", "pick", "pick", tooltip="pick this snapshot, or take the pick back"),
-        Binding("f", "fetch", "fetch", tooltip="fetch this snapshot to this machine"),
+        action("f", "fetch", "fetch", tooltip="fetch this snapshot to this machine"),
         Binding("f", "stop_fetching", "stop fetching"),
         Binding("c", "copy", "copy", tooltip="copy this snapshot's path"),
         Binding("b", "rank_by", "by", tooltip="rank by another series"),
@@ -115,7 +115,7 @@ class SnapshotsPanel(Vertical):
             self._is_looking, self._took = False, time.monotonic() - began
 
     def _draw(self, listing: Listing) -> None:
-        self.listing = listing
+        self.listing, had_best = listing, any(row.is_best for row in self.table.rows)
         shown, chart = rows.rows_and_chart(listing, self._history(), self.shelf.picked())
         self.plot.show(chart)
         self.plot.set_title(chart.lines[0].name)
@@ -123,6 +123,8 @@ class SnapshotsPanel(Vertical):
         order = "highest" if better_of(listing.by) == "max" else "lowest"
         self.table.set_title(f"{plural(len(shown), 'snapshot')}, {order} {listing.by} first" if shown else "snapshots")
         self.table.show(shown, rows.columns(listing.by, shown))
+        if not had_best and not self.table.needle and (best := next((row for row in shown if row.is_best), None)):
+            self.table.move_to(best.key)
         if listing.remarks:
             self._remarks.show("warn", " ".join(listing.remarks))
         else:
@@ -152,7 +154,9 @@ class SnapshotsPanel(Vertical):
         return self.current is not None if action in ("pick", "fetch", "copy", "prune", "rank_by") else True
 
     def action_copy(self) -> None:
-        if snapshot := self.current:
+        if (snapshot := self.current) and snapshot.state == "missing":
+            self._app.notice(f"Nothing was copied: {snapshot.path} is missing.", "bad")
+        elif snapshot:
             self.app.copy_to_clipboard(snapshot.path)
             self._app.notice(f"Copied, if the terminal allows it: {snapshot.path}")
 

@@ -1,0 +1,133 @@
+"""The Snapshots tab of a real run, and the screen of followed files."""
+
+import asyncio
+import os
+import re
+from contextlib import asynccontextmanager
+
+import pytest
+
+from rankwatch.runs.snapshots import picked
+from rankwatch.runs.store import find_run
+from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.screens.followed import FollowedScreen
+from rankwatch.tui.screens.run import snapshots_panel, snapshots_rows
+from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
+from rankwatch.tui.screenshot import screen_text
+from tests.cli.test_snapshots import LOSSES, save
+from tests.cli.test_watch_logs import TRACEBACK, append, following
+from tests.runs.test_resuming import log, train
+from tests.tui.snapshots import assert_snapshot, until
+
+
+@pytest.fixture(autouse=True)
+def quick_looks(monkeypatch):
+    monkeypatch.setattr(snapshots_panel, "_ANYWAY_S", 0.05)
+    monkeypatch.setattr(snapshots_panel, "_SOON_S", 0.05)
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    """A log whose best snapshot has not reached the disk yet."""
+    monkeypatch.chdir(tmp_path)
+    with open("train.log", "w") as file:
+        for step, loss in LOSSES.items():
+            file.write(f"step {step} loss={9 / step:.3f} {40 + step} samples/s\nstep {step} val_loss={loss}\n")
+            file.write(f"saved checkpoint to ck/m_{step}.pt\n")
+            if step != 20:
+                save(tmp_path / f"ck/m_{step}.pt", step)
+    return tmp_path
+
+
+@asynccontextmanager
+async def running(app):
+    try:
+        async with app.run_test(size=(80, 24)) as pilot:
+            yield pilot
+    finally:
+        await app.wind_up()
+
+
+def test_followed_files_show_their_plots_log_and_failure(job):
+    async def main():
+        async with following("*.log") as follower, running(RankwatchApp(screen=FollowedScreen(follower))) as pilot:
+            await until(pilot, lambda: all(text in screen_text(pilot.app) for text in ("ck/m_50.pt", "test loss 0.7")))
+            assert_snapshot(pilot.app, "followed")
+            append(job / "worker[b].log", "\x1b]0;title\x07" + TRACEBACK)
+            await until(pilot, "FAILED")
+            await pilot.press("right_square_bracket", "2")
+            await until(pilot, "log: worker[b].log")
+            await pilot.press("3")
+            await until(pilot, "↑↓ choose")
+            await pilot.press("w")
+            await until(pilot, "Its last lines")
+
+    asyncio.run(main())
+
+
+def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypatch):
+    monkeypatch.setattr(snapshots_rows, "duration", lambda _: "2m")
+
+    async def main():
+        async with (
+            following("train.log") as follower,
+            running(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot,
+        ):
+            await pilot.press("4")
+            await until(pilot, "✗ missing")
+            await until(pilot, "▸best")
+            assert_snapshot(pilot.app, "snapshots")
+            panel = pilot.app.screen.query_one(SnapshotsPanel)
+            save(job / "ck/m_20.pt", 20)
+            await until(pilot, lambda: re.search(r"best +20 ", screen_text(pilot.app)))
+            await pilot.press("up")
+            await until(pilot, lambda: panel.plot.cursor == 20)
+            await pilot.press("down", "c")
+            await until(pilot, lambda: panel.plot.cursor == 30)
+            assert pilot.app.clipboard == "ck/m_30.pt"
+            await pilot.press("f")
+            await until(pilot, "into this folder")
+            await pilot.press("enter")
+            await until(pilot, (job / "m_30.pt").exists)
+            await pilot.press("b")
+            await until(pilot, "Rank by")
+            await pilot.press("down", "enter")
+            await until(pilot, "highest speed first")
+            for answer, left in (("n", 5), ("y", 3)):
+                await pilot.press("d")
+                await until(pilot, "Keep how many")
+                await pilot.press("enter")
+                await until(pilot, "Delete 2 snapshots")
+                await pilot.press(answer)
+                await until(pilot, lambda left=left: len(os.listdir("ck")) == left)
+            assert sorted(os.listdir("ck")) == ["m_30.pt", "m_40.pt", "m_50.pt"]
+
+    asyncio.run(main())
+
+
+@pytest.mark.slow
+def test_a_run_is_picked_and_restarted_from_the_tab_unless_it_is_read_only(rankwatch):
+    train(rankwatch, "0.9 0.2 0.5 fail", "--resumes-itself", hosts="localhost")
+    run = find_run("last")
+
+    async def main(read_only):
+        async with running(RankwatchApp(run, read_only=read_only)) as pilot:
+            await until(pilot, "Snapshots")
+            await pilot.press("5")
+            await until(pilot, "3 snapshots")
+            await pilot.press("end", "p")
+            if read_only:
+                assert picked(run) is None
+                assert not re.search("p pick|d prune|f fetch|r restart", screen_text(pilot.app))
+                return
+            await until(pilot, "▸picked")
+            await pilot.press("r")
+            await until(pilot, "24 steps are lost")
+            await pilot.press("y")
+            await until(pilot, lambda: len(run.attempts()) == 2)
+
+    for read_only in (True, False):
+        asyncio.run(main(read_only))
+    rankwatch("wait", "last")
+    assert picked(run).endswith("m_10.pt")
+    assert log(rankwatch).startswith("going on from 10")
