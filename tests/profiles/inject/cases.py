@@ -4,7 +4,7 @@ import os
 import random
 import time
 
-BATCHES, SLOW_RANK = 40, 2
+BATCHES, SLOW_RANK = 20, 2
 RANK = int(os.environ.get("RANK", "0"))
 WIDTH = int(os.environ.get("WIDTH", "8"))  # of the hidden layers
 clock = getattr(time, os.environ.get("CLOCK", "perf_counter"))
@@ -19,4 +19,4 @@ def length(case: str, batch: int) -> int:
 def spend(case: str, phase: str, input_length: int = 10) -> None:
     """A case that is named after a phase slows one rank in it."""
     if case != "no_sleep":
-        time.sleep(0.002 * input_length + 0.04 * (case == phase and RANK == SLOW_RANK))
+        time.sleep(0.005 * input_length + 0.1 * (case == phase and RANK == SLOW_RANK))
