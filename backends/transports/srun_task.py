@@ -6,6 +6,7 @@ Slurm kills a step's processes, detached or not, when its task ends. This runs o
 import contextlib
 import ctypes
 import os
+import signal
 import subprocess
 import sys
 
@@ -16,6 +17,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 def main() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # Slurm ends a job with TERM, and KILL after its KillWait. Were we or the agent to go at once, so would the ranks.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.write(1, STARTED)
     command = subprocess.Popen(sys.argv[1:])
     with contextlib.suppress(ChildProcessError):

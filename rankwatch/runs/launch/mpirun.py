@@ -39,7 +39,7 @@ def host_variables(places: Sequence[Mapping[str, Any]], index: int) -> dict[str,
     agent = f"{place['folder']}/stubs/remote" if len(places) > 1 else "false"
     variables = {"OMPI_MCA_plm_rsh_agent": agent, "PRTE_MCA_plm_ssh_agent": agent}
     if len(places) > 1 and place.get("address") == LOOPBACK:
-        names = ("OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include", "PRTE_MCA_prte_if_include")
+        names = ("OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include")
         variables |= dict.fromkeys(names, "lo")
     if sum(other.get("hostname") == place.get("hostname") for other in places) > 1:
         # Files are named by host name and local rank, so those of two names of one machine would collide.
@@ -63,8 +63,10 @@ async def daemon_commands(fleet: Fleet, attempt: Attempt) -> list[list[str]]:
 
 def daemon_words(line: str) -> list[str]:
     """The daemon's own words in a line that was meant for a shell. What sets the PATH around it is not needed."""
+    lexer = shlex.shlex(line.rstrip().removesuffix(" )"), posix=True)
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\n;", True, ""
     try:
-        words = shlex.split(line.rstrip().removesuffix(" )"))
+        words = list(lexer)
         words = words[next(at for at, word in enumerate(words) if os.path.basename(word) in _DAEMONS) :]
     except (ValueError, StopIteration):
         raise RankwatchError(

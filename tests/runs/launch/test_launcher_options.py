@@ -87,6 +87,7 @@ def test_a_daemons_command_is_run_without_a_shell():
         '( . ./.profile; PATH=/o/bin:$PATH ; /o/bin/orted --daemonize -mca x "$(id) b" -mca agent "/p/stubs/remote" )'
     )
     assert daemon_words(line) == ["/o/bin/orted", "-mca", "x", "$(id) b"]
+    assert daemon_words('export A;/o/bin/prted --uri "a;b#c"') == ["/o/bin/prted", "--uri", "a;b#c"]
     with pytest.raises(RankwatchError, match="Open MPI"):
         daemon_words("hydra_pmi_proxy --rmk user")
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 _TRAPS = """
 trap 'echo saving' USR1
-trap 'echo told to end; exit 0' TERM
+trap 'echo told to end; sleep 1; echo saved; exit 0' TERM
 echo "on $SLURMD_NODENAME"
 while :; do sleep 0.1; done
 """
@@ -74,7 +74,7 @@ def test_in_a_batch_script_the_schedulers_signals_reach_the_ranks(slurm, rankwat
     assert rankwatch.json("status", "last", check=False)["state"] == "killed"
 
 
-def test_a_cancelled_batch_job_leaves_nothing_and_is_not_restarted(slurm, rankwatch):
+def test_the_ranks_of_a_cancelled_batch_job_have_time_to_save_and_are_not_restarted(slurm, rankwatch):
     job = _submit(slurm, rankwatch, "--restarts", "1", "--", "sh", "-c", _TRAPS)
     try:
         until(lambda: all_runs() and find_run("last").latest())
@@ -83,5 +83,5 @@ def test_a_cancelled_batch_job_leaves_nothing_and_is_not_restarted(slurm, rankwa
         slurm.cancel(job)
     until(lambda: not rankwatch.job_processes())
     run = rankwatch.json("status", "last", check=False)
-    assert (run["state"], run["attempt"]) in (("killed", 1), ("unknown", 1)), slurm.output(job).read_text()
-    print(run["state"], run["reason"], slurm.output(job).read_text(), logs())
+    assert (run["finished"], run["attempt"]) == (True, 1)
+    assert all("saved" in log for log in logs())

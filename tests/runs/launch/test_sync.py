@@ -84,7 +84,10 @@ def test_a_restart_keeps_the_copy_and_a_spare_gets_the_files_of_the_launch(clust
     _, rankwatch = cluster(hosts=3, separate_homes=True)
     source = _write(tmp_path / "code", {"sub/version": "old"})
     script = """cat version; echo -edited >> version
-    case $RANKWATCH_ATTEMPT$RANK in 11) rm -r "$1"; until [ -e "$1.0" ]; do sleep 0.1; done; exit 1 ;; 10) : > "$1.0" ;; esac"""
+    case $RANKWATCH_ATTEMPT$RANK in
+    10) : > "$1.0" ;;
+    11) rm -r "$1"; until [ -e "$1.0" ]; do sleep 0.1; done; exit 1 ;;
+    esac"""
     options = ["-H", "n1,n2", "--spare", "n3", "--sync", source, "--cwd", "sub"]
     run = rankwatch.json("run", *options, "--", "sh", "-c", script, "sh", source)
     assert [host["name"] for host in run["hosts"]] == ["n1", "n3"]
