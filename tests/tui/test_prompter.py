@@ -2,8 +2,11 @@ import asyncio
 
 from textual.screen import Screen
 
+from rankwatch.backends.transport import holding_the_terminal
+from rankwatch.cli.prompter import TerminalPrompter
 from rankwatch.tui.prompter import AppPrompter
 from rankwatch.tui.screenshot import screen_text
+from rankwatch.tui.widgets.text_pane import EmptyState
 from tests.tui.snapshots import showing, until
 
 
@@ -38,3 +41,12 @@ async def test_a_login_that_ends_takes_its_question_along_and_a_closed_app_says_
         second = asyncio.create_task(prompter.secret("Second code:", True))
         await until(pilot, "Second code:")
     assert (await second, await prompter.confirm("Trust it?")) == (None, False)
+
+
+async def test_the_terminals_prompter_asks_in_the_app_while_that_is_open():
+    async with showing(EmptyState("waiting")) as pilot:
+        with holding_the_terminal(AppPrompter(pilot.app)):
+            asking = asyncio.create_task(TerminalPrompter().secret("Password for n1:", echo=False))
+            await until(pilot, "Password for n1:")
+            await pilot.press("p", "w", "enter")
+            assert await asking == "pw"

@@ -1,5 +1,6 @@
 """One run, live."""
 
+import time
 from collections.abc import Coroutine
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
@@ -85,9 +86,9 @@ class RunScreen(BaseScreen[None]):
                 view = await self.handle.next_view()
                 self._app.alert(view)
                 # News is drawn at once, and figures about once a second.
-                is_news = self._gist != self._gist_of(view)
-                if self.is_current and (is_news or self._pace.is_due(view.at)):
-                    with self._pace.working(view.at):
+                is_news, now = self._gist != self._gist_of(view), time.monotonic()
+                if self.is_current and (is_news or self._pace.is_due(now)):
+                    with self._pace.working(now):
                         self._show()
         except (RankwatchError, OSError) as error:
             self._banner.show("bad", f"{error} This screen no longer follows it.", [("q", "back")])

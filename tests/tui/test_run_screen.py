@@ -1,0 +1,152 @@
+"""The run screen, on made-up views."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from rankwatch.tui.alerts import Alerts, desktop_notice
+from rankwatch.tui.screenshot import screen_text
+from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write
+from tests.tui.snapshots import assert_snapshot, until
+
+
+@pytest.fixture
+def run():
+    run = stored_run()
+    train(run.attempt(), range(20, 1241, 20))
+    return run
+
+
+async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, run):
+    async with opened(monkeypatch, run, stalled(run)) as pilot:
+        await until(pilot, "step 1240 loss")
+        await until(pilot, "best 0.6 @1000")
+        assert_snapshot(pilot.app, "run_stalled")
+        await pilot.press("w")
+        await until(pilot, "Suspects, most likely first")
+        assert_snapshot(pilot.app, "run_why")
+        await pilot.press("k")
+        await until(pilot, "8 processes on n[1-4]")
+        await pilot.press("enter")
+        assert not run.was_killed
+
+
+async def test_many_ranks_have_a_grid_and_the_slowest_first(monkeypatch):
+    run = stored_run(hosts=16, per_host=8)
+    train(run.attempt(), range(200, 1241, 200))
+    view = running(run, supervised=False)
+    view.processes[77] = view.processes[77]._replace(speed=90.0, own_rank=3)
+    async with opened(monkeypatch, run, view, size=(160, 50)) as pilot:
+        await until(pilot, "step 1200 loss")
+        await until(pilot, "★ best")
+        assert_snapshot(pilot.app, "run_many")
+        await pilot.resize_terminal(80, 24)
+        await until(pilot, lambda: "all ranks" not in screen_text(pilot.app))
+        await pilot.press("g", "right", "right")
+        await until(pilot, "log: rank 2 on n1")
+        await pilot.press("g", "down")
+        await until(pilot, "log: rank 3 on n1")
+
+
+async def test_logs_of_any_rank_and_attempt(monkeypatch, run):
+    write(new_attempt(run), 1, "the second attempt speaks\n")
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        await pilot.press("down", "enter")
+        await until(pilot, "log: rank 1 on n1, attempt 2 of 2")
+        await until(pilot, "the second attempt speaks")
+        await pilot.press("a", "m")
+        await until(pilot, "7 │ step 1240")
+        assert_snapshot(pilot.app, "run_logs")
+        await pilot.press("g", "0", "enter", "slash", *"l-200.", "enter")
+        await until(pilot, "▸Saved checkpoint to model-200.pt")
+
+
+async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        await pilot.press("3")
+        await until(pilot, "★ best")
+        await pilot.press("space", "l", "t", "left")
+        await until(pilot, "loss, test_loss")
+        assert_snapshot(pilot.app, "run_plots")
+        await pilot.press("t", "e", "ctrl+u", *"a.csv", "enter")
+        await until(pilot, (tmp_path / "a.csv").exists)
+        assert "test loss,1000,0.6\n" in (tmp_path / "a.csv").read_text()
+        await pilot.press("e", "enter")
+        await until(pilot, (tmp_path / "resnet-50-loss.svg").exists)
+        await pilot.press("e", "enter")
+        await until(pilot, "Replace the file?")
+
+
+async def test_hosts_and_events(monkeypatch, run):
+    monkeypatch.setattr(time, "localtime", time.gmtime)
+    run.record["created"] = NOON
+    for at, kind, text in [(1, "started", "Attempt 1 started."), (683, "stalled", "Stalled: rank 5 on n3 is stopped.")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "time", lambda at=at: NOON + at)
+            run.note(kind, text, 1)
+    view = stalled(run)
+    view.hosts[3] = view.hosts[3]._replace(reachable=False, problem="n4: unreachable: no answer in 10 s.")
+    async with opened(monkeypatch, run, view) as pilot:
+        await until(pilot, "best 0.6")
+        await pilot.press("6", "down")
+        await until(pilot, "n4: unreachable: no answer")
+        assert_snapshot(pilot.app, "run_hosts")
+        await pilot.press("7")
+        await until(pilot, "08:11:23  Stalled")
+        assert_snapshot(pilot.app, "run_events")
+
+
+async def test_a_log_without_series_is_shown_with_advice_until_one_comes(monkeypatch):
+    run = stored_run(hosts=1)
+    write(run.attempt(), 0, "all is well\n")
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        await until(pilot, "--pattern")
+        await until(pilot, "all is well")
+        train(run.attempt(), [20, 40])
+        await until(pilot, "━ loss")
+        assert "--pattern" not in screen_text(pilot.app)
+
+
+async def test_old_figures_look_old(monkeypatch, run):
+    view = running(run, state="unknown", reason="Nobody has looked at it lately.", speed=None, supervised=False)
+    async with opened(monkeypatch, run, view) as pilot:
+        await until(pilot, "? was running")
+        assert "? unknown  unsupervised" in screen_text(pilot.app)
+        assert "● running" not in screen_text(pilot.app)
+
+
+async def test_read_only_has_no_actions(monkeypatch, run):
+    async with opened(monkeypatch, run, stalled(run), read_only=True) as pilot:
+        screen = pilot.app.screen
+        await pilot.press("k", "K", "r", "S")
+        assert pilot.app.screen is screen
+        assert "kill" not in screen_text(pilot.app)
+        assert screen.handle.power.name == "COPY"
+
+
+async def test_links_open_before_a_kill_needs_them(monkeypatch, run):
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        await until(pilot, lambda: pilot.app.screen.handle.fleet.transport.asked == ["n1", "n2", "n3", "n4"])
+
+
+async def test_leaving_warns_when_a_login_needed_a_person(monkeypatch, run):
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        pilot.app.screen.handle.fleet.transport.needed_a_person = True
+        await pilot.press("q")
+        await until(pilot, "Leave it unsupervised?")
+        await pilot.press("n")
+        assert not pilot.app.is_leaving
+        StillHandle.views[run.id] = running(run, state="succeeded", finished=True)
+        await until(pilot, "q quit")
+        await pilot.press("q")
+        assert pilot.app.is_leaving
+
+
+def test_an_alert_comes_once_for_each_change_in_our_own_words():
+    view, alerts = running(stored_run("a;\x1b]b\x07", hosts=1)), Alerts()
+    states = ["stalled", "running", "stalled", "unknown", "stalled", "failed", "running", "killed"]
+    news = [alerts.news_in(replace(view, state=state, reason="\x1b[2J")) for state in states]
+    assert news == [None, None, "Run a___b_ has stalled", None, None, "Run a___b_ has failed", None, None]
+    assert desktop_notice("x", {"VTE_VERSION": "7"}) == "\x1b]777;notify;rankwatch;x\x1b\\"

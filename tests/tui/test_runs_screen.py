@@ -1,0 +1,157 @@
+"""The list of runs on made-up views, and the whole app on real runs."""
+
+import contextlib
+import shlex
+import sys
+
+import pytest
+
+from rankwatch.runs.store import all_runs, find_run
+from rankwatch.runs.view import publish
+from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.screens.form import FieldError
+from rankwatch.tui.screens.launch import job_fields, job_from
+from rankwatch.tui.screenshot import screen_text
+from tests.lab.jobs import PRELUDE, Job
+from tests.tui.made_runs import NOON, running, stalled, stored_run, train
+from tests.tui.snapshots import assert_snapshot, until
+
+
+@contextlib.asynccontextmanager
+async def app_open(run=None, read_only=False):
+    app = RankwatchApp(run, read_only=read_only)
+    try:
+        async with app.run_test(size=(80, 24), notifications=True) as pilot:
+            await pilot.pause()
+            yield pilot
+    finally:
+        app.farewells = await app.wind_up()
+
+
+@pytest.fixture
+def real(rankwatch, monkeypatch, tmp_path):
+    """The app in this process works as the fixture's command line does, which ends whatever it starts."""
+    for name, value in rankwatch.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    return rankwatch
+
+
+def fill(form, **values):
+    for name, value in values.items():
+        next(row for row in form.query(".field") if row.name == name).query_one("LineInput").value = value
+
+
+async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed():
+    async with app_open() as pilot:
+        await until(pilot, "Press d for a one-minute demo")
+        await pilot.press("n")
+        await until(pilot, "New run")
+        fill(pilot.app.screen, command="python train.py", per_host="many", cwd="/data")
+        await pilot.press("enter")
+        await until(pilot, "Per host cannot be 'many'")
+        assert_snapshot(pilot.app, "launch")
+        assert all_runs() == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("hosts", "n[3-"), ("command", "echo 'open"), ("env", "A=1\nNOT_SET_ANYWHERE"), ("sync", "/no/dir")],
+)
+def test_an_error_belongs_to_its_field(name, value):
+    with pytest.raises(FieldError) as refusal:
+        job_from({field.name: field.value for field in job_fields()} | {"command": "true", name: value})
+    assert refusal.value.name == name
+
+
+async def test_runs_are_listed_filtered_and_compared(monkeypatch):
+    monkeypatch.setattr("time.time", lambda: NOON + 724)
+    first, second, third = (stored_run(name, id=name[:3] + "2345") for name in ("baseline", "warmup", "resnet-50"))
+    train(first.attempt(), range(40, 1241, 40))
+    train(second.attempt(), range(40, 801, 40), rate=150)
+    publish(first, running(first, state="succeeded", finished=True, created=NOON - 90_000))
+    publish(second, running(second, state="failed", finished=True, created=NOON - 7200, reason="Out of memory."))
+    publish(third, stalled(third))
+    async with app_open(read_only=True) as pilot:
+        await until(pilot, "resnet-50 (res2345)")
+        assert_snapshot(pilot.app, "runs")
+        await pilot.press("down", "space", "space", "c")
+        await until(pilot, "━ baseline")
+        assert_snapshot(pilot.app, "compare")
+        await pilot.press("q", "slash", *"fail", "enter")
+        await until(pilot, "1 of 3")
+        assert "Out of memory." in screen_text(pilot.app)
+
+
+async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
+    (tmp_path / "job.py").write_text(PRELUDE + "train()")
+    async with app_open() as pilot:
+        await pilot.press("n")
+        await until(pilot, "New run")
+        fill(pilot.app.screen, command=shlex.join([sys.executable, "job.py"]), hosts="n1,n2")
+        await pilot.press("enter")
+        await until(pilot, "step 3 loss=")
+        await pilot.press("q")
+        await until(pilot, real.controllers)
+        await until(pilot, "k kill")
+        await pilot.press("k")
+        await until(pilot, "2 processes on n[1-2]")
+        await pilot.press("y")
+        await until(pilot, "All its processes are gone")
+        assert real.job_processes() == []
+        await until(pilot, "x remove")
+        await pilot.press("x")
+        await until(pilot, "Remove job?")
+        await pilot.press("y")
+        await until(pilot, "No runs yet")
+    assert pilot.app.farewells == []
+
+
+@pytest.mark.slow
+async def test_a_launch_that_fails_returns_to_the_form_and_leaving_says_what_goes_on(real):
+    async with app_open() as pilot:
+        await pilot.press("n")
+        await until(pilot, "New run")
+        fill(pilot.app.screen, command="sleep 600", hosts="n1,refused")
+        await pilot.press("enter")
+        await until(pilot, "did not start")
+        assert "n1,refused" in screen_text(pilot.app)
+        fill(pilot.app.screen, hosts="n1")
+        await pilot.press("enter")
+        await until(pilot, "log: rank 0 on n1")
+        await pilot.press("ctrl+c")
+        await until(pilot, "Leave rankwatch?")
+        await pilot.press("l")
+    assert f"Run {find_run('last').id} goes on" in pilot.app.farewells[0]
+    assert find_run("last").is_supervised()
+
+
+@pytest.mark.slow
+async def test_signal_restart_and_kill_of_one_rank(real):
+    source = """
+        signal.signal(signal.SIGUSR1, lambda *_: open(f"signalled-{RANK}", "w").close())
+        train()
+    """
+    run = find_run(Job(real, source).id)
+    async with app_open(run) as pilot:
+        await until(pilot, "loss=0.")
+        await pilot.press("down", "S")
+        await until(pilot, "Send a signal")
+        await pilot.press(*"usr1", "enter")
+        await until(pilot, "Send SIGUSR1 to rank 1?")
+        await pilot.press("y")
+        await until(pilot, (real.cwd / "signalled-1").exists)
+        assert not (real.cwd / "signalled-0").exists()
+        for tab, words in (("4", "without a trace"), ("5", "napshot"), ("1", "━ loss")):
+            await pilot.press(tab)
+            await until(pilot, words)
+        await pilot.press("r")
+        await until(pilot, "It starts from the beginning: ")
+        await pilot.press("y")
+        await until(pilot, "Attempt 2 has started")
+        await until(pilot, "● running  attempt 2")
+        await pilot.press("K")
+        await until(pilot, "Kill rank 1?")
+        await pilot.press("y")
+        await until(pilot, lambda: pilot.app.screen.handle.view.finished)
+    assert real.job_processes() == []

@@ -1,0 +1,138 @@
+"""The real command line in a real terminal: which bytes reach it, and every way of leaving."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import signal
+import struct
+import termios
+
+import pytest
+
+from rankwatch.runs.store import find_run
+from rankwatch.text import printable
+from tests.lab import until
+from tests.lab.jobs import program
+
+HOSTILE = r"""
+    out = sys.stdout.buffer
+    for step, value in enumerate(["1.5", "nan", "inf", "-inf", "1e308", "0.5"]):
+        out.write(f"step {step} loss={value} speed={value}\n".encode())
+    out.write(b'{"step": 7, "[@click=app.quit]EVIL\\u001b]0;EVIL\\u0007[/]": 1, "loss": 0.4}\n')
+    out.write(b"Saved checkpoint to [blink]\x1b[8;1;1tEVIL-7.pt\n")
+    out.write(b"x" * 3_000_000 + b"\n")
+    out.write(b"\x1b]0;EVIL\x07 \x1b]52;c;RVZJTA==\x07 \x1b]8;;http://localhost/EVIL\x1b\\link \x1bP+qEVIL\x1b\\\n")
+    out.write(b"\x1bc \x1b[8;1;1t \x1b[6n \x1b[5m \x1b(0 \x0e \x05 \x07\x07 \xc2\x9b6n \x9b6n \xe2\x80\xae \x00\n")
+    out.write(b"\xff\xfe\xc3 [bold red]markup[/nothing] [@click=app.quit]\n")
+    out.flush()
+    await_file("stop")
+    raise RuntimeError("\x1b]0;EVIL\x07[/] at last")
+"""
+# All that the app may send besides text: colours, cursor moves, its own modes, the pointer's shape, and one notice.
+OURS = re.compile(
+    r"\x1b\[(?:[34]8;[25](?:;\d+)+|[0-47]|[349][0-79]|10[0-7])(?:;(?:[34]8;[25](?:;\d+)+|[0-47]|[349][0-79]|10[0-7]))*m"
+    r"|\x1b\[\d+;\d+H|\x1b\[\?\d+(?:[hl]|\$p)|\x1b\[[<>]\d*u|\x1b\]22;\w*\x07|\x1b\]9;rankwatch: [\w .-]+\x1b\\"
+)
+
+
+class Terminal:
+    def __init__(self, rankwatch, *args):
+        self.master, slave = pty.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 120, 0, 0))
+        self.process = rankwatch.start(
+            *args,
+            env={"TERM": "xterm-256color", "LANG": "C.UTF-8", "LC_ALL": "C.UTF-8"},
+            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        )
+        os.close(slave)
+        self.received, self._seen = b"", 0
+
+    def _read(self):
+        while select.select([self.master], [], [], 0)[0]:
+            try:
+                self.received += os.read(self.master, 1 << 16)
+            except OSError:
+                return
+
+    def sees(self, words):
+        """Wait until they are among what has come since the last key."""
+
+        def text():
+            self._read()
+            return printable(self.received[self._seen :].decode(errors="replace"))
+
+        try:
+            until(lambda: words in text())
+        except AssertionError:
+            raise AssertionError(f"never saw {words!r} in: {text()[-3000:]}") from None
+
+    def press(self, keys):
+        self._seen = len(self.received)
+        os.write(self.master, keys.encode())
+
+    def exit_status(self):
+        until(lambda: self._read() or self.process.poll() is not None)
+        self._read()
+        os.close(self.master)
+        return self.process.returncode
+
+
+def test_a_hostile_log_leaves_the_app_running_and_the_terminal_untouched(rankwatch, monkeypatch):
+    monkeypatch.delenv("VTE_VERSION", raising=False)
+    terminal = Terminal(rankwatch, "run", "--name", "job", *program(HOSTILE))
+    terminal.sees("\ufffd [bold red]markup[/nothing] [@click=app.quit]")
+    for key, words in (("2", "log: all ranks"), ("3", "[@click"), ("5", "EVIL-7.pt"), ("6", "this run's hosts")):
+        terminal.press(key)
+        terminal.sees(words)
+    (rankwatch.cwd / "stop").touch()
+    terminal.sees("q quit")
+    for key, words in (("7", "[/] at last"), ("w", "First failure"), ("q", "in full")):
+        terminal.press(key)
+        terminal.sees(words)
+    terminal.press("q")
+    assert terminal.exit_status() == 1
+    text = terminal.received.decode()
+    assert text.count("\x1b]9;rankwatch: Run job has failed\x1b\\") == 1
+    rest = OURS.sub("", text[text.index("\x1b[?1049h") :])
+    assert re.findall("[\x00-\x09\x0b\x0c\x0e-\x1f\x7f-\x9f\u202e].{0,12}", rest, re.DOTALL)[1:] == []
+    assert rest.count("\x07") == 1  # our own bell
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["q", "ctrl-c", "SIGTERM", "closed terminal"])
+def test_leaving_hands_the_run_over(rankwatch, way):
+    terminal = Terminal(rankwatch, "run", "-H", "n1", *program("train(pace=0.01)"))
+    terminal.sees("loss=0.0")
+    if way == "closed terminal":
+        os.close(terminal.master)
+        terminal.process.wait(60)
+    else:
+        if way == "SIGTERM":
+            terminal.process.send_signal(signal.SIGTERM)
+        elif way == "ctrl-c":
+            terminal.press("\x03")
+            terminal.sees("leave it running")
+            terminal.press("l")
+        else:
+            terminal.press("q")
+        terminal.sees("goes on. `rankwatch watch")
+        terminal.exit_status()
+    assert terminal.process.returncode == 0
+    assert find_run("last").is_supervised()
+    assert rankwatch.json("status", "last")["state"] == "running"
+
+
+@pytest.mark.slow
+def test_ctrl_c_can_kill_and_says_so(rankwatch):
+    terminal = Terminal(rankwatch, "run", "--name", "job", "-H", "n1", *program("train()"))
+    terminal.sees("loss=0.")
+    terminal.press("\x03")
+    terminal.sees("kill it")
+    terminal.press("k")
+    terminal.sees("job is killed. All its processes are gone.")
+    assert terminal.exit_status() == 1
+    assert b"goes on. `" not in terminal.received
+    assert rankwatch.job_processes() == []
