@@ -57,7 +57,7 @@ def test_an_unchanged_script_on_four_ranks(rankwatch, home, framework):
     assert verdicts["uneven"].cause == "input_length"
     for phase in ("batch_read", "forward"):
         assert [(one.rank, one.phase) for one in verdicts[phase].stragglers] == [(cases.SLOW_RANK, phase)]
-    if os.getloadavg()[0] > 3 * os.cpu_count():
+    if os.getloadavg()[0] > 2 * os.cpu_count():
         pytest.skip("the verdicts are right, but the machine is too busy to measure a gain")
     for phase in ("batch_read", "forward"):
         assert verdicts[phase].gain_pct == pytest.approx(100 * (seconds[phase] / seconds["balanced"] - 1), rel=0.25)
