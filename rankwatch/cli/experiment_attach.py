@@ -115,7 +115,7 @@ def _news(view: ExperimentView, with_figures: bool) -> Iterator[tuple[str, str]]
             run = stage.run
             if stage.state != "running":
                 yield stage.name, "\n".join(filter(None, [f"{stage.name} {stage.state}", stage.note]))
-            elif run and run.hosts and not run.finished:
+            elif run and run.hosts and not run.ended:
                 hosts = ",".join(host.name for host in run.hosts[:4]) + ",..." * (len(run.hosts) > 4)
                 yield stage.name, f"{stage.name} {run.state} on {hosts}, as run {run.id}"
                 if with_figures and (figures := run_text.figures(run)):

@@ -87,11 +87,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if prefix := parser.get_default("flag_prefix"):
         for flag in {word.partition("=")[0] for word in options if word.startswith(prefix)}:
             parser.add_argument(flag, help=argparse.SUPPRESS)
-    if parser.get_default("takes_other_flags"):
-        args, other_flags = parser.parse_known_args(options)
-        args.other_flags = other_flags
-    else:
-        args = parser.parse_args(options) if "--" in options else parser.parse_intermixed_args(options)
+    args = parser.parse_args(options) if "--" in options else parser.parse_intermixed_args(options)
     args.command = command
     return args
 

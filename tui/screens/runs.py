@@ -56,6 +56,7 @@ class RunsScreen(BaseScreen[None]):
         Binding("h", "hosts", "hosts", tooltip="hosts and host lists"),
         Binding("p", "stale", "stale", tooltip="stale processes on its hosts"),
         Binding("b", "benchmarks", "benchmarks", tooltip="scaling sweeps and benchmarks"),
+        Binding("e", "experiments", "experiments", tooltip="experiments, by group"),
         Binding("q", "back", "quit"),
     ]
 
@@ -206,6 +207,11 @@ class RunsScreen(BaseScreen[None]):
         from rankwatch.tui.screens.benchmarks.listing import BenchmarksScreen
 
         self.app.push_screen(BenchmarksScreen())
+
+    def action_experiments(self) -> None:
+        from rankwatch.tui.screens.experiments.groups import GroupsScreen
+
+        self.app.push_screen(GroupsScreen())
 
     def action_stale(self) -> None:
         from rankwatch.tui.screens.stale import StaleScreen

@@ -12,10 +12,13 @@ from rankwatch.cli.arguments import add_process_flags, add_run_argument, seconds
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.cli.run_text import print_run
+from rankwatch.errors import RankwatchError
 from rankwatch.runs import killing
 from rankwatch.runs.background import hand_over
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.refresh import refresh
+from rankwatch.runs.snapshot_now import snapshot_now
 from rankwatch.runs.store import Run, find_run
 
 EXAMPLES = ["rankwatch kill last", "rankwatch kill resnet --rank 3 --grace 0", "rankwatch kill resnet --signal USR1"]
@@ -28,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_process_flags(parser)
     parser.add_argument("--grace", type=seconds, metavar="S", help="from TERM to KILL (default: the job's, 10)")
     parser.add_argument("--signal", metavar="NAME", help="only send this signal, to the rank or to every worker")
+    parser.add_argument("--snapshot", action="store_true", help="have it save a snapshot first, as Caffe can")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,6 +42,9 @@ async def _kill(run: Run, args: argparse.Namespace) -> int:
     progress = Progress()
     async with fleet_for(run.job, prompter_for(progress)) as fleet:
         with progress:
+            if args.snapshot:
+                progress("waiting for a snapshot")
+                await _save_first(run, fleet)
             progress(f"{'signalling' if args.signal else 'ending'} run {run.id}")
             problems, done = await _act(run, fleet, args)
             view = await refresh(run, fleet, patience_s=_VIEW_S)
@@ -47,6 +54,15 @@ async def _kill(run: Run, args: argparse.Namespace) -> int:
     if args.json:
         print_run(view, as_json=True)
     return int(bool(problems))
+
+
+async def _save_first(run: Run, fleet: Fleet) -> None:
+    try:
+        async with RunHandle(run, Power.TIDY, fleet) as handle:
+            output.say(f"Saved {(await snapshot_now(handle)).path}.")
+    except RankwatchError as error:
+        error.args = (f"{error}\nNothing was killed. To kill it without a snapshot, leave out --snapshot.",)
+        raise
 
 
 async def _act(run: Run, fleet: Fleet, args: argparse.Namespace) -> tuple[list[str], str]:

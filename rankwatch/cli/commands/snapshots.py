@@ -44,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--path", action="store_true", help="print just the path of the snapshot that --step names")
     add("--pick", nargs="?", const="best", metavar="STEP", help="record the best, or this one, with the run; or none")
     add("--fetch", nargs="?", const=".", metavar="FOLDER", help="copy one to this machine (default: to here)")
+    add("--now", action="store_true", help="have a running job save one, as Caffe can, and print its path")
     add("--restart", action="store_true", help="restart the run from one")
     add("--prune", type=_count, metavar="K", help="delete all but the best K, the newest and the picked")
     parser.add_argument(
@@ -66,7 +67,25 @@ def run(args: argparse.Namespace) -> int:
     stored = run_among(args.sources)
     if stored is None and args.restart:
         raise InputError("Only a run that rankwatch launched can be restarted. `rankwatch ls` lists them.")
+    if args.now:
+        return asyncio.run(_save_now(stored, args))
     return asyncio.run(_of_run(stored, args) if stored else _of_files(args))
+
+
+async def _save_now(run: Run | None, args: argparse.Namespace) -> int:
+    from rankwatch.cli.prompter import prompter_for
+    from rankwatch.runs.handle import Power, RunHandle
+    from rankwatch.runs.snapshot_now import snapshot_now
+
+    if run is None:
+        raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
+    async with RunHandle(run, Power.TIDY, prompter=prompter_for()) as handle:
+        saved = await snapshot_now(handle)
+    if args.json:
+        output.print_json({"saved": asdict(saved)})
+    else:
+        output.show(saved.path)
+    return 0
 
 
 def _only(args: argparse.Namespace) -> frozenset[str] | None:

@@ -30,7 +30,7 @@ def is_under_way(plan: Plan) -> bool:
 
 
 def refuse_if_under_way(drafts: list[Draft]) -> None:
-    for plan in (each.plan for each in drafts if is_under_way(each.plan)):
+    if plan := next((draft.plan for draft in drafts if is_under_way(draft.plan)), None):
         raise InputError(
             f"{plan.label} is under way. `rankwatch experiments {plan.label} --resume` follows it, and --stop ends it."
         )

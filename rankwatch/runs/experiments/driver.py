@@ -53,7 +53,7 @@ class Driver:
                 await self._go_through_stages()
                 return self.tell("succeeded")
             except HostError as error:
-                if self.experiment.asked("stop") or not self.state.folder:
+                if error.cause != "unreachable" or not self.state.folder or self.experiment.asked("stop"):
                     return self._end(error)
                 self.tell("running", f"It waits for {error}")
                 await asyncio.sleep(_RETRY_S)

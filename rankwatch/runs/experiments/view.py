@@ -116,12 +116,12 @@ def _stage(experiment: Experiment, name: str, stage: StageState | None, is_activ
     return StageView(name, stage.state, last_known(run) if run else None, log, stage.note)
 
 
-def list_experiments() -> list[ExperimentView]:
+def list_experiments(group: str | None = None) -> list[ExperimentView]:
     """Oldest first."""
     views = []
     for experiment, plan in all_experiments():
         with contextlib.suppress(RankwatchError):
-            views.append(view_of(experiment, plan))
+            views += [view_of(experiment, plan)] if group in (None, plan.group) else []
     return views
 
 

@@ -15,10 +15,11 @@ from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.plan import Process
 from rankwatch.runs.removing import remove_run
 from rankwatch.runs.restarting import preview, restart
+from rankwatch.runs.snapshot_now import can_be_asked, snapshot_now
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural
-from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.confirm import Choice, Confirm
 from rankwatch.tui.screens.working import Working
 
 if TYPE_CHECKING:
@@ -62,8 +63,17 @@ def _grace(runs: Sequence[Run]) -> str:
     return f"TERM comes first, and KILL after {duration(max(run.job.grace for run in runs))}."
 
 
-def start_kill(app: "RankwatchApp", run: Run) -> None:
+def start_snapshot(app: "RankwatchApp", run: Run) -> None:
     async def deed(handle: RunHandle) -> str:
+        return f"Saved {(await snapshot_now(handle)).path}."
+
+    _start(app, run, "waiting for a snapshot", deed)
+
+
+def start_kill(app: "RankwatchApp", run: Run, saves_first: bool = False) -> None:
+    async def deed(handle: RunHandle) -> str:
+        if saves_first:
+            app.notice(f"Saved {(await snapshot_now(handle)).path}.", "good")
         problems = await killing.kill_run(run, handle.fleet)
         return _unless(
             problems, f"The kill of {name} is not confirmed:", f"{name} is killed. All its processes are gone."
@@ -78,9 +88,12 @@ async def ask_kill(app: "RankwatchApp", chosen: Sequence[tuple[Run, RunView]]) -
     lines = [f"{view.name} ({view.id}): {_what_ends(view)}" for _, view in chosen]
     body = "\n".join(["These end, with all that they started:", *lines, "", f"{_grace(runs)} Logs and snapshots stay."])
     title = f"Kill {chosen[0][1].name if len(runs) == 1 else plural(len(runs), 'run')}?"
-    if await app.push_screen_wait(Confirm(title, body, yes="kill")):
-        for run in runs:
-            start_kill(app, run)
+    if all(can_be_asked(run) and view.state == "running" for run, view in chosen):
+        answer = await app.push_screen_wait(Choice(title, body, [("s", "snapshot, then kill"), ("y", "kill")]))
+    else:
+        answer = "y" if await app.push_screen_wait(Confirm(title, body, yes="kill")) else None
+    for run in runs if answer else ():
+        start_kill(app, run, saves_first=answer == "s")
 
 
 async def ask_kill_process(app: "RankwatchApp", run: Run, process: Process) -> None:

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.plan import Process
+from rankwatch.runs.snapshot_now import can_be_asked
 from rankwatch.runs.view import RunView
 from rankwatch.runs.why import investigate
 from rankwatch.text import duration
@@ -44,6 +45,7 @@ class RunScreen(BaseScreen[None]):
         Binding("w", "why", "why", tooltip="why it stalled or failed"),
         keys.action("k", "kill", "kill", tooltip="kill the run"),
         keys.action("r", "restart", "restart", tooltip="restart the run"),
+        keys.action("v", "snapshot_now", "save now", tooltip="have the job save a snapshot now"),
         keys.action("K", "kill_rank", "kill this rank", show=False),
         keys.action("S", "signal", "send a signal", show=False),
     ]
@@ -148,6 +150,8 @@ class RunScreen(BaseScreen[None]):
         view = self.handle.view
         if action == "kill":
             return actions.can_be_killed(view)
+        if action == "snapshot_now":
+            return can_be_asked(self.handle.run) and view.state == "running" and view.id not in self._app.doing
         if action == "restart":
             return view.state != "starting" and view.id not in self._app.doing and view.started is not None
         if action in ("kill_rank", "signal"):
@@ -160,6 +164,9 @@ class RunScreen(BaseScreen[None]):
 
     def action_kill(self) -> None:
         self._ask(actions.ask_kill(self._app, [(self.handle.run, self.handle.view)]))
+
+    def action_snapshot_now(self) -> None:
+        actions.start_snapshot(self._app, self.handle.run)
 
     def action_restart(self) -> None:
         self._ask(actions.ask_restart(self._app, self.handle.run))

@@ -1,0 +1,153 @@
+"""What the experiments' screens share: keeping up with the store, the banner, and the actions."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from textual import work
+from textual.binding import BindingType
+
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.experiments import actions
+from rankwatch.runs.experiments.batch import drive_in_background
+from rankwatch.runs.experiments.store import Experiment
+from rankwatch.runs.experiments.view import ExperimentView, list_experiments
+from rankwatch.text import plural
+from rankwatch.tui import keys
+from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.experiments.pick import PickScreen
+from rankwatch.tui.screens.experiments.rows import short_id
+from rankwatch.tui.widgets.bars import Banner
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
+
+_READ_EVERY_S = 0.5
+_RESUMABLE = ("failed", "stopped", "interrupted")
+
+
+class ExperimentsBase(BaseScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        keys.action("p", "pick", "pick", tooltip="pick the snapshot that the later stages get"),
+        keys.action("k", "stop", "stop", tooltip="kill the stage that runs, and start no more"),
+        keys.action("r", "resume", "resume", tooltip="go on at the first unfinished stage"),
+        keys.action("x", "forget", "forget", tooltip="take it off the list"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.banner = Banner()
+        self._wanted_now = asyncio.Event()
+
+    def read(self) -> list[ExperimentView]:
+        """Called in a thread."""
+        return list_experiments()
+
+    def show(self, views: list[ExperimentView]) -> None:
+        raise NotImplementedError
+
+    def chosen(self) -> Sequence[ExperimentView]:
+        """What the actions act on."""
+        raise NotImplementedError
+
+    @property
+    def rankwatch(self) -> "RankwatchApp":
+        return cast("RankwatchApp", self.app)
+
+    def on_mount(self) -> None:
+        self.name_back_key("leave" if self.is_first else "back")
+        self.run_worker(self._keep_up())
+
+    def on_screen_resume(self) -> None:
+        self._wanted_now.set()
+
+    async def _keep_up(self) -> None:
+        count = 0
+        while True:
+            self._wanted_now.clear()
+            if self.is_current:
+                try:
+                    self.show(views := await asyncio.to_thread(self.read))
+                    count = len(views)
+                    self.show_banner()
+                except (RankwatchError, OSError) as error:
+                    self.banner.show("bad", str(error))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted_now.wait(), _READ_EVERY_S + count / 100)
+
+    def show_banner(self) -> None:
+        """About the one that most needs attention."""
+        chosen = self.chosen()
+        view = min((view for view in chosen if view.reason), key=lambda view: view.state != "picking", default=None)
+        if view is None:
+            self.banner.clear()
+        else:
+            sentence = f"{short_id(view)}: " * (len(chosen) > 1) + view.reason.replace("\n", " ")
+            hints = [("p", "pick"), ("r", "resume")]
+            self.banner.show("bad" if view.state == "failed" else "info" if view.finished else "warn", sentence, hints)
+        self.refresh_bindings()
+
+    def _targets(self, action: str) -> list[ExperimentView]:
+        applies = {
+            "pick": lambda view: view.state == "picking",
+            "stop": lambda view: not view.finished,
+            "resume": lambda view: view.state in _RESUMABLE,
+            "forget": lambda view: view.finished,
+        }
+        return list(filter(applies[action], self.chosen()))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("pick", "stop", "resume", "forget"):
+            return bool(self._targets(action))
+        return super().check_action(action, parameters)
+
+    def action_pick(self) -> None:
+        for view in self._targets("pick")[:1]:
+            self.app.push_screen(PickScreen(view))
+
+    @work(group="questions")
+    async def action_stop(self) -> None:
+        async def errand() -> str:
+            if problems := await actions.stop([Experiment(view.key) for view in views], self.rankwatch.prompter):
+                raise RankwatchError("\n".join(["The stop is not confirmed:", *problems]))
+            return f"Stopped {_name(views)}."
+
+        views = self._targets("stop")
+        lines = [f"{view.label}: {_what_ends(view)}" for view in views]
+        body = "\n".join([*lines, "", "No later stage starts. Logs and snapshots stay, and it can be resumed."])
+        if await self.app.push_screen_wait(Confirm(f"Stop {_name(views)}?", body, yes="stop")):
+            self.rankwatch.carry_out(f"stopping {_name(views)}", errand())
+
+    def action_resume(self) -> None:
+        def resume() -> str:
+            experiments = [Experiment(view.key) for view in views]
+            actions.resume(experiments)
+            for batch in {experiment.plan().batch for experiment in experiments}:
+                drive_in_background(batch)
+            return f"Resumed {_name(views)}."
+
+        views = self._targets("resume")
+        self.rankwatch.carry_out(f"resuming {_name(views)}", asyncio.to_thread(resume))
+
+    @work(group="questions")
+    async def action_forget(self) -> None:
+        def forget() -> str:
+            for view in views:
+                actions.forget(Experiment(view.key))
+            return f"Forgot {_name(views)}."
+
+        views = self._targets("forget")
+        lines = ["These leave the list:", *(view.label for view in views), "", "Their files and their runs stay."]
+        if await self.app.push_screen_wait(Confirm(f"Forget {_name(views)}?", "\n".join(lines), yes="forget")):
+            self.rankwatch.carry_out(f"forgetting {_name(views)}", asyncio.to_thread(forget))
+
+
+def _name(views: Sequence[ExperimentView]) -> str:
+    return short_id(views[0]) if len(views) == 1 else plural(len(views), "experiment")
+
+
+def _what_ends(view: ExperimentView) -> str:
+    stage = view.current
+    return f"the stage {stage.name} is killed" if stage and stage.state == "running" else "no stage is running"

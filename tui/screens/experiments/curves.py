@@ -1,0 +1,36 @@
+"""The series of experiments' trainings, read a little at a time."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable
+
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.curves import History
+from rankwatch.runs.digest import Digest
+from rankwatch.runs.experiments.view import ExperimentView
+from rankwatch.runs.store import find_run
+
+_READ_S = 0.02
+
+
+class Trainings:
+    def __init__(self) -> None:
+        self._digests: dict[str, Digest] = {}
+
+    @property
+    def revision(self) -> int:
+        return sum(digest.revision for digest in self._digests.values())
+
+    async def read(self, views: Iterable[ExperimentView]) -> None:
+        for run_id in (run_id for view in views for run_id in view.trainings):
+            with contextlib.suppress(RankwatchError, OSError):  # The run may have been removed.
+                if run_id not in self._digests:
+                    self._digests[run_id] = Digest(find_run(run_id))
+                while not self._digests[run_id].catch_up(_READ_S):
+                    await asyncio.sleep(_READ_S / 4)
+            await asyncio.sleep(0)
+
+    def history(self, view: ExperimentView) -> History:
+        """A later training follows an earlier one as a later attempt does."""
+        digests = filter(None, map(self._digests.get, view.trainings))
+        return History([attempt.readers for digest in digests for attempt in digest.attempts])

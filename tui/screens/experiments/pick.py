@@ -1,0 +1,61 @@
+"""The pause of --pick: choosing the snapshot that the later stages get."""
+
+from textual.app import ComposeResult
+
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.experiments import actions
+from rankwatch.runs.experiments.view import ExperimentView
+from rankwatch.runs.snapshots import Listing
+from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.experiments.curves import Trainings
+from rankwatch.tui.screens.experiments.rows import short_id
+from rankwatch.tui.screens.run import snapshots_rows as rows
+from rankwatch.tui.widgets.bars import Banner
+from rankwatch.tui.widgets.plot import Plot
+from rankwatch.tui.widgets.table import Table
+
+
+class PickScreen(BaseScreen[None]):
+    HELP = "Enter gives the snapshot at the cursor to the later stages. If you go back, the experiment keeps waiting."
+    AUTO_FOCUS = "Table"
+
+    def __init__(self, view: ExperimentView) -> None:
+        super().__init__()
+        self._view, self._trainings, self._banner = view, Trainings(), Banner()
+        self._plot = Plot("The training's run is not on this machine.", title=view.by.replace("_", " "))
+        self._table: Table[rows.Row] = Table([], key=lambda row: row.key, title="snapshots, best first")
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._banner, self._plot, self._table)
+
+    def on_mount(self) -> None:
+        view = self._view
+        self.title_bar.show(f"{view.group}/{short_id(view)}", "pick a snapshot")
+        later = [stage.name for stage in view.stages if stage.state == "waiting"]
+        self._banner.show("info", f"Choose a snapshot{' for ' * bool(later)}{', '.join(later)}, and press enter.")
+        self._draw()
+        self.run_worker(self._read())
+
+    async def _read(self) -> None:
+        await self._trainings.read([self._view])
+        self._draw()
+
+    def _draw(self) -> None:
+        view = self._view
+        listing = Listing(view.by, view.snapshots, view.snapshots, [], {})
+        shown, chart = rows.rows_and_chart(listing, self._trainings.history(view), None)
+        self._plot.show(chart)
+        self._table.show(shown, rows.columns(view.by, shown))
+        self._plot.cursor = self._table.current.x if self._table.current else None
+
+    def on_table_highlighted(self, event: Table.Highlighted) -> None:
+        self._plot.cursor = event.item.x
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        try:
+            picked = actions.pick(self._view, event.item.snapshot.path)
+        except (RankwatchError, OSError) as error:
+            self.base_app.notice(str(error), "bad")
+            return
+        self.base_app.notice(f"The later stages get {picked.path}.", "good")
+        self.dismiss()
