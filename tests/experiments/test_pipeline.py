@@ -1,0 +1,139 @@
+"""`rankwatch pipeline` and `rankwatch experiments`, through the real command line and SSH."""
+
+import json
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from tests.experiments.helpers import calls, config, run_of, stages_called, states
+from tests.lab import Lab, Rankwatch, until
+
+HOSTILE = "a b; $(touch pwned) 'q' {first}"
+NEW = ("pipeline", "job.toml", "--directory-format", "one")
+AGAIN = ("pipeline", "job.toml", "--resume_experiment_id", "one")
+
+
+@pytest.fixture
+def folder(project):
+    return project / "experiments/g/one"
+
+
+def shown(rankwatch, name="g/one"):
+    return rankwatch.json("experiments", name)
+
+
+def test_stages_run_in_order_and_get_the_best_snapshot(rankwatch, project, folder):
+    done = rankwatch.json(*NEW, "-H", "n1", "--set", f"note={HOSTILE}", "--stages", "export,train,prepare")
+    best = str(folder / "snapshots/step-2.ckpt")
+    assert calls(folder) == [["prepare", HOSTILE], ["train", "0.5:0.2:0.3", "1"], ["export", best, "0.2", HOSTILE]]
+    assert (done["experiment_id"], done["model_dir"]) == ("one", str(folder))
+    assert (done["stages"], done["best_snapshot"], done["best_loss"]) == (["prepare", "train", "export"], best, 0.2)
+    assert config(folder).items() >= {"note": HOSTILE, "first": "1", "best_loss": "0.2"}.items()
+    assert (folder / "optim.log").read_text() == rankwatch("logs", run_of(done, "train"), "--rank", 0).stdout
+    refused = rankwatch(*NEW, "-H", "n1", check=False)
+    assert refused.returncode == 2 and "--resume_experiment_id one" in refused.stderr
+
+
+@pytest.mark.slow
+def test_every_training_log_is_kept_and_counts(rankwatch, project, folder, home):
+    rankwatch(*NEW, "--stages", "train", "--set", "note=kept")
+    first_log = (folder / "optim.log").read_text()
+    rankwatch(*AGAIN, "--stages", "train", "--set", "losses=0.4:0.25", "--set", "first=4")
+    assert (folder / "optim0.log").read_text() == first_log and "step 5" in (folder / "optim.log").read_text()
+    assert config(folder)["best_loss"] == "0.2"
+    # The folder is enough: nothing is needed from the machine that started it.
+    shutil.rmtree(home)
+    (folder / "snapshots/step-2.ckpt").unlink()
+    rankwatch(*AGAIN, "--stages", "export")
+    assert calls(folder)[2:] == [["export", str(folder / "snapshots/step-5.ckpt"), "0.25", "kept"]]
+    assert config(folder)["best_loss"] == "0.25"
+
+
+def test_a_failure_stops_the_rest_and_resuming_starts_there(rankwatch, project, folder):
+    (project / "fail-train").touch()
+    failed = rankwatch(*NEW, "--json", check=False)
+    assert failed.returncode == 1 and "no luck" in failed.stderr
+    assert states(json.loads(failed.stdout)) == {"prepare": "succeeded", "train": "failed", "export": "skipped"}
+    (project / "fail-train").unlink()
+    assert rankwatch.json(*AGAIN)["stages"] == ["train", "export"]
+    assert stages_called(folder) == ["prepare", "train", "train", "export"]
+
+
+@pytest.mark.slow
+def test_it_goes_on_when_the_user_leaves_and_after_a_crash(rankwatch, project, folder, home):
+    for stage in ("prepare", "train"):
+        (project / f"hold-{stage}").touch()
+    watcher = rankwatch.start(*NEW, "-H", "n1")
+    until(lambda: stages_called(folder) == ["prepare"])
+    (driver,) = psutil.Process(watcher.pid).children()
+    watcher.send_signal(signal.SIGINT)
+    assert "goes on" in watcher.communicate()[1] and watcher.returncode == 130
+    (project / "hold-prepare").unlink()
+    until(lambda: stages_called(folder) == ["prepare", "train"])
+    until(lambda: rankwatch.json("status", "last")["state"] == "running")
+    assert "under way" in rankwatch(*AGAIN, "--stages", "export", check=False).stderr
+    driver.kill()
+    until(lambda: shown(rankwatch)["state"] == "interrupted")
+    (project / "hold-train").unlink()
+    assert rankwatch.json(*AGAIN)["best_loss"] == 0.2
+    assert stages_called(folder) == ["prepare", "train", "export"]
+
+
+@pytest.mark.slow
+def test_stop_resume_pick_and_forget(rankwatch, project, folder):
+    (project / "hold-train").touch()
+    assert rankwatch(*NEW, "--pick", "--detach").stdout == "one\n"
+    until(lambda: "train" in stages_called(folder))
+    assert rankwatch("experiments", "one", "--forget", check=False).returncode == 1
+    assert states(rankwatch.json("experiments", "one", "--stop"))["train"] == "stopped"
+    assert not rankwatch.job_processes()
+    (project / "hold-train").unlink()
+    watcher = rankwatch.start("experiments", "g/one", "--resume")
+    until(lambda: shown(rankwatch)["state"] == "picking")
+    assert "1, 2, 3" in rankwatch("experiments", "one", "--pick", 9, check=False).stderr
+    assert "export" not in stages_called(folder)
+    rankwatch("experiments", "one", "--pick", 3)
+    assert "--pick STEP" in watcher.communicate()[1] and watcher.returncode == 0
+    assert calls(folder)[-1][:3] == ["export", str(folder / "snapshots/step-3.ckpt"), "0.3"]
+    rankwatch("experiments", "g", "--forget")
+    assert rankwatch.json("experiments") == {"experiments": []} and (folder / "config.txt").exists()
+
+
+@pytest.mark.slow
+def test_a_grid_takes_the_free_hosts_and_is_ranked(rankwatch, project):
+    (project / "hold-train").touch()
+    rankwatch("run", "-H", "n1", "--detach", "--", "sleep", "600")
+    grid = ("--grid", "losses=0.4,0.1,0.3", "--directory_format", "l{losses}", "--stages", "train")
+    watcher = rankwatch.start("pipeline", "job.toml", "-H", "n[1-3]", "--json", *grid)
+    until(lambda: calls(project / "experiments/g/l0.4") and calls(project / "experiments/g/l0.1"))
+    hosts = {each["experiment_id"]: each["host"] for each in shown(rankwatch, "g")["experiments"]}
+    assert hosts == {"l0.4": "n2", "l0.1": "n3", "l0.3": None}
+    (project / "hold-train").unlink()
+    assert [each["best_loss"] for each in json.loads(watcher.communicate()[0])["experiments"]] == [0.1, 0.3, 0.4]
+    assert [line.split()[:2] for line in rankwatch("experiments").stdout.splitlines()[2:]] == [
+        ["1", "l0.1"],
+        ["2", "l0.3"],
+        ["3", "l0.4"],
+    ]
+
+
+@pytest.mark.slow
+def test_files_are_made_on_the_host_that_runs_the_stages(project, home):
+    with Lab(project / "lab", hosts=2, separate_homes=True) as lab:
+        rankwatch = Rankwatch(home, lab.env, project)
+        try:
+            done = rankwatch.json(*NEW, "-H", "n2", "--model-dir", "~/models", "--stages", "train")
+        finally:
+            rankwatch.close()
+        assert done["model_dir"] == str(lab.home_of("n2") / "models/g/one")
+        assert config(lab.home_of("n2") / "models/g/one")["best_loss"] == "0.2"
+        assert not (lab.home_of("n1") / "models").exists()
+
+
+def test_a_dry_run_sets_up_and_does_not_use_up_the_id(rankwatch, project, folder):
+    for _ in range(2):
+        printed = rankwatch(*NEW, "--dry-run", "--set", "note=a b").stdout
+    assert f"prepare on localhost: python3 stage.py prepare {folder} 'a b'" in printed
+    assert config(folder)["note"] == "a b" and (folder / "snapshots").is_dir() and not calls(folder)
