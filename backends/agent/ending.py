@@ -134,6 +134,13 @@ def kill(
     return {"survivors": describe(survivors), "facts": facts.Observer(target).facts(), "evidence": before}
 
 
+def warm_up() -> None:
+    """Load what a kill needs, and look at the processes once, so that a later kill is quick."""
+    from . import facts, stacks, starting  # noqa: F401
+
+    Family()
+
+
 def _await_record(part: Part, key: str) -> None:
     deadline = time.monotonic() + _KEEPER_GRACE_S
     while time.monotonic() < deadline and "ended" not in (part.state() or {}).get("processes", {}).get(key, {}):

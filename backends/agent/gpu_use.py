@@ -2,17 +2,17 @@
 
 import functools
 import os
-import shutil
 import sys
 from typing import Any, Dict, List
 
 from .part import KEEPER_NAME
+from .spawning import which
 
 
 @functools.lru_cache(maxsize=None)
 def _can_read() -> bool:
     # To a keeper, a child is a part of the job.
-    return sys.argv[-1] != KEEPER_NAME and shutil.which("nvidia-smi") is not None
+    return sys.argv[-1] != KEEPER_NAME and which("nvidia-smi") is not None
 
 
 def survey(seconds: float) -> Dict[str, Any]:

@@ -6,15 +6,13 @@ It sends their output straight to files, records how they end, and enforces the 
 import contextlib
 import json
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
 from typing import Any, Dict, List, Optional
 
-from . import procs, wire
+from . import procs, spawning, wire
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
 
@@ -29,6 +27,7 @@ def main() -> None:
     os.setsid()
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler does not pass to the job.
+    spawning.keep_descriptors_from_children()
     line = int(sys.argv[1])
     keeper = _launch(line)
     os.close(line)
@@ -52,7 +51,7 @@ def _launch(line: int) -> Optional["Keeper"]:
                 break
     except (Refusal, OSError) as error:
         _reply(line, {"error": wire.describe(error) if isinstance(error, OSError) else str(error)})
-    return keeper if keeper and keeper.children else None
+    return keeper if keeper and keeper.state.get("processes") else None
 
 
 def _reply(line: int, message: wire.Message) -> None:
@@ -64,15 +63,13 @@ class Keeper:
     def __init__(self, part: Part, environment: Dict[str, str]) -> None:
         self.part = part
         self.environment = environment
-        # Held, because a Popen that is collected would reap its process before we do.
-        self.children: List["subprocess.Popen[bytes]"] = []
         self.state: Dict[str, Any] = {}
         self.lock = threading.Lock()
 
     def check(self, programs: List[str], port: Optional[int]) -> Dict[str, Any]:
         """Refuse what cannot start. A port of 0 asks for a free one."""
         for program in map(_from_home, programs):
-            if shutil.which(program, path=self.environment.get("PATH")):
+            if spawning.which(program, self.environment.get("PATH")):
                 continue
             if os.path.isfile(program) and os.sep in program:
                 raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
@@ -116,12 +113,8 @@ class Keeper:
         )
         for name in ("stacks", "trace"):
             os.makedirs(self.part.path(name), exist_ok=True)
-        with open(self.part.path(key + ".log"), "ab") as log:
-            child = subprocess.Popen(
-                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment, start_new_session=True
-            )
-        self.children.append(child)
-        self.state["processes"][key] = dict(_identity(child.pid), size=0, grew=time.monotonic())
+        pid = spawning.spawn(argv, environment, self.part.path(key + ".log"))
+        self.state["processes"][key] = dict(_identity(pid), size=0, grew=time.monotonic())
 
     def _save(self, must: bool = False) -> None:
         try:
@@ -142,7 +135,7 @@ class Keeper:
                 return
             key = keys.pop(pid, None)
             if key:
-                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                code = spawning.exit_code(status)
                 ended_by = self.part.marks(key) + self.part.marks()
                 with self.lock:
                     self.state["processes"][key].update(exit_code=code, ended=time.monotonic(), ended_by=ended_by[:1])

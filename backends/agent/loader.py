@@ -1,6 +1,6 @@
 """The second stage: imports this package from memory, so that nothing is installed on a node.
 
-A payload is this file's text, followed by a call of `boot` with the other files.
+A payload is this file's text, a call of `boot`, and then the packed text of all the files.
 """
 
 import sys
@@ -9,7 +9,7 @@ import sys
 MYPY = False
 if MYPY:
     from types import ModuleType
-    from typing import Any, Dict
+    from typing import Any, BinaryIO, Dict
 
 PACKAGE = "rankwatch_agent"
 # Reads one sized payload from the descriptor in its first argument. It has no quote, backslash or "!",
@@ -35,25 +35,33 @@ class Importer:
         name = module.__name__[len(PACKAGE) + 1 :]
         if name:
             exec(compile(self.sources[name], "<rankwatch>/" + name + ".py", "exec"), module.__dict__)
-        else:
-            module.__dict__["SOURCES"] = self.sources
 
 
 def payload(sources: "Dict[str, str]", entry: str) -> bytes:
     """What the first stage reads, to run `entry`'s main()."""
-    import json
     import zlib
-    from binascii import b2a_base64
 
-    packed = b2a_base64(zlib.compress(json.dumps(sources).encode(), 1))
-    body = "{}\nboot({!r}, {!r})\n".format(sources["loader"], packed, entry).encode()
-    return b"%d\n" % len(body) + body
+    packed = zlib.compress("\0".join(text for source in sources.items() for text in source).encode(), 1)
+    return _with_loader(sources["loader"], packed, entry)
 
 
-def boot(packed: bytes, entry: str) -> None:
-    import json
+def own_payload(entry: str) -> bytes:
+    """On a node: a payload of what this process was sent."""
+    package = sys.modules[PACKAGE]
+    return _with_loader(package.SOURCES["loader"], package.PACKED, entry)
+
+
+def _with_loader(source: str, packed: bytes, entry: str) -> bytes:
+    body = "{}\nboot(f, {}, {!r})\n".format(source, len(packed), entry).encode()
+    return b"%d\n" % len(body) + body + packed
+
+
+def boot(stream: "BinaryIO", size: int, entry: str) -> None:
     import zlib
-    from binascii import a2b_base64
 
-    sys.meta_path.insert(0, Importer(json.loads(zlib.decompress(a2b_base64(packed)).decode())))
+    packed = stream.read(size)
+    texts = zlib.decompress(packed).decode().split("\0")
+    sources = dict(zip(texts[::2], texts[1::2]))
+    sys.meta_path.insert(0, Importer(sources))
+    vars(__import__(PACKAGE)).update(SOURCES=sources, PACKED=packed)
     __import__(PACKAGE + "." + entry, fromlist=["main"]).main()

@@ -3,15 +3,14 @@
 import contextlib
 import json
 import os
-import shutil
 import signal
-import subprocess
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
 from . import facts, family, procs
 from .part import Part, size_of
 from .procs import Process
+from .spawning import which
 
 _SIGNAL = getattr(signal, "SIGRTMIN", 0) + 7  # The same in profiles/inject/sitecustomize.py.
 _WAIT_S = 1.5
@@ -124,11 +123,16 @@ def _collect(asked: Dict[str, Tuple[str, int]], wait_s: float) -> Dict[str, byte
 
 
 def _py_spy(processes: Dict[str, Process], wait_s: float) -> Dict[str, str]:
+    pythons = {key: each.pid for key, each in processes.items() if b"python" in procs.read_proc(each.pid, "maps")}
+    if not pythons:
+        return {}
+    import subprocess
+
     running = {}
-    for key, process in processes.items():
-        program = shutil.which("py-spy") or shutil.which("py-spy", path=procs.variable(process.pid, "PATH") or "")
-        if program and b"python" in procs.read_proc(process.pid, "maps"):
-            command = [program, "dump", "--nonblocking", "--pid", str(process.pid)]
+    for key, pid in pythons.items():
+        program = which("py-spy") or which("py-spy", procs.variable(pid, "PATH") or "")
+        if program:
+            command = [program, "dump", "--nonblocking", "--pid", str(pid)]
             running[key] = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
             )

@@ -4,14 +4,13 @@
 A keeper whose agent goes away between the two just leaves.
 """
 
+import _socket  # The module around it takes longer to import than all else here.
+import contextlib
 import os
-import shutil
-import socket
-import subprocess
 import sys
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import gpu_use, loader, wire
+from . import gpu_use, loader, spawning, wire
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
 
@@ -28,7 +27,7 @@ rankwatch_setup || exit
 unset RANKWATCH_SETUP RANKWATCH_CWD RANKWATCH_PATH
 """
 _GPUS_S = 2  # Past this, a launch goes on without its warnings about GPUs.
-_waiting: Dict[str, socket.socket] = {}
+_waiting: Dict[str, _socket.socket] = {}
 
 
 def prepare(
@@ -71,7 +70,7 @@ def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[
     target = Part(**part)
     line = _waiting.pop(target.folder, None)
     if line:
-        with line:
+        with contextlib.closing(line):
             _ask(target, line, {"processes": processes, "settings": settings})
     state = target.state()
     if not state:
@@ -114,7 +113,7 @@ def behind_setup(
         script += ACTIVATE
         environment.update(variables(conda, seconds))
     if setup or conda:
-        command = [shutil.which("bash") or "sh", "-l", "-c", script + 'exec "$@"', "setup", *command]
+        command = [spawning.which("bash") or "sh", "-l", "-c", script + 'exec "$@"', "setup", *command]
         environment.update(env, RANKWATCH_CWD=cwd, RANKWATCH_PATH=os.environ.get("PATH", ""))
         environment["RANKWATCH_SETUP"] = setup or ":"
     return command, environment
@@ -129,43 +128,32 @@ def conda_failure(conda: Optional[str], output: str) -> Optional[str]:
 
 def _start_keeper(
     part: Part, cwd: str, env: Dict[str, str], setup: Optional[str], conda: Optional[str]
-) -> socket.socket:
+) -> _socket.socket:
     """The keeper starts behind the set-up's shell, so that it inherits its variables, folder and limits."""
-    ours, theirs = socket.socketpair()
+    ours, theirs = _socket.socketpair()
     command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
     command, environment = behind_setup(command, cwd, env, setup, conda)
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
-    with theirs, open(part.path("keeper.log"), "ab") as log:
-        first = subprocess.Popen(
-            command,
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            cwd=cwd,
-            env=environment,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
-        payload = loader.payload(sys.modules[loader.PACKAGE].SOURCES, "keeper")
+    with contextlib.closing(theirs):
+        first = spawning.spawn(command, environment, part.path("keeper.log"), cwd, keep=theirs.fileno())
     try:
-        ours.sendall(payload)
+        ours.sendall(loader.own_payload("keeper"))
     except OSError:
-        ours.shutdown(socket.SHUT_WR)  # The exit status below says why it did not read.
+        ours.shutdown(_socket.SHUT_WR)  # The exit status below says why it did not read.
     # The keeper forks, and its first process exits.
-    if first.wait() != 0:
+    status = spawning.exit_code(os.waitpid(first, 0)[1])
+    if status:
         ours.close()
         what, said = "--setup" if setup else "--conda" if conda else "the keeper", _last_words(part)
-        raise Refusal(
-            conda_failure(conda, said) or "{} failed with exit status {}: {}".format(what, first.returncode, said)
-        )
+        raise Refusal(conda_failure(conda, said) or "{} failed with exit status {}: {}".format(what, status, said))
     return ours
 
 
-def _ask(part: Part, line: socket.socket, message: wire.Message) -> wire.Message:
+def _ask(part: Part, line: _socket.socket, message: wire.Message) -> wire.Message:
     try:
         line.sendall(wire.encode(message))
     except OSError:
-        line.shutdown(socket.SHUT_WR)
+        line.shutdown(_socket.SHUT_WR)
     for reply, _ in wire.read_frames(line.fileno()):
         if "error" in reply:
             raise Refusal(reply["error"])

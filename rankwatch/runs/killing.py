@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.runs.attempt import Attempt, Cleanup, End
 from rankwatch.runs.plan import Process
@@ -15,6 +16,12 @@ from rankwatch.runs.store import Run
 _MARKS = {"killed": "kill", "timed-out": "timeout"}
 _BEYOND_GRACE_S = 30
 _LAUNCH_WAIT_S = 10
+
+
+async def get_ready_to_kill(attempt: Attempt, fleet: Fleet) -> bool:
+    """Open the links and load the agents, so that a kill is instant. False if a login needs more than we have."""
+    results = await each(attempt.plan.hosts, lambda host: fleet.call(host, "ending.warm_up"))
+    return not any(isinstance(result, HostError) and result.cause != "unreachable" for result in results)
 
 
 async def kill_run(run: Run, fleet: Fleet, grace: float | None = None) -> list[str]:

@@ -7,12 +7,11 @@ from functools import lru_cache
 
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.backends.fleet import each
-from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.series import Series
 from rankwatch.runs.curves import History
 from rankwatch.runs.handle import RunHandle
+from rankwatch.runs.killing import get_ready_to_kill
 from rankwatch.runs.log_text import FileText, LogText, MergedText
 from rankwatch.runs.snapshots import list_snapshots
 from rankwatch.tui.screens.run.ranks import Key, short_name
@@ -67,9 +66,8 @@ class Following:
         run, fleet = self.handle.run, self.handle.fleet
         while True:
             await asyncio.sleep(_FIRST_SCREEN_S)
-            if not (self.handle.view.finished or self.handle.controller) and (attempt := run.latest()):
-                results = await each(attempt.plan.hosts, fleet.link)
-                if any(isinstance(result, HostError) and result.cause != "unreachable" for result in results):
+            if not self.handle.view.finished and (attempt := run.latest()):
+                if not await get_ready_to_kill(attempt, fleet):
                     return  # Trying again would ask the user again.
                 await asyncio.sleep(_RELINK_S)
 
