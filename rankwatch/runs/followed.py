@@ -78,7 +78,8 @@ class FollowedLog:
         )
         if reader.progress != progress:
             self.steps, self.stepped_at = self.steps + 1, self.grew_at or -math.inf
-            self.failures = [] if self.is_warm else self.failures
+            if self.failures and self.is_warm and math.isfinite(self.latest("loss") or 0):
+                self.failures = []
             most = min(_MOST_POINTS, max(_FEWEST_POINTS, int(_POINTS_IN_ALL * share / max(1, len(reader.series)))))
             for series in reader.series.values():
                 if len(series) > (limit := _MOST_RESULTS if is_test(series.name) else most):
@@ -108,8 +109,8 @@ class FollowedLog:
             self._explained = wanted
             data = await self.piece(-_TAIL, _TAIL)
             tail = (data.replace(b"\0", b"") if self._decoder else data).decode("utf-8", "replace")
-            ends_badly = has_failed or await asyncio.to_thread(explain_process, tail, None)
-            self.failures = await asyncio.to_thread(explain_log, tail.split("\n")) if ends_badly else []
+            last_words = await asyncio.to_thread(explain_process, tail, None)
+            self.failures = await asyncio.to_thread(explain_log, tail.split("\n")) if has_failed or last_words else []
 
     async def piece(self, offset: int, count: int) -> bytes:
         """Of the file that is at its path now; a negative offset counts from the end."""

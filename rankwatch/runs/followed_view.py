@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from rankwatch.analysis.failure_kinds import NAN_LOSS
 from rankwatch.runs.control.diagnosis import Diagnosis, headline
 from rankwatch.runs.followed import FollowedLog
 from rankwatch.runs.follower import Follower
@@ -104,8 +105,8 @@ def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
     if not log.is_warm:
         return view
     unit = next((series.unit for series in log.series("speed")), None)
-    latest = {name: log.latest(name) for name in ("speed", "loss", "test_loss")}
-    return FileView(*view[:6], step=log.reader.step, speed_unit=unit, **latest)
+    speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
+    return view._replace(step=log.reader.step, speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
 
 
 def _state(follower: Follower) -> tuple[str, str]:
@@ -120,12 +121,12 @@ def _state(follower: Follower) -> tuple[str, str]:
     if not follower.logs:
         wanted = ", ".join(source.name for source in follower.sources[:3])
         return "starting", f"Waiting for {wanted} to appear." * follower.is_warm
-    if failure and not job:
+    if follower.diagnosis and not job and follower.diagnosis["failure"]["kind"] != NAN_LOSS.name:
         return "failed", failure
     if pulse.is_overdue:
         doubt = job.sentence() if job else "The job has ended, or it hangs."
         return "stalled", f"No progress for {duration(pulse.quiet_s)}. {doubt} {failure}".strip()
-    return "running", f"{failure} {job.sentence()}" if job and failure else ""
+    return "running", f"{failure} {job.sentence()}" if job and failure else failure
 
 
 def _warnings(follower: Follower) -> list[str]:

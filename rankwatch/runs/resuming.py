@@ -12,14 +12,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.companions import filled, inside, placeholders
 from rankwatch.runs.launch.environment import fill
 from rankwatch.runs.launch.launcher import Progress, launch, launching
-from rankwatch.runs.snapshots import Listing, Place, chosen, list_snapshots
+from rankwatch.runs.snapshots import Listing, Place, checked, chosen, list_snapshots
 from rankwatch.runs.store import Run
 
 _SAME_TIME_S = 0.001
@@ -137,13 +137,16 @@ async def launch_from(
     progress: Progress = lambda _: None,
 ) -> Snapshot | None:
     """Launch an attempt from the snapshot that `origin` names, inside `launching`. Returns that snapshot."""
-    listing = await list_snapshots(run, fleet)
+    listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, spares=hosts), hosts)
     if automatic:
-        listing = _since_last_choice(run, listing)
+        listing = _since_going_back(run, listing)
     snapshot = await choose_snapshot(run, fleet, listing, origin)
-    unchecked = [each for each in listing.of_this_run if each.state == "unchecked"]
-    if unchecked and not snapshot and origin == "latest":
-        snapshot = await _seen_from_elsewhere(fleet, listing, unchecked, hosts)
+    lost = next((each.host for each in reversed(listing.of_this_run) if each.state == "unchecked"), None)
+    if lost and not snapshot and origin == "latest":
+        raise RankwatchError(f"The snapshots are on {lost}, which cannot be reached. The restart waits for it.")
+    if not automatic:
+        went_back = {"at": time.time(), "path": snapshot.path if snapshot else None}
+        run.write("went-back", {} if origin == "latest" else went_back)
     resume = Resumption(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
     await launch(run, fleet, number, hosts, automatic, resume, progress)
     if snapshot:
@@ -151,29 +154,29 @@ async def launch_from(
     return snapshot
 
 
-def _since_last_choice(run: Run, listing: Listing) -> Listing:
+def _since_going_back(run: Run, listing: Listing) -> Listing:
     """Without the snapshots that the user left behind, by restarting from an earlier one."""
-    manual = next(each for each in reversed(run.attempts()) if not each.record["automatic"])
-    if manual.number == 1:
+    if not (went := run.read("went-back")):
         return listing
-    lifetime, start = time.time() - manual.record["created"], (manual.record["resume"] or {}).get("path")
-    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == start]
+    lifetime = time.time() - went["at"]
+    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == went["path"]]
     return replace(listing, of_this_run=since)
 
 
-async def _seen_from_elsewhere(
-    fleet: Fleet, listing: Listing, unchecked: list[Snapshot], hosts: Sequence[Host]
-) -> Snapshot:
-    """The newest snapshot of a lost host, if another host shares its disk."""
-    lost = listing.place_of(unchecked[-1])
-    for place in (listing.places[host.label] for host in hosts if host.label in listing.places):
-        paths = [each.path for each in unchecked]
-        reports = await fleet.call(place.host, "files.inspect", paths=paths, cwd=lost.cwd)
-        whole = [(report, each) for report, each in zip(reports, unchecked, strict=True) if report["state"] == "ok"]
-        if whole:
-            report, snapshot = min(reversed(whole), key=lambda pair: pair[0]["age_s"])
-            return replace(snapshot, path=report["path"], state="ok", host=place.host.label, note=None)
-    raise RankwatchError(f"The snapshots are on {lost.host.label}, which cannot be reached. The restart waits for it.")
+async def _seen_from_elsewhere(fleet: Fleet, listing: Listing, hosts: Sequence[Host]) -> Listing:
+    """With those snapshots of a lost host that one of `hosts` has on a shared disk."""
+    unchecked = [each for each in listing.of_this_run if each.state == "unchecked"]
+    if not unchecked:
+        return listing
+    paths = [each.path for each in unchecked]
+    replies = await each(hosts, lambda host: fleet.call(host, "files.inspect", paths=paths))
+    found: dict[Snapshot, Snapshot] = {}
+    for host, reports in zip(hosts, replies, strict=True):
+        for snapshot, report in () if isinstance(reports, RankwatchError) else zip(unchecked, reports, strict=True):
+            if report["state"] != "missing":
+                found.setdefault(snapshot, checked(replace(snapshot, host=host.label), report, is_live=False))
+    snapshots, own = ([found.get(one, one) for one in some] for some in (listing.snapshots, listing.of_this_run))
+    return replace(listing, snapshots=snapshots, of_this_run=own)
 
 
 async def launch_next(run: Run, fleet: Fleet, after: Attempt, hosts: Sequence[Host]) -> None:

@@ -18,7 +18,7 @@ from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.digest import formats_of, read_logs
 from rankwatch.runs.store import Run
 
-_SETTLE_S = 2  # A file of a format that we cannot check may be between two writes.
+_SETTLE_S = 2  # A folder, or a file of a format that we cannot check, may be between two writes.
 _CLOCK_SLACK_S = 2
 _ASK_S = 30
 _MOST_PROBLEMS = 3
@@ -62,9 +62,17 @@ class Listing:
 
 
 async def list_snapshots(
-    run: Run, fleet: Fleet, by: str | None = None, folder: str | None = None, logs: Sequence[LogReader] | None = None
+    run: Run,
+    fleet: Fleet,
+    by: str | None = None,
+    folder: str | None = None,
+    logs: Sequence[LogReader] | None = None,
+    spares: Sequence[Host] = (),
 ) -> Listing:
-    """`folder` replaces the job's snapshot_dir. `logs` are a Digest's readers; by default the logs are read anew."""
+    """`folder` replaces the job's snapshot_dir. `logs` are a Digest's readers; by default the logs are read anew.
+
+    The folder is also looked at on `spares`, which may share a disk with a host that is lost.
+    """
     attempts = run.attempts()
     if logs is None:
         only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.
@@ -77,6 +85,8 @@ async def list_snapshots(
         for host, place in zip(attempt.plan.hosts, (attempt.ready() or {}).get("places", []), strict=False):
             places[host.label] = Place(host, place["cwd"])
         writers += [attempt.plan.hosts[worker.host].label for worker in attempt.plan.workers]
+    for host in spares if places else ():
+        places.setdefault(host.label, Place(host, next(iter(places.values())).cwd))
     by = analysis.choose_by(logs, by)
     folder = folder or run.job.snapshot_dir
     listed, problems = await _in_folder(fleet, places, folder) if folder else ([], [])
@@ -151,8 +161,8 @@ async def _check(fleet: Fleet, places: dict[str, Place], snapshots: list[Snapsho
 
 def checked(snapshot: Snapshot, report: dict[str, Any], is_live: bool) -> Snapshot:
     """The snapshot with what `files.inspect` found."""
-    may_grow = is_live and report["state"] == "ok" and not report["checked"] and report["age_s"] < _SETTLE_S
-    if report["open"] or may_grow:
+    may_grow = is_live and report["state"] == "ok" and (report["is_dir"] or not report["checked"])
+    if report["open"] or (may_grow and report["age_s"] < _SETTLE_S):
         report = report | {"state": "partial", "note": BEING_WRITTEN}
     return analysis.checked(snapshot, report, snapshot.host)
 

@@ -84,7 +84,9 @@ def test_a_quiet_log_stalls_and_moves_again_and_a_failure_is_told_until_it_is_ou
             assert "OSError: no such shard" in view_of(follower).reason
             append(log, lines(range(3, 9)))
             await eventually(lambda: view_of(follower).state == "running")
-            assert follower.pulse.quiet_s < 600
+            append(log, "step 9 loss=nan\n")
+            await eventually(lambda: "NaN" in view_of(follower).reason)
+            assert view_of(follower).state == "running"
 
     asyncio.run(main())
 

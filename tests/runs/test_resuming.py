@@ -1,5 +1,6 @@
 """Restarts that resume, through the real command line and real SSH hosts."""
 
+import asyncio
 import importlib.util
 import os
 import shutil
@@ -8,6 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from rankwatch.hosts.host import Host
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.resuming import launch_next
+from rankwatch.runs.store import find_run
 from tests.lab import Lab, Rankwatch, until
 
 SCRIPT = Path(__file__).with_name("saving.py")
@@ -90,6 +95,21 @@ def test_an_automatic_restart_does_not_undo_going_back_by_hand(rankwatch, tmp_pa
     rankwatch("restart", "last", "--from", 10)
     assert rankwatch.json("wait", "last", check=False)["attempt"] == 3
     assert log(rankwatch).strip() == str(tmp_path / "ck/m_10.pt")
+
+
+@slow
+@pytest.mark.parametrize("told_by", ["log", "folder"])
+def test_a_spare_resumes_from_a_lost_hosts_snapshot_on_their_shared_disk(rankwatch, lab, told_by):
+    async def replace_host(run):
+        async with fleet_for(run.job) as fleet:
+            await launch_next(run, fleet, run.attempt(), [Host("n2")])
+
+    with lab.cuttable("c1") as net:
+        words, options = ("", ()) if told_by == "log" else ("quiet", ("--snapshot-dir", "ck"))
+        train(rankwatch, f"{words} 0.9 0.5 cut 0.4 fail", "--resumes-itself", *options, hosts="c1")
+        net.cut("c1")
+        asyncio.run(replace_host(find_run("last")))
+        until(lambda: log(rankwatch).startswith("going on from 20 of attempt 1"))
 
 
 @slow

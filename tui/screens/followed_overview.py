@@ -30,7 +30,7 @@ def _figure(title: str, name: str, width: int, drop: int = 0) -> Column[FileView
 
 def _name(file: FileView) -> Text:
     trouble = "unreachable" if not file.reachable else "failed" if file.failed else None
-    return Text.assemble(*([state_mark(trouble), " "] if trouble else []), file.label)
+    return Text.assemble(state_mark(trouble), " ", file.label) if trouble else Text(file.label)
 
 
 _COLUMNS: list[Column[FileView]] = [

@@ -171,7 +171,7 @@ class SnapshotsPanel(Vertical):
     @work(group="snapshot actions")
     async def action_rank_by(self) -> None:
         names = sorted(self._history().names, key=lambda name: not is_test(name))
-        if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing and self.listing.by)):
+        if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing.by if self.listing else None)):
             try:
                 self._draw(await self.shelf.look(name))
             except (RankwatchError, OSError) as error:
