@@ -45,7 +45,7 @@ class Commands:
         """The command as its user thinks of it."""
         if self.launcher and process.role == "worker":
             return self._program(process.host, folder)
-        return ["<mpirun's daemon>"] if self.is_mpi and process.host else self.argv(process, folder)
+        return ["<the daemon that mpirun asks for>"] if self.is_mpi and process.host else self.argv(process, folder)
 
     def variables(self, process: Process, places: Sequence[Mapping[str, Any]]) -> dict[str, str]:
         variables = environment.process_variables(self._job, self.table, self._plan, process, places[process.host])

@@ -49,6 +49,8 @@ class GpuSearch:
             return []
         given = environment.host_variables(self._job, host)
         survey = dict(survey, visible=given.get(VISIBLE, survey["visible"]))
+        if self._job.slurm_job and self._job.transport != "srun" and survey["visible"] is None:
+            self.warnings.append((host.label, "SSH is not told which GPUs are the allocation's. Use --transport srun."))
         try:
             return gpu_choice.choose(self._spec, survey, self._counts[index] if index < len(self._counts) else None)
         except RankwatchError as error:

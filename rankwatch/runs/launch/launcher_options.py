@@ -117,7 +117,7 @@ def _check_torchrun(options: dict[str, str], hosts: int) -> None:
     if set(options.get("nnodes", str(hosts)).split(":")) != {str(hosts)}:
         raise InputError(f"torchrun has --nnodes {options['nnodes'][:40]}, and the run has {hosts}. Leave it out.")
     if hosts > 1:
-        clashes = [name for name in ("standalone", "node-rank") if name in options]
+        clashes: list[str] = [name for name in ("standalone", "node-rank") if name in options]
         if options.get("rdzv-backend", "static") != "static":
             clashes.append("rdzv-backend and --rdzv-endpoint")
         if clashes:

@@ -39,12 +39,11 @@ def host_variables(places: Sequence[Mapping[str, Any]], index: int) -> dict[str,
     agent = f"{place['folder']}/stubs/remote" if len(places) > 1 else "false"
     variables = {"OMPI_MCA_plm_rsh_agent": agent, "PRTE_MCA_plm_ssh_agent": agent}
     if len(places) > 1 and place.get("address") == LOOPBACK:
-        names = ("OMPI_MCA_oob_tcp_if_include", "OMPI_MCA_btl_tcp_if_include")
-        variables |= dict.fromkeys(names, "lo")
+        variables |= {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl_tcp_if_include": "lo"}
     if sum(other.get("hostname") == place.get("hostname") for other in places) > 1:
         # Files are named by host name and local rank, so those of two names of one machine would collide.
-        names = ("OMPI_MCA_orte_tmpdir_base", "OMPI_MCA_btl_vader_backing_directory")
-        names += ("PRTE_MCA_prte_tmpdir_base", "OMPI_MCA_btl_sm_backing_directory")
+        names = ["OMPI_MCA_orte_tmpdir_base", "OMPI_MCA_btl_vader_backing_directory"]
+        names += ["PRTE_MCA_prte_tmpdir_base", "OMPI_MCA_btl_sm_backing_directory"]
         variables |= dict.fromkeys(names, f"{place['folder']}/stubs")
     return variables
 

@@ -125,3 +125,22 @@ def test_an_environment_given_by_its_path_needs_no_conda(rankwatch, tmp_path):
     _furnish(tmp_path / "env")
     rankwatch("run", "-H", "n1", "--conda", tmp_path / "env", "--", "train")
     assert logs() == [f"{tmp_path}/env yes\n"]
+
+
+@pytest.mark.slow
+def test_the_check_sees_what_conda_gives_a_job(rankwatch, tmp_path):
+    _furnish(tmp_path / "env")
+    (tmp_path / "env/bin/python").symlink_to(os.path.realpath(sys.executable))
+    assert f"{tmp_path}/env/bin/python" in rankwatch("hosts", "check", "-H", "n1", "--conda", "./env", "--json").stdout
+    done = rankwatch("hosts", "check", "-H", "n1", "--conda", "absent", check=False)
+    assert done.returncode == 1
+    assert "--conda absent: " in done.stdout
+
+
+def test_python_may_start_at_each_hosts_home(cluster):
+    lab, rankwatch = cluster(separate_homes=True)
+    for host in lab.addresses:
+        (lab.home_of(host) / "python").write_text(f'#!/bin/sh\necho "$1 on {host}"')
+        (lab.home_of(host) / "python").chmod(0o755)
+    rankwatch("run", "-H", "n1,n2", "--python", "~/python", "--", "train.py")
+    assert logs() == ["train.py on n1\n", "train.py on n2\n"]

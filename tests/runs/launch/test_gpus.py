@@ -97,6 +97,13 @@ def test_one_worker_for_each_free_gpu_of_the_allocation(with_gpus):
     assert "GPU" not in done.stderr.partition("has started")[2]
 
 
+@pytest.mark.slow
+def test_ssh_into_an_allocation_is_warned_of(with_gpus):
+    _, rankwatch = with_gpus(3)
+    done = rankwatch("run", "--gpus", "all", "--", "true", env={"SLURM_JOB_ID": "7", "SLURM_JOB_NODELIST": "n1"})
+    assert "n1: SSH is not told which GPUs" in done.stderr
+
+
 def test_too_few_gpus_start_nothing_and_the_run_says_why(with_gpus):
     _, rankwatch = with_gpus(3, 3)
     run = rankwatch.json("run", "-H", "n1", "--gpus", "0-3", "--", "true", check=False)

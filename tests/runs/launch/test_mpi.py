@@ -87,6 +87,12 @@ def test_a_hung_rank_is_named_from_its_stack_and_a_kill_ends_all_on_every_host(m
     assert not rankwatch.job_processes()
 
 
+def test_a_restart_starts_mpirun_and_its_daemons_again(mpi):
+    script = '[ "$RANKWATCH_ATTEMPT$RANK" != 11 ] && exec python3 sum.py'
+    run = _run(mpi(), "n1,n2", "--restarts", "1", "--grace", "1", "--", "sh", "-c", script)
+    assert (run["attempt"], [report["total"] for report in reports()]) == (2, [1, 1])
+
+
 def test_the_rank_that_fails_is_the_only_suspect(mpi):
     rankwatch = mpi()
     run = _run(rankwatch, "n1:2,n2:1", "--", "python3", "sum.py", "fail", check=False)

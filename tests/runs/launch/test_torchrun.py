@@ -1,11 +1,12 @@
 """The real torchrun."""
 
 import importlib.util
+import re
 import sys
 
 import pytest
 
-from tests.runs.launch.helpers import REPORT, has_printed, reports, status_once, workers
+from tests.runs.launch.helpers import REPORT, has_printed, logs, reports, status_once, workers
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="no PyTorch")]
 
@@ -36,6 +37,12 @@ def test_ranks_are_told_apart_a_hung_one_is_named_and_a_kill_finds_all(rankwatch
     ]
     assert rankwatch.json("kill", "last")["state"] == "killed"
     assert not rankwatch.job_processes()
+
+
+def test_a_torchrun_inside_a_script_gets_its_node_rank(rankwatch):
+    script = "torchrun --nproc-per-node 2 --no-python sh -c 'echo rank $RANK of $WORLD_SIZE'"
+    rankwatch("run", "--profile", "torch", "-H", "n1,n2", "--", "sh", "-c", script)
+    assert [sorted(re.findall(r"rank (.) of 4", log)) for log in logs()] == [["0", "1"], ["2", "3"]]
 
 
 def test_a_program_that_is_no_python_script(rankwatch):
