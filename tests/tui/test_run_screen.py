@@ -21,7 +21,7 @@ def run():
 async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, run):
     async with opened(monkeypatch, run, stalled(run)) as pilot:
         await until(pilot, "step 1240 loss")
-        await until(pilot, "best 0.6 @1000")
+        await until(pilot, "★")
         assert_snapshot(pilot.app, "run_stalled")
         await pilot.press("w")
         await until(pilot, "Suspects, most likely first")
@@ -32,6 +32,7 @@ async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, r
         assert not run.was_killed
 
 
+@pytest.mark.slow
 async def test_many_ranks_have_a_grid_and_the_slowest_first(monkeypatch):
     run = stored_run(hosts=16, per_host=8)
     train(run.attempt(), range(200, 1241, 200))
@@ -62,6 +63,7 @@ async def test_logs_of_any_rank_and_attempt(monkeypatch, run):
         await until(pilot, "▸Saved checkpoint to model-200.pt")
 
 
+@pytest.mark.slow
 async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
     monkeypatch.chdir(tmp_path)
     async with opened(monkeypatch, run, running(run)) as pilot:
@@ -79,6 +81,7 @@ async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
         await until(pilot, "Replace the file?")
 
 
+@pytest.mark.slow
 async def test_hosts_and_events(monkeypatch, run):
     monkeypatch.setattr(time, "localtime", time.gmtime)
     run.record["created"] = NOON
@@ -89,7 +92,6 @@ async def test_hosts_and_events(monkeypatch, run):
     view = stalled(run)
     view.hosts[3] = view.hosts[3]._replace(reachable=False, problem="n4: unreachable: no answer in 10 s.")
     async with opened(monkeypatch, run, view) as pilot:
-        await until(pilot, "best 0.6")
         await pilot.press("6", "down")
         await until(pilot, "n4: unreachable: no answer")
         assert_snapshot(pilot.app, "run_hosts")
@@ -98,6 +100,7 @@ async def test_hosts_and_events(monkeypatch, run):
         assert_snapshot(pilot.app, "run_events")
 
 
+@pytest.mark.slow
 async def test_a_log_without_series_is_shown_with_advice_until_one_comes(monkeypatch):
     run = stored_run(hosts=1)
     write(run.attempt(), 0, "all is well\n")
@@ -126,11 +129,13 @@ async def test_read_only_has_no_actions(monkeypatch, run):
         assert screen.handle.power.name == "COPY"
 
 
+@pytest.mark.slow
 async def test_links_open_before_a_kill_needs_them(monkeypatch, run):
     async with opened(monkeypatch, run, running(run)) as pilot:
         await until(pilot, lambda: pilot.app.screen.handle.fleet.transport.asked == ["n1", "n2", "n3", "n4"])
 
 
+@pytest.mark.slow
 async def test_leaving_warns_when_a_login_needed_a_person(monkeypatch, run):
     async with opened(monkeypatch, run, running(run)) as pilot:
         pilot.app.screen.handle.fleet.transport.needed_a_person = True

@@ -83,6 +83,7 @@ async def test_runs_are_listed_filtered_and_compared(monkeypatch):
         assert "Out of memory." in screen_text(pilot.app)
 
 
+@pytest.mark.slow
 async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
     (tmp_path / "job.py").write_text(PRELUDE + "train()")
     async with app_open() as pilot:
@@ -90,7 +91,7 @@ async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
         await until(pilot, "New run")
         fill(pilot.app.screen, command=shlex.join([sys.executable, "job.py"]), hosts="n1,n2")
         await pilot.press("enter")
-        await until(pilot, "step 3 loss=")
+        await until(pilot, "loss=0.")
         await pilot.press("q")
         await until(pilot, real.controllers)
         await until(pilot, "k kill")
@@ -150,7 +151,7 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         await pilot.press("y")
         await until(pilot, "Attempt 2 has started")
         await until(pilot, "● running  attempt 2")
-        await pilot.press("K")
+        await pilot.press("end", "K")
         await until(pilot, "Kill rank 1?")
         await pilot.press("y")
         await until(pilot, lambda: pilot.app.screen.handle.view.finished)

@@ -21,14 +21,14 @@ def _ago(seconds: float) -> str:
     return "just now"
 
 
-def _figure(title: str, value: Callable[[RunView], float | None], width: int, drop: int) -> Column[RunView]:
-    def cell(view: RunView) -> Text:
-        return Text(number(value(view)), "muted" if view.state == "unknown" or value(view) is None else "")
-
-    return Column(title, cell, width, right=True, drop=drop, sort=value)
-
-
 def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> list[Column[RunView]]:
+    def figure(title: str, value: Callable[[RunView], float | None], drop: int) -> Column[RunView]:
+        def cell(view: RunView) -> Text:
+            return Text(number(value(view)), "muted" if view.state == "unknown" or value(view) is None else "")
+
+        width = max([len(title), *(len(number(value(view))) for view in views)])
+        return Column(title, cell, width, right=True, drop=drop, sort=value)
+
     def state(view: RunView) -> Text:
         return (
             state_mark("starting", doing[view.id].split()[0].rstrip(":"))
@@ -46,12 +46,12 @@ def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> l
         Column("name", lambda v: Text(v.name, "" if v.finished else "bold"), name_width, sort=lambda v: v.name.lower()),
         Column("id", lambda view: Text(view.id, "muted"), 7, drop=4),
         Column("state", state, 12, sort=lambda view: list(STATES).index(view.state)),
-        _figure("ranks", lambda view: len(view.workers) or None, 5, 3),
-        _figure("attempt", lambda view: view.attempt, 7, 7),
-        _figure("step", lambda view: view.step, 7, 5),
-        _figure("speed", lambda view: view.speed, 7, 2),
-        _figure("loss", lambda view: view.loss, 7, 1),
-        _figure("test loss", lambda view: view.test_loss, 9, 6),
+        figure("ranks", lambda view: len(view.workers) or None, 3),
+        figure("attempt", lambda view: view.attempt, 7),
+        figure("step", lambda view: view.step, 5),
+        figure("speed", lambda view: view.speed, 2),
+        figure("loss", lambda view: view.loss, 1),
+        figure("test loss", lambda view: view.test_loss, 6),
         Column("time", lambda view: duration(view.elapsed_s), 6, right=True, drop=2, sort=lambda view: view.elapsed_s),
         Column("started", lambda v: Text(_ago(now - v.created), "muted"), 8, right=True, sort=lambda v: v.created),
         Column("", remark, 20, flex=1, drop=8),

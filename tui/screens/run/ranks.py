@@ -80,12 +80,15 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
         is_quiet = process.role == "worker" and (process.silent_s or 0) > limit
         return view.state == "unknown" or process.state != "running" or is_quiet
 
-    def figure(title: str, field: str, show: Callable[..., str], width: int, drop: int) -> Column[ProcessView]:
+    def figure(title: str, field: str, show: Callable[..., str], least: int, drop: int) -> Column[ProcessView]:
         def cell(process: ProcessView) -> Words:
             value = getattr(process, field)
             return Text(show(value), "muted" if value is None or is_old(process) else "")
 
-        return Column(title, cell, width, right=True, drop=drop, sort=lambda process: getattr(process, field))
+        # A figure that is cut short may read as another.
+        known = [value for each in processes if (value := getattr(each, field)) is not None]
+        needed = max([least, *(len(show(value)) for value in [*known[:32], *known[-1:]])])
+        return Column(title, cell, needed, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
     def name(process: ProcessView) -> Words:
         label = short_name(process.role, process.rank)
@@ -113,6 +116,7 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
 
     host_width = min(24, max((len(host.name) for host in view.hosts), default=0))
     has_gpus = any(each.gpu_pct is not None or each.gpu_mem is not None for each in processes)
+    has_speed = bool(usual or trend(0, 1) or not view.step)
     renumbered = any(each.own_rank not in (None, each.rank) for each in processes)
     state_width = 13 if view.state == "unknown" or any(each.state != "running" for each in processes) else 9
     return [
@@ -120,10 +124,9 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
-        figure("step", "step", number, max(4, len(number(view.step))), 0),
-        figure("speed", "speed", number, max(5, len(number(usual * 2))), 0),
-        Column("trend", spark, cells, drop=3),
-        figure("loss", "loss", number, 7, 2),
+        figure("step", "step", number, 4, 0),
+        *[figure("speed", "speed", number, 5, 0), Column("trend", spark, cells, drop=3)] * has_speed,
+        figure("loss", "loss", number, 8, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
         figure("cpu", "cpu_pct", percent, 4, 4),
         figure("mem", "rss", size, 4, 7),
