@@ -27,6 +27,7 @@ class GpuSearch:
     def __init__(self, run: Run, fleet: Fleet, hosts: Sequence[Host], progress: Callable[[str], None]) -> None:
         self.warnings: list[tuple[str, str | None]] = []
         self._job, self._fleet, self._hosts, self._progress = run.job, fleet, hosts, progress
+        self._run, self._has_waited = run, False
         self._spec = gpu_spec(run.job, run.record["launch"])
         self._before: dict[str, dict[str, int]] = {}
         self._counts: list[int] = []
@@ -65,6 +66,9 @@ class GpuSearch:
             if (left_s := deadline - time.monotonic()) <= 0:
                 self.warnings.append((host.label, f"{size(held)} of GPU memory was not freed in {FREED_WITHIN_S} s."))
                 return survey
+            if not self._has_waited:  # An automatic restart has nobody to show progress to.
+                self._has_waited = True
+                self._run.note("gpus", f"The restart waits up to {FREED_WITHIN_S} s for GPU memory on {host.label}.")
             self._progress(f"waiting for GPU memory to be freed: {size(held)} on {host.label}, {left_s:.0f} s at most")
             await asyncio.sleep(_ASK_AGAIN_S)
 

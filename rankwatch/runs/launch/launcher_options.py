@@ -48,6 +48,8 @@ class Launcher(NamedTuple):
 
 def find_launcher(job: Job, launch: Mapping[str, Any]) -> Launcher | None:
     """`launch` is the profile's table. None for a job whose processes we start directly."""
+    if launch.get("launcher", "mpirun") != "mpirun":
+        raise InputError(f'The profile {job.profile} has an unknown launcher. Write launcher = "mpirun", or none.')
     if job.workload or not job.command:
         return None
     if launch.get("launcher") == "mpirun":

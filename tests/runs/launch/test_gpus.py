@@ -14,8 +14,9 @@ from rankwatch.runs.launch import gpu_choice, gpus
 from rankwatch.runs.launch.environment import process_variables
 from rankwatch.runs.plan import make_plan
 from rankwatch.runs.store import find_run
+from tests.lab import until
 from tests.lab.gpus import install_nvidia_smi
-from tests.runs.launch.helpers import REPORT, reports, status_once, workers
+from tests.runs.launch.helpers import REPORT, events, reports, status_once, workers
 
 
 def _table(*used_mib):
@@ -151,3 +152,14 @@ async def test_a_restart_waits_for_the_memory_but_not_for_ever(with_gpus, monkey
     install_nvidia_smi(lab.bin, _table(510, 9000), f"GPU-1f, {os.getpid()}, 8990")
     assert restarting.wait(60) == 0
     assert "not freed" not in str(find_run("last").attempt(2).ready()["warnings"])
+
+
+@pytest.mark.slow
+def test_a_kill_ends_an_automatic_restart_that_waits_for_memory(with_gpus):
+    lab, rankwatch = with_gpus(3)
+    (lab.home / "held").write_text(_table(9000))
+    script = f"cp held {lab.bin}/nvidia-smi.gpus; echo >> attempts; exit 1"
+    rankwatch("run", "-H", "n1", "-d", "--gpus", "all", "--restarts", "1", "--", "sh", "-c", script)
+    until(lambda: events("gpus"))
+    assert rankwatch.json("kill", "last")["state"] == "killed"
+    assert (lab.home / "attempts").read_text() == "\n"

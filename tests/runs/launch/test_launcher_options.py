@@ -72,6 +72,11 @@ def test_other_commands_are_left_alone(line):
     assert [commands.argv(process, "") for process in plan.processes] == [line.split()] * 2
 
 
+def test_a_profile_with_an_unknown_launcher_is_refused():
+    with pytest.raises(InputError, match="unknown launcher"):
+        gpu_spec(Job(["train"], []), {"launcher": "jsrun"})
+
+
 def test_torchruns_one_rank_for_each_gpu_asks_the_hosts():
     assert gpu_spec(Job(["torchrun", "--nproc-per-node=gpu", "t.py"], []), {}) == "all"
 

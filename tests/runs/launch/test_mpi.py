@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from tests.lab import NamespaceLab, until
+from tests.lab import PYTHON, NamespaceLab, python36, until
 from tests.runs.launch.helpers import REPORT, has_printed, logs, reports, status_once, workers
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")]
@@ -65,7 +65,8 @@ def test_hosts_with_networks_of_their_own_and_no_ssh_between_them(mpi):
 def test_a_users_own_mpirun_keeps_its_options_and_its_programs_arguments(mpi):
     words = ["-n", "a b", "$(touch x)", "", "'"]
     options = ["-np", "4", "-x", "GIVEN=1", "-x", "PYTHONPATH", "--mca", "btl_base_verbose", "0", "--bind-to", "none"]
-    _run(mpi(), "n1,n2", "--env", "SECRET", "--", "mpirun", *options, *REPORT, *words, env={"SECRET": "s"})
+    rankwatch = mpi(python=python36() or PYTHON)
+    _run(rankwatch, "n1,n2", "--env", "SECRET", "--", "mpirun", *options, *REPORT, *words, env={"SECRET": "s"})
     assert len(reports()) == 4
     for rank, report in enumerate(reports()):
         env = report["env"]
