@@ -8,10 +8,9 @@ from typing import Any
 
 from textual.screen import Screen
 
-from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transport import holding_the_terminal
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
+from rankwatch.runs.connect import Fleet, holding_the_terminal
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import RunView
@@ -127,7 +126,9 @@ class RankwatchApp(BaseApp[None]):
         """Close the app, and leave every run as it is."""
         if handles := self.attachments.needing_a_person():
             body = f"{', '.join(each.view.name for each in handles)}: {LOGIN_NOTE}"
-            self.push_screen(Confirm("Leave it unsupervised?", body, yes="leave"), lambda yes: yes and self._go())
+            self.push_screen(
+                Confirm("Leave it unsupervised?", body, yes="leave"), lambda yes: self._go() if yes else None
+            )
         else:
             self._go()
 

@@ -5,9 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
-from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transport import Prompter
 from rankwatch.runs.background import hand_over
+from rankwatch.runs.connect import Fleet, Prompter
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.store import Run
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rankwatch.analysis.plot_data import Chart, Floats, Line, Marker, floats
+from rankwatch.analysis.plot_data import Chart, Floats, Line, Marker, Piece, floats
 from rankwatch.analysis.snapshots import Log, named_in
 from rankwatch.logs.names import COMMON, is_test
 from rankwatch.logs.recorder import Mention
@@ -132,7 +132,7 @@ class History:
         rulers: list[_Ruler | None] = []
         for named in self._named:
             best = max((max(ranks, key=len) for ranks in named.values()), key=merit, default=None)
-            rulers.append(best and _Ruler(best, [each for each in rulers if each]))
+            rulers.append(_Ruler(best, [each for each in rulers if each]) if best else None)
         return rulers
 
     @cached_property
@@ -159,7 +159,7 @@ class History:
 
     def line(self, name: str, x: Across = "step", label: str | None = None, rank: int | None = None) -> Line:
         """Speed is summed over the ranks unless it is the whole job's; anything else is their mean. Or one rank's."""
-        pieces = []
+        pieces: list[Piece] = []
         for named, ruler in zip(self._named, self._rulers, strict=True):
             ranks = [each for each in named.get(name, ()) if rank in (None, each.rank)]
             if ruler and ranks:
@@ -194,7 +194,9 @@ class History:
         tested = next((line for name, line in zip(names, lines, strict=True) if is_test(name)), None)
         for path, place in self.snapshot_xs(x).items() if tested or "loss" in names else ():
             is_best = best is not None and (best == path or best.endswith("/" + path.removeprefix("./")))
-            markers.append(Marker("best" if is_best else "snapshot", place, tested and _value_near(tested, place)))
+            markers.append(
+                Marker("best" if is_best else "snapshot", place, _value_near(tested, place) if tested else None)
+            )
         unit = self.unit(names[0]) if names else ""
         return Chart(lines, markers, self.x_label(x), unit, from_zero=names == ["speed"])
 
@@ -235,7 +237,7 @@ def _apart(xs: Floats, starts: Indexes, nudge: float) -> Floats:
     if is_new.all():
         return xs
     places = np.arange(len(xs))
-    return xs + nudge * (places - np.maximum.accumulate(places * is_new))
+    return floats(xs + nudge * (places - np.maximum.accumulate(places * is_new)))
 
 
 def _grid(xs: Floats, ys: Floats, starts: Indexes) -> Floats:
@@ -248,4 +250,4 @@ def _grid(xs: Floats, ys: Floats, starts: Indexes) -> Floats:
     for signed in (ys, -ys):
         for extreme in np.unique(np.fmin.reduceat(signed, starts))[:_MOST_EXTREMES]:
             kept.append(xs[signed == extreme][:1])
-    return np.unique(np.concatenate(kept))
+    return floats(np.unique(np.concatenate(kept)))

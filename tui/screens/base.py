@@ -22,7 +22,7 @@ class BaseScreen(Screen[Result]):
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "back", "back"),
-        Binding("escape", "back", "back", show=False),
+        Binding("escape", "escape", "back", show=False),
         Binding("tab", "app.focus_next", "next panel", show=False),
         *(Binding(str(digit), f"tab({digit - 1})", f"tab {digit}", show=False) for digit in range(1, 10)),
     ]
@@ -62,6 +62,11 @@ class BaseScreen(Screen[Result]):
         """Change what the footer says of q."""
         self._bindings.key_to_bindings["q"] = [Binding("q", "back", words)]
         self.refresh_bindings()
+
+    async def action_escape(self) -> None:
+        """One escape too many, after a dialog, must not leave the app."""
+        if not self.is_first:
+            await self.action_back()
 
     async def action_back(self) -> None:
         """Close this screen; from the first one, leave the app."""

@@ -66,7 +66,7 @@ class Form(Dialog[Result | None]):
     Form .field > Label { color: $muted; }
     Form .field:focus-within > Label { color: $primary; text-style: bold; }
     Form .field.-wrong > Label { color: $error; text-style: bold; }
-    Form > Vertical > TextPane { height: auto; min-height: 3; max-height: 25vh; margin-top: 1; }
+    Form > Vertical > TextPane { height: auto; min-height: 3; max-height: 8; margin-top: 1; }
     Form > Vertical > #buttons { height: 1; padding-top: 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
