@@ -4,8 +4,10 @@ import argparse
 import logging
 import os
 
-import mxnet as mx
 import numpy as np
+
+np.bool = bool  # MXNet 1.9 needs this name, which NumPy 1.24 removed.
+import mxnet as mx  # noqa: E402
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--epochs", type=int, default=5)

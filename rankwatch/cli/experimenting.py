@@ -76,7 +76,7 @@ async def _start(request: Request, args: argparse.Namespace) -> int:
 
 
 async def _dry_run(draft: planning.Draft) -> dict[str, Any]:
-    batch.refuse_if_under_way([draft])
+    await batch.refuse_if_under_way(draft)
     plan, folder, record = draft.plan, draft.set_up.folder, draft.set_up.record
     stages = [stage for stage in plan.stages if stage.name in plan.chosen]
     values, best = folder.values(record.parameters), {}

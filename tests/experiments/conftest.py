@@ -1,46 +1,9 @@
-"""A job file whose stages are quick, and do as their parameters say."""
-
 import pytest
 
-STAGE = """\
-import json, os, sys, time
-stage, folder, *rest = sys.argv[1:]
-with open(os.path.join(folder, "calls"), "a") as calls:
-    print(json.dumps([stage, *rest]), file=calls)
-while os.path.exists("hold-" + stage):
-    time.sleep(0.02)
-if os.path.exists("fail-" + stage):
-    sys.exit("no luck")
-if stage == "train":
-    losses, first = rest[0].split(":"), int(rest[1])
-    for step, loss in enumerate(losses, first):
-        path = os.path.join(folder, "snapshots", "step-%d.ckpt" % step)
-        with open(path, "w") as snapshot:
-            snapshot.write("weights " + loss)
-        print("step %d test_loss=%s" % (step, loss))
-        print('saved checkpoint to "%s"' % path)
-"""
-
-JOB = """\
-group = "g"
-[parameters]
-losses = "0.5:0.2:0.3"
-first = 1
-note = "plain"
-[[stage]]
-name = "prepare"
-command = "python3 stage.py prepare {experiment_dir} {note}"
-[[stage]]
-name = "train"
-command = "python3 stage.py train {experiment_dir} {losses} {first}"
-[[stage]]
-name = "export"
-command = "python3 stage.py export {experiment_dir} {best_snapshot} {best_loss} {note}"
-"""
+from tests.experiments.helpers import write_project
 
 
 @pytest.fixture
 def project(tmp_path):
-    (tmp_path / "stage.py").write_text(STAGE)
-    (tmp_path / "job.toml").write_text(JOB)
+    write_project(tmp_path)
     return tmp_path

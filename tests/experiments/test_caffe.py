@@ -9,7 +9,7 @@ import pytest
 
 from rankwatch.cli.main import main
 from tests.experiments.helpers import config, run_of, states
-from tests.lab import caffe, until
+from tests.lab import caffe, gpus, until
 
 # A small evaluator: it loads the files that ml_model.pbtxt names, and classifies a bright corner.
 EVALUATE = """\
@@ -102,6 +102,13 @@ def test_a_job_file_names_files_beside_it(folder, tmp_path, monkeypatch, capsys)
     )
 
 
+def test_a_host_with_a_gpu_trains_on_it(folder, tmp_path, monkeypatch, capsys):
+    gpus.install_nvidia_smi(tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert main([*NEW, "--stages", "train", "--dry-run"]) == 0
+    assert capsys.readouterr().out.endswith("solver.pbtxt --gpu 0\n")
+
+
 def logged_losses(folder):
     text = "".join(path.read_text() for path in [*sorted(folder.glob("optim?.log")), folder / "optim.log"])
     found = re.findall(r"Iteration (\d+), Testing net.*?Test loss: (\S+)", text, re.DOTALL)
@@ -174,6 +181,7 @@ def test_snapshots_on_request_and_a_restart_from_the_solverstate(rankwatch, fold
     assert rankwatch.json("experiments", "b10", "--stop")["state"] == "stopped"
 
 
+@pytest.mark.slow
 def test_a_job_that_cannot_be_asked_for_a_snapshot_is_not_killed(rankwatch):
     rankwatch("run", "--detach", "--", "sleep", "600")
     refused = rankwatch("kill", "last", "--snapshot", check=False)

@@ -51,6 +51,7 @@ def test_every_training_log_is_kept_and_counts(rankwatch, project, folder, home)
     assert config(folder)["best_loss"] == "0.25"
 
 
+@pytest.mark.slow
 def test_a_failure_stops_the_rest_and_resuming_starts_there(rankwatch, project, folder):
     (project / "fail-train").touch()
     failed = rankwatch(*NEW, "--json", check=False)
@@ -79,6 +80,19 @@ def test_it_goes_on_when_the_user_leaves_and_after_a_crash(rankwatch, project, f
     (project / "hold-train").unlink()
     assert rankwatch.json(*AGAIN)["best_loss"] == 0.2
     assert stages_called(folder) == ["prepare", "train", "export"]
+
+
+@pytest.mark.slow
+def test_a_stage_that_died_in_the_same_crash_runs_again(rankwatch, project, folder):
+    (project / "hold-train").touch()
+    flags = ("--stages", "prepare,train")
+    watcher = rankwatch.start(*NEW, *flags)
+    until(lambda: "train" in stages_called(folder))
+    rankwatch.close()
+    watcher.wait()
+    (project / "hold-train").unlink()
+    assert rankwatch.json(*AGAIN, *flags)["best_loss"] == 0.2
+    assert stages_called(folder) == ["prepare", "train", "train"]
 
 
 @pytest.mark.slow

@@ -9,12 +9,13 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.transport import Prompter
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.experiments.batch import is_under_way, take_up
+from rankwatch.runs.experiments.batch import is_driven, live_runs
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView
 from rankwatch.runs.killing import kill_run
+from rankwatch.runs.refresh import refresh
 
-_DRIVER_S = 20
+_DRIVER_S, _VIEW_S = 20, 5
 
 
 def pick(view: ExperimentView, wanted: str) -> Snapshot:
@@ -39,9 +40,9 @@ async def stop(experiments: list[Experiment], prompter: Prompter | None = None) 
     if not active:
         return []
     async with fleet_for(active[0].plan().home, prompter) as fleet:
-        stages = [stage for experiment in active for stage in experiment.state().stages.values()]
-        runs = filter(None, (stage.run for stage in stages if stage.state == "running"))
+        runs = [run for experiment in active for run in live_runs(experiment)]
         problems = await asyncio.gather(*(kill_run(run, fleet) for run in runs))
+        await asyncio.gather(*(refresh(run, fleet, patience_s=_VIEW_S) for run in runs))
     unconfirmed = await asyncio.gather(*map(_see_stopped, active))
     return [problem for some in (*problems, *unconfirmed) for problem in some]
 
@@ -49,10 +50,10 @@ async def stop(experiments: list[Experiment], prompter: Prompter | None = None) 
 async def _see_stopped(experiment: Experiment) -> list[str]:
     plan = experiment.plan()
     for _ in range(_DRIVER_S * 10):
-        is_driven, state = batch_lock(plan.batch).is_held(), experiment.state()
+        has_driver, state = batch_lock(plan.batch).is_held(), experiment.state()
         if state.state not in ACTIVE:
             return []
-        if not is_driven:
+        if not has_driver:
             for stage in state.stages.values():
                 stage.state = "stopped" if stage.state == "running" else stage.state
             experiment.save(replace(state, state="stopped", reason="It was stopped on request."))
@@ -69,7 +70,7 @@ def resume(experiments: list[Experiment]) -> None:
         if state.state in ("failed", "stopped"):
             for name in plan.chosen:
                 if state.stages[name].state != "succeeded":
-                    state.stages[name] = take_up(state.stages[name])
+                    state.stages[name].state = "waiting"
             # A new batch, since the driver of the old one may still be at work on others.
             plan = replace(plan, batch=batches.setdefault(plan.batch, os.urandom(6).hex()))
             host = state.host if state.folder else None
@@ -79,7 +80,7 @@ def resume(experiments: list[Experiment]) -> None:
 def forget(experiment: Experiment) -> None:
     """Take it off the list. Its folder on the host and its stages' runs stay."""
     plan = experiment.plan()
-    if is_under_way(plan):
+    if is_driven(experiment) or live_runs(experiment):
         raise RankwatchError(
             f"{plan.label} is under way. End it first with `rankwatch experiments {plan.label} --stop`."
         )

@@ -10,60 +10,56 @@ from rankwatch.runs.background import start_in_background
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.experiments.driver import Driver
 from rankwatch.runs.experiments.planning import Draft
-from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, StageState, State, all_experiments, batch_lock
+from rankwatch.runs.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
 from rankwatch.runs.listing import list_runs
-from rankwatch.runs.store import find_run
+from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store import Run, find_run
 from rankwatch.runs.view import last_known
 
 _POLL_S = 1
 
 
-def is_under_way(plan: Plan) -> bool:
-    """Whether an experiment of that name has a driver, or a stage that lives."""
-    experiment = Experiment(plan.key)
-    if not experiment.exists():
-        return False
-    state = experiment.state()
-    runs = filter(None, (stage.run for stage in state.stages.values()))
-    is_driven = state.state in ACTIVE and batch_lock(experiment.plan().batch).is_held()
-    return is_driven or any(not last_known(run).finished for run in runs)
+def is_driven(experiment: Experiment) -> bool:
+    return experiment.exists() and experiment.state().state in ACTIVE and batch_lock(experiment.plan().batch).is_held()
 
 
-def refuse_if_under_way(drafts: list[Draft]) -> None:
-    if plan := next((draft.plan for draft in drafts if is_under_way(draft.plan)), None):
-        raise InputError(
-            f"{plan.label} is under way. `rankwatch experiments {plan.label} --resume` follows it, and --stop ends it."
-        )
+def live_runs(experiment: Experiment) -> list[Run]:
+    """Those of its stages that are not known to have ended."""
+    runs = filter(None, (stage.run for stage in experiment.state().stages.values()))
+    return [run for run in runs if not run.is_closed() and not last_known(run).finished]
+
+
+async def refuse_if_under_way(draft: Draft) -> None:
+    experiment, label = Experiment(draft.plan.key), draft.plan.label
+    views = [await refresh(run, draft.set_up.folder.fleet) for run in live_runs(experiment)]
+    if is_driven(experiment) or not all(view.finished for view in views):
+        raise InputError(f"{label} is under way. `rankwatch experiments {label} --resume` follows it; --stop ends it.")
 
 
 async def begin(drafts: list[Draft]) -> list[Experiment]:
-    """Store the experiments. One with a host is set up; one that is under way as it was asked for is left be."""
-    first = drafts[0]
-    if (same := Experiment(first.plan.key)).exists() and first.goes_on and same.state().state in ACTIVE:
+    """Store the experiments, and set up those that have a host. One that is under way as asked for is left be."""
+    same = Experiment(drafts[0].plan.key)
+    if drafts[0].goes_on and (is_driven(same) or same.state().state == "picking"):
         return [same]
-    refuse_if_under_way(drafts)
-    experiments = []
     for draft in drafts:
-        plan, experiment = draft.plan, Experiment(draft.plan.key)
-        earlier = experiment.state() if plan.resumed else State()
-        stages = earlier.stages | {name: StageState() for name in plan.chosen}
-        if draft.goes_on and (cut_short := earlier.stages.get(plan.chosen[0])) and cut_short.state != "succeeded":
-            stages[plan.chosen[0]] = take_up(cut_short)
-        state = State(
-            stages=stages, trainings=earlier.trainings, host=plan.pool[0] if plan.resumed and plan.pool else None
-        )
-        if state.host or not plan.pool:
-            await draft.set_up.write()
-            state.folder = draft.set_up.folder.path
-        experiment.begin(plan, state, draft.copies)
-        experiments.append(experiment)
-    return experiments
+        if not draft.goes_on:
+            await refuse_if_under_way(draft)
+    return [await _begin(draft) for draft in drafts]
 
 
-def take_up(stage: StageState) -> StageState:
-    """A stage that failed or was stopped, to be run again; its run counts if the user has restarted that meanwhile."""
-    view = last_known(run) if (run := stage.run) else None
-    return replace(stage, state="running" if view and (not view.finished or view.state == "succeeded") else "waiting")
+async def _begin(draft: Draft) -> Experiment:
+    plan, experiment = draft.plan, Experiment(draft.plan.key)
+    earlier = experiment.state() if plan.resumed else State()
+    state = State(stages=earlier.stages | {name: StageState() for name in plan.chosen}, trainings=earlier.trainings)
+    cut_short = earlier.stages.get(plan.chosen[0])
+    if draft.goes_on and cut_short and cut_short.state != "succeeded":
+        state.stages[plan.chosen[0]].run_id = cut_short.run_id
+        plan = replace(plan, pick=plan.pick or (experiment.plan().pick and not earlier.is_picked))
+    if plan.resumed or not plan.pool:
+        await draft.set_up.write()
+        state.folder, state.host = draft.set_up.folder.path, next(iter(plan.pool), None)
+    experiment.begin(plan, state, draft.copies)
+    return experiment
 
 
 def drive_in_background(batch: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rankwatch import files
 from rankwatch.backends.fleet import Fleet
@@ -13,12 +14,13 @@ from rankwatch.runs import snapshots
 from rankwatch.runs.background import hand_over
 from rankwatch.runs.experiments.best import Ranking, rank_snapshots
 from rankwatch.runs.experiments.folder import Folder, Record, best_values
-from rankwatch.runs.experiments.setting_up import job_for, other_hosts, work_out
+from rankwatch.runs.experiments.setting_up import job_for, other_hosts, templates, work_out
 from rankwatch.runs.experiments.store import Experiment, Stage, StageState
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.job import Job
 from rankwatch.runs.killing import kill_run
 from rankwatch.runs.launch.launcher import launch_first
+from rankwatch.runs.refresh import refresh
 from rankwatch.runs.restarting import restart
 from rankwatch.runs.resuming import can_resume
 from rankwatch.runs.store import Run, create_run
@@ -40,6 +42,7 @@ class Driver:
     def __init__(self, experiment: Experiment, fleet: Fleet) -> None:
         self.experiment, self.fleet = experiment, fleet
         self.plan, self.state = experiment.plan(), experiment.state()
+        self._followed: set[str] = set()
 
     def tell(self, state: str, reason: str = "") -> None:
         self.state.state, self.state.reason = state, reason
@@ -93,13 +96,13 @@ class Driver:
             raise _Stopped("It was stopped on request.")
 
     async def _run_stage(self, stage: Stage, progress: StageState) -> None:
-        is_adopted, progress.state = progress.state == "running", "running"
+        progress.state = "running"
         self.tell("running")
         run = progress.run
         if run and not any(attempt.has_started() for attempt in run.attempts()) and not run.was_killed:
             await kill_run(run, self.fleet)  # An earlier driver died while it launched.
             run = None
-        if not (run and is_adopted):
+        if not (run and await self._is_worth_following(run)):
             await self._mark(stage, "started")
             job = await self._prepare(stage, progress)
             run = await self._launch(stage, progress, job, run) if job.command else None
@@ -114,6 +117,13 @@ class Driver:
         await self._mark(stage, "succeeded")
         progress.state = "succeeded"
         self.tell("running")
+
+    async def _is_worth_following(self, run: Run) -> bool:
+        """Not if it came to grief under an earlier driver, or with none: resuming means trying it again."""
+        if run.id in self._followed:
+            return True
+        view = await refresh(run, self.fleet)
+        return not view.finished or view.state == "succeeded"
 
     async def _mark(self, stage: Stage, state: str) -> None:
         # What came after it was made from its earlier output.
@@ -137,7 +147,7 @@ class Driver:
         ranking = await self._find_best()
         if not self.state.best:
             raise ranking.why_none(self.folder, self.record.picked)
-        if "best_loss" not in self.record.best and any("{best_loss}" in word for word in stage.job.command):
+        if "best_loss" not in self.record.best and any("{best_loss}" in word for word in templates(stage.job)):
             raise RankwatchError(f"{{best_loss}} is unknown: the log gives no test loss for {self.state.best.path}.")
         for host in stage.job.hosts:
             if host.label != self.folder.host.label:
@@ -145,7 +155,7 @@ class Driver:
         return self.record.best
 
     async def _launch(self, stage: Stage, progress: StageState, job: Job, earlier: Run | None) -> Run:
-        if earlier and stage.trains and can_resume(earlier) and earlier.job == job:
+        if earlier and stage.trains and can_resume(earlier) and _is_same_work(earlier.job, job):
             async with RunHandle(earlier, Power.ENFORCE, self.fleet) as handle:
                 progress.note = (await restart(handle)).describe()
             self.tell("running")
@@ -158,6 +168,7 @@ class Driver:
         return run
 
     async def _follow(self, run: Run, stage: Stage) -> RunView:
+        self._followed.add(run.id)
         async with RunHandle(run, Power.ENFORCE, self.fleet) as handle:
             ending = asyncio.create_task(handle.until(lambda view: view.finished and view.caught_up))
             try:
@@ -208,3 +219,9 @@ class Driver:
         trained = (self.state.stages.get(stage.name) for stage in self.plan.stages if stage.trains)
         runs = filter(None, (stage.run for stage in trained if stage and stage.run_id in self.state.trainings[-1:]))
         return self.experiment.asked("pick") or next(map(snapshots.picked, runs), None)
+
+
+def _is_same_work(earlier: Job, job: Job) -> bool:
+    """From whichever terminal and folder each was given."""
+    given_in = {name: getattr(earlier, name) for name in ("origin", "cwd", "ssh_config", "local_env")}
+    return earlier == replace(job, **given_in)

@@ -14,7 +14,7 @@ from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.folder import Folder, Record
 from rankwatch.runs.experiments.request import Request, StageRequest
 from rankwatch.runs.experiments.setting_up import SetUp, templates, work_out
-from rankwatch.runs.experiments.store import Experiment, Plan, Stage, all_experiments, anchored
+from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, Stage, all_experiments, anchored
 from rankwatch.runs.job_options import make_job, merge
 
 _LARGEST_INPUT = 16 << 20
@@ -107,7 +107,10 @@ async def draft(request: Request, shared: Plan, fleet: Fleet) -> list[Draft]:
 async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: Fleet) -> Draft:
     recipe, folder = load_recipe(request.recipe), await Folder.find(fleet, shared)
     record = await folder.record() if shared.resumed else None
-    stored = {key: value for key, value in (record or Record()).parameters.items() if recipe.is_parameter(key)}
+    known = experiment.plan() if (experiment := Experiment(shared.key)).exists() else None
+    # One that was still waiting for a host has no folder yet.
+    kept = record.parameters if record else known.parameters if known else {}
+    stored = {key: value for key, value in kept.items() if recipe.is_parameter(key)}
     parameters = recipe.check(request.defaults | stored | given)
     entries = await folder.entries() if record else []
     copied = {
@@ -118,15 +121,19 @@ async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: F
     copies = {name: await _read_input(name, path, folder) for name, path in copied.items()}
     new_id = shared.id or names.new_id(request.directory_format, parameters | {names.GROUP: shared.group})
     plan = replace(shared, id=new_id, parameters=parameters, copied=copied, created=time.time())
-    if record and request.chosen is None:
+    is_repeated = known and known.chosen == plan.chosen and experiment.state().state in ACTIVE
+    takes_up = request.chosen is None or bool(is_repeated)
+    if record and takes_up:
         plan = replace(plan, chosen=_unfinished(plan, record))
     is_unknown = f"There is no experiment in {folder.path} on {folder.host.label}"
     try:
         set_up = await work_out(plan, fleet, copies)
+        if (host := Experiment(plan.key).state().host) in plan.pool[1:] and host:
+            await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
     except InputError as error:
         raise InputError(f"{is_unknown} to resume. {error}" if plan.resumed and not record else str(error)) from None
     remarks = [f"{is_unknown}, so it starts anew."] * (plan.resumed and not record)
-    goes_on = bool(record) and request.chosen is None and set_up.record.parameters == stored
+    goes_on = bool(record) and takes_up and set_up.record.parameters == stored
     return Draft(plan, copies, set_up, remarks + _unused(request, plan, given), goes_on)
 
 

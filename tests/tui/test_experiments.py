@@ -1,0 +1,107 @@
+"""The experiments' screens, on experiments that really run."""
+
+import re
+from dataclasses import replace
+
+import pytest
+
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.runs.experiments.view import ExperimentView, StageView, list_experiments
+from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.screens.experiments.group import GroupScreen
+from rankwatch.tui.screens.experiments.groups import GroupsScreen
+from rankwatch.tui.screens.experiments.pick import PickScreen
+from rankwatch.tui.screens.experiments.stages import StagesScreen
+from rankwatch.tui.screenshot import screen_text
+from tests.experiments.helpers import calls, write_project
+from tests.tui.snapshots import assert_snapshot, showing, until
+
+NAMES = ["prepare", "train", "export"]
+
+
+def made(name, state, stages, loss=None, group="lanes", **more):
+    best = loss and Snapshot(4000, f"/models/{name}/_iter_4000.caffemodel", "ok", loss)
+    views = [StageView(*pair) for pair in zip(NAMES, stages.split(), strict=True)]
+    return ExperimentView(name, group, name, state, views, NAMES, {"lr": name[2:]}, 0, host="n1", best=best, **more)
+
+
+VIEWS = [
+    made("lr0.3", "succeeded", "succeeded succeeded succeeded", 0.9, group="[b]older"),
+    made("lr0.1", "succeeded", "succeeded succeeded succeeded", 0.31),
+    made("lr1", "failed", "succeeded failed skipped", reason="The stage train failed. Its loss is NaN."),
+    made("lr0.01", "running", "succeeded succeeded running", 0.27),
+]
+
+
+def reading(screen, views):
+    screen.read = lambda: views
+    return screen
+
+
+async def test_an_empty_list_says_how_to_start():
+    async with showing(GroupsScreen()) as pilot:
+        await until(pilot, "rankwatch pipeline")
+
+
+async def test_groups_are_ranked_and_read_only_removes_the_actions():
+    async with showing(reading(GroupsScreen(), VIEWS)) as pilot:
+        await until(pilot, "r resume")
+        assert_snapshot(pilot.app, "experiments_groups")
+        await pilot.press("k")
+        await until(pilot, "lanes/lr0.01: the stage export is killed")
+    async with showing(reading(GroupsScreen(), VIEWS), read_only=True) as pilot:
+        await until(pilot, "lr0.01")
+        await pilot.press("k", "x", "r")
+        assert isinstance(pilot.app.screen, GroupsScreen) and "resume" not in screen_text(pilot.app)
+
+
+async def test_the_log_is_that_of_the_stage_at_the_cursor(tmp_path):
+    view = VIEWS[2]
+    for stage in view.stages[:2]:
+        (tmp_path / stage.name).write_text(f"[red]what {stage.name} printed\n")
+    stages = [replace(stage, log=tmp_path / stage.name) for stage in view.stages[:2]]
+    async with showing(reading(StagesScreen("x"), [replace(view, stages=[*stages, view.stages[2]])])) as pilot:
+        await until(pilot, "[red]what train printed")
+        assert_snapshot(pilot.app, "experiments_stages")
+        await pilot.press("up")
+        await until(pilot, "what prepare printed")
+        await pilot.press("i")
+        await until(pilot, "lr: 1")
+
+
+async def test_a_group_and_the_pick():
+    async with showing(reading(GroupScreen("lanes"), [VIEWS[3], VIEWS[1], VIEWS[2]])) as pilot:
+        await until(pilot, "k stop")
+        assert_snapshot(pilot.app, "experiments_group")
+    snapshots = [Snapshot(1, "/a-1.pt", "ok", 0.4), Snapshot(2, "/a-2.pt", "missing", 0.2)]
+    async with showing(PickScreen(made("lr1", "picking", "succeeded succeeded waiting", snapshots=snapshots))) as pilot:
+        assert_snapshot(pilot.app, "experiments_pick")
+        await pilot.press("enter")
+        await until(pilot, "no whole snapshot")
+
+
+@pytest.mark.slow
+async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_path):
+    write_project(tmp_path)
+    flags = ("--grid", "first=10,20", "--directory-format", "from{first}", "--stages", "train,export", "--pick")
+    rankwatch("pipeline", "job.toml", "-H", "n1,n2", "--detach", *flags)
+    async with RankwatchApp().run_test(size=(100, 30)) as pilot:
+        await pilot.press("e")
+        await until(pilot, "2 picking")
+        await pilot.press("enter")
+        await until(pilot, lambda: re.search("test loss.*from10.*from20.*best first", screen_text(pilot.app), re.S))
+        await pilot.press("enter")
+        await until(pilot, "Choose a snapshot for export")
+        await pilot.press("down", "enter")
+        await until(pilot, lambda: list_experiments()[0].state == "succeeded")
+        assert calls(tmp_path / "experiments/g/from10")[-1][1].endswith("step-12.ckpt")
+        await pilot.press("q")
+        await until(pilot, "k stop")
+        await pilot.press("k")
+        await until(pilot, "Stop from20?")
+        await pilot.press("y")
+        await until(pilot, "Stopped from20")
+        await until(pilot, "r resume")
+        await pilot.press("r")
+        await until(pilot, "1 picking")
+        await pilot.app.wind_up()
