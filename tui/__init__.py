@@ -16,6 +16,10 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     a trend in a table's cell            sparkline                                  charts.sparkline
     a question, a line, many fields      Confirm, Choice, Prompt, Form              screens.confirm, .prompt, .form
     a passing message                    self.base_app.notice                       base_app
+    a wait, with its steps               Working                                    screens.working
+    a deed that must not be cut short    app.carry_out                              app
+    speed and loss; any series           SpeedAndLoss, PlotsPanel with a History    screens.run.plots, runs.curves
+    costly work, now and then            Pace                                       pace
     anything else                        subclass Drawn and write `draw`            widgets.drawn
 
 Every widget takes `title=` for a panel and `id=`; those that can be empty take `empty=`, which says what to do next.

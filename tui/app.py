@@ -40,6 +40,7 @@ class RankwatchApp(BaseApp[None]):
         self.prompter = AppPrompter(self)
         self.attachments = Attachments(self.prompter, read_only)
         self.doing: dict[str, str] = {}  # by run: what is being done to it on the user's word
+        self.last_opened: str | None = None
         self._first_run, self._first_screen = run, screen
         self._alerts = Alerts()
         self._errands: dict[asyncio.Task[None], str] = {}
@@ -60,6 +61,7 @@ class RankwatchApp(BaseApp[None]):
             self.push_screen(RunsScreen())
 
     def open_run(self, run: Run) -> None:
+        self.last_opened = run.id
         try:
             self.push_screen(RunScreen(self.attachments.take(run)))
         except RankwatchError as error:

@@ -19,6 +19,7 @@ from rankwatch.tui.screens.inputs import LineInput, LinesInput, Picker
 from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")
+_FEW_FIELDS = 20
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,9 @@ class Form(Dialog[Result | None]):
 
     AUTO_FOCUS = "LineInput, LinesInput, Picker"
     DEFAULT_CSS = """
-    Form VerticalScroll { height: auto; max-height: 56vh; padding: 0 1; }
+    Form VerticalScroll { height: auto; max-height: 62vh; padding: 0 1; }
+    Form.-long > Vertical { height: 100%; max-height: 46; }
+    Form.-long VerticalScroll { height: 1fr; max-height: 100%; }
     Form .field { height: auto; }
     Form .field > Label { color: $muted; }
     Form .field:focus-within > Label { color: $primary; text-style: bold; }
@@ -85,6 +88,7 @@ class Form(Dialog[Result | None]):
         super().__init__(title, [(f"^s {submit}", "submit"), ("esc cancel", "cancel")])
         self._fields, self._build = fields, build
         self._controls = {field.name: _control(field) for field in fields}
+        self.set_class(len(fields) > _FEW_FIELDS, "-long")
         self._message = TextPane()
         self._message.can_focus = False
         self._error = error

@@ -93,6 +93,7 @@ class RunsScreen(BaseScreen[None]):
             self.run_worker(self._look_at_unsupervised())
 
     def on_screen_resume(self) -> None:
+        self._drawn = None
         self._wanted_now.set()
 
     async def _keep_up(self) -> None:
@@ -133,6 +134,9 @@ class RunsScreen(BaseScreen[None]):
         else:
             self._banner.clear()
         self._table.show(views, run_rows.columns(views, doing, now))
+        if self._app.last_opened and self.is_active:
+            self._table.move_to(self._app.last_opened)
+            self._app.last_opened = None
         if self._empty.display != (not views):
             self._empty.display, self._table.display, self._details.display = not views, bool(views), bool(views)
             self.set_focus(self._table if views else None)
@@ -170,7 +174,7 @@ class RunsScreen(BaseScreen[None]):
         return super().check_action(action, parameters)
 
     def _ask(self, asking: Coroutine[Any, Any, None]) -> None:
-        self.run_worker(asking, group="questions")
+        self.run_worker(asking, group="questions", exclusive=True)
 
     def action_new(self) -> None:
         self._ask(launch.ask_new_run(self._app, self._typed))

@@ -4,6 +4,7 @@ Await the `ask_` functions in a worker.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -137,7 +138,9 @@ async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> 
         return f"Attempt {run.attempt().number} has started. {outcome.describe()}"
 
     async def look(handle: RunHandle) -> str:
-        await asyncio.wait([asyncio.ensure_future(handle.until(lambda view: view.caught_up))], timeout=_CATCH_UP_S)
+        with contextlib.suppress(TimeoutError):
+            if not handle.view.caught_up:
+                await asyncio.wait_for(handle.until(lambda view: view.caught_up), _CATCH_UP_S)
         return (await preview(handle, origin)).describe()
 
     async with app.attachments.using(run) as handle:
