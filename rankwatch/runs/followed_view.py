@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rankwatch.analysis.failure_kinds import NAN_LOSS
+from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.control.diagnosis import Diagnosis, headline
 from rankwatch.runs.followed import FollowedLog
 from rankwatch.runs.follower import Follower
@@ -111,7 +112,9 @@ def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
 
 def _state(follower: Follower) -> tuple[str, str]:
     job, pulse = follower.job, follower.pulse
-    failure = headline(follower.diagnosis) if follower.diagnosis else ""
+    failure = ""
+    if found := follower.diagnosis:
+        failure = headline(found | {"failure": found["failure"] | {"file": base_name(found["failure"]["file"])}})
     if job and job.end:
         return job.end, f"{job.sentence()} {failure * (job.end != 'succeeded')}".strip()
     if follower.problems:

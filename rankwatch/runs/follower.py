@@ -12,6 +12,7 @@ from typing import Any, Self
 
 from rankwatch.analysis.health import Pulse
 from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.formats import Formats
@@ -24,6 +25,7 @@ from rankwatch.runs.why import diagnosis_of_logs
 
 _POLL_S, _TICK_S = 0.25, 0.25
 _LONGEST_RETRY_S = 15
+_REFUSED_RETRY_S = 300  # Many failed logins may lock an account.
 _SLURM_SOON_S, _SLURM_RARELY_S = 2, 30  # A cluster's controller serves everyone: it is asked less and less often.
 _OUTLIVED_S = 60
 
@@ -78,13 +80,15 @@ class Follower:
         return [HostLog(*log.source, log.reader) for log in self.logs.values()]
 
     async def _follow(self, host: Host) -> None:
-        patterns, pause = [source.path for source in self.sources if source.host == host], _POLL_S
+        session, pause = os.urandom(8).hex(), _POLL_S
         while self.job and not self.job.has_started:  # A file of that name would be an earlier job's.
             self._looked[host] = -math.inf
             await asyncio.sleep(_POLL_S)
+        if self.job:  # A name may hold what is known only now, such as the number of an array's task.
+            self.sources = self.job.sources()
+        patterns = [source.path for source in self.sources if source.host == host]
         while True:
             try:
-                session = os.urandom(8).hex()
                 marks = {path: log.marks for (own, path), log in self.logs.items() if own == host}
                 await self.fleet.call(host, "tailing.start", session=session, patterns=patterns, marks=marks)
                 link = await self.fleet.link(host)
@@ -97,7 +101,8 @@ class Follower:
                         await asyncio.sleep(_POLL_S)
             except RankwatchError as error:
                 self.problems[host] = str(error)
-                await asyncio.sleep(pause := min(_LONGEST_RETRY_S, 2 * pause))
+                is_refused = isinstance(error, HostError) and error.cause != "unreachable"
+                await asyncio.sleep(_REFUSED_RETRY_S if is_refused else (pause := min(_LONGEST_RETRY_S, 2 * pause)))
 
     def _take(self, host: Host, reply: bytes) -> bool:
         """Returns whether more is waiting."""
@@ -109,6 +114,7 @@ class Follower:
         for report in told["logs"]:
             if (key := (host, report["path"])) not in self.logs:
                 self.logs[key] = FollowedLog(Source(*key, cwd), self._formats, self.fleet)
+                self.logs = dict(sorted(self.logs.items(), key=lambda item: self._hosts.index(item[0][0])))
             self.logs[key].take(report, reply[at : (at := at + report["count"])], 1 / len(self.logs))
             is_behind |= self.logs[key].is_behind
         return is_behind

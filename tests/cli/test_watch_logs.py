@@ -158,8 +158,9 @@ def test_a_batch_job_is_followed_from_the_queue_to_its_failure(slurm, login, hom
     save(tmp_path / "ck/m_2.pt")
     (tmp_path / "my logs").mkdir()
     script = f"printf '{lines([1, 2])}step 2 val_loss=0.4\nsaved checkpoint to ck/m_2.pt\n'; printf '{TRACEBACK}' >&2"
-    options = ("--hold", f"--chdir={tmp_path}", "--output=my logs/%x-%N-%j.out", "--error=my logs/%j.err", "-Jr[1]")
-    job, rankwatch = slurm.sbatch(f"{script}; exit 3", *options), Rankwatch(home, login.env, home.parent.parent)
+    names = ("--output=my logs/%x-%N-%a.out", "--error=my logs/%j.err", "--job-name=r[1]")
+    job = slurm.sbatch(f"{script}; exit 3", "--hold", "--array=1-2", f"--chdir={tmp_path}", *names) + "_1"
+    rankwatch = Rankwatch(home, login.env, tmp_path.parent)
     try:
         watching = rankwatch.start("watch", f"slurm:{job}", "-H", "n1", "--json")
         assert any("is PENDING" in line for line in watching.stderr)
@@ -174,6 +175,7 @@ def test_a_batch_job_is_followed_from_the_queue_to_its_failure(slurm, login, hom
         assert (unknown.returncode, "knows no job 99999" in unknown.stderr) == (2, True)
     finally:
         rankwatch.close()
+        slurm.run("scancel", job.partition("_")[0])
 
 
 @slow
