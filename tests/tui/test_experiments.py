@@ -76,7 +76,7 @@ async def test_a_group_and_the_pick():
     snapshots = [Snapshot(1, "/a-1.pt", "ok", 0.4), Snapshot(2, "/a-2.pt", "missing", 0.2)]
     async with showing(PickScreen(made("lr1", "picking", "succeeded succeeded waiting", snapshots=snapshots))) as pilot:
         assert_snapshot(pilot.app, "experiments_pick")
-        await pilot.press("enter")
+        await pilot.press("up", "enter")
         await until(pilot, "no whole snapshot")
 
 
@@ -85,7 +85,7 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
     write_project(tmp_path)
     flags = ("--grid", "first=10,20", "--directory-format", "from{first}", "--stages", "train,export", "--pick")
     rankwatch("pipeline", "job.toml", "-H", "n1,n2", "--detach", *flags)
-    async with RankwatchApp().run_test(size=(100, 30)) as pilot:
+    async with RankwatchApp().run_test(size=(100, 30), notifications=True) as pilot:
         await pilot.press("e")
         await until(pilot, "2 picking")
         await pilot.press("enter")

@@ -34,6 +34,7 @@ class PickScreen(BaseScreen[None]):
         later = [stage.name for stage in view.stages if stage.state == "waiting"]
         self._banner.show("info", f"Choose a snapshot{' for ' * bool(later)}{', '.join(later)}, and press enter.")
         self._draw()
+        self._table.move_to(next((row.key for row in self._table.rows if row.is_best), None))
         self.run_worker(self._read())
 
     async def _read(self) -> None:
