@@ -63,6 +63,17 @@ def test_a_script_that_cannot_resume_is_not_restarted_over_its_snapshots(rankwat
 
 
 @slow
+def test_a_snapshot_without_the_files_that_its_profile_needs_is_passed_over(rankwatch, tmp_path):
+    resume = '[resume]\nargs = ["--state", "{stem}.opt"]\nneeds = ["{stem}.opt"]\n'
+    (tmp_path / "own.toml").write_text('[launch.env]\nID = "{rank}"\n' + resume)
+    (tmp_path / "ck").mkdir()
+    (tmp_path / "ck/m_10.opt").write_text("whole")
+    (tmp_path / "ck/m_20.opt").touch()
+    train(rankwatch, "0.9 0.5 0.4 fail", "--profile", "own.toml", "--restarts", 1)
+    assert log(rankwatch).startswith("going on from 10")
+
+
+@slow
 def test_restarts_stop_after_three_without_progress(rankwatch):
     run = train(rankwatch, "0.9 die", "--restarts", 9, "--resume-args", "again")
     assert (run["state"], run["attempt"]) == ("failed", 4)
