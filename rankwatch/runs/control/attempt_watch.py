@@ -150,7 +150,7 @@ class AttemptWatch:
             is_late = time.monotonic() - began > _FIRST_CAUSE_S
             if not (is_late or self.has_answers) or (not is_late and self._lacks_last_words()):
                 continue
-            sighting = self.sighting
+            sighting = self._sight()  # The last tick may not have had every answer, and would blame a sound host.
             if (now := sighting.outcome()) and (now.state != "failed" or now.reason):
                 return await self._explain(now)
             stacks = stacks or await take_stacks(self.attempt, self.fleet, sighting)
