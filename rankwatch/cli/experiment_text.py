@@ -64,7 +64,7 @@ def _print_one(view: ExperimentView) -> None:
     output.show(f"{view.label}  {view.state}{place}")
     rows = [[s.name, s.state, s.run and s.run.id, duration(s.run.elapsed_s if s.run else None)] for s in view.stages]
     output.show_table(["STAGE", "STATE", "RUN", "TIME"], rows)
-    best = view.best and f"The later stages get {view.best.path} ({view.by} {number(view.best.value)})."
+    best = f"Its snapshot is {view.best.path} ({view.by} {number(view.best.value)})." if view.best else ""
     lines = [best, *(stage.note for stage in view.stages), *why(view)]
     if view.state == "picking":
         lines.append(how_to_pick(view))

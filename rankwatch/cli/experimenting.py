@@ -63,6 +63,8 @@ async def _start(request: Request, args: argparse.Namespace) -> int:
         with progress:
             progress(f"setting up on {shared.home.hosts[0].label}")
             drafts = await planning.draft(request, shared, fleet)
+            if args.detach and fleet.transport.needed_a_person:
+                raise InputError("A login needed your answer, so no stage could start unattended. Leave out --detach.")
             dry_runs = [await _dry_run(each) for each in drafts] if args.dry_run else []
             experiments = [] if args.dry_run else await batch.begin(drafts)
         for remark in dict.fromkeys(remark for each in drafts for remark in each.remarks):

@@ -143,7 +143,9 @@ def test_all_four_stages_over_ssh(rankwatch, folder, tmp_path):
     original, merged = caffe.forward(models, data)
     np.testing.assert_allclose(merged[caffe.OUTPUT], original[caffe.OUTPUT], atol=1e-4)
 
-    rankwatch("caffe", "--stages", "train", "--resume_experiment_id", "b10")
+    (tmp_path / "other").write_text(caffe.INFERENCE.replace("eps: 0.001", "use_global_stats: false"))
+    told = rankwatch("caffe", "--stages", "train,trt", "--resume_experiment_id", "b10", "--inference_fn", "other")
+    assert "The layer hidden_norm is not folded" in told.stdout
     assert (folder / "optim0.log").read_bytes() == first_log != (folder / "optim.log").read_bytes()
 
 

@@ -7,7 +7,7 @@ import signal
 import psutil
 import pytest
 
-from tests.experiments.helpers import calls, config, run_of, stages_called, states
+from tests.experiments.helpers import JOB, calls, config, run_of, stages_called, states
 from tests.lab import Lab, Rankwatch, until
 
 HOSTILE = "a b; $(touch pwned) 'q' {first}"
@@ -25,6 +25,7 @@ def shown(rankwatch, name="g/one"):
 
 
 def test_stages_run_in_order_and_get_the_best_snapshot(rankwatch, project, folder):
+    (project / "job.toml").write_text(JOB + 'hosts = "n2"')
     done = rankwatch.json(*NEW, "-H", "n1", "--set", f"note={HOSTILE}", "--stages", "export,train,prepare")
     best = str(folder / "snapshots/step-2.ckpt")
     assert calls(folder) == [["prepare", HOSTILE], ["train", "0.5:0.2:0.3", "1"], ["export", best, "0.2", HOSTILE]]
@@ -32,6 +33,7 @@ def test_stages_run_in_order_and_get_the_best_snapshot(rankwatch, project, folde
     assert (done["stages"], done["best_snapshot"], done["best_loss"]) == (["prepare", "train", "export"], best, 0.2)
     assert config(folder).items() >= {"note": HOSTILE, "first": "1", "best_loss": "0.2"}.items()
     assert (folder / "optim.log").read_text() == rankwatch("logs", run_of(done, "train"), "--rank", 0).stdout
+    assert [run["hosts"][0]["name"] for run in rankwatch.json("ls")["runs"]] == ["n2", "n1", "n1"]
     refused = rankwatch(*NEW, "-H", "n1", check=False)
     assert refused.returncode == 2 and "--resume_experiment_id one" in refused.stderr
 

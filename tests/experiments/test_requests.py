@@ -52,7 +52,7 @@ def test_wrong_flags(refusal, flags, message):
         ('[stage]\nname = "a"', "[[stage]]"),
         (STAGE * 2, "two stages are named a"),
         ('[[stage]]\nname = "a"', "has no command"),
-        ('[[stage]]\ncommand = "true"', "stage 1 needs a name"),
+        ('[[stage]]\ncommand = "true"', "stage 1 has no name"),
         (STAGE + "host = 'n1'", "Did you mean hosts?"),
         (STAGE.replace("true", "echo {best_snapshot}"), "no stage before it trains"),
         (STAGE.replace("true", "echo {snapshot_dir}"), "Did you mean snapshots_dir?"),

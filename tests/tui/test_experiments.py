@@ -7,6 +7,7 @@ import pytest
 
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.runs.experiments.view import ExperimentView, StageView, list_experiments
+from rankwatch.runs.store import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.groups import GroupsScreen
@@ -75,6 +76,7 @@ async def test_a_group_and_the_pick():
         assert_snapshot(pilot.app, "experiments_group")
     snapshots = [Snapshot(1, "/a-1.pt", "ok", 0.4), Snapshot(2, "/a-2.pt", "missing", 0.2)]
     async with showing(PickScreen(made("lr1", "picking", "succeeded succeeded waiting", snapshots=snapshots))) as pilot:
+        await until(pilot, "not on this machine")
         assert_snapshot(pilot.app, "experiments_pick")
         await pilot.press("up", "enter")
         await until(pilot, "no whole snapshot")
@@ -104,4 +106,35 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await until(pilot, "r resume")
         await pilot.press("r")
         await until(pilot, "1 picking")
+        await pilot.app.wind_up()
+
+
+SAVES_ON_A_SIGNAL = """\
+import itertools, signal, time
+asked = []
+signal.signal(signal.SIGUSR1, lambda *_: asked.append(1))
+for step in itertools.count(1):
+    print("step %d loss=0.5" % step)
+    if asked and asked.pop():
+        with open("step-%d.ckpt" % step, "w") as snapshot:
+            snapshot.write("weights")
+        print("saved checkpoint to step-%d.ckpt" % step)
+    time.sleep(0.05)
+"""
+
+
+@pytest.mark.slow
+async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
+    (tmp_path / "mine.toml").write_text('[launch]\nsnapshot_signal = "USR1"')
+    rankwatch("run", "--profile", "mine.toml", "--detach", "--", "python", "-c", SAVES_ON_A_SIGNAL)
+    async with RankwatchApp(find_run("last")).run_test(size=(120, 30), notifications=True) as pilot:
+        await until(pilot, lambda: pilot.app.screen.handle.view.step)
+        await until(pilot, "v save now")
+        await pilot.press("v")
+        await until(pilot, "Saved ")
+        await pilot.press("k")
+        await until(pilot, "snapshot, then kill")
+        await pilot.press("s")
+        await until(pilot, "All its processes are gone")
+        assert len(list(tmp_path.glob("step-*.ckpt"))) == 2
         await pilot.app.wind_up()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
 from dataclasses import replace
 
 from rankwatch import files
@@ -143,7 +142,7 @@ class Driver:
             files.write_atomically(self.experiment.log_path(stage.name), lines)
         return await job_for(self.plan, stage, self.folder, values)
 
-    async def _best_for(self, stage: Stage) -> Mapping[str, str]:
+    async def _best_for(self, stage: Stage) -> dict[str, str]:
         ranking = await self._find_best()
         if not self.state.best:
             raise ranking.why_none(self.folder, self.record.picked)

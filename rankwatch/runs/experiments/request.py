@@ -77,7 +77,8 @@ def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False)
     """A job file. `is_parameter` says which keys at its top are a recipe's parameters."""
     stages: list[StageRequest] = []
     settings: dict[str, Any] = {}
-    parameters, options = {}, {}
+    parameters: dict[str, Any] = {}
+    options = {}
     for spelled, value in read_job_file(path).items():
         key = _key(spelled)
         if key in ("stage", "stages"):
@@ -120,7 +121,8 @@ def _read_stages(tables: Any, path: Path) -> list[StageRequest]:
 def _read_stage(table: dict[str, Any], number: int, path: Path, is_marked: bool) -> StageRequest:
     name = table.pop("name", None)
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,39}", name):
-        raise InputError(f'{path}: stage {number} needs a name of letters, digits, _ and -, such as name = "train".')
+        has = "has no name" if name is None else f"cannot be named {str(name)[:80]!r}"
+        raise InputError(f'{path}: stage {number} {has}. Give one word, such as name = "train".')
     trains = _checked(job_values.switch, table.pop("trains", name == "train" and not is_marked), f"{path}: trains")
     options = read_options(table, path)
     if not options.get("command"):

@@ -70,7 +70,8 @@ class Plan:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Plan":
         stages = [Stage(**stage | {"job": Job.from_json(stage["job"])}) for stage in stored["stages"]]
-        return cls(**stored | {"stages": stages, "pool": [Host(**host) for host in stored["pool"]]})
+        made: dict[str, Any] = {"stages": stages, "pool": [Host(**host) for host in stored["pool"]]}
+        return cls(**stored | made)
 
 
 def anchored(path: str, origin: str) -> str:
@@ -108,7 +109,7 @@ class State:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "State":
-        made = {
+        made: dict[str, Any] = {
             "host": stored["host"] and Host(**stored["host"]),
             "stages": {name: StageState(**stage) for name, stage in stored["stages"].items()},
             "best": stored["best"] and Snapshot(**stored["best"]),

@@ -22,7 +22,7 @@ class PickScreen(BaseScreen[None]):
     def __init__(self, view: ExperimentView) -> None:
         super().__init__()
         self._view, self._trainings, self._banner = view, Trainings(), Banner()
-        self._plot = Plot("The training's run is not on this machine.", title=view.by.replace("_", " "))
+        self._plot = Plot("Reading the training's log.", title=view.by.replace("_", " "))
         self._table: Table[rows.Row] = Table([], key=lambda row: row.key, title="snapshots, best first")
 
     def compose_body(self) -> ComposeResult:
@@ -39,6 +39,8 @@ class PickScreen(BaseScreen[None]):
 
     async def _read(self) -> None:
         await self._trainings.read([self._view])
+        self._plot.empty = "The training's run is not on this machine."
+        self._plot.redraw()
         self._draw()
 
     def _draw(self) -> None:
