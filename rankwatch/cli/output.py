@@ -12,7 +12,7 @@ _printed_json = False
 
 def is_interactive() -> bool:
     """Whether there is a terminal for a screen or a question."""
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
 
 
 def print_json(document: Any) -> None:
