@@ -36,7 +36,7 @@ async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, r
 async def test_many_ranks_have_a_grid_and_the_slowest_first(monkeypatch):
     run = stored_run(hosts=16, per_host=8)
     train(run.attempt(), range(200, 1241, 200))
-    view = running(run, supervised=False)
+    view = running(run)
     view.processes[77] = view.processes[77]._replace(speed=90.0, own_rank=3)
     async with opened(monkeypatch, run, view, size=(160, 50)) as pilot:
         await until(pilot, "step 1200 loss")
@@ -114,7 +114,7 @@ async def test_a_log_without_series_is_shown_with_advice_until_one_comes(monkeyp
 
 async def test_old_figures_look_old(monkeypatch, run):
     view = running(run, state="unknown", reason="Nobody has looked at it lately.", speed=None, supervised=False)
-    async with opened(monkeypatch, run, view) as pilot:
+    async with opened(monkeypatch, run, view, size=(100, 24), read_only=True) as pilot:
         await until(pilot, "? was running")
         assert "? unknown  unsupervised" in screen_text(pilot.app)
         assert "● running" not in screen_text(pilot.app)

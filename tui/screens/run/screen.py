@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Coroutine
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
@@ -11,7 +12,7 @@ from textual.containers import Vertical
 from textual.widget import Widget
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.handle import RunHandle
+from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.plan import Process
 from rankwatch.runs.snapshot_now import can_be_asked
 from rankwatch.runs.view import RunView
@@ -116,6 +117,8 @@ class RunScreen(BaseScreen[None]):
             self._tab.show(view)
 
     def _show_title(self, view: RunView) -> None:
+        if self.handle.power == Power.ENFORCE and not view.supervised:
+            view = replace(view, supervised=True)  # by us; the view is from before we came
         elapsed = "" if view.started is None else duration(view.elapsed_s)
         room = self.size.width - len(f" rankwatch {elapsed} " + "read-only " * self._app.read_only)
         self.title_bar.show(*words.title_parts(view, self._following.best, self._following.epoch, room), right=elapsed)
