@@ -5,10 +5,13 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
+from rankwatch.errors import RankwatchError
 from rankwatch.runs.background import hand_over
 from rankwatch.runs.connect import Fleet, Prompter
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.store import Run
+
+_LAST_LOOK_S = 10
 
 
 @dataclass
@@ -64,6 +67,10 @@ class Attachments:
         try:
             async with handle:
                 await attachment.released.wait()
+                # A run that has just been killed must not be reported as going on.
+                if handle.run.was_killed and not handle.view.finished:
+                    with contextlib.suppress(TimeoutError, RankwatchError):
+                        await asyncio.wait_for(handle.until(lambda view: view.finished), _LAST_LOOK_S)
         finally:
             supervised = self._power == Power.ENFORCE
             notes = hand_over(handle.run, handle.fleet.transport.needed_a_person) if supervised else []
