@@ -136,16 +136,21 @@ def test_a_grid_takes_the_free_hosts_and_is_ranked(rankwatch, project):
 
 
 @pytest.mark.slow
-def test_files_are_made_on_the_host_that_runs_the_stages(project, home):
-    with Lab(project / "lab", hosts=2, separate_homes=True) as lab:
+def test_files_are_made_where_the_stages_run(project, home):
+    (project / "job.toml").write_text(JOB.replace("stage.py", str(project / "stage.py")) + 'hosts = "n3"')
+    # This path leads into each host's own home, as if they had separate disks.
+    flags = ("-H", "n2", "--cwd", "~", "--model-dir", "/proc/self/cwd/models")
+    with Lab(project / "lab", hosts=3, separate_homes=True) as lab:
         rankwatch = Rankwatch(home, lab.env, project)
         try:
-            done = rankwatch.json(*NEW, "-H", "n2", "--model-dir", "~/models", "--stages", "train")
+            rankwatch(*NEW, *flags)
         finally:
             rankwatch.close()
-        assert done["model_dir"] == str(lab.home_of("n2") / "models/g/one")
-        assert config(lab.home_of("n2") / "models/g/one")["best_loss"] == "0.2"
-        assert not (lab.home_of("n1") / "models").exists()
+        unused, trainer, exporter = (lab.home_of(host) / "models/g/one" for host in ("n1", "n2", "n3"))
+        assert (stages_called(trainer), stages_called(exporter)) == (["prepare", "train"], ["export"])
+        assert config(trainer)["best_loss"] == config(exporter)["best_loss"] == "0.2"
+        assert [path.read_text() for path in exporter.glob("snapshots/*")] == ["weights 0.2"]
+        assert not unused.exists() and not (project / "models").exists()
 
 
 def test_a_dry_run_sets_up_and_does_not_use_up_the_id(rankwatch, project, folder):
