@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.runs.experiments.store import Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView, StageView, list_experiments
 from rankwatch.runs.store import find_run
 from rankwatch.tui.app import RankwatchApp
@@ -15,6 +16,7 @@ from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.experiments.helpers import calls, write_project
+from tests.lab import eventually
 from tests.tui.snapshots import assert_snapshot, showing, until
 
 NAMES = ["prepare", "train", "export"]
@@ -107,6 +109,11 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await pilot.press("r")
         await until(pilot, "1 picking")
         await pilot.app.wind_up()
+    # The driver that waits for that pick ends by itself once its store has gone.
+    lock = batch_lock(Experiment(list_experiments()[1].key).plan().batch)
+    assert lock.is_held()
+    (Experiment(list_experiments()[1].key).folder / "plan.json").unlink()
+    await eventually(lambda: not lock.is_held())
 
 
 SAVES_ON_A_SIGNAL = """\

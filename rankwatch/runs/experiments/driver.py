@@ -45,7 +45,8 @@ class Driver:
 
     def tell(self, state: str, reason: str = "") -> None:
         self.state.state, self.state.reason = state, reason
-        self.experiment.save(self.state)
+        if self.experiment.exists():
+            self.experiment.save(self.state)
 
     async def drive(self) -> None:
         """Returns once the experiment has ended. A host that is lost between two stages is waited for."""
@@ -91,7 +92,7 @@ class Driver:
         await self._mind_pick(None)
 
     def _mind_stop(self) -> None:
-        if self.experiment.asked("stop"):
+        if self.experiment.asked("stop") or not self.experiment.exists():
             raise _Stopped("It was stopped on request.")
 
     async def _run_stage(self, stage: Stage, progress: StageState) -> None:
