@@ -84,7 +84,7 @@ def test_a_hostile_log_leaves_the_app_running_and_the_terminal_untouched(rankwat
     monkeypatch.delenv("VTE_VERSION", raising=False)
     terminal = Terminal(rankwatch, "run", "--name", "job", *program(HOSTILE))
     terminal.sees("\ufffd [bold red]markup[/nothing] [@click=app.quit]")
-    for key, words in (("2", "log: all ranks"), ("3", "[@click"), ("5", "EVIL-7.pt"), ("6", "this run's hosts")):
+    for key, words in (("2", "log: all ranks"), ("3", "↑↓ choose"), ("5", "EVIL-7.pt"), ("6", "this run's hosts")):
         terminal.press(key)
         terminal.sees(words)
     (rankwatch.cwd / "stop").touch()
