@@ -42,7 +42,7 @@ Tests. With tests/tui/snapshots.py, and made-up data that holds no clock time:
     async with showing(MyScreen(view), size=(80, 24)) as pilot:
         await pilot.press("k")
         await until(pilot, "Kill resnet-50?")
-        assert_snapshot(pilot.app, "kill")  # UPDATE_SNAPSHOTS=1 writes the file
+        await assert_snapshot(pilot, "kill")  # UPDATE_SNAPSHOTS=1 writes the file
 
 To look at a screen, or to publish it, save `screenshot.screen_svg(app)`.
 """

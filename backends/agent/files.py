@@ -80,7 +80,9 @@ def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]
 
     resolved = [_resolve(path, cwd) for path in paths]
     open_for_writing = soundness.being_written(resolved)
-    reports = [dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved]
+    reports: List[Dict[str, Any]] = [
+        dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved
+    ]
     now = time.time()  # One time for all, so that ages keep the files' order however long the checks took.
     return [dict(each, age_s=max(0.0, now - each["mtime"])) if each["mtime"] else each for each in reports]
 

@@ -17,7 +17,8 @@ _STEPS_TO_OUTLIVE = 3
 _TRACEBACK = "Traceback (most recent call last):"
 _PREFIX = re.compile(
     r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?"  # container logs
-    r"(?:\[\d+,(\d{1,7})\]<std\w+>:(?: (?=\S|  \S|    \S))?| {0,4}(\d{1,7}):(?: |$)|\[(\d{1,7})\] )?"  # mpirun, srun, MPICH
+    r"(?:\[\d+,(\d{1,7})\]<std\w+>:(?: (?=\S|  \S|    \S))?"  # mpirun
+    r"| {0,4}(\d{1,7}):(?: |$)|\[(\d{1,7})\] )?"  # srun, MPICH
 )
 # These may come in mid-line, after a progress bar.
 _TORCH_PREFIX = re.compile(r"\[rank(\d{1,7})\]: ?|\[default(\d{1,7})\]:(?!\[rank)")

@@ -96,7 +96,7 @@ def read_job_file(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(files.read_text(path, "job file"))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. A command goes after `--`.") from None
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it, or give a job file's path.") from None
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -72,3 +72,11 @@ def test_thinning_bounds_a_series_and_keeps_its_extremes_and_ends(seed, most):
     assert len(series) <= most and list(series.xs) == list(series.steps) == sorted(set(series.steps))
     assert {min(finite), values[0], values[-1]} <= set(series.values)
     assert all(value == values[int(step)] or step == 5 for step, value in zip(series.steps, series.values, strict=True))
+
+
+def test_an_exception_that_names_a_step_is_no_progress():
+    run, attempt = stored_run()
+    arrive(attempt, 0, b"step 4 loss=3\nOSError: cannot read the batch of step 106\n")
+    digest = Digest(run)
+    digest.catch_up()
+    assert digest.readers[0].step == 4

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from textual.screen import Screen
@@ -36,10 +36,15 @@ async def until(pilot, condition):
         await pilot.pause(0.02)
 
 
-def assert_snapshot(app, name):
-    path, text = _FOLDER / f"{name}.txt", screen_text(app)
+async def assert_snapshot(pilot, name):
+    """Panels that a worker fills may be drawn a moment after the rest, so this waits for the stored text."""
+    path = _FOLDER / f"{name}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
+        await pilot.pause(0.5)
         _FOLDER.mkdir(exist_ok=True)
-        path.write_text(text, "utf-8")
+        path.write_text(screen_text(pilot.app), "utf-8")
     assert path.exists(), f"no {path.name} yet; run with UPDATE_SNAPSHOTS=1 and read it"
-    assert text == path.read_text("utf-8"), "if the change is meant, run with UPDATE_SNAPSHOTS=1"
+    stored = path.read_text("utf-8")
+    with suppress(AssertionError):
+        await until(pilot, lambda: screen_text(pilot.app) == stored)
+    assert screen_text(pilot.app) == stored, "if the change is meant, run with UPDATE_SNAPSHOTS=1"

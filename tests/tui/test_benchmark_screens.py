@@ -41,7 +41,7 @@ def scale_view():
 async def test_scale_follows_the_running_point_and_gives_a_gaps_cause():
     async with showing(ScaleScreen(scale_view())) as pilot:
         await until(pilot, "~1,100")
-        assert_snapshot(pilot.app, "scale")
+        await assert_snapshot(pilot, "scale")
         await pilot.press("up", "2")
         await until(pilot, "[b]net on 8 GPUs: timed-out: it timed out after 10m00s")
         assert "[b]net 58 " in screen_text(pilot.app)
@@ -60,7 +60,7 @@ async def test_bandwidth_names_the_slow_host():
     )
     async with showing(BandwidthScreen(view)) as pilot:
         await until(pilot, "Slow over the wire: n3.")
-        assert_snapshot(pilot.app, "bandwidth")
+        await assert_snapshot(pilot, "bandwidth")
 
 
 async def test_sparse_shows_the_breakdown_and_the_chosen_part():
@@ -73,7 +73,7 @@ async def test_sparse_shows_the_breakdown_and_the_chosen_part():
     view = SweepView("s3", "sparse", "avazu", "succeeded", points, device="cpu", hosts=HOSTS, sparse_logs=logs)
     async with showing(SparseScreen(view)) as pilot:
         await until(pilot, "Communication costs most: alone it takes 75% of the whole.")
-        assert_snapshot(pilot.app, "sparse")
+        await assert_snapshot(pilot, "sparse")
         await pilot.press("home")
         await until(pilot, "seconds per epoch: reading")
 

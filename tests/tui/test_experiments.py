@@ -49,7 +49,7 @@ async def test_an_empty_list_says_how_to_start():
 async def test_groups_are_ranked_and_read_only_removes_the_actions():
     async with showing(reading(GroupsScreen(), VIEWS)) as pilot:
         await until(pilot, "r resume")
-        assert_snapshot(pilot.app, "experiments_groups")
+        await assert_snapshot(pilot, "experiments_groups")
         await pilot.press("k")
         await until(pilot, "lanes/lr0.01: the stage export is killed")
     async with showing(reading(GroupsScreen(), VIEWS), read_only=True) as pilot:
@@ -65,7 +65,7 @@ async def test_the_log_is_that_of_the_stage_at_the_cursor(tmp_path):
     stages = [replace(stage, log=tmp_path / stage.name) for stage in view.stages[:2]]
     async with showing(reading(StagesScreen("x"), [replace(view, stages=[*stages, view.stages[2]])])) as pilot:
         await until(pilot, "[red]what train printed")
-        assert_snapshot(pilot.app, "experiments_stages")
+        await assert_snapshot(pilot, "experiments_stages")
         await pilot.press("up")
         await until(pilot, "what prepare printed")
         await pilot.press("i")
@@ -75,11 +75,11 @@ async def test_the_log_is_that_of_the_stage_at_the_cursor(tmp_path):
 async def test_a_group_and_the_pick():
     async with showing(reading(GroupScreen("lanes"), [VIEWS[3], VIEWS[1], VIEWS[2]])) as pilot:
         await until(pilot, "k stop")
-        assert_snapshot(pilot.app, "experiments_group")
+        await assert_snapshot(pilot, "experiments_group")
     snapshots = [Snapshot(1, "/a-1.pt", "ok", 0.4), Snapshot(2, "/a-2.pt", "missing", 0.2)]
     async with showing(PickScreen(made("lr1", "picking", "succeeded succeeded waiting", snapshots=snapshots))) as pilot:
         await until(pilot, "not on this machine")
-        assert_snapshot(pilot.app, "experiments_pick")
+        await assert_snapshot(pilot, "experiments_pick")
         await pilot.press("up", "enter")
         await until(pilot, "no whole snapshot")
 

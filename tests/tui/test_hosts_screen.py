@@ -41,7 +41,7 @@ async def test_the_look_and_what_is_launched(made_up):
         await pilot.press("end", "d", "home")
         await until(pilot, "1 disabled")
         assert saved.enabled("lab") == parse_spec("n[1-4]")
-        assert_snapshot(pilot.app, "hosts")
+        await assert_snapshot(pilot, "hosts")
         await pilot.press("l", "o", "O", "home", "space", "space", "space", "l")
         assert launched == ["@lab", "n[3-4]"]
 
@@ -96,7 +96,7 @@ async def test_the_look_of_the_check(made_up, monkeypatch):
         await until(pilot, "3 up")
         await pilot.press("c")
         await until(pilot, "cannot run a job")
-        assert_snapshot(pilot.app, "hosts_check")
+        await assert_snapshot(pilot, "hosts_check")
         await pilot.press("e", "m", "enter")
         await until(pilot, "✓ n[1-3]  torch 2.5.1")
 

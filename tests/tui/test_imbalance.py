@@ -53,7 +53,7 @@ async def test_each_chart_at_80x24():
         await until(pilot, "rank 2 on n2 is")
         for page in ("ranks", "batches", "spread", "heat", "best", "figures"):
             await pilot.pause()
-            assert_snapshot(pilot.app, f"imbalance_{page}")
+            await assert_snapshot(pilot, f"imbalance_{page}")
             await pilot.press("c")
         await pilot.press("g")
         await until(pilot, "2 in n2")
@@ -80,7 +80,7 @@ async def test_a_large_screen_shows_all_and_exports(tmp_path, monkeypatch):
     async with showing(screen, (160, 50)) as pilot:
         await until(pilot, "follows input length")
         await until(pilot, "all-reduce")
-        assert_snapshot(pilot.app, "imbalance_all")
+        await assert_snapshot(pilot, "imbalance_all")
         await pilot.press("e", "enter")
         await until(pilot, "Wrote 5 charts")
         assert len(list(tmp_path.glob(f"imbalance-{screen.run.id}/*.svg"))) == 5
@@ -90,7 +90,7 @@ async def test_from_no_trace_through_growth_a_bad_row_and_a_restart():
     screen, rows = TabScreen(), made.rows(slow={(1, "forward"): 2})
     async with showing(screen, read_only=True) as pilot:
         await until(pilot, "run --trace")
-        assert_snapshot(pilot.app, "imbalance_untraced")
+        await assert_snapshot(pilot, "imbalance_untraced")
         screen.ranks[3] = screen.ranks[3]._replace(step=5, speed=101.5)
         await until(pilot, "101.5")
         made.write(screen.trace, rows[:3, :1])
@@ -117,6 +117,6 @@ async def test_folders_side_by_side(tmp_path):
         await until(pilot, "there is one rank")
         await pilot.press("t", "C", "C")
         await until(pilot, "rank 0 is")
-        assert_snapshot(pilot.app, "trace")
+        await assert_snapshot(pilot, "trace")
         (folders[1].path / "Trace.3").unlink()
         await until(pilot, "The charts are out of date")

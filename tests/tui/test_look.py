@@ -22,7 +22,7 @@ def log(tmp_path):
 async def test_the_run_layout_at_each_size(log):
     async with showing(RunScreen(log)) as pilot:
         await until(pilot, "last line")
-        assert_snapshot(pilot.app, "gallery_run")
+        await assert_snapshot(pilot, "gallery_run")
         for size in ((20, 6), (200, 60)):
             await pilot.resize_terminal(*size)
         await until(pilot, lambda: screen_text(pilot.app).count("\n") == 60 and "◇ snapshot" in screen_text(pilot.app))
@@ -30,7 +30,7 @@ async def test_the_run_layout_at_each_size(log):
 
 async def test_the_charts():
     async with showing(ChartsScreen(), (120, 36)) as pilot:
-        assert_snapshot(pilot.app, "gallery_charts")
+        await assert_snapshot(pilot, "gallery_charts")
 
 
 async def test_keys_are_in_the_help_the_palette_and_the_footer(log):
@@ -79,7 +79,7 @@ async def test_ascii_without_colour(log, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with showing(RunScreen(log)) as pilot:
         await until(pilot, "last line")
-        assert_snapshot(pilot.app, "gallery_ascii")
+        await assert_snapshot(pilot, "gallery_ascii")
         for screen in (ChartsScreen(), RunScreen(log, "naïve 名")):
             await pilot.app.push_screen(screen)
             await pilot.pause()

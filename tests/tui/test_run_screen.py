@@ -22,10 +22,10 @@ async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, r
     async with opened(monkeypatch, run, stalled(run)) as pilot:
         await until(pilot, "step 1240 loss")
         await until(pilot, "★")
-        assert_snapshot(pilot.app, "run_stalled")
+        await assert_snapshot(pilot, "run_stalled")
         await pilot.press("w")
         await until(pilot, "Suspects, most likely first")
-        assert_snapshot(pilot.app, "run_why")
+        await assert_snapshot(pilot, "run_why")
         await pilot.press("k")
         await until(pilot, "8 processes on n[1-4]")
         await pilot.press("enter")
@@ -41,7 +41,7 @@ async def test_many_ranks_have_a_grid_and_the_slowest_first(monkeypatch):
     async with opened(monkeypatch, run, view, size=(160, 50)) as pilot:
         await until(pilot, "step 1200 loss")
         await until(pilot, "★ best")
-        assert_snapshot(pilot.app, "run_many")
+        await assert_snapshot(pilot, "run_many")
         await pilot.resize_terminal(80, 24)
         await until(pilot, lambda: "all ranks" not in screen_text(pilot.app))
         await pilot.press("g", "right", "right")
@@ -58,7 +58,7 @@ async def test_logs_of_any_rank_and_attempt(monkeypatch, run):
         await until(pilot, "the second attempt speaks")
         await pilot.press("a", "m")
         await until(pilot, "7 │ step 1240")
-        assert_snapshot(pilot.app, "run_logs")
+        await assert_snapshot(pilot, "run_logs")
         await pilot.press("g", "0", "enter", "slash", *"l-200.", "enter")
         await until(pilot, "▸Saved checkpoint to model-200.pt")
 
@@ -71,7 +71,7 @@ async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
         await until(pilot, "★ best")
         await pilot.press("space", "l", "t", "left")
         await until(pilot, "loss, test_loss")
-        assert_snapshot(pilot.app, "run_plots")
+        await assert_snapshot(pilot, "run_plots")
         await pilot.press("t", "e", "ctrl+u", *"a.csv", "enter")
         await until(pilot, (tmp_path / "a.csv").exists)
         assert "test loss,1000,0.6\n" in (tmp_path / "a.csv").read_text()
@@ -94,10 +94,10 @@ async def test_hosts_and_events(monkeypatch, run):
     async with opened(monkeypatch, run, view) as pilot:
         await pilot.press("6", "down")
         await until(pilot, "n4: unreachable: no answer")
-        assert_snapshot(pilot.app, "run_hosts")
+        await assert_snapshot(pilot, "run_hosts")
         await pilot.press("7")
         await until(pilot, "08:11:23  Stalled")
-        assert_snapshot(pilot.app, "run_events")
+        await assert_snapshot(pilot, "run_events")
 
 
 @pytest.mark.slow

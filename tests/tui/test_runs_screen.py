@@ -50,7 +50,7 @@ async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed()
         fill(pilot.app.screen, command="python train.py", per_host="many", cwd="/data")
         await pilot.press("enter")
         await until(pilot, "Per host cannot be 'many'")
-        assert_snapshot(pilot.app, "launch")
+        await assert_snapshot(pilot, "launch")
         assert all_runs() == []
 
 
@@ -74,11 +74,11 @@ async def test_runs_are_listed_filtered_and_compared(monkeypatch):
     publish(third, stalled(third))
     async with app_open(read_only=True) as pilot:
         await until(pilot, "resnet-50 (res2345)")
-        assert_snapshot(pilot.app, "runs")
+        await assert_snapshot(pilot, "runs")
         await pilot.press("down", "space", "space", "c")
         await until(pilot, "━ warmup 0.3092  ━ baseline 0.3294")
         await until(pilot, lambda: "reading logs" not in screen_text(pilot.app))
-        assert_snapshot(pilot.app, "compare")
+        await assert_snapshot(pilot, "compare")
         await pilot.press("q", "slash", *"fail", "enter")
         await until(pilot, "1 of 3")
         assert "Out of memory." in screen_text(pilot.app)

@@ -52,7 +52,7 @@ def test_followed_files_show_their_plots_log_and_failure(job):
     async def main():
         async with following("*.log") as follower, running(RankwatchApp(screen=FollowedScreen(follower))) as pilot:
             await until(pilot, lambda: all(text in screen_text(pilot.app) for text in ("ck/m_50.pt", "test loss 0.7")))
-            assert_snapshot(pilot.app, "followed")
+            await assert_snapshot(pilot, "followed")
             append(job / "worker[b].log", "\x1b]0;title\x07" + TRACEBACK)
             await until(pilot, "FAILED")
             await pilot.press("right_square_bracket", "2")
@@ -76,7 +76,7 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
             await pilot.press("4")
             await until(pilot, "✗ missing")
             await until(pilot, "▸best")
-            assert_snapshot(pilot.app, "snapshots")
+            await assert_snapshot(pilot, "snapshots")
             panel = pilot.app.screen.query_one(SnapshotsPanel)
             save(job / "ck/m_20.pt", 20)
             await until(pilot, lambda: re.search(r"best +20 ", screen_text(pilot.app)))

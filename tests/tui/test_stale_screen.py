@@ -53,7 +53,7 @@ async def test_the_look_and_what_a_kill_takes(ended):
     async with showing(screen := StaleScreen([N1, N2], "train")) as pilot:
         screen.show(stale.Watch.survey(None))
         await pilot.pause()
-        assert_snapshot(pilot.app, "stale")
+        await assert_snapshot(pilot, "stale")
         await pilot.press("k")
         await until(pilot, "Kill 4 processes on n1?")
         await pilot.press("n", "tab", "down", "k")
