@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -28,8 +29,13 @@ PRIVATE = (str(HERE.parent), f"{Path.home()}/", f"{sys.base_prefix}/lib")
 class Studio:
     """Starts runs with the real command line, and takes pictures of the real app."""
 
-    def __init__(self, rankwatch: Rankwatch, wanted: list[str]) -> None:
-        self._rankwatch, self._wanted = rankwatch, wanted
+    def __init__(self, lab: Lab, rankwatch: Rankwatch, wanted: list[str]) -> None:
+        self._lab, self._rankwatch, self._wanted = lab, rankwatch, wanted
+
+    def leave_behind(self, host: str, command: str) -> None:
+        """Start a job by hand, as someone without rankwatch would. The lab ends it."""
+        line = f"nohup {command} >by-hand.log 2>&1 &"
+        subprocess.run(["ssh", "-n", "-F", self._lab.ssh_config, host, line], check=True)
 
     async def command(self, line: str) -> None:
         await asyncio.to_thread(self._rankwatch, *line.split(), timeout=PATIENCE_S)
@@ -49,12 +55,15 @@ class Studio:
         finally:
             await app.wind_up()
 
-    async def take(self, pilot: Pilot[None], name: str, *keys: str, showing: str = "") -> None:
+    async def press(self, pilot: Pilot[None], *keys: str, showing: str = "") -> None:
         await pilot.press(*keys)
         try:
-            await eventually(lambda: showing in screen_text(pilot.app))
-        except (AssertionError, TimeoutError):
-            raise SystemExit(f"{name} never showed {showing!r}:\n{screen_text(pilot.app)}") from None
+            await eventually(lambda: showing in screen_text(pilot.app), 30)
+        except AssertionError:
+            raise SystemExit(f"The screen never showed {showing!r}:\n{screen_text(pilot.app)}") from None
+
+    async def take(self, pilot: Pilot[None], name: str, *keys: str, showing: str = "") -> None:
+        await self.press(pilot, *keys, showing=showing)
         await pilot.pause(1.5)  # Figures are drawn about once a second.
         if name not in self._wanted:
             return
@@ -71,8 +80,8 @@ def tab(name: str) -> str:
 async def hang(studio: Studio) -> None:
     run = await studio.launch("demo --fault hang --seconds 30 -H n1,n2", lambda view: view.suspects)
     async with studio.app(run) as pilot:
-        await studio.take(pilot, "stalled", showing="stalled")
-        await studio.take(pilot, "why", "w", showing="worker 1")
+        await studio.take(pilot, "stalled", showing="load_batch")
+        await studio.take(pilot, "why", "w", showing="waitall (")
 
 
 async def healthy(studio: Studio) -> None:
@@ -83,24 +92,42 @@ async def healthy(studio: Studio) -> None:
         await studio.take(pilot, "demo-80x24")
         await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "light", "ctrl+t")
-        await studio.take(pilot, "logs", "ctrl+t", tab("Logs"), "m")
+        await studio.press(pilot, "ctrl+t", tab("Logs"), showing="merge")
+        await studio.take(pilot, "logs", "m", "slash", *"Validation", "enter")
         await studio.take(pilot, "snapshots", tab("Snapshots"), showing=".params")
 
 
 async def straggler(studio: Studio) -> None:
-    run = await studio.launch("demo --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished)
+    run = await studio.launch("demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished)
     async with studio.app(run) as pilot:
         await studio.take(pilot, "imbalance", tab("Imbalance"))
 
 
-async def cluster(studio: Studio) -> None:
-    """Other scenes' runs fill these screens; one more, that rankwatch has lost track of, is the stale job."""
-    await studio.launch("demo --fault crash --seconds 6 -H n3,n4", lambda view: view.finished)
-    async with studio.app(size=(110, 28)) as pilot:
-        await studio.take(pilot, "runs", showing="failed")
+async def runs(studio: Studio) -> None:
+    """The earlier scenes' runs fill the list."""
+    await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.finished)
+    await studio.launch("demo --name baseline --seconds 30 -H n1,n2", lambda view: view.test_loss)
+    async with studio.app(size=(130, 24)) as pilot:
+        await studio.take(pilot, "runs", "down", showing="failed")
+        await pilot.resize_terminal(100, 30)
         await studio.take(pilot, "launch", "n", *"python train.py", showing="New run")
-        await studio.take(pilot, "hosts", "escape", "h", showing=" up")
-        await studio.take(pilot, "stale", "p", showing="stale")
+
+
+async def hosts(studio: Studio) -> None:
+    await studio.command("hosts add lab n[1-4],unreachable")
+    async with studio.app(size=(110, 24)) as pilot:
+        await studio.take(pilot, "hosts", "h", showing="4 up")
+
+
+async def stale(studio: Studio) -> None:
+    # The lab's hosts share one process table, so one host is asked.
+    studio.leave_behind("n1", "python -m torch.distributed.run --standalone --nproc-per-node 2 old_job.py --steps 9999")
+    await studio.command("hosts add head n1")
+    async with studio.app(size=(130, 24)) as pilot:
+        await studio.press(pilot, "h", showing="1 up")
+        await studio.press(pilot, "p", showing="look again")
+        await studio.press(pilot, "m", showing="Find jobs")
+        await studio.take(pilot, "stale", *"old_job.py", "enter", showing="worker 1")
 
 
 async def sweep(studio: Studio) -> None:
@@ -123,7 +150,9 @@ SCENES = {
     hang: ("stalled", "why"),
     healthy: ("demo-160x50", "demo-80x24", "light", "logs", "snapshots"),
     straggler: ("imbalance",),
-    cluster: ("runs", "launch", "hosts", "stale"),
+    runs: ("runs", "launch"),
+    hosts: ("hosts",),
+    stale: ("stale",),
     sweep: ("sweep",),
     experiments: ("experiments",),
 }
@@ -146,10 +175,11 @@ def main() -> None:
             contextlib.closing(Rankwatch(folder / "store", lab.env, project)) as rankwatch,
             contextlib.chdir(project),
         ):
+            shutil.copy(HERE.parent / "examples/pytorch/train.py", lab.home / "old_job.py")
             os.environ.update(rankwatch.env)
             for scene, pictures in SCENES.items():
                 if set(pictures) & set(wanted):
-                    asyncio.run(scene(Studio(rankwatch, wanted)))
+                    asyncio.run(scene(Studio(lab, rankwatch, wanted)))
 
 
 if __name__ == "__main__":
