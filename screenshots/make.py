@@ -99,8 +99,8 @@ async def healthy(studio: Studio) -> None:
 
 async def straggler(studio: Studio) -> None:
     run = await studio.launch("demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished)
-    async with studio.app(run) as pilot:
-        await studio.take(pilot, "imbalance", tab("Imbalance"))
+    async with studio.app(run, (130, 13)) as pilot:
+        await studio.take(pilot, "imbalance", tab("Imbalance"), showing="time per rank")
 
 
 async def runs(studio: Studio) -> None:
@@ -122,8 +122,8 @@ async def hosts(studio: Studio) -> None:
 async def stale(studio: Studio) -> None:
     # The lab's hosts share one process table, so one host is asked.
     studio.leave_behind("n1", "python -m torch.distributed.run --standalone --nproc-per-node 2 old_job.py --steps 9999")
-    await studio.command("hosts add head n1")
-    async with studio.app(size=(130, 24)) as pilot:
+    await studio.command("hosts add head n1")  # The first list by name opens.
+    async with studio.app(size=(130, 18)) as pilot:
         await studio.press(pilot, "h", showing="1 up")
         await studio.press(pilot, "p", showing="look again")
         await studio.press(pilot, "m", showing="Find jobs")
@@ -152,9 +152,9 @@ SCENES = {
     straggler: ("imbalance",),
     runs: ("runs", "launch"),
     hosts: ("hosts",),
-    stale: ("stale",),
     sweep: ("sweep",),
     experiments: ("experiments",),
+    stale: ("stale",),  # Last, because its job stays busy.
 }
 
 
