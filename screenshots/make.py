@@ -93,12 +93,14 @@ async def healthy(studio: Studio) -> None:
         await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "light", "ctrl+t")
         await studio.press(pilot, "ctrl+t", tab("Logs"), showing="merge")
-        await studio.take(pilot, "logs", "m", "slash", *"Validation", "enter")
+        await studio.take(pilot, "logs", "slash", *"Validation", "enter", showing="all ranks")
         await studio.take(pilot, "snapshots", tab("Snapshots"), showing=".params")
 
 
 async def straggler(studio: Studio) -> None:
-    run = await studio.launch("demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished)
+    run = await studio.launch(
+        "demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished
+    )
     async with studio.app(run, (130, 13)) as pilot:
         await studio.take(pilot, "imbalance", tab("Imbalance"), showing="time per rank")
 
