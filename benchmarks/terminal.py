@@ -21,7 +21,8 @@ class Terminal:
         self.writes = []  # when, and the text without its control sequences
         self.began = time.time()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-        self._popen = rankwatch.start(*words, env={"TERM": "xterm-256color", "LANG": "C.UTF-8"}, **streams)
+        env = {"TERM": "xterm-256color", "LANG": "C.UTF-8", "COLUMNS": str(size[0]), "LINES": str(size[1])}
+        self._popen = rankwatch.start(*words, env=env, **streams)
         self.process = psutil.Process(self._popen.pid)
         os.close(theirs)
         threading.Thread(target=self._read, daemon=True).start()

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,11 @@ for name in os.environ.keys() - {"RANKWATCH_LAB"}:
         ("RANKWATCH_", "SLURM_", "PBS_")
     ):
         del os.environ[name]
+
+# Under nohup, or in a script's background, these are ignored, and that would pass to the processes that tests signal.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

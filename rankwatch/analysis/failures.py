@@ -73,10 +73,16 @@ def _last_words(incidents: list[Incident]) -> Incident:
     chosen = incidents[-1]
     for earlier in reversed(incidents[:-1]):
         adjoins = earlier.lines_after - chosen.lines_after <= _NEAR and earlier.steps_after == chosen.steps_after
-        was_caught = earlier.lines[0].startswith("Traceback") and not earlier.uncaught and chosen.uncaught
+        # A script ends only once, so of two tracebacks from its top level the first was printed by its own handler.
+        is_outdone = not earlier.uncaught or (_is_top_level(earlier) and not chosen.kind.secondary)
+        was_caught = earlier.lines[0].startswith("Traceback") and is_outdone and chosen.uncaught
         if adjoins and not was_caught and (earlier.kind is not NAN_LOSS or not chosen.uncaught):
             chosen = earlier
     return chosen
+
+
+def _is_top_level(incident: Incident) -> bool:
+    return any(line.endswith("in <module>") for line in incident.lines[:2])
 
 
 def _in_order_of_blame(incidents: list[Incident]) -> list[Failure]:

@@ -37,6 +37,7 @@ _CUES = re.compile(
 )
 _WARNING = re.compile(r"\bwarn(?:ing)?\b|[a-z]warning: |^\[?w\d{3,4} |: w |retrying|\bnccl info\b")
 _EXCEPTION_LINE = re.compile(r"[A-Za-z_][\w.<>]*(?:: |:?$)")
+_SYNTAX_ERROR = re.compile(r'  File ".*", line \d+')  # In the main script, one has no "Traceback" above it.
 _CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
 _ASIDE = re.compile(r"Exception ignored|Exception in thread|--- Logging error|Error in atexit")
 # What goes on after an error's first line, or is printed as a process goes down.
@@ -144,7 +145,9 @@ class Scanner:
                 speaker.traceback, speaker.first_frame = deque([_TRACEBACK], _KEPT_LINES), ""
             return True
         if speaker.traceback is None:
-            if text.startswith(_CHAIN):
+            if _SYNTAX_ERROR.fullmatch(text):
+                speaker.traceback, speaker.first_frame = deque([text[:_KEPT_WIDTH]], _KEPT_LINES), "in <module>"
+            elif text.startswith(_CHAIN):
                 speaker.chained = True
             elif _ASIDE.match(text):
                 speaker.aside = True

@@ -170,7 +170,7 @@ async def test_a_reused_pid_is_spared(fleet, jobs):
 
 async def start_attempt(fleet, jobs, run, *arguments):
     part = {"root": str(jobs.script.parent / "elsewhere"), "run": run, "attempt": 1, "index": 0, "token": run}
-    env, checks = {"STALE_TEST": jobs.match}, {"program": None, "port": None}
+    env, checks = {"STALE_TEST": jobs.match}, {"programs": [], "port": None}
     await fleet.call(LOCAL, "starting.prepare", part=part, folders=["/"], env=env, setup=None, files={}, checks=checks)
     rank = {"key": "worker-0", "argv": [*shlex.split(jobs.train), *arguments], "env": {}}
     await fleet.call(LOCAL, "starting.start", part=part, processes=[rank], settings={"timeout": None, "grace": 0})

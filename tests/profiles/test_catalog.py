@@ -21,7 +21,7 @@ def test_our_rules_pass_the_checks_that_users_rules_get():
 
 
 def test_the_manuals_example_works_from_the_profiles_folder(home):
-    log, profile = re.search(r"(?s)```text\n(.*?)```.*?```toml\n(.*?)```", MANUAL.read_text()).groups()
+    log, profile = re.search(r"(?s)```text .*?\n(.*?)```.*?```toml .*?\n(.*?)```", MANUAL.read_text()).groups()
     (home / "profiles").mkdir(parents=True)
     (home / "profiles" / "mine.toml").write_bytes(profile.replace("\n", "\r\n").encode("utf-16"))
     reader = read(log)
