@@ -12,6 +12,7 @@ _FAULTHANDLER_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?P<line>\d{1,9}
 _PY_SPY_FRAME = re.compile(r"\s+(?P<function>\S+) \((?P<file>.*?)(?::(?P<line>\d{1,9}))?\)")
 _FINISHED = "The interpreter has finished"  # what the agent gives in place of a dump
 _MAX_LINE = 1200
+_NOT_THE_JOBS = re.compile(r"^<frozen importlib|/lib/rankwatch_(?:hook|imports)\w*\.py$")
 
 _FRAMEWORK = re.compile(
     r"(?:^|-packages/|/python/|/pytorch/)"
@@ -119,7 +120,7 @@ def parse_dump(text: str) -> Stack:
     finished = (not in_program and not cut_short and (bool(frames) or any("<no Python" in line for line in lines))) or (
         any(frame.function == "_shutdown" and frame.file.endswith("threading.py") for frame in frames)
     )
-    return Stack(tuple(frame for frame in frames if not frame.file.startswith("<frozen importlib")), finished)
+    return Stack(tuple(frame for frame in frames if not _NOT_THE_JOBS.search(frame.file)), finished)
 
 
 def _main_thread(threads: list[tuple[str, list[str]]], text: str) -> list[str] | None:

@@ -92,3 +92,10 @@ def test_a_torch_rank_in_its_own_code_is_blamed_and_a_killed_one_fails_first(ran
         [3],
         -9,
     )
+
+
+@needs_mxnet
+@pytest.mark.slow
+def test_the_demos_crash_fails_it_on_two_hosts(rankwatch):
+    run = rankwatch.json("demo", "-H", "n1,n2", "--fault", "crash", "--seconds", 3, check=False)
+    assert (run["state"], run["failure"]["rank"]) == ("failed", 1)

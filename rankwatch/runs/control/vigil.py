@@ -43,7 +43,7 @@ class Vigil:
         self._looked = -math.inf
         self._looked_at: object = None
         self._stacks: object = None
-        self._cleared: dict[int, int] = {}  # by rank: the log size at which its traceback was found harmless
+        self._checked: dict[int, int] = {}  # by rank: the log size at which its last words were looked at
 
     def tick(self, sighting: Sighting, unread_bytes: int) -> None:
         """Call this several times a second. `unread_bytes` grows with output that the digest does not see."""
@@ -88,7 +88,6 @@ class Vigil:
         if self._signs is None:
             return None
         stalled = self._is_held_up(sighting) or self.pulse.is_overdue
-        raised = self._raised(sighting)
         states = [seen["state"] for seen in sighting.processes]
         pause = min(_RAREST_LOOK_S, max(_LOOK_EVERY_S, self.pulse.quiet_s / 10))
         is_due = not self.diagnosis or states != self._looked_at or time.monotonic() - self._looked > pause
@@ -96,13 +95,13 @@ class Vigil:
             self.diagnosis = None
         if not any(host.reachable for host in sighting.hosts):
             self.diagnosis = None
-        elif (stalled and is_due) or any(self._cleared.get(rank) != self.digest.offsets[rank] for rank in raised):
+        elif (stalled and is_due) or self._has_newly_raised(sighting):
             stacks = await take_stacks(self.attempt, self.fleet, sighting)
             found = await diagnose(self.attempt, sighting, stacks, self.digest, self._stores)
             parsed = {key: parse_dump(dump) for key, dump in stacks.items()}
-            if any(key in parsed and parsed[key].main_finished for key in (f"worker-{rank}" for rank in raised)):
+            exiting = [each for each in self.attempt.plan.processes if parsed.get(each.key, Stack()).main_finished]
+            if any(ends_in_traceback(self.attempt.tail(each)) for each in exiting):
                 return found
-            self._cleared.update({rank: self.digest.offsets[rank] for rank in raised})
             if (keys := {key: stack.key for key, stack in parsed.items()}) != self._stacks:
                 self._stacks, self._still_s = keys, 0
             self.others_wait = _all_wait(sighting, parsed)
@@ -111,15 +110,16 @@ class Vigil:
         self.has_looked = True
         return None
 
-    def _raised(self, sighting: Sighting) -> list[int]:
-        """The live ranks whose last words are a traceback."""
-        quiet = [r for r in self.digest.raised if sighting.workers[r].get("silent_s", 0) > _RAISED_SILENT_S]
-        workers = self.attempt.plan.workers
-        for rank in quiet:
-            is_new = self._cleared.get(rank) != self.digest.offsets[rank]
-            if is_new and not ends_in_traceback(self.attempt.tail(workers[rank])):
-                self.digest.raised.discard(rank)
-        return [rank for rank in quiet if rank in self.digest.raised and sighting.workers[rank]["state"] == "running"]
+    def _has_newly_raised(self, sighting: Sighting) -> bool:
+        """Whether a live rank has gone quiet behind a traceback that has not been looked into."""
+        found = False
+        for rank in self.digest.raised:
+            seen, offset = sighting.workers[rank], self.digest.offsets[rank]
+            is_quiet = seen["state"] == "running" and seen.get("silent_s", 0) > _RAISED_SILENT_S
+            if is_quiet and self._checked.get(rank) != offset:
+                self._checked[rank] = offset
+                found |= ends_in_traceback(self.attempt.tail(self.attempt.plan.workers[rank]))
+        return found
 
     def is_firm(self, sighting: Sighting) -> bool:
         """Whether the stall is past doubt, so that --on-stall may act."""
