@@ -3,6 +3,8 @@
 import os
 import shutil
 import subprocess
+from collections import defaultdict
+from statistics import median
 
 from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
 from benchmarks.terminal import Terminal
@@ -32,19 +34,37 @@ def rows():
         def launch():
             return rankwatch.json("run", "-H", HOSTS, "--detach", "--", "sleep", 600)
 
+        own_cpu = defaultdict(list)
+
+        def timed(side, action):
+            """The hosts' work is the servers' children's, so ours are what the launching machine does."""
+            before = sum(os.times()[2:4])
+            taken = seconds(action)
+            own_cpu[side].append(sum(os.times()[2:4]) - before)
+            return taken
+
         def start_ours():
             await_calm()
-            taken = seconds(launch)
+            taken = timed("ours", launch)
             rankwatch("kill", "last")
             return taken
 
         def start_with(tool):
             await_calm()
-            return seconds(lambda: tool(lab, BY_HAND))
+            return timed(tool.__name__, lambda: tool(lab, BY_HAND))
 
         ours, *peers = in_turns(REPEATS, start_ours, lambda: start_with(pdsh), lambda: start_with(clush))
         for name, peer in zip(("pdsh", "clush"), peers, strict=True):
             yield Row("`run --detach` on 64 hosts", "s", ours, 0.8, 0.5, name, peer)
+        yield Row(
+            "the same: CPU on the launching machine",
+            "s",
+            median(own_cpu["ours"]),
+            None,
+            None,
+            "pdsh",
+            median(own_cpu["pdsh"]),
+        )
         for host in lab.addresses:
             lab.crash(host)
 

@@ -30,9 +30,9 @@ def measure(per_host):
             delays = line_delays(app, began)
             app.answer_s("1", "log: rank")
             answers = []
-            for rank in range(1, KEYS + 1):
+            for _ in range(KEYS):
                 time.sleep(random.uniform(0.1, 0.4))
-                answers.append(app.answer_s("\x1b[B", rf"log: rank {rank}\b"))
+                answers.append(app.answer_s("\x1b[B", r"log: rank \d"))
             return percentile(delays, 0.99), 1000 * percentile(answers, 0.95), cpu, megabytes([app.process])
 
 

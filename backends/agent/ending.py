@@ -12,31 +12,16 @@ from .procs import Process
 
 _AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stuck in the kernel.
 _KEEPER_GRACE_S = 2
-_NO_PID_REUSE_S = 0.4  # Pids cannot go all the way round in this time.
 
 
-def members(
-    part: Part, key: Optional[str] = None, tokens: Optional[Dict[int, List[str]]] = None
-) -> Tuple[List[Process], List[Process]]:
+def members(part: Part, key: Optional[str] = None) -> Tuple[List[Process], List[Process]]:
     """The part's processes (or one rank's), and its keepers.
 
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
-    `tokens` remembers them by pid, for a caller that looks again within moments.
     """
     family = Family()
-    known = {} if tokens is None else tokens
-
-    def token_of(pid: int) -> List[str]:
-        if pid in known:
-            return known[pid]
-        block = procs.environment_block(pid)
-        token = (procs.variable_in(block, TOKEN) or "").split(":")
-        if block:  # It is empty for an instant during an exec.
-            known[pid] = token
-        return token
-
-    carried = {pid: token for pid, token in ((pid, token_of(pid)) for pid in family.pids) if token[0] == part.token}
-    carried = {pid: token for pid, token in carried.items() if len(token) == 3}
+    tokens = {pid: value.split(":") for pid, value in family.variable(TOKEN).items() if value}
+    carried = {pid: token for pid, token in tokens.items() if token[0] == part.token and len(token) == 3}
     keepers = {p for p, t in carried.items() if t[2] == "keeper" and procs.arguments(p)[-1:] == [KEEPER_NAME]}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
     elsewhere = {carried[pid][1] for pid in keepers} - {str(part.index)}
@@ -46,7 +31,7 @@ def members(
     for process in found:
         if process.pid not in seen:
             seen[process.pid] = process
-            found.extend(child for child in family.children(process.pid) if token_of(child.pid)[0] in ("", part.token))
+            found.extend(c for c in family.children(process.pid) if c.pid in carried or c.pid not in tokens)
     seen.pop(os.getpid(), None)
     return [p for p in seen.values() if p.pid not in keepers], [p for p in seen.values() if p.pid in keepers]
 
@@ -113,12 +98,8 @@ def kill(
     before = stacks.save(target, quickly=True) if evidence else None
     keepers: List[Process] = []
 
-    tokens: Dict[int, List[str]] = {}
-    began = time.monotonic()
-
     def find() -> List[Process]:
-        is_soon = time.monotonic() - began < _NO_PID_REUSE_S
-        found, keepers[:] = members(target, key, tokens if is_soon else None)
+        found, keepers[:] = members(target, key)
         return found
 
     survivors = end_processes(find, grace)
@@ -138,7 +119,7 @@ def warm_up() -> None:
     """Load what a kill needs, and look at the processes once, so that a later kill is quick."""
     from . import facts, stacks, starting  # noqa: F401
 
-    Family()
+    Family().variable(TOKEN)
 
 
 def _await_record(part: Part, key: str) -> None:

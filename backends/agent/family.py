@@ -11,7 +11,9 @@ from typing import Dict, List, Optional, Tuple
 from . import procs
 from .procs import Process
 
+_SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
 _parents: Dict[int, Tuple[int, int]] = {}  # by pid: its folder's inode, and its parent
+_variables: Dict[Tuple[int, int, str], str] = {}  # by pid, inode and name
 _latest: Optional["Family"] = None
 
 
@@ -21,10 +23,27 @@ class Family:
     def __init__(self) -> None:
         self.at = time.monotonic()
         parents = _read_parents() if procs.HAS_PROC else {p.pid: (0, p.parent) for p in procs.table().values()}
-        self.pids = list(parents)
+        self._parents = parents
         self._children: Dict[int, List[int]] = {}
         for pid, (_, parent) in parents.items():
             self._children.setdefault(parent, []).append(pid)
+
+    def variable(self, name: str) -> Dict[int, str]:
+        """Each process's value of it, or "". That of a process that has settled is read only once."""
+        global _variables
+        values, settled = {}, {}
+        born_before = procs.uptime() - _SETTLED_S
+        for pid, (inode, _) in self._parents.items():
+            value = _variables.get((pid, inode, name))
+            if value is None:
+                process, value = procs.look(pid), procs.variable(pid, name) or ""
+                if process and process.started < born_before:
+                    settled[pid, inode, name] = value
+            else:
+                settled[pid, inode, name] = value
+            values[pid] = value
+        _variables = settled
+        return values
 
     def children(self, pid: int) -> List[Process]:
         """The live children. Those of a child that has just ended stand in for it."""

@@ -10,7 +10,7 @@ from . import channel, wire
 from .facts import Observer
 from .part import Part, size_of
 
-_TICK_S = 0.1
+_TICK_S = 0.2
 _FACTS_EVERY_S = 1.0
 _BATCH = 1 << 20
 # Little enough that a reply, such as a kill's, never waits long behind a flood of log.

@@ -57,8 +57,10 @@ def _with_loader(source: str, packed: bytes, entry: str) -> bytes:
 
 
 def boot(stream: "BinaryIO", size: int, entry: str) -> None:
+    import gc
     import zlib
 
+    gc.set_threshold(50000)  # Start-up makes no garbage, and looking for some slows it.
     packed = stream.read(size)
     texts = zlib.decompress(packed).decode().split("\0")
     sources = dict(zip(texts[::2], texts[1::2]))

@@ -68,12 +68,8 @@ def environment(pid: int) -> Dict[str, str]:
 
 
 def variable(pid: int, name: str) -> Optional[str]:
-    return variable_in(environment_block(pid), name)
-
-
-def variable_in(block: bytes, name: str) -> Optional[str]:
     """One variable, without the cost of parsing them all."""
-    _, found, rest = (b"\0" + block).partition(b"\0" + name.encode() + b"=")
+    _, found, rest = (b"\0" + environment_block(pid)).partition(b"\0" + name.encode() + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
 
 
@@ -129,6 +125,14 @@ def io_bytes(pid: int) -> Optional[int]:
 def wait_channel(pid: int) -> Optional[str]:
     name = read_proc(pid, "wchan").decode("ascii", "replace")
     return name if name not in ("", "0") else None
+
+
+def uptime() -> float:
+    """The clock of `started`; 0 where that is not known."""
+    if not HAS_PROC:
+        return 0
+    with open("/proc/uptime") as file:
+        return float(file.read().split()[0])
 
 
 def boot_id() -> str:

@@ -1,6 +1,7 @@
 """The entry point. Only the chosen command's module is imported, so that start-up stays quick."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -119,6 +120,7 @@ def _dispatch(argv: list[str]) -> int:
         return 0
     from rankwatch.cli import debug_log
 
+    gc.set_threshold(50_000, 20, 100)  # By default, full collections stop a large run's screen every few seconds.
     args = parse(argv)
     debug_log.start(args.debug_log)
     if args.ssh_config:

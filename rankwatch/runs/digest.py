@@ -120,10 +120,10 @@ class AttemptDigest:
         self.offsets[rank] += len(data)
         if not data or self.offsets[rank] >= end:
             del self._pending[rank]
-        progress, novel, began = reader.progress, reader.novel, time.thread_time()
+        progress, novel, began = reader.progress, reader.novel, time.monotonic()
         reader.feed(data, at)
         # Lines that all differ take a hundred times as long as a trainer's. Pieces shrink so that nobody waits.
-        is_slow = time.thread_time() - began > _SLOW_FEED_S
+        is_slow = time.monotonic() - began > _SLOW_FEED_S
         if is_slow or len(data) == self._pieces[rank]:
             self._pieces[rank] = max(_SMALLEST_PIECE, len(data) // 2) if is_slow else min(_PIECE, 2 * len(data))
         self.revision += 1

@@ -22,8 +22,9 @@ __all__ = ["Power", "RunHandle"]
 _PERIOD_S, _IDLE_PERIOD_S = 0.25, 1
 _NEWS_A_PERIOD = 8
 _EAGER_S = 5  # For this long, a view that is not caught up is followed by the next at once.
-_PROCESSES_A_SECOND = 1500  # Views of large runs come less often, so that their cost stays bounded.
-_READ_S = 0.02
+_LONGEST_PERIOD_S = 3
+_PROCESSES_A_SECOND = 1000  # Views of large runs come less often, so that their cost stays bounded.
+_READ_S = 0.008  # A key may have to wait this long.
 
 
 class RunHandle:
@@ -96,7 +97,7 @@ class RunHandle:
 
     async def _rest(self, began: float, is_read: bool, is_eager: bool) -> None:
         """Until the next view is due or there is news. A backlog is read meanwhile, unless it is still arriving."""
-        period = max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND)
+        period = min(_LONGEST_PERIOD_S, max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND))
         while not (is_read or self.is_fetching) and time.monotonic() < began + period:
             await asyncio.sleep(_READ_S / 4)
             is_read = self.digest.catch_up(_READ_S)
