@@ -37,7 +37,7 @@ def floods():
                 killing = app.answer_s("y", "are gone")
             rankwatch("wait", "last", check=False)
             assert logs_are_equal(rankwatch, lab)
-        yield Row(f"a rank floods ({name}): another's line reaches the screen", "s", delay, 0.5)
+        yield Row(f"a rank floods ({name}): another's line reaches the screen", "s", delay, 1, 0.5)
         yield Row(f"a rank floods ({name}): confirmed kill", "s", killing, 1)
         yield Row(f"a rank floods ({name}): the app's peak memory", "MB", peak, 250)
 

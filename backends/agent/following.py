@@ -82,13 +82,18 @@ class Follower:
             channel.send({"stream": self.stream, "error": str(error)})
 
     def _follow(self) -> None:
-        facts_at, exits, beats = -_FACTS_EVERY_S, -1, 0
+        facts_at, exits, beats, has_caught_up = -_FACTS_EVERY_S, -1, 0, False
         while self.stream in _followers:
             earlier, exits = exits, self._count_exits()
             due = exits != earlier or time.monotonic() - facts_at >= _FACTS_EVERY_S
             # Facts are taken before the logs and sent after them: an exit arrives behind the last words.
             facts = self.observer.facts() if due else None
-            self._send_batch(with_traces=due or self.is_behind)
+            was_behind = self.is_behind
+            self._send_batch(with_traces=due or was_behind)
+            if was_behind and not self.is_behind and not facts and not has_caught_up:
+                facts = self.observer.facts()  # Somebody is waiting to hear that the backlog is in.
+                self._send_batch(with_traces=True)
+            has_caught_up = has_caught_up or bool(facts and not self.is_behind)
             if facts:
                 facts_at, beats = time.monotonic(), beats + 1
                 channel.send({"stream": self.stream, "facts": dict(facts, behind=self.is_behind)})
