@@ -33,7 +33,9 @@ def measure(per_host):
             for _ in range(KEYS):
                 time.sleep(random.uniform(0.1, 0.4))
                 answers.append(app.answer_s("\x1b[B", r"log: rank \d"))
-            return percentile(delays, 0.99), 1000 * percentile(answers, 0.95), cpu, megabytes([app.process])
+            memory = megabytes([app.process])
+        rankwatch("kill", "last", "--grace", 0)
+    return percentile(delays, 0.99), 1000 * percentile(answers, 0.95), cpu, memory
 
 
 def rows():
