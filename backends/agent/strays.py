@@ -109,7 +109,7 @@ class Census:
     def _starts_several_jobs(self, pid: int, matched: Set[int], barred: Set[int]) -> bool:
         if len(self._children.get(pid, [])) < 2:
             return False
-        addresses: Set[str] = set()
+        addresses: Set[object] = set()
         for child in self._children[pid]:
             tree = [] if child.pid in barred else self.below([child.pid], barred)
             own = set(filter(None, (place(member)["rendezvous"] for member in tree)))
