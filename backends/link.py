@@ -13,6 +13,7 @@ from rankwatch.backends.agent import loader, wire
 from rankwatch.backends.transport import HostError, Pipe, Transport
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.waiting import within
 
 _COMMAND = ["python3", "-I", "-S", "-c", loader.FIRST_STAGE, "0", "rankwatch-agent"]
 _HANDSHAKE_S = 30
@@ -51,7 +52,7 @@ class Link:
     async def open(cls, transport: Transport, host: Host) -> "Link":
         pipe = await transport.open(host, _COMMAND)
         try:
-            return cls(host, pipe, await asyncio.wait_for(_shake_hands(host, pipe), _HANDSHAKE_S))
+            return cls(host, pipe, await within(_shake_hands(host, pipe), _HANDSHAKE_S))
         except BaseException as error:
             pipe.close()
             if isinstance(error, TimeoutError):
@@ -67,7 +68,7 @@ class Link:
         self._replies[number] = asyncio.get_running_loop().create_future()
         self._outbox.put_nowait(wire.encode({"id": number, "op": op, "args": arguments}, data))
         try:
-            reply, returned = await asyncio.wait_for(self._replies[number], wait_s)
+            reply, returned = await within(self._replies[number], wait_s)
         except TimeoutError:
             raise HostError(self.host, "unreachable", f"no answer in {wait_s:.0f} s") from None
         finally:

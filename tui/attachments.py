@@ -10,6 +10,7 @@ from rankwatch.runs.background import hand_over
 from rankwatch.runs.connect import Fleet, Prompter
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.store import Run
+from rankwatch.waiting import within
 
 _LAST_LOOK_S = 10
 
@@ -70,7 +71,7 @@ class Attachments:
                 # A run that has just been killed must not be reported as going on.
                 if handle.run.was_killed and not handle.view.finished:
                     with contextlib.suppress(TimeoutError, RankwatchError):
-                        await asyncio.wait_for(handle.until(lambda view: view.finished), _LAST_LOOK_S)
+                        await within(handle.until(lambda view: view.finished), _LAST_LOOK_S)
         finally:
             supervised = self._power == Power.ENFORCE
             notes = hand_over(handle.run, handle.fleet.transport.needed_a_person) if supervised else []

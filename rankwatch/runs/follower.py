@@ -22,6 +22,7 @@ from rankwatch.runs.followed import FollowedLog
 from rankwatch.runs.slurm_jobs import SlurmJob
 from rankwatch.runs.sources import HostLog, Source
 from rankwatch.runs.why import diagnosis_of_logs
+from rankwatch.waiting import within
 
 _POLL_S, _TICK_S = 0.25, 0.25
 _LONGEST_RETRY_S = 15
@@ -68,7 +69,7 @@ class Follower:
     async def changed(self) -> None:
         """Wait a moment. Raises what a fault of ours would otherwise hide."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._ticked.wait(), 4 * _TICK_S)
+            await within(self._ticked.wait(), 4 * _TICK_S)
         for task in (task for task in self._tasks if task.done()):
             task.result()
 

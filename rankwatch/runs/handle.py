@@ -16,6 +16,7 @@ from rankwatch.runs.control.controller import Controller
 from rankwatch.runs.digest import Digest
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import RunView, last_known
+from rankwatch.waiting import within
 
 __all__ = ["Power", "RunHandle"]
 
@@ -105,7 +106,7 @@ class RunHandle:
         if not is_eager or not is_read:
             due = began + (_IDLE_PERIOD_S if self.view.finished and is_read else period)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), due - time.monotonic())
+                await within(self._news.wait(), due - time.monotonic())
 
     @property
     def is_fetching(self) -> bool:

@@ -10,6 +10,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.store import Run, find_run
 from rankwatch.runs.view import FRESH_S, RunView, final_view
+from rankwatch.waiting import within
 
 _LOOK_S, _BRIEF_S = 12, 4
 
@@ -45,7 +46,7 @@ async def refresh(
     # Another's controller does nothing, as after Ctrl-Z, or cannot log in. We may still be able to ask the hosts.
     async with RunHandle(run, Power.LOOK, fleet, prompter) as handle:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LOOK_S)
+            await within(handle.until(lambda view: view.caught_up), _LOOK_S)
         return handle.view
 
 

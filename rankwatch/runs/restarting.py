@@ -1,6 +1,5 @@
 """Restarting a run by hand."""
 
-import asyncio
 import contextlib
 import math
 from bisect import bisect_left
@@ -17,6 +16,7 @@ from rankwatch.runs.launch.launcher import Progress, launching
 from rankwatch.runs.resuming import can_resume, choose_snapshot, launch_from
 from rankwatch.runs.snapshots import list_snapshots
 from rankwatch.text import plural
+from rankwatch.waiting import within
 
 _LAST_LOGS_S = 15
 
@@ -46,7 +46,7 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
     old = run.attempt()
     if origin not in ("latest", "none"):
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
+            await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
         await preview(handle, origin)
     async with launching(run):
         if run.attempt().number != old.number:
@@ -58,7 +58,7 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
             raise RankwatchError("\n".join([f"Run {run.id} is not restarted on top of what may be left:", *problems]))
         # The last lines may name one more snapshot.
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
+            await within(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
         handle.digest.catch_up(1)
         snapshot = await launch_from(run, fleet, old.number + 1, old.plan.hosts, origin, progress=progress)
     return _outcome(handle, snapshot, old.number)

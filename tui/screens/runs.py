@@ -28,6 +28,7 @@ from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import EmptyState, TextPane
+from rankwatch.waiting import within
 
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
@@ -107,7 +108,7 @@ class RunsScreen(BaseScreen[None]):
                     self._banner.show("bad", f"The runs cannot be read: {error}.")
             with contextlib.suppress(TimeoutError):
                 pause = max(_READ_EVERY_S, min(5, 50 * (time.monotonic() - began)))
-                await asyncio.wait_for(self._wanted_now.wait(), pause)
+                await within(self._wanted_now.wait(), pause)
 
     async def _look_at_unsupervised(self) -> None:
         """Nobody else reports on them. Only those that answer are asked often."""

@@ -8,6 +8,7 @@ import asyncssh
 
 from rankwatch.backends.transports.ssh.target import Target
 from rankwatch.backends.transports.streams import BufferedPipe
+from rankwatch.waiting import within
 
 _WINDOW = 8 << 20
 _PACKET = 128 << 10
@@ -38,7 +39,7 @@ class ChannelPipe(BufferedPipe):
 
     async def ending(self) -> tuple[int | None, str]:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.ended.wait(), _EXIT_WAIT)
+            await within(self.ended.wait(), _EXIT_WAIT)
         return self._channel.get_returncode(), self.errors
 
     def close(self) -> None:

@@ -19,6 +19,7 @@ from rankwatch.runs.killing import end_attempt
 from rankwatch.runs.store import Run
 from rankwatch.runs.view import HostView
 from rankwatch.text import duration
+from rankwatch.waiting import within
 
 _POLL_S = 0.03
 _LOOK_S = 0.25
@@ -101,7 +102,7 @@ class AttemptWatch:
                     break
                 self._news.clear()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._news.wait(), _LOOK_S)
+                    await within(self._news.wait(), _LOOK_S)
             self._changed()
             if self.power < Power.TIDY:
                 return  # The group stays open, and goes on copying, until it is cancelled.

@@ -12,6 +12,7 @@ from rankwatch.backends.link import Link
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.log_text import ORDER_RECORD
+from rankwatch.waiting import within
 
 _UNREACHABLE_S, _HANG_UP_S = 8, 25
 _LONGEST_RETRY_S, _REFUSED_RETRY_S, _DISK_RETRY_S = 5, 60, 5
@@ -75,7 +76,7 @@ class Copier:
                 self._changed()
                 self._again.clear()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._again.wait(), pause)
+                    await within(self._again.wait(), pause)
 
     async def _connect(self) -> Link:
         opening = asyncio.ensure_future(self.fleet.link(self.host))

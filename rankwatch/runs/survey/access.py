@@ -12,6 +12,7 @@ from rankwatch.backends.transport import HostError, Prompter
 from rankwatch.backends.transports import Kind, make_transport
 from rankwatch.backends.transports.pacing import LOGINS_AT_ONCE, Gate
 from rankwatch.hosts.host import Host
+from rankwatch.waiting import within
 
 __all__ = ["TIMEOUT_S", "Access", "Kind", "Prompter"]
 
@@ -48,7 +49,7 @@ class Access:
                 began = await self._log_in(host)
         left = began + self.timeout_s - time.monotonic()
         try:
-            return await asyncio.wait_for(question(left), left)
+            return await within(question(left), left)
         except TimeoutError:
             detail = f"logged in, but it did not finish answering in {self.timeout_s:g} s. Is it overloaded?"
             raise HostError(host, "unreachable", detail) from None

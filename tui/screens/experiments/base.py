@@ -20,6 +20,7 @@ from rankwatch.tui.screens.confirm import Confirm
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner
+from rankwatch.waiting import within
 
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
@@ -75,7 +76,7 @@ class ExperimentsBase(BaseScreen[None]):
                 except (RankwatchError, OSError) as error:
                     self.banner.show("bad", str(error))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted_now.wait(), _READ_EVERY_S + count / 100)
+                await within(self._wanted_now.wait(), _READ_EVERY_S + count / 100)
 
     def show_banner(self) -> None:
         """About the one that most needs attention."""

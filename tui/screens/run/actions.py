@@ -22,6 +22,7 @@ from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural
 from rankwatch.tui.screens.confirm import Choice, Confirm
 from rankwatch.tui.screens.working import Working
+from rankwatch.waiting import within
 
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
@@ -140,7 +141,7 @@ async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> 
     async def look(handle: RunHandle) -> str:
         with contextlib.suppress(TimeoutError):
             if not handle.view.caught_up:
-                await asyncio.wait_for(handle.until(lambda view: view.caught_up), _CATCH_UP_S)
+                await within(handle.until(lambda view: view.caught_up), _CATCH_UP_S)
         return (await preview(handle, origin)).describe()
 
     async with app.attachments.using(run) as handle:
