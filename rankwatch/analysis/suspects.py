@@ -11,7 +11,7 @@ from rankwatch.analysis.stacks import Stack, parse_dump
 from rankwatch.analysis.verdict import Evidence, StackGroup, Suspect, Verdict
 from rankwatch.text import duration, plural, size
 
-__all__ = ["Evidence", "StackGroup", "Suspect", "Verdict", "find_suspects"]
+__all__ = ["Evidence", "StackGroup", "Suspect", "Verdict", "find_suspects", "has_raised"]
 
 K = TypeVar("K", bound=Hashable)
 _BUSY_PCT = 20  # A spinning rank on a crowded host gets far less than a whole core.
@@ -73,9 +73,15 @@ def find_suspects(evidence: Sequence[Evidence]) -> Verdict:
 def _failure(seen: Evidence) -> Failure | None:
     if seen.state == "exited" and seen.exit_code:
         return explain_process(seen.tail, seen.exit_code)
-    if seen.state in ("running", "exited") and seen.exit_code is None and ends_in_traceback(seen.tail):
-        return explain_process(seen.tail, None)
-    return None
+    return explain_process(seen.tail, None) if has_raised(seen) else None
+
+
+def has_raised(seen: Evidence) -> bool:
+    """Whether it ended in a traceback with no exit code. One that is still in its program only printed it."""
+    if seen.state not in ("running", "exited") or seen.exit_code is not None or not ends_in_traceback(seen.tail):
+        return False
+    stack = parse_dump(seen.stack)
+    return stack.main_finished or not stack.frames
 
 
 def _by(processes: Iterable[_Process], key: Callable[[_Process], K]) -> dict[K, list[_Process]]:

@@ -118,8 +118,9 @@ def _dispatch(argv: list[str]) -> int:
     if argv[:1] == ["--version"]:
         print(f"rankwatch {__version__}")
         return 0
-    from rankwatch.cli import debug_log
+    from rankwatch.cli import debug_log, output
 
+    output.begin_command()
     gc.set_threshold(50_000, 20, 100)  # By default, full collections stop a large run's screen every few seconds.
     args = parse(argv)
     debug_log.start(args.debug_log)

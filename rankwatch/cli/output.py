@@ -59,3 +59,8 @@ def report_error(error: Exception, as_json: bool) -> None:
     say(f"rankwatch: {message}")
     if as_json and not _printed_json:
         print_json({"error": message})
+
+
+def begin_command() -> None:
+    global _printed_json
+    _printed_json = False

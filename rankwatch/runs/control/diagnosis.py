@@ -10,8 +10,8 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis.failures import ends_in_traceback, explain_process
-from rankwatch.analysis.suspects import Evidence, find_suspects
+from rankwatch.analysis.failures import explain_process
+from rankwatch.analysis.suspects import Evidence, find_suspects, has_raised
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.control.sighting import Sighting
@@ -94,7 +94,7 @@ def _first_failure(evidence: list[Evidence], suspects: list[dict[str, Any]]) -> 
     failed = [
         (seen, failure)
         for seen in evidence
-        if seen.exit_code or (seen.exit_code is None and ends_in_traceback(seen.tail))
+        if seen.exit_code or has_raised(seen)
         if (failure := explain_process(seen.tail, seen.exit_code))
     ]
     if not failed:
