@@ -13,7 +13,7 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import RunView, last_known
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.run.tabs import TABS

@@ -9,20 +9,20 @@ from typing import Any
 from textual.screen import Screen
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
 from rankwatch.runs.connect import Fleet, holding_the_terminal
+from rankwatch.runs.control.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.attachments import Attachments
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.driver import Driver, silence_closed_terminal
 from rankwatch.tui.prompter import AppPrompter
-from rankwatch.tui.screens.confirm import Choice, Confirm
+from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
+from rankwatch.tui.screens.dialogs.working import Working
 from rankwatch.tui.screens.run import actions
 from rankwatch.tui.screens.run.screen import RunScreen
-from rankwatch.tui.screens.working import Working
 
 _LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until it is closed.
 
@@ -56,7 +56,7 @@ class RankwatchApp(BaseApp[None]):
         elif self._first_run:
             self.open_run(self._first_run)
         else:
-            from rankwatch.tui.screens.runs import RunsScreen
+            from rankwatch.tui.screens.runs.screen import RunsScreen
 
             self.push_screen(RunsScreen())
 

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.background import hand_over
 from rankwatch.runs.connect import Fleet, Prompter
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.waiting import within
 
 _LAST_LOOK_S = 10

@@ -17,7 +17,7 @@ from textual.screen import Screen
 from rankwatch.text import printable
 from rankwatch.tui import ascii as ascii_fallback
 from rankwatch.tui.keys import is_forbidden, live_keys
-from rankwatch.tui.screens.help import HelpScreen
+from rankwatch.tui.screens.dialogs.help import HelpScreen
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
 

@@ -8,12 +8,13 @@ import signal
 import time
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.cli import output, run_text
-from rankwatch.runs.background import hand_over
+from rankwatch.cli import output
+from rankwatch.cli.plain import run_text
+from rankwatch.runs.actions.killing import kill_run, send_signal
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.job import in_batch_script
-from rankwatch.runs.killing import kill_run, send_signal
-from rankwatch.runs.store import Run
+from rankwatch.runs.jobs.job import in_batch_script
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView, last_known
 
 _FIRST_LINES_S, _RAREST_LINE_S = 2, 60

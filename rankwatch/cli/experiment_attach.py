@@ -8,13 +8,14 @@ import time
 from collections.abc import Iterator
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.cli import experiment_text, output, run_text
+from rankwatch.cli import output
+from rankwatch.cli.plain import experiment_text, run_text
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments import actions
 from rankwatch.runs.experiments.batch import drive_batch, drive_in_background
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView, view_of
-from rankwatch.runs.job import in_batch_script
+from rankwatch.runs.jobs.job import in_batch_script
 
 _POLL_S, _FIGURES_S, _REVIVALS = 0.1, 30, 3
 _SLEEP_NOTE = "The next stage starts only while this machine is awake. For a long job, run rankwatch on a login node."

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from rankwatch.cli import experiment_text, output
-from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.cli import output
+from rankwatch.cli.options.job_flags import add_job_flags, options_from
+from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
@@ -19,7 +20,7 @@ from rankwatch.runs.experiments.best import rank_snapshots
 from rankwatch.runs.experiments.folder import best_values
 from rankwatch.runs.experiments.request import Request, read_assignments, read_grid
 from rankwatch.runs.experiments.setting_up import job_for
-from rankwatch.runs.job import in_batch_script
+from rankwatch.runs.jobs.job import in_batch_script
 
 
 def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[str]) -> None:

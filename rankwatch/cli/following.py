@@ -5,12 +5,13 @@ import asyncio
 import signal
 import time
 
-from rankwatch.cli import output, source_options
+from rankwatch.cli import output
+from rankwatch.cli.options import source_options
 from rankwatch.errors import InputError
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.followed_view import FileView, FollowedView, view_of
-from rankwatch.runs.follower import Follower, check_sources
-from rankwatch.runs.why import passages
+from rankwatch.runs.actions.why import passages
+from rankwatch.runs.following.follower import Follower, check_sources
+from rankwatch.runs.following.view import FileView, FollowedView, view_of
 from rankwatch.text import number
 
 _FIRST_LINES_S, _RAREST_LINE_S = 2, 60
@@ -27,7 +28,7 @@ async def watch_logs(args: argparse.Namespace) -> int:
             is_one_look = args.once or (args.json and job is None)
             if output.is_interactive() and not (args.json or args.plain or args.once):
                 from rankwatch.tui.app import open_app
-                from rankwatch.tui.screens.followed import FollowedScreen
+                from rankwatch.tui.screens.followed.screen import FollowedScreen
 
                 screen = FollowedScreen(follower, args.dir, args.by)
                 for farewell in await open_app(read_only=args.read_only, screen=screen):

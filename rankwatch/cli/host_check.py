@@ -9,7 +9,7 @@ from rankwatch import text
 from rankwatch.cli import output
 from rankwatch.cli.prompter import TerminalPrompter
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.access import TIMEOUT_S, Access
 from rankwatch.runs.survey.check import HostCheck, check
 from rankwatch.runs.survey.findings import Report, compare

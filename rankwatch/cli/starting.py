@@ -7,19 +7,20 @@ import shlex
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.cli import output, run_text
+from rankwatch.cli import output
+from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
 from rankwatch.profiles.catalog import load_profile
-from rankwatch.runs.background import SLEEP_NOTE, hand_over
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.job import Job, in_batch_script
+from rankwatch.runs.control.background import SLEEP_NOTE, hand_over
+from rankwatch.runs.jobs.job import Job, in_batch_script
+from rankwatch.runs.jobs.plan import make_plan
 from rankwatch.runs.launch import environment
 from rankwatch.runs.launch.commands import Commands
 from rankwatch.runs.launch.launcher import LaunchError, launch_first
-from rankwatch.runs.plan import make_plan
-from rankwatch.runs.store import Run, create_run
+from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.view import last_known
 from rankwatch.text import plural
 

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rankwatch.backends.fleet import each
-from rankwatch.cli import output, sweep_text
+from rankwatch.cli import output
+from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.job import in_batch_script
+from rankwatch.runs.jobs.job import in_batch_script
 from rankwatch.runs.sweeps import control, results, wording
 from rankwatch.runs.sweeps.store import Recipe, Sweep, find_sweep
 from rankwatch.runs.sweeps.view import SweepReader, SweepView, list_sweeps

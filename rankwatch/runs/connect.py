@@ -5,7 +5,7 @@ import os
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter, holding_the_terminal
 from rankwatch.backends.transports import make_transport
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 
 __all__ = ["Fleet", "Prompter", "fleet_for", "holding_the_terminal"]
 

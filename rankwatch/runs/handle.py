@@ -13,8 +13,8 @@ from rankwatch.errors import InputError
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.control.attempt_watch import Power
 from rankwatch.runs.control.controller import Controller
-from rankwatch.runs.digest import Digest
-from rankwatch.runs.store import Run
+from rankwatch.runs.reading.digest import Digest
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView, last_known
 from rankwatch.waiting import within
 

@@ -8,7 +8,7 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import FRESH_S, RunView, final_view
 from rankwatch.waiting import within
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from rankwatch import files
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.plan import process_name
-from rankwatch.runs.store import Run
+from rankwatch.runs.jobs.plan import process_name
+from rankwatch.runs.store.run import Run
 
 ENDED = ("succeeded", "failed", "killed", "timed-out")
 FRESH_S = 8

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis import bandwidth, sparse
+from rankwatch.analysis.benchmarks import bandwidth, sparse
 
 
 def bandwidth_text(seconds, store="dist_sync"):

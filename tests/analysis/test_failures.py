@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.failures import ends_in_traceback, explain_log, explain_process
+from rankwatch.analysis.health.failures import ends_in_traceback, explain_log, explain_process
 
 PUBLIC = Path(__file__).parents[3] / "shared/data/public"
 STEPS = "".join(f"step {step} loss=0.{step}\n" for step in range(1, 6))

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.health import Pulse, is_complaint
+from rankwatch.analysis.health.stalls import Pulse, is_complaint
 
 
 def pause(pulse, seconds, **options):

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.plot_axis import round_axis, row_axis
-from rankwatch.analysis.plot_data import Chart, Line, Marker, pieces, smooth, thin
-from rankwatch.analysis.plot_export import to_csv, to_svg
-from rankwatch.analysis.plot_layout import Curves
+from rankwatch.analysis.plots.axis import round_axis, row_axis
+from rankwatch.analysis.plots.data import Chart, Line, Marker, pieces, smooth, thin
+from rankwatch.analysis.plots.export import to_csv, to_svg
+from rankwatch.analysis.plots.layout import Curves
 from rankwatch.errors import RankwatchError
 
 

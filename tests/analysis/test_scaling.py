@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.scaling import Curve, Point, Result, as_json, combine, points, series, verdict
-from rankwatch.analysis.scaling_csv import from_csv, to_csv
-from rankwatch.analysis.scaling_speed import Measurement, measure
-from rankwatch.analysis.scaling_svg import speedup_svg
+from rankwatch.analysis.benchmarks.scaling import Curve, Point, Result, as_json, combine, points, series, verdict
+from rankwatch.analysis.benchmarks.scaling_csv import from_csv, to_csv
+from rankwatch.analysis.benchmarks.scaling_speed import Measurement, measure
+from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 from rankwatch.errors import InputError
 
 HEADER = "num_gpus,img_processed_per_sec\n"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.stacks import parse_dump
+from rankwatch.analysis.health.stacks import parse_dump
 from rankwatch.backends.agent.stacks import FINISHED
 from tests.analysis.dumps import dump
 

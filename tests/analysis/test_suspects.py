@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.suspects import Evidence, Verdict, find_suspects
+from rankwatch.analysis.health.suspects import Evidence, Verdict, find_suspects
 from tests.analysis.dumps import dump
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n'

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.log_files import read_log_files
+from rankwatch.runs.reading.log_files import read_log_files
 from tests.lab.command import Rankwatch
 from tests.logs.sampled import SAMPLES, findings, read
 

@@ -12,10 +12,10 @@ from rankwatch.backends.transports import make_transport
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.reader import LogReader
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.fetching import fetch, plan_fetch
-from rankwatch.runs.file_shelf import FileShelf
-from rankwatch.runs.pruning import plan_pruning, prune
-from rankwatch.runs.sources import HERE, HostLog
+from rankwatch.runs.following.sources import HERE, HostLog
+from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
+from rankwatch.runs.snapshots.file_shelf import FileShelf
+from rankwatch.runs.snapshots.pruning import plan_pruning, prune
 from tests.runs.test_resuming import train
 
 LOSSES = {10: 0.9, 20: 0.2, 30: 0.3, 40: 0.6, 50: 0.7}

@@ -19,7 +19,7 @@ import pytest
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import make_transport
 from rankwatch.hosts.host import Host
-from rankwatch.runs import stale
+from rankwatch.runs.stale import finding as stale
 from tests.lab import eventually, processes, until
 
 LOCAL = Host("localhost")

@@ -12,10 +12,10 @@ import pytest
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import make_transport
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.file_shelf import FileShelf
-from rankwatch.runs.followed_view import view_of
-from rankwatch.runs.follower import Follower
-from rankwatch.runs.sources import parse_sources
+from rankwatch.runs.following.follower import Follower
+from rankwatch.runs.following.sources import parse_sources
+from rankwatch.runs.following.view import view_of
+from rankwatch.runs.snapshots.file_shelf import FileShelf
 from tests.cli.test_snapshots import save
 from tests.lab import Lab, Rankwatch, eventually, until
 

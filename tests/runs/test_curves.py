@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.curves import History
+from rankwatch.runs.reading.curves import History
 
 
 def series(name, rank, points, **options):

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwatch.logs.series import Series
-from rankwatch.runs import digest as digest_module
-from rankwatch.runs.digest import Digest, thin
-from rankwatch.runs.job_options import make_job
-from rankwatch.runs.log_text import ORDER_RECORD
-from rankwatch.runs.plan import make_plan
-from rankwatch.runs.store import create_run
+from rankwatch.runs.jobs.options import make_job
+from rankwatch.runs.jobs.plan import make_plan
+from rankwatch.runs.reading import digest as digest_module
+from rankwatch.runs.reading.digest import Digest, thin
+from rankwatch.runs.reading.log_text import ORDER_RECORD
+from rankwatch.runs.store.run import create_run
 
 
 def stored_run():

@@ -5,7 +5,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.runs.log_text import LONGEST_LINE, ORDER_RECORD, FileText, MergedText
+from rankwatch.runs.reading.log_text import LONGEST_LINE, ORDER_RECORD, FileText, MergedText
 
 
 def texts(lines):

@@ -11,8 +11,8 @@ import pytest
 
 from rankwatch.hosts.host import Host
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.resuming import launch_next
-from rankwatch.runs.store import find_run
+from rankwatch.runs.snapshots.resuming import launch_next
+from rankwatch.runs.store.run import find_run
 from tests.lab import Lab, Rankwatch, until
 
 SCRIPT = Path(__file__).with_name("saving.py")

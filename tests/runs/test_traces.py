@@ -4,7 +4,7 @@ from rankwatch.analysis.imbalance.layout import Layout
 from rankwatch.analysis.imbalance.report import NoBatches
 from rankwatch.errors import InputError
 from rankwatch.logs.traces import TraceReader
-from rankwatch.runs.traces import TraceFolder
+from rankwatch.runs.reading.traces import TraceFolder
 from tests.analysis.imbalance import made
 
 

@@ -8,13 +8,13 @@ from textual.binding import Binding
 from textual.containers import Grid as Tiles
 from textual.containers import Horizontal
 
-from rankwatch.analysis.plot_data import Chart, Line, Marker
-from rankwatch.runs.log_text import FileText
+from rankwatch.analysis.plots.data import Chart, Line, Marker
+from rankwatch.runs.reading.log_text import FileText
 from rankwatch.text import number
 from rankwatch.tui import keys
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, TabBar
 from rankwatch.tui.widgets.grid import Grid

@@ -9,10 +9,10 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.job import Job
-from rankwatch.runs.log_text import ORDER_RECORD
-from rankwatch.runs.plan import make_plan
-from rankwatch.runs.store import Run, create_run
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import make_plan
+from rankwatch.runs.reading.log_text import ORDER_RECORD
+from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.view import HostView, ProcessView, RunView
 from rankwatch.tui import attachments
 from rankwatch.tui.app import RankwatchApp

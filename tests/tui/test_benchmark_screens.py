@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from rankwatch.analysis.bandwidth import BandwidthLog, Iteration
-from rankwatch.analysis.scaling import Curve, Result
-from rankwatch.analysis.scaling_speed import Measurement
-from rankwatch.analysis.sparse import SparseLog
+from rankwatch.analysis.benchmarks.bandwidth import BandwidthLog, Iteration
+from rankwatch.analysis.benchmarks.scaling import Curve, Result
+from rankwatch.analysis.benchmarks.scaling_speed import Measurement
+from rankwatch.analysis.benchmarks.sparse import SparseLog
 from rankwatch.runs.sweeps.recipes import scale_recipe
 from rankwatch.runs.sweeps.results import create_sweep
 from rankwatch.runs.sweeps.store import all_sweeps

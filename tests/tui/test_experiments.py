@@ -8,7 +8,7 @@ import pytest
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.runs.experiments.store import Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView, StageView, list_experiments
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.groups import GroupsScreen

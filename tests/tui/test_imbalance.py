@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
-from rankwatch.runs.plan import make_plan
-from rankwatch.runs.store import create_run
-from rankwatch.runs.traces import TraceFolder
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import make_plan
+from rankwatch.runs.reading.traces import TraceFolder
+from rankwatch.runs.store.run import create_run
 from rankwatch.runs.view import ProcessView, RunView
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run.imbalance import ImbalanceTab

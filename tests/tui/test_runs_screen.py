@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from rankwatch.runs.store import all_runs, find_run
+from rankwatch.runs.store.run import all_runs, find_run
 from rankwatch.runs.view import publish
 from rankwatch.tui.app import RankwatchApp
-from rankwatch.tui.screens.form import FieldError
-from rankwatch.tui.screens.launch import job_fields, job_from
+from rankwatch.tui.screens.dialogs.form import FieldError
+from rankwatch.tui.screens.runs.launch import job_fields, job_from
 from rankwatch.tui.screenshot import screen_text
 from tests.lab.jobs import PRELUDE, Job
 from tests.tui.made_runs import NOON, running, stalled, stored_run, train

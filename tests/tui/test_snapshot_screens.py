@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from rankwatch.runs.snapshots import picked
-from rankwatch.runs.store import find_run
+from rankwatch.runs.snapshots.listing import picked
+from rankwatch.runs.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
-from rankwatch.tui.screens.followed import FollowedScreen
+from rankwatch.tui.screens.followed.screen import FollowedScreen
 from rankwatch.tui.screens.run import snapshots_panel, snapshots_rows
 from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text

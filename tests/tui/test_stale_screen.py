@@ -6,10 +6,10 @@ import uuid
 import pytest
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs import stale
-from rankwatch.runs.stale import Ending, StaleJob, StaleProcess, Survey, Survivor
+from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess, Survey, Survivor
 from rankwatch.runs.survey.rounds import Rounds
-from rankwatch.tui.screens.stale import StaleScreen
+from rankwatch.tui.screens.stale.screen import StaleScreen
 from tests.tui.snapshots import assert_snapshot, showing, until
 
 N1, N2 = Host("n1"), Host("n2")

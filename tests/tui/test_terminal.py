@@ -11,7 +11,7 @@ import termios
 
 import pytest
 
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from rankwatch.text import printable
 from tests.lab import until
 from tests.lab.jobs import program

@@ -2,10 +2,10 @@ import threading
 
 from textual.widgets import ContentSwitcher
 
-from rankwatch.runs.log_text import FileText
-from rankwatch.tui.screens.confirm import Choice
-from rankwatch.tui.screens.form import Field, FieldError, Form
-from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.runs.reading.log_text import FileText
+from rankwatch.tui.screens.dialogs.confirm import Choice
+from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screenshot import screen_text
 from rankwatch.tui.widgets.bars import ProgressLine
 from rankwatch.tui.widgets.grid import Grid

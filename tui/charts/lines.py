@@ -4,9 +4,9 @@ import math
 
 from rich.text import Text
 
-from rankwatch.analysis.plot_axis import round_axis, row_axis
-from rankwatch.analysis.plot_data import Piece
-from rankwatch.analysis.plot_layout import Curves, Window
+from rankwatch.analysis.plots.axis import round_axis, row_axis
+from rankwatch.analysis.plots.data import Piece
+from rankwatch.analysis.plots.layout import Curves, Window
 from rankwatch.text import duration, number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.braille import BLANK, rasterise

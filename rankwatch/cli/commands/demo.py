@@ -6,9 +6,9 @@ It uses MXNet, or else PyTorch. The test loss falls and then rises, so the best 
 import argparse
 
 from rankwatch.cli import starting
-from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.errors import InputError
-from rankwatch.runs.demo import FAULTS, FRAMEWORKS, demo_job
+from rankwatch.runs.jobs.demo import FAULTS, FRAMEWORKS, demo_job
 
 EXAMPLES = [
     "rankwatch demo",

@@ -7,7 +7,8 @@ take its id.
 import argparse
 import asyncio
 
-from rankwatch.cli import experiment_text, output
+from rankwatch.cli import output
+from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError

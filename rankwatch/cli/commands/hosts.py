@@ -14,7 +14,7 @@ from dataclasses import asdict
 from typing import NoReturn
 
 from rankwatch.cli import output
-from rankwatch.cli.host_options import add_host_options, hosts_from
+from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.errors import InputError
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host

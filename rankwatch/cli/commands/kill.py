@@ -8,18 +8,18 @@ import asyncio
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
-from rankwatch.cli.arguments import add_process_flags, add_run_argument, seconds
+from rankwatch.cli.options.arguments import add_process_flags, add_run_argument, seconds
+from rankwatch.cli.plain.run_text import print_run
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.cli.run_text import print_run
 from rankwatch.errors import RankwatchError
-from rankwatch.runs import killing
-from rankwatch.runs.background import hand_over
+from rankwatch.runs.actions import killing
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.snapshot_now import snapshot_now
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.snapshots.asking import snapshot_now
+from rankwatch.runs.store.run import Run, find_run
 
 EXAMPLES = ["rankwatch kill last", "rankwatch kill resnet --rank 3 --grace 0", "rankwatch kill resnet --signal USR1"]
 

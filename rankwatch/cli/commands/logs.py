@@ -9,13 +9,13 @@ import asyncio
 import sys
 
 from rankwatch.cli import output
-from rankwatch.cli.arguments import add_process_flags, add_run_argument
+from rankwatch.cli.options.arguments import add_process_flags, add_run_argument
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.log_stream import LogStream
+from rankwatch.runs.reading.log_stream import LogStream
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.attempt import Attempt
+from rankwatch.runs.store.run import Run, find_run
 
 EXAMPLES = ["rankwatch logs last -f", "rankwatch logs resnet --rank 0 --attempt 1 > rank0.log"]
 

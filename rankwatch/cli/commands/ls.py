@@ -4,7 +4,7 @@ import argparse
 import time
 
 from rankwatch.cli import output
-from rankwatch.runs.listing import list_runs
+from rankwatch.runs.store.listing import list_runs
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, number
 

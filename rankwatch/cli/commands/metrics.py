@@ -11,11 +11,12 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-from rankwatch.cli import log_options, output, source_options
-from rankwatch.cli.arguments import run_among
+from rankwatch.cli import output
+from rankwatch.cli.options import log_options, source_options
+from rankwatch.cli.options.arguments import run_among
 from rankwatch.errors import InputError
 from rankwatch.logs.series import Series, whole
-from rankwatch.runs.log_files import LogFile
+from rankwatch.runs.reading.log_files import LogFile
 from rankwatch.text import csv_cell, number
 
 EXAMPLES = [

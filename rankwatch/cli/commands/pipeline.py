@@ -12,7 +12,7 @@ from pathlib import Path
 from rankwatch.cli import experimenting
 from rankwatch.errors import InputError
 from rankwatch.runs.experiments.request import read_file
-from rankwatch.runs.job_options import OPTIONS
+from rankwatch.runs.jobs.options import OPTIONS
 
 EXAMPLES = [
     "rankwatch pipeline job.toml -H n1 --set lr=0.1",

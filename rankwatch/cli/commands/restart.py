@@ -3,14 +3,15 @@
 import argparse
 import asyncio
 
-from rankwatch.cli import output, run_text
-from rankwatch.cli.arguments import add_run_argument
+from rankwatch.cli import output
+from rankwatch.cli.options.arguments import add_run_argument
+from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.background import hand_over
+from rankwatch.runs.actions.restarting import restart
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.restarting import restart
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import started_view
 
 EXAMPLES = ["rankwatch restart last", "rankwatch restart resnet --from best", "rankwatch restart resnet --from 4000"]

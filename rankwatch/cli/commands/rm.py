@@ -5,9 +5,9 @@ import asyncio
 
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
+from rankwatch.runs.actions.removing import remove_run
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.removing import remove_run
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.run import Run, find_run
 
 EXAMPLES = ["rankwatch rm last", "rankwatch rm demo --outputs --yes"]
 

@@ -7,9 +7,9 @@ flag wins over the file. The exit status is 0 if the run succeeded, and 1 if it 
 import argparse
 
 from rankwatch.cli import starting
-from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.errors import InputError
-from rankwatch.runs.job_options import make_job
+from rankwatch.runs.jobs.options import make_job
 
 EXAMPLES = [
     "rankwatch run -H n1,n2 --profile mxnet -- python train.py --kv-store dist_sync",

@@ -10,8 +10,9 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
-from rankwatch.cli import output, sweep_text, sweeping
-from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.cli import output, sweeping
+from rankwatch.cli.options.job_flags import add_job_flags, options_from
+from rankwatch.cli.plain import sweep_text
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads.bench_flags import add_flags
 from rankwatch.runs.sweeps.recipes import SCALE, scale_recipe
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
 def _show(args: argparse.Namespace) -> int:
     view = read_results(Path(args.show).expanduser())
     if args.svg:
-        from rankwatch.analysis.scaling_svg import speedup_svg
+        from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 
         files.write_atomically(Path(args.svg), speedup_svg(view.curves, view.device, view.unit))
     elif output.is_interactive() and not (args.json or args.plain):

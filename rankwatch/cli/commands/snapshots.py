@@ -12,17 +12,18 @@ from typing import Any
 
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.cli import log_options, output, source_options
-from rankwatch.cli.arguments import run_among
+from rankwatch.cli import output
+from rankwatch.cli.options import log_options, source_options
+from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs import pruning
-from rankwatch.runs.fetching import fetch, plan_fetch
-from rankwatch.runs.file_shelf import FileShelf
-from rankwatch.runs.shelf import RunShelf, Shelf, why_no_best
-from rankwatch.runs.snapshots import Listing
-from rankwatch.runs.sources import HostLog
-from rankwatch.runs.store import Run
+from rankwatch.runs.following.sources import HostLog
+from rankwatch.runs.snapshots import pruning
+from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
+from rankwatch.runs.snapshots.file_shelf import FileShelf
+from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.runs.snapshots.shelf import RunShelf, Shelf, why_no_best
+from rankwatch.runs.store.run import Run
 from rankwatch.text import duration, number, size
 
 EXAMPLES = [
@@ -75,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
 async def _save_now(run: Run | None, args: argparse.Namespace) -> int:
     from rankwatch.cli.prompter import prompter_for
     from rankwatch.runs.handle import Power, RunHandle
-    from rankwatch.runs.snapshot_now import snapshot_now
+    from rankwatch.runs.snapshots.asking import snapshot_now
 
     if run is None:
         raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
@@ -107,7 +108,7 @@ async def _of_run(run: Run, args: argparse.Namespace) -> int:
     from rankwatch.cli.commands.restart import restart_run
     from rankwatch.cli.prompter import prompter_for
     from rankwatch.runs.connect import fleet_for
-    from rankwatch.runs.digest import formats_of, read_logs
+    from rankwatch.runs.reading.digest import formats_of, read_logs
     from rankwatch.runs.refresh import refresh
 
     formats = formats_of(run, args.profile, args.pattern)

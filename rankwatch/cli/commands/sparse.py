@@ -6,7 +6,7 @@ For a dist_* store, name the hosts. With --breakdown, a POINT is io, compute, co
 import argparse
 
 from rankwatch.cli import sweeping
-from rankwatch.cli.job_flags import add_job_flags, options_from
+from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.profiles.workloads.bench_flags import SPARSE, add_flags
 from rankwatch.runs.sweeps.recipes import sparse_recipe
 

@@ -15,13 +15,13 @@ from rankwatch import text
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import Kind, make_transport
 from rankwatch.cli import output
-from rankwatch.cli.host_options import add_host_options, hosts_from
+from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.prompter import TerminalPrompter
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs import stale
-from rankwatch.runs.stale import Ending, StaleJob, StaleProcess
+from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess
 
 EXAMPLES = [
     "rankwatch stale -H 'node[01-16]'",

@@ -3,11 +3,11 @@
 import argparse
 import asyncio
 
-from rankwatch.cli.arguments import add_run_argument
+from rankwatch.cli.options.arguments import add_run_argument
+from rankwatch.cli.plain.run_text import print_run
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.cli.run_text import print_run
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 
 EXAMPLES = ["rankwatch status last", "rankwatch status resnet --json | jq .speed"]
 

@@ -11,7 +11,7 @@ EXAMPLES = ["rankwatch supervise run k3v9xq2 --lock 3"]
 
 # Each module has `async def supervise(name, lock)`, where `lock` is the descriptor of the lock that was handed down.
 _KINDS = {
-    "run": "rankwatch.runs.supervising",
+    "run": "rankwatch.runs.control.supervising",
     "sweep": "rankwatch.runs.sweeps.control",
     "experiments": "rankwatch.runs.experiments.batch",
 }

@@ -20,8 +20,8 @@ from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.cli import output
 from rankwatch.errors import InputError
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.store import Run, find_run
-from rankwatch.runs.traces import AttemptTrace, TraceFolder, write_charts
+from rankwatch.runs.reading.traces import AttemptTrace, TraceFolder, write_charts
+from rankwatch.runs.store.run import Run, find_run
 from rankwatch.text import csv_cell
 
 EXAMPLES = [
@@ -129,7 +129,7 @@ def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
     from rankwatch.backends.transports import make_transport
     from rankwatch.cli.prompter import prompter_for
     from rankwatch.hosts.parse import parse_spec
-    from rankwatch.runs.remote_traces import FetchedTrace, fetch_table
+    from rankwatch.runs.reading.remote_traces import FetchedTrace, fetch_table
 
     async def fetch() -> _Trace:
         async with Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:

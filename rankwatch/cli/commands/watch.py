@@ -7,13 +7,13 @@ truncation, and a quoted glob finds files that appear later.
 import argparse
 import asyncio
 
-from rankwatch.cli import log_options, source_options
-from rankwatch.cli.arguments import run_among, seconds
 from rankwatch.cli.attach import attach
+from rankwatch.cli.options import log_options, source_options
+from rankwatch.cli.options.arguments import run_among, seconds
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 
 EXAMPLES = [
     "rankwatch watch last",

@@ -12,16 +12,20 @@ from typing import get_args
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import Kind, make_transport
-from rankwatch.cli import output, run_text, source_options
-from rankwatch.cli.arguments import run_among
-from rankwatch.cli.host_options import add_host_options, hosts_from
+from rankwatch.cli import output
+from rankwatch.cli.options import source_options
+from rankwatch.cli.options.arguments import run_among
+from rankwatch.cli.options.host_options import add_host_options, hosts_from
+from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs import slurm_jobs, stale, why
+from rankwatch.runs.actions import why
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.following import slurm_jobs
+from rankwatch.runs.following.sources import at_hand
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.sources import at_hand
-from rankwatch.runs.store import Run
+from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.store.run import Run
 
 EXAMPLES = [
     "rankwatch why last",

@@ -8,12 +8,12 @@ from typing import Any
 
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series, whole
-from rankwatch.runs.attempt import Attempt, End
 from rankwatch.runs.control.attempt_watch import AttemptWatch
 from rankwatch.runs.control.diagnosis import headline
 from rankwatch.runs.control.sighting import Sighting
-from rankwatch.runs.digest import AttemptDigest
-from rankwatch.runs.store import Run
+from rankwatch.runs.reading.digest import AttemptDigest
+from rankwatch.runs.store.attempt import Attempt, End
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import ProcessView, RunView, blank_view
 
 _MEASURES = ("pid", "exit_code", "silent_s", "cpu_pct", "rss", "gpu_pct", "gpu_mem")

@@ -8,15 +8,15 @@ from dataclasses import replace
 from enum import IntEnum
 
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.runs.attempt import End, Settlement
+from rankwatch.runs.actions.killing import end_attempt
 from rankwatch.runs.control import policy
 from rankwatch.runs.control.copier import Copier
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, headline, take_stacks
 from rankwatch.runs.control.sighting import Sighting
 from rankwatch.runs.control.vigil import Vigil
-from rankwatch.runs.digest import AttemptDigest
-from rankwatch.runs.killing import end_attempt
-from rankwatch.runs.store import Run
+from rankwatch.runs.reading.digest import AttemptDigest
+from rankwatch.runs.store.attempt import End, Settlement
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import HostView
 from rankwatch.text import duration
 from rankwatch.waiting import within

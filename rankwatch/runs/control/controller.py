@@ -15,10 +15,10 @@ from rankwatch.runs.control import policy
 from rankwatch.runs.control.assess import assess
 from rankwatch.runs.control.attempt_watch import AttemptWatch, Power
 from rankwatch.runs.control.notify import Notifier
-from rankwatch.runs.digest import Digest
 from rankwatch.runs.launch.launcher import LaunchError
-from rankwatch.runs.resuming import launch_next
-from rankwatch.runs.store import Run
+from rankwatch.runs.reading.digest import Digest
+from rankwatch.runs.snapshots.resuming import launch_next
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView, blank_view, publish
 
 _PUBLISH_EVERY_S = 0.5

@@ -10,13 +10,13 @@ import time
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis.failures import explain_process
-from rankwatch.analysis.suspects import Evidence, find_suspects, has_raised
+from rankwatch.analysis.health.failures import explain_process
+from rankwatch.analysis.health.suspects import Evidence, find_suspects, has_raised
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.control.sighting import Sighting
-from rankwatch.runs.digest import AttemptDigest
-from rankwatch.runs.plan import process_name
+from rankwatch.runs.jobs.plan import process_name
+from rankwatch.runs.reading.digest import AttemptDigest
+from rankwatch.runs.store.attempt import Attempt
 from rankwatch.runs.view import HostView
 
 Diagnosis = dict[str, Any]

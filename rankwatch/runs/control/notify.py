@@ -6,7 +6,7 @@ import os
 import subprocess
 
 from rankwatch import files
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView
 from rankwatch.text import strict_json
 

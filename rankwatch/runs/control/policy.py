@@ -7,11 +7,11 @@ from itertools import takewhile
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.hosts.host import Host
-from rankwatch.runs.attempt import Attempt, Settlement
-from rankwatch.runs.digest import AttemptDigest
-from rankwatch.runs.resuming import can_resume
-from rankwatch.runs.snapshots import list_snapshots
-from rankwatch.runs.store import Run
+from rankwatch.runs.reading.digest import AttemptDigest
+from rankwatch.runs.snapshots.listing import list_snapshots
+from rankwatch.runs.snapshots.resuming import can_resume
+from rankwatch.runs.store.attempt import Attempt, Settlement
+from rankwatch.runs.store.run import Run
 
 _FRUITLESS_RESTARTS = 3
 _LONGEST_BACK_OFF_S = 60

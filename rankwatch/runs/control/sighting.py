@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rankwatch.runs.attempt import Cleanup, End, blame_hosts
-from rankwatch.runs.plan import Plan, Process
+from rankwatch.runs.jobs.plan import Plan, Process
+from rankwatch.runs.store.attempt import Cleanup, End, blame_hosts
 from rankwatch.runs.view import HostView
 
 Facts = dict[str, Any]

@@ -4,15 +4,15 @@ import contextlib
 import math
 import time
 
-from rankwatch.analysis.failures import ends_in_traceback
-from rankwatch.analysis.health import Pulse
-from rankwatch.analysis.stacks import Stack, parse_dump
+from rankwatch.analysis.health.failures import ends_in_traceback
+from rankwatch.analysis.health.stacks import Stack, parse_dump
+from rankwatch.analysis.health.stalls import Pulse
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, take_stacks
 from rankwatch.runs.control.sighting import Sighting
-from rankwatch.runs.digest import AttemptDigest
+from rankwatch.runs.reading.digest import AttemptDigest
+from rankwatch.runs.store.attempt import Attempt
 
 _STOPPED_FIRM_S = 3
 _RAISED_SILENT_S = 1.5

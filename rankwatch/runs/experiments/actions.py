@@ -8,11 +8,11 @@ from dataclasses import replace
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.transport import Prompter
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.runs.actions.killing import kill_run
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.experiments.batch import is_driven, live_runs
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView
-from rankwatch.runs.killing import kill_run
 from rankwatch.runs.refresh import refresh
 
 _DRIVER_S, _VIEW_S = 20, 5

@@ -6,14 +6,14 @@ from dataclasses import replace
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.background import start_in_background
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.control.background import start_in_background
 from rankwatch.runs.experiments.driver import Driver
 from rankwatch.runs.experiments.planning import Draft
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
-from rankwatch.runs.listing import list_runs
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.store.listing import list_runs
+from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import last_known
 
 _POLL_S = 1

@@ -13,7 +13,7 @@ from rankwatch.logs.snapshot_names import base_name
 from rankwatch.profiles.catalog import log_formats
 from rankwatch.runs.experiments.folder import Folder
 from rankwatch.runs.experiments.names import fill
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 
 
 class Ranking(NamedTuple):

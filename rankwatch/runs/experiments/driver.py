@@ -9,20 +9,20 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
 from rankwatch.profiles.recipe import load_recipe
-from rankwatch.runs import snapshots
-from rankwatch.runs.background import hand_over
+from rankwatch.runs.actions.killing import kill_run
+from rankwatch.runs.actions.restarting import restart
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.experiments.best import Ranking, rank_snapshots
 from rankwatch.runs.experiments.folder import Folder, Record, best_values
 from rankwatch.runs.experiments.setting_up import job_for, other_hosts, templates, work_out
 from rankwatch.runs.experiments.store import Experiment, Stage, StageState
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.job import Job
-from rankwatch.runs.killing import kill_run
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.launch.launcher import launch_first
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.restarting import restart
-from rankwatch.runs.resuming import can_resume
-from rankwatch.runs.store import Run, create_run
+from rankwatch.runs.snapshots import listing as snapshots
+from rankwatch.runs.snapshots.resuming import can_resume
+from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.view import RunView
 
 _POLL_S, _KEEP_LOG_S, _RETRY_S = 0.2, 2, 10

@@ -14,10 +14,10 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.recipe import Made
-from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.store import FORMAT, Plan
 from rankwatch.runs.launch import environment
+from rankwatch.runs.store.attempt import Attempt
 
 _RECORD, _CONFIG = ".rankwatch.json", "config.txt"
 _LOG = re.compile(r"optim([0-9]*)\.log")

@@ -15,7 +15,7 @@ from rankwatch.runs.experiments.folder import Folder, Record
 from rankwatch.runs.experiments.request import Request, StageRequest
 from rankwatch.runs.experiments.setting_up import SetUp, templates, work_out
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, Stage, all_experiments, anchored
-from rankwatch.runs.job_options import make_job, merge
+from rankwatch.runs.jobs.options import make_job, merge
 
 _LARGEST_INPUT = 16 << 20
 _HOST_KEYS = {"hosts", "hostfile"}

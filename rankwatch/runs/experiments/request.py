@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.errors import InputError
-from rankwatch.runs import job_values
 from rankwatch.runs.experiments import names
-from rankwatch.runs.job_options import read_job_file, read_options
+from rankwatch.runs.jobs import values as job_values
+from rankwatch.runs.jobs.options import read_job_file, read_options
 
 _MOST_COMBINATIONS = 1000
 _SETTINGS = {"group": "group", names.GROUP: "group", "model_dir": "model_dir", "directory_format": "directory_format"}

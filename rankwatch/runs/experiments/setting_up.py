@@ -10,7 +10,7 @@ from rankwatch.profiles.recipe import Copy, Made, load_recipe
 from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.folder import Folder, Record
 from rankwatch.runs.experiments.store import Plan, Stage
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from rankwatch import files
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
-from rankwatch.runs.locks import Lock
-from rankwatch.runs.store import Run, find_run
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.store.locks import Lock
+from rankwatch.runs.store.run import Run, find_run
 
 FORMAT = 1
 ACTIVE = ("waiting", "running", "picking")

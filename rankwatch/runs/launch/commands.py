@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import Plan, Process
 from rankwatch.runs.launch import environment, mpirun, torchrun
 from rankwatch.runs.launch.launcher_options import find_launcher
-from rankwatch.runs.plan import Plan, Process
 
 
 class Commands:

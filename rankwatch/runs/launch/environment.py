@@ -9,8 +9,8 @@ from importlib import resources
 from typing import Any
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
-from rankwatch.runs.plan import Plan, Process
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import Plan, Process
 
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 

@@ -9,11 +9,11 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import NodeError
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import Plan, gpu_spec
 from rankwatch.runs.launch import environment, gpu_choice
 from rankwatch.runs.launch.gpu_choice import VISIBLE, Survey
-from rankwatch.runs.plan import Plan, gpu_spec
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.text import size
 
 FREED_WITHIN_S = 60

@@ -13,13 +13,13 @@ from typing import Any, Protocol
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.attempt import Attempt, Cleanup, End, blame_hosts
-from rankwatch.runs.killing import end_attempt
+from rankwatch.runs.actions.killing import end_attempt
+from rankwatch.runs.jobs.plan import Plan, make_plan
 from rankwatch.runs.launch import environment, gpu_choice, mpirun, rendezvous
 from rankwatch.runs.launch.commands import Commands
 from rankwatch.runs.launch.gpus import GpuSearch, warnings_of
-from rankwatch.runs.plan import Plan, make_plan
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.attempt import Attempt, Cleanup, End, blame_hosts
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import publish, started_view
 from rankwatch.text import plural
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from rankwatch.errors import InputError
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 
 _TORCH_MODULES = ("torch.distributed.run", "torch.distributed.launch")
 _TORCH_SWITCHES = ("standalone", "m", "module", "no-python", "run-path", "virtual-local-rank", "use-env", "h", "help")

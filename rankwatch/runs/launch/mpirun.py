@@ -10,10 +10,10 @@ from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.attempt import Attempt
+from rankwatch.runs.jobs.plan import Plan
 from rankwatch.runs.launch.launcher_options import Launcher
 from rankwatch.runs.launch.rendezvous import LOOPBACK
-from rankwatch.runs.plan import Plan
+from rankwatch.runs.store.attempt import Attempt
 
 _DAEMONS = ("orted", "prted")
 _ASKS_WITHIN_S = 60

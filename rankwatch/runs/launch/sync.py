@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.runs.attempt import Attempt
 from rankwatch.runs.launch.sync_pack import Pack
+from rankwatch.runs.store.attempt import Attempt
 from rankwatch.text import plural, size
 
 _DISK_S = 600

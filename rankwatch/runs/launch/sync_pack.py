@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from rankwatch import files
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.launch.ignoring import walk
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.text import size
 
 MAX_BYTES, MAX_ENTRIES = 4 << 30, 100_000

@@ -2,7 +2,7 @@
 
 import os
 
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.launch.launcher_options import Launcher
 
 VARIABLES = {

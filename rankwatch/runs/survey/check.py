@@ -9,7 +9,7 @@ from typing import Any
 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.launch import environment
 from rankwatch.runs.survey.access import Access
 from rankwatch.runs.survey.rounds import Failure

@@ -9,7 +9,7 @@ from typing import Literal
 
 from rankwatch import text
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.check import HostCheck, Python
 
 Level = Literal["good", "warn", "bad"]

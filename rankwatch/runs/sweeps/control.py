@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
-from rankwatch.runs.background import start_in_background
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.control.background import start_in_background
 from rankwatch.runs.sweeps import results
 from rankwatch.runs.sweeps.store import Outcome, Sweep, find_sweep
 from rankwatch.runs.sweeps.trial import TrialRunner

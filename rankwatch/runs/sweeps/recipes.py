@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rankwatch.analysis.scaling import Point, points
+from rankwatch.analysis.benchmarks.scaling import Point, points
 from rankwatch.errors import InputError
 from rankwatch.profiles import benchmarks
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.workloads.bench_flags import DEVICE, Flag, whole
-from rankwatch.runs.demo import demo_job
-from rankwatch.runs.job import Job
-from rankwatch.runs.job_options import make_job
+from rankwatch.runs.jobs.demo import demo_job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.options import make_job
 from rankwatch.runs.sweeps.store import Recipe, Trial
 from rankwatch.text import plural
 

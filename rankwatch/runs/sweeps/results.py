@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch import files
-from rankwatch.analysis.scaling import Curve, Result
-from rankwatch.analysis.scaling_csv import from_csv, to_csv
-from rankwatch.analysis.scaling_svg import speedup_svg
+from rankwatch.analysis.benchmarks.scaling import Curve, Result
+from rankwatch.analysis.benchmarks.scaling_csv import from_csv, to_csv
+from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
-from rankwatch.runs.log_stream import LogStream
+from rankwatch.runs.reading.log_stream import LogStream
 from rankwatch.runs.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
 from rankwatch.runs.sweeps.view import PointView, SweepReader, SweepView
 from rankwatch.text import printable, strict_json

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch import files
-from rankwatch.analysis.scaling_speed import Measurement
+from rankwatch.analysis.benchmarks.scaling_speed import Measurement
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.job import Job
-from rankwatch.runs.locks import Lock
-from rankwatch.runs.store import Run
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.store.locks import Lock
+from rankwatch.runs.store.run import Run
 
 FORMAT = 1
 

@@ -7,16 +7,16 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from rankwatch.analysis import sparse
-from rankwatch.analysis.scaling_speed import Measurement, measure
+from rankwatch.analysis.benchmarks import sparse
+from rankwatch.analysis.benchmarks.scaling_speed import Measurement, measure
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.attempt import Attempt, End
-from rankwatch.runs.background import hand_over
+from rankwatch.runs.actions.killing import end_attempts, kill_run
+from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.killing import end_attempts, kill_run
 from rankwatch.runs.launch.launcher import launch_first
-from rankwatch.runs.store import Run, create_run
+from rankwatch.runs.store.attempt import Attempt, End
+from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.sweeps.store import Claim, Outcome, Sweep
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural

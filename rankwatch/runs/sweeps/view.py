@@ -10,12 +10,12 @@ from itertools import groupby
 from statistics import median
 from typing import Any
 
-from rankwatch.analysis import bandwidth, scaling, sparse
-from rankwatch.analysis.scaling import Curve, Point, Result
-from rankwatch.analysis.scaling_speed import Measurement
+from rankwatch.analysis.benchmarks import bandwidth, scaling, sparse
+from rankwatch.analysis.benchmarks.scaling import Curve, Point, Result
+from rankwatch.analysis.benchmarks.scaling_speed import Measurement
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.plan import Process
-from rankwatch.runs.store import Run
+from rankwatch.runs.jobs.plan import Process
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.sweeps.store import Outcome, Sweep, Trial, all_sweeps, run_with
 from rankwatch.runs.view import published
 

@@ -1,6 +1,6 @@
 """A sweep's figures and findings in words, the same on a screen, on a command line and in benchmark.log."""
 
-from rankwatch.analysis import bandwidth, scaling
+from rankwatch.analysis.benchmarks import bandwidth, scaling
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepView
 from rankwatch.text import number, plural

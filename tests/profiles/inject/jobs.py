@@ -15,7 +15,7 @@ import pytest
 import rankwatch.profiles.inject
 from rankwatch.analysis.imbalance.layout import Layout
 from rankwatch.analysis.imbalance.report import Imbalance, analyse
-from rankwatch.runs.traces import TraceFolder
+from rankwatch.runs.reading.traces import TraceFolder
 from tests.profiles.inject.cases import BATCHES
 
 

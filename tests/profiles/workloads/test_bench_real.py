@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import rankwatch.profiles.workloads
-from rankwatch.analysis import bandwidth, sparse
-from rankwatch.analysis.scaling_speed import measure
+from rankwatch.analysis.benchmarks import bandwidth, sparse
+from rankwatch.analysis.benchmarks.scaling_speed import measure
 from rankwatch.profiles.benchmarks import Network, scale_arguments
 from tests.lab.waiting import until
 from tests.profiles.inject.jobs import inject_folder, started

@@ -3,13 +3,13 @@
 import pytest
 
 from rankwatch.errors import RankwatchError
+from rankwatch.runs.actions.killing import kill_run
+from rankwatch.runs.actions.restarting import restart
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.job_options import make_job
-from rankwatch.runs.killing import kill_run
+from rankwatch.runs.jobs.options import make_job
 from rankwatch.runs.launch.launcher import launch_first
-from rankwatch.runs.restarting import restart
-from rankwatch.runs.store import create_run
+from rankwatch.runs.store.run import create_run
 
 
 async def test_a_survivor_is_reported_and_nothing_starts_on_top_of_it():

@@ -1,6 +1,6 @@
 import json
 
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from tests.lab import until
 
 REPORT = [

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from rankwatch.errors import InputError
-from rankwatch.runs.env_file import read_env_file
+from rankwatch.runs.jobs.env_file import read_env_file
 from tests.lab import python36
 from tests.runs.launch.helpers import REPORT, has_printed, logs, reports
 

@@ -9,11 +9,11 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import make_plan
 from rankwatch.runs.launch import gpu_choice, gpus
 from rankwatch.runs.launch.environment import process_variables
-from rankwatch.runs.plan import make_plan
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from tests.lab import until
 from tests.lab.gpus import install_nvidia_smi
 from tests.runs.launch.helpers import REPORT, events, reports, status_once, workers

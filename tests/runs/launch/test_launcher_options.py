@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.profiles.catalog import load_profile
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.plan import gpu_spec, make_plan
 from rankwatch.runs.launch.commands import Commands
 from rankwatch.runs.launch.mpirun import daemon_words
-from rankwatch.runs.plan import gpu_spec, make_plan
 
 
 def _commands(line, hosts="a,b", profile=None, **options):

@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from tests.lab import NamespaceLab, until
 from tests.runs.launch.helpers import has_printed, logs, status_once, workers
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rankwatch.runs.store import all_runs, find_run
+from rankwatch.runs.store.run import all_runs, find_run
 from tests.lab import Rankwatch, until
 from tests.runs.launch.helpers import has_printed, logs, status_once, workers
 

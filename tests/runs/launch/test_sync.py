@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.launch import sync_pack
 from rankwatch.runs.launch.ignoring import walk
-from rankwatch.runs.store import create_run, find_run
+from rankwatch.runs.store.run import create_run, find_run
 from tests.lab import python36
 from tests.runs.launch.helpers import events, logs
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.access import Access
 from rankwatch.runs.survey.check import check
 from rankwatch.runs.survey.findings import compare

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.check import HostCheck, Python
 from rankwatch.runs.survey.findings import compare
 from rankwatch.runs.survey.rounds import Failure

@@ -6,8 +6,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rankwatch.analysis.bandwidth import BandwidthLog, Iteration, host_rates
-from rankwatch.analysis.plot_data import Chart, Line
+from rankwatch.analysis.benchmarks.bandwidth import BandwidthLog, Iteration, host_rates
+from rankwatch.analysis.plots.data import Chart, Line
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import SweepView
 from rankwatch.runs.sweeps.wording import error_text

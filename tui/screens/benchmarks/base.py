@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.store import find_run
+from rankwatch.runs.store.run import find_run
 from rankwatch.runs.sweeps import wording
 from rankwatch.runs.sweeps.control import SweepHandle, resume
 from rankwatch.runs.sweeps.store import Sweep
@@ -18,7 +18,7 @@ from rankwatch.text import duration
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.drawn import Words

@@ -6,10 +6,10 @@ from typing import Any
 
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, SPARSE, Flag
-from rankwatch.runs.job_options import OPTIONS, read_options
+from rankwatch.runs.jobs.options import OPTIONS, read_options
 from rankwatch.runs.sweeps import recipes
 from rankwatch.runs.sweeps.store import Recipe
-from rankwatch.tui.screens.form import Field, FieldError, Form
+from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
 
 Values = Mapping[str, Any]
 _HOSTS = Field("hosts", "hosts", placeholder="this machine, or the allocation", help=OPTIONS["hosts"].help)

@@ -23,8 +23,8 @@ from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.benchmarks import forms
 from rankwatch.tui.screens.benchmarks.base import sweep_mark
 from rankwatch.tui.screens.benchmarks.kinds import screen_for
-from rankwatch.tui.screens.confirm import Choice, Confirm
-from rankwatch.tui.screens.form import Form
+from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
+from rankwatch.tui.screens.dialogs.form import Form
 from rankwatch.tui.widgets.table import Column, Table
 
 _FORMS: dict[str, Callable[[], Form[Recipe]]] = {

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.analysis.plot_data import Chart, Line
-from rankwatch.analysis.scaling import GOOD_EFFICIENCY, Curve, Result
+from rankwatch.analysis.benchmarks.scaling import GOOD_EFFICIENCY, Curve, Result
+from rankwatch.analysis.plots.data import Chart, Line
 from rankwatch.runs.sweeps import wording
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import PointView, SweepView

@@ -5,8 +5,8 @@ from statistics import fmean
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rankwatch.analysis.plot_data import Chart, Line
-from rankwatch.analysis.sparse import SparseLog
+from rankwatch.analysis.benchmarks.sparse import SparseLog
+from rankwatch.analysis.plots.data import Chart, Line
 from rankwatch.runs.sweeps import wording
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import PointView, SweepView

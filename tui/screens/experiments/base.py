@@ -16,7 +16,7 @@ from rankwatch.runs.experiments.view import ExperimentView, list_experiments
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.confirm import Confirm
+from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner

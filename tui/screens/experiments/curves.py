@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import Iterable
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.curves import History
-from rankwatch.runs.digest import Digest
 from rankwatch.runs.experiments.view import ExperimentView
-from rankwatch.runs.store import find_run
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.reading.digest import Digest
+from rankwatch.runs.store.run import find_run
 
 _READ_S = 0.02
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.analysis.plot_data import Chart
+from rankwatch.analysis.plots.data import Chart
 from rankwatch.runs.experiments.view import ExperimentView, list_experiments, ranked
 from rankwatch.text import plural
 from rankwatch.tui.screens.experiments import rows

@@ -5,7 +5,7 @@ from textual.app import ComposeResult
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments import actions
 from rankwatch.runs.experiments.view import ExperimentView
-from rankwatch.runs.snapshots import Listing
+from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.curves import Trainings
 from rankwatch.tui.screens.experiments.rows import short_id

@@ -11,10 +11,10 @@ from textual.binding import Binding, BindingType
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments.store import Experiment
 from rankwatch.runs.experiments.view import ExperimentView, StageView, view_of
-from rankwatch.runs.log_text import FileText
-from rankwatch.runs.store import find_run
+from rankwatch.runs.reading.log_text import FileText
+from rankwatch.runs.store.run import find_run
 from rankwatch.text import number
-from rankwatch.tui.screens.confirm import Choice
+from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.widgets.log_view import LogView

@@ -10,12 +10,12 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.job import Job
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.access import Access
 from rankwatch.runs.survey.check import HostCheck, check
 from rankwatch.runs.survey.findings import Finding, Report, compare
 from rankwatch.tui import keys
-from rankwatch.tui.screens.form import Field, Form
+from rankwatch.tui.screens.dialogs.form import Field, Form
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner

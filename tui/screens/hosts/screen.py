@@ -25,7 +25,7 @@ from rankwatch.tui.screens.hosts import editing
 from rankwatch.tui.screens.hosts.check import CheckScreen
 from rankwatch.tui.screens.hosts.rows import HostRow, columns, details
 from rankwatch.tui.screens.hosts.shell import open_shell
-from rankwatch.tui.screens.stale import StaleScreen
+from rankwatch.tui.screens.stale.screen import StaleScreen
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs import killing
+from rankwatch.runs.actions import killing
+from rankwatch.runs.actions.removing import remove_run
+from rankwatch.runs.actions.restarting import preview, restart
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.plan import Process
-from rankwatch.runs.removing import remove_run
-from rankwatch.runs.restarting import preview, restart
-from rankwatch.runs.snapshot_now import can_be_asked, snapshot_now
-from rankwatch.runs.store import Run
+from rankwatch.runs.jobs.plan import Process
+from rankwatch.runs.snapshots.asking import can_be_asked, snapshot_now
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural
-from rankwatch.tui.screens.confirm import Choice, Confirm
-from rankwatch.tui.screens.working import Working
+from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
+from rankwatch.tui.screens.dialogs.working import Working
 from rankwatch.waiting import within
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ async def ask_kill_process(app: "RankwatchApp", run: Run, process: Process) -> N
 
 async def ask_signal(app: "RankwatchApp", run: Run, process: Process | None) -> None:
     """To that process or to every worker, as the user says."""
-    from rankwatch.tui.screens.form import Field, Form
+    from rankwatch.tui.screens.dialogs.form import Field, Form
 
     async def deed(handle: RunHandle) -> str:
         problems = await killing.send_signal(run, handle.fleet, name, targets[whom])

@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from rankwatch.runs.store import Event, Run
+from rankwatch.runs.store.run import Event, Run
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration
 from rankwatch.tui.theme import STATES, state_mark

@@ -9,11 +9,11 @@ from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.series import Series
-from rankwatch.runs.curves import History
+from rankwatch.runs.actions.killing import get_ready_to_kill
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.killing import get_ready_to_kill
-from rankwatch.runs.log_text import FileText, LogText, MergedText
-from rankwatch.runs.snapshots import list_snapshots
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.reading.log_text import FileText, LogText, MergedText
+from rankwatch.runs.snapshots.listing import list_snapshots
 from rankwatch.tui.screens.run.ranks import Key, short_name
 
 _FIRST_SCREEN_S, _RELINK_S = 0.5, 15

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from rankwatch.hosts.ranges import fold_numbers
-from rankwatch.runs.store import Run
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import HostView, ProcessView, RunView
 from rankwatch.text import number, size
 from rankwatch.tui.screens.run.ranks import percent

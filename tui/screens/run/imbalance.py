@@ -10,8 +10,8 @@ from textual.widget import Widget
 
 from rankwatch.analysis.imbalance.report import Imbalance, NoBatches
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.store import Run
-from rankwatch.runs.traces import AttemptTrace
+from rankwatch.runs.reading.traces import AttemptTrace
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView
 from rankwatch.tui.widgets.imbalance.panel import ImbalancePanel
 from rankwatch.tui.widgets.imbalance.reading import Reading

@@ -6,9 +6,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
-from rankwatch.runs.plan import Plan, Process
+from rankwatch.runs.jobs.plan import Plan, Process
 from rankwatch.runs.view import RunView
-from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.ranks import Key
 from rankwatch.tui.widgets.log_view import LogView

@@ -10,15 +10,15 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from rankwatch import files
-from rankwatch.analysis.plot_data import Chart
-from rankwatch.analysis.plot_export import to_csv, to_svg
-from rankwatch.analysis.plot_layout import Window
+from rankwatch.analysis.plots.data import Chart
+from rankwatch.analysis.plots.export import to_csv, to_svg
+from rankwatch.analysis.plots.layout import Window
 from rankwatch.analysis.snapshots import choose_by
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.curves import Across, History
+from rankwatch.runs.reading.curves import Across, History
 from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.confirm import Confirm
-from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.dialogs.confirm import Confirm
+from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
 

@@ -12,11 +12,11 @@ from textual.containers import Vertical
 from textual.widget import Widget
 
 from rankwatch.errors import RankwatchError
+from rankwatch.runs.actions.why import investigate
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.plan import Process
-from rankwatch.runs.snapshot_now import can_be_asked
+from rankwatch.runs.jobs.plan import Process
+from rankwatch.runs.snapshots.asking import can_be_asked
 from rankwatch.runs.view import RunView
-from rankwatch.runs.why import investigate
 from rankwatch.text import duration
 from rankwatch.tui import keys
 from rankwatch.tui.pace import Pace

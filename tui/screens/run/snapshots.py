@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from textual.binding import BindingType
 
-from rankwatch.runs.curves import History
 from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.shelf import RunShelf
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.snapshots.shelf import RunShelf
 from rankwatch.runs.view import RunView
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.run.actions import ask_restart

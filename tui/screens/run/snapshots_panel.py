@@ -15,15 +15,15 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.logs.names import better_of, is_test
 from rankwatch.logs.snapshot_names import base_name
-from rankwatch.runs import pruning
-from rankwatch.runs.curves import History
-from rankwatch.runs.fetching import fetch, plan_fetch
-from rankwatch.runs.shelf import Shelf
-from rankwatch.runs.snapshots import Listing
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.snapshots import pruning
+from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
+from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.runs.snapshots.shelf import Shelf
 from rankwatch.text import plural, size
 from rankwatch.tui.keys import action
-from rankwatch.tui.screens.confirm import Confirm
-from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.dialogs.confirm import Confirm
+from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.run import snapshots_rows as rows
 from rankwatch.tui.screens.run.snapshots_rows import Row
 from rankwatch.tui.screens.run.snapshots_series import SeriesChoice

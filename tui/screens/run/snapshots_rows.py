@@ -8,11 +8,11 @@ import numpy as np
 from rich.text import Text
 
 from rankwatch.analysis import snapshots as analysis
-from rankwatch.analysis.plot_data import Chart, Line, Marker
+from rankwatch.analysis.plots.data import Chart, Line, Marker
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.logs.snapshot_names import base_name
-from rankwatch.runs.curves import History
-from rankwatch.runs.snapshots import Listing
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.text import duration, number, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column

@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
+from rankwatch.runs.actions.why import passages
 from rankwatch.runs.control.diagnosis import Diagnosis
 from rankwatch.runs.view import RunView
-from rankwatch.runs.why import passages
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run.actions import can_be_killed

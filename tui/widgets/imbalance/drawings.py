@@ -11,7 +11,7 @@ from rankwatch.analysis.imbalance import charts
 from rankwatch.analysis.imbalance.charts import BatchChart, Order
 from rankwatch.analysis.imbalance.figures import SYNC
 from rankwatch.analysis.imbalance.report import Imbalance
-from rankwatch.analysis.plot_data import Chart, Floats, Line
+from rankwatch.analysis.plots.data import Chart, Floats, Line
 from rankwatch.tui.widgets.stacks import Group, Stack
 
 _POINTS, _HEAT_COLUMNS = 2000, 60

@@ -17,10 +17,10 @@ from textual.message import Message
 from rankwatch.analysis.imbalance.charts import Order
 from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.traces import write_charts
+from rankwatch.runs.reading.traces import write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.prompt import Prompt
+from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.theme import Severity
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.drawn import Drawn, spread

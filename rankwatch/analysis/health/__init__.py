@@ -1,0 +1,1 @@
+"""Whether a job is stalled, who holds it up, and why it failed."""

@@ -1,0 +1,1 @@
+"""Line plots, as the terminal and the exports share them."""

@@ -1,0 +1,1 @@
+"""The arguments and flags that several commands share."""

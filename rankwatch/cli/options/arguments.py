@@ -1,0 +1,40 @@
+"""Arguments that many commands take: a run, a run or files, a length of time."""
+
+import argparse
+import os
+import re
+from collections.abc import Sequence
+
+from rankwatch.errors import InputError
+from rankwatch.runs.jobs import values as job_values
+from rankwatch.runs.store.run import Run, find_run
+
+
+def add_run_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's id or the start of it, its name, or `last`")
+
+
+def run_among(sources: Sequence[str]) -> Run | None:
+    """The run that the only source names; None for files. A file wins over a run of the same name."""
+    source = sources[0]
+    if len(sources) > 1 or source == "-" or (os.path.exists(source) and not os.path.isdir(source)):
+        return None
+    try:
+        return find_run(source)
+    except InputError:
+        if os.path.isdir(source) or re.search(r"[./:*?\[~]", source):
+            return None
+        raise
+
+
+def seconds(text: str) -> float:
+    """For a flag's `type`."""
+    try:
+        return job_values.seconds(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def add_process_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--rank", type=int, metavar="N", help="only this rank")
+    parser.add_argument("--role", choices=("worker", "server", "scheduler"), default="worker", help="the rank's role")

@@ -1,0 +1,51 @@
+"""The options of the commands that read logs."""
+
+import argparse
+from collections.abc import Sequence
+
+from rankwatch.cli import output
+from rankwatch.runs.reading.log_files import LogFile
+from rankwatch.runs.store.run import Run
+
+PATTERN_HINT = (
+    "To read another format, name what its lines hold, as in\n"
+    "  --pattern 'update (?P<step>\\d+) objective (?P<loss>\\S+)'\n"
+    "The groups step, epoch, speed, loss, test_loss, test_accuracy and snapshot are known; any other is a series.\n"
+    "To keep it, put it in a TOML file as `pattern` under [[log]], and give --profile FILE."
+)
+
+
+def add_format_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", metavar="P", help="try this log format first: a name, or a TOML file")
+    parser.add_argument(
+        "--pattern",
+        action="append",
+        default=[],
+        metavar="REGEX",
+        help="also read lines that match this; name its groups, as in (?P<loss>\\S+); may be repeated",
+    )
+
+
+def read_run(run: Run, args: argparse.Namespace) -> list[LogFile]:
+    """Each worker's log as it is now, the oldest attempt's first."""
+    import asyncio
+
+    from rankwatch.cli.prompter import prompter_for
+    from rankwatch.runs.reading.digest import formats_of, read_logs
+    from rankwatch.runs.refresh import refresh
+
+    formats = formats_of(run, args.profile, args.pattern)
+    for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600, logs_only=True)).warnings:
+        output.say(warning)
+    attempts = run.attempts() if args.attempt is None else [run.attempt(args.attempt)]
+    return [LogFile(f"the log of rank {log.rank}", log) for each in attempts for log in read_logs(each, formats)]
+
+
+def say_nothing_matched(files: Sequence[LogFile]) -> None:
+    for file in files[:5]:
+        last = file.reader.last_line
+        output.say(
+            f"No value was recognised in {file.name}. It ends:\n  {last[:200]}" if last else f"{file.name} is empty."
+        )
+    if any(file.reader.last_line for file in files):
+        output.say(PATTERN_HINT)

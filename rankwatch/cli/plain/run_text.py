@@ -1,0 +1,50 @@
+"""A run, in plain lines."""
+
+from rankwatch.cli import output
+from rankwatch.runs.control.background import goes_on as goes_on
+from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.text import duration, number, plural, size
+
+
+def figures(view: RunView) -> str:
+    known = {
+        "step {}": view.step,
+        "{} " + (view.speed_unit or "a second").replace("{", "{{").replace("}", "}}"): view.speed,
+        "loss {}": view.loss,
+        "test loss {}": view.test_loss,
+    }
+    return "  ".join(words.format(number(value)) for words, value in known.items() if value is not None)
+
+
+def summary(view: RunView) -> str:
+    attempt = f"attempt {view.attempt}" * (view.attempt > 1)
+    return "  ".join(
+        filter(None, [view.name, f"({view.id})", view.state, attempt, duration(view.elapsed_s), figures(view)])
+    )
+
+
+def details(view: RunView) -> list[str]:
+    """The reason, the failure's last lines, and the warnings."""
+    failure = (view.diagnosis or {}).get("failure") or {}
+    last_words = [f"  | {line}" for line in failure.get("lines", [])]
+    return list(filter(None, [view.reason, *last_words, failure.get("advice"), *view.warnings]))
+
+
+def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> None:
+    if as_json:
+        output.print_json(view.to_json())
+        return
+    output.show("\n".join([summary(view), *details(view)]))
+    if with_processes and view.processes:
+        watched = "" if view.finished else ", supervised" if view.supervised else ", unsupervised"
+        output.show(f"\n{plural(len(view.workers), 'worker')} on {plural(len(view.hosts), 'host')}{watched}")
+        header = ("ROLE", "RANK", "HOST", "PID", "STATE", "STEP", "SPEED", "LOSS", "SILENT", "CPU", "MEM", "GPU")
+        output.show_table(header, map(_row, view.processes))
+
+
+def _row(process: ProcessView) -> list[object]:
+    state = process.state if process.exit_code is None else f"exited {process.exit_code}"
+    cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
+    silent = None if process.state == "exited" else duration(process.silent_s)
+    values = map(number, (process.step, process.speed, process.loss))
+    return [process.role, process.rank, process.host, process.pid, state, *values, silent, cpu, size(process.rss), gpu]

@@ -1,0 +1,1 @@
+"""What a user does to a run by hand, whoever controls it."""

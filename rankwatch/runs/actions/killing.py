@@ -1,0 +1,140 @@
+"""Ending processes, and confirming that they are gone."""
+
+import asyncio
+import contextlib
+import signal
+from dataclasses import asdict
+from typing import Any
+
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.transport import HostError
+from rankwatch.errors import InputError, RankwatchError, did_you_mean
+from rankwatch.runs.jobs.plan import Process
+from rankwatch.runs.store.attempt import Attempt, Cleanup, End
+from rankwatch.runs.store.run import Run
+
+_MARKS = {"killed": "kill", "timed-out": "timeout"}
+_BEYOND_GRACE_S = 30
+_LAUNCH_WAIT_S = 10
+
+
+async def get_ready_to_kill(attempt: Attempt, fleet: Fleet) -> bool:
+    """Open the links and load the agents, so that a kill is instant. False if a login needs more than we have."""
+    results = await each(attempt.plan.hosts, lambda host: fleet.call(host, "ending.warm_up"))
+    return not any(isinstance(result, HostError) and result.cause != "unreachable" for result in results)
+
+
+async def kill_run(run: Run, fleet: Fleet, grace: float | None = None) -> list[str]:
+    """End the run for good. Returns what survives or could not be reached; nothing when the kill is confirmed."""
+    # The nodes' marks record the kill even when our own disk is full.
+    with contextlib.suppress(OSError):
+        run.set_killed(True)
+        if (latest := run.latest()) and not latest.end():
+            run.note("kill", "Kill requested.", latest.number)
+    problems = await end_attempts(run, fleet, End("killed", "It was killed on request.", grace=grace), run.attempts())
+    # A launch that is under way sees the kill and undoes itself.
+    for _ in range(_LAUNCH_WAIT_S * 20):
+        if not run.lock("launch").is_held():
+            break
+        await asyncio.sleep(0.05)
+    return problems
+
+
+async def end_attempts(run: Run, fleet: Fleet, end: End, attempts: list[Attempt]) -> list[str]:
+    """End attempts on the user's word. Returns the problems, as `kill_run` does."""
+    busy = run.lock("killing")  # While this is held the controller sends no second TERM.
+    try:
+        with contextlib.suppress(OSError):
+            busy.take()
+            for attempt in attempts:
+                attempt.conclude(end)
+        unconfirmed = [each for each in attempts if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+        cleanups = await asyncio.gather(*(end_attempt(run, attempt, fleet, end) for attempt in unconfirmed))
+    finally:
+        busy.release()
+    return [problem for cleanup in cleanups for problem in cleanup.problems()]
+
+
+async def end_attempt(
+    run: Run, attempt: Attempt, fleet: Fleet, end: End | None = None, only_connected: bool = False
+) -> Cleanup:
+    """End whatever is left of an attempt on all its hosts at once, and store what was seen."""
+    end = end or attempt.end()
+    assert end, "the end is recorded first"
+    grace = run.job.grace if end.grace is None else end.grace
+    earlier = attempt.cleanup()
+    hosts = attempt.plan.hosts
+
+    async def kill_part(index: int) -> Any:
+        if only_connected and not fleet.is_connected(hosts[index]):
+            return {"facts": None, "survivors": []}
+        return await fleet.call(
+            hosts[index],
+            "ending.kill",
+            wait_s=grace + _BEYOND_GRACE_S,
+            part=attempt.part(index),
+            reason=_MARKS.get(end.state, "cleanup"),
+            grace=grace,
+            evidence=end.state == "killed" and not end.diagnosis,
+        )
+
+    replies = await each(range(len(hosts)), kill_part)
+    cleanup = Cleanup(earlier.facts if earlier else [None] * len(hosts))
+    for index, (host, reply) in enumerate(zip(hosts, replies, strict=True)):
+        if not isinstance(reply, RankwatchError):
+            cleanup.facts[index] = reply["facts"]
+            cleanup.survivors.extend(dict(survivor, host=host.label) for survivor in reply["survivors"])
+        elif attempt.ready() and not (earlier and earlier.has_confirmed(host.label)):
+            cleanup.unreachable[host.label] = str(reply)
+    evidence = [None if isinstance(reply, RankwatchError) else reply.get("evidence") for reply in replies]
+    with contextlib.suppress(OSError):
+        attempt.write("cleanup", asdict(cleanup))
+        if any(evidence) and not earlier:
+            attempt.write("before-kill", evidence)
+    return cleanup
+
+
+async def kill_process(run: Run, fleet: Fleet, process: Process, grace: float | None = None) -> list[str]:
+    """End one process of the latest attempt, with all that it started. Returns the problems, as `kill_run` does."""
+    attempt = run.attempt()
+    host = attempt.plan.hosts[process.host]
+    grace = run.job.grace if grace is None else grace
+    run.note("kill", f"Kill requested for {process.name} on {host.label}.", attempt.number)
+    try:
+        reply = await fleet.call(
+            host,
+            "ending.kill",
+            wait_s=grace + _BEYOND_GRACE_S,
+            part=attempt.part(process.host),
+            reason="kill",
+            grace=grace,
+            key=process.key,
+            evidence=True,
+        )
+    except RankwatchError as error:
+        return Cleanup([], unreachable={host.label: str(error)}).problems()
+    return Cleanup([], [dict(survivor, host=host.label) for survivor in reply["survivors"]]).problems()
+
+
+def signal_name(text: str) -> str:
+    """SIGUSR1 for usr1, SIGUSR1 or 10. A number means what it does on this machine."""
+    names = list(signal.Signals.__members__)
+    name = "SIG" + text.upper().removeprefix("SIG")
+    if text.isdecimal() and int(text) in list(signal.Signals):
+        name = signal.Signals(int(text)).name
+    if name not in names:
+        raise InputError(f"There is no signal {text!r}.{did_you_mean(name, names)} Give a name such as USR1.")
+    return name
+
+
+async def send_signal(run: Run, fleet: Fleet, name: str, processes: list[Process]) -> list[str]:
+    """Signal processes of the latest attempt. Returns a line for each that did not get it."""
+    attempt = run.attempt()
+
+    async def send(process: Process) -> None:
+        host, part = attempt.plan.hosts[process.host], attempt.part(process.host)
+        if await fleet.call(host, "ending.send", part=part, key=process.key, name=name) is None:
+            raise RankwatchError(f"{process.name} on {host.label} has ended.")
+
+    run.note("signal", f"{name} sent to {processes[0].name if len(processes) == 1 else 'all ranks'}.", attempt.number)
+    return [str(error) for error in await each(processes, send) if error]

@@ -1,0 +1,126 @@
+"""The fullest diagnosis that can be had of a run, and its words."""
+
+import contextlib
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rankwatch.analysis.health.failures import Failure, explain_log
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.hosts.ranges import fold
+from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, take_stacks, who
+from rankwatch.runs.control.sighting import Sighting
+from rankwatch.runs.reading.log_files import read_pieces
+from rankwatch.runs.store.run import Run
+from rankwatch.runs.view import HostView, RunView
+from rankwatch.text import plural
+
+_SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
+_LONGEST_LINE = 64 << 10
+
+Passage = tuple[str, list[str]]
+"""A heading and its lines."""
+
+
+async def investigate(run: Run, fleet: Fleet, view: RunView) -> Diagnosis | None:
+    """For a run that is healthy, or was when it was ended, this has the stacks and no suspects."""
+    if view.diagnosis or view.state in ("starting", "succeeded") or not run.latest():
+        return view.diagnosis
+    attempt = run.attempt(view.attempt)
+    if attempt.end():
+        stall = [
+            event.kind
+            for event in run.events()
+            if event.attempt == attempt.number and event.kind in ("stalled", "moving")
+        ]
+        if stall[-1:] == ["stalled"] and (saved := attempt.read("evidence")):
+            return dict(saved["diagnosis"])
+        if not (before := attempt.read("before-kill")):
+            return _without_blame(saved["diagnosis"]) if (saved := attempt.read("evidence")) else None
+        sighting, stacks = from_saved(attempt, before)
+    else:
+        hosts = attempt.plan.hosts
+        replies = await each(
+            range(len(hosts)), lambda i: fleet.call(hosts[i], "facts.measure", wait_s=10, part=attempt.part(i))
+        )
+        seen = [reply if isinstance(reply, dict) else None for reply in replies]
+        sighting = Sighting(
+            attempt.plan, seen, [HostView(host.label, bool(facts)) for host, facts in zip(hosts, seen, strict=True)]
+        )
+        stacks = await take_stacks(attempt, fleet, sighting)
+    found = await diagnose(attempt, sighting, stacks, None, save=False)
+    return found if sighting.where("stopped") else _without_blame(found)
+
+
+def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
+    """The ranks of a job that moves are at different places by chance."""
+    return diagnosis | {
+        "suspects": [],
+        "failure": None,
+        "summary": diagnosis["summary"].partition("; nothing singles")[0],
+    }
+
+
+def explain_files(files: Mapping[str, str]) -> Diagnosis:
+    """The diagnosis of logs that something else wrote. `files` gives each one's name to show, by its path here."""
+    return diagnosis_of_logs({name: explain_log(_lines(path)) for path, name in files.items()})
+
+
+def diagnosis_of_logs(found: Mapping[str, Sequence[Failure]]) -> Diagnosis:
+    """`found` is by the log's name. `failures` has them all, the first cause first."""
+    failures: list[dict[str, Any]] = [
+        asdict(failure) | {"role": "worker", "host": None, "file": name} for name in found for failure in found[name]
+    ]
+    failures.sort(key=lambda failure: failure["secondary"])
+    causes = [failure for failure in failures if not failure["secondary"] and failure["rank"] is not None]
+    suspects = [{"role": "worker", "rank": cause["rank"], "host": None, "reason": cause["summary"]} for cause in causes]
+    first = failures[0] | {"followed_by": list(dict.fromkeys(map(who, failures[1:])))} if failures else None
+    return {"suspects": suspects, "failure": first, "failures": failures, "groups": [], "summary": ""}
+
+
+def _lines(name: str) -> Iterator[str]:
+    rest = b""
+    with contextlib.suppress(EOFError, zlib.error):  # A log that is cut off still has its failure.
+        for data in read_pieces(name):
+            *lines, rest = (rest[-_LONGEST_LINE:] + data).split(b"\n")
+            yield from (line[-_LONGEST_LINE:].decode("utf-8", "replace") for line in lines)
+    yield rest[-_LONGEST_LINE:].decode("utf-8", "replace")
+
+
+def passages(diagnosis: Diagnosis) -> list[Passage]:
+    told: list[Passage] = []
+    if suspects := diagnosis["suspects"]:
+        lines = [f"{who(suspect)}: {suspect['reason']}" for suspect in suspects[:_SHOWN_SUSPECTS]]
+        told.append(("Suspects, most likely first", lines + _more(len(suspects) - _SHOWN_SUSPECTS)))
+    if failure := diagnosis.get("failure"):
+        told.append((f"First failure: {who(failure)}", [failure["summary"], *filter(None, [failure["advice"]])]))
+        if failure["lines"]:
+            told.append(("Its last lines", list(failure["lines"])))
+        if later := failure["followed_by"]:
+            told.append(("Failed after it", [", ".join(later[:_SHOWN_SUSPECTS] + _more(len(later) - _SHOWN_SUSPECTS))]))
+    if diagnosis["summary"]:
+        told.append(("Where the ranks are", [diagnosis["summary"]]))
+    for group in diagnosis["groups"][:_SHOWN_GROUPS]:
+        frames = list(group["frames"])
+        told.append(
+            (
+                f"{_members(group['members'])} in {group['where']}",
+                frames[:_SHOWN_FRAMES] + _more(len(frames) - _SHOWN_FRAMES),
+            )
+        )
+    return told
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more"] * (count > 0)
+
+
+def _members(members: list[Any]) -> str:
+    parts = []
+    for role in dict.fromkeys(role for role, _ in members):
+        ranks = [rank for other, rank in members if other == role]
+        noun = "rank" if role == "worker" else role
+        folded = fold(f"r{rank}" for rank in ranks).strip("r[]")
+        parts.append(f"{noun} {folded}" if len(ranks) == 1 else f"{plural(len(ranks), noun)} ({folded[:60]})")
+    return ", ".join(parts)

@@ -1,0 +1,1 @@
+"""Logs that something else writes: files, HOST:PATH and Slurm jobs."""

@@ -1,0 +1,107 @@
+"""Logs that something else writes, wherever they are: FILE, HOST:PATH or slurm:JOBID."""
+
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.link import NodeError
+from rankwatch.errors import InputError
+from rankwatch.hosts.host import LOCALHOST, Host
+from rankwatch.hosts.parse import parse_spec
+from rankwatch.logs.formats import Formats
+from rankwatch.logs.reader import LogReader
+from rankwatch.runs.reading.log_files import LogFile, expand, read_log_files
+
+HERE = Host(LOCALHOST)
+_REMOTE = re.compile(r"(?s)((?:\[[^\]/]*\]|[^/:\[\]*?])+):(.*)")
+
+
+class Source(NamedTuple):
+    host: Host
+    path: str  # or a glob
+    cwd: str | None = None  # where the job works, if that is known
+
+    @property
+    def name(self) -> str:
+        return self.path if self.host.is_local else f"{self.host.label}:{self.path}"
+
+
+class HostLog(NamedTuple):
+    host: Host
+    path: str
+    cwd: str | None
+    reader: LogReader
+
+
+def job_id_among(sources: list[str]) -> str | None:
+    """`slurm:train.log` is a file on a host of that name."""
+    ids = [text.removeprefix("slurm:") for text in sources if re.fullmatch(r"slurm:[0-9]+([_+][0-9]+)?", text)]
+    if ids and len(sources) > 1:
+        raise InputError(f"Give slurm:{ids[0]} alone, with no other source.")
+    return ids[0] if ids else None
+
+
+def is_here(text: str) -> bool:
+    """As with scp, a colon before any slash names a host. A file of that very name wins."""
+    return os.path.lexists(text) or not _REMOTE.fullmatch(text)
+
+
+def parse_sources(texts: Sequence[str]) -> list[Source]:
+    """HOST may be a range, as in node[1-4]:train.log."""
+    sources = []
+    for text in texts:
+        if is_here(text) or not (found := _REMOTE.fullmatch(text)):
+            sources.append(Source(HERE, text))
+        elif not found[2]:
+            raise InputError(f"{text} names no file. Give a path after the colon, as in {text}train.log.")
+        else:
+            sources += [Source(replace(host, slots=None), found[2]) for host in parse_spec(found[1], text)]
+    return list(dict.fromkeys(sources))
+
+
+@asynccontextmanager
+async def at_hand(fleet: Fleet, sources: Sequence[Source], may_lack: bool = False) -> AsyncIterator[dict[str, Source]]:
+    """Each file that the sources stand for, by a name that opens here. Those of other hosts are temporary copies."""
+    with tempfile.TemporaryDirectory(prefix="rankwatch-") as folder:
+        found: dict[str, Source] = {}
+        for source in sources:
+            if source.host.is_local:
+                with suppress(InputError) if may_lack else nullcontext():
+                    found |= {name: source._replace(path=name) for name in expand([source.path])}
+                continue
+            paths = await fleet.call(source.host, "tailing.expand", pattern=source.path)
+            if not (paths or may_lack):
+                raise InputError(f"There is no file {source.name}. Check the path; a relative one starts at the home.")
+            for file in (source._replace(path=path) for path in paths):
+                if file not in found.values():
+                    await _copy(fleet, file, copy := Path(folder, str(len(found))))
+                    found[str(copy)] = file
+        yield found
+
+
+async def _copy(fleet: Fleet, file: Source, target: Path) -> None:
+    try:
+        with target.open("wb") as copy:
+            async for piece in fleet.read(file.host, file.path, verify=False):
+                copy.write(piece)
+    except NodeError as error:
+        raise InputError(f"Cannot read the log on {error}. Check the path.") from None
+
+
+async def read_sources(
+    fleet: Fleet, sources: Sequence[Source], formats: Formats, only: frozenset[str] | None = None
+) -> list[tuple[Source, LogFile]]:
+    """Every point of each file. `only` is as for LogReader."""
+    async with at_hand(fleet, sources) as found:
+        files = read_log_files(list(found), formats, only)
+    named = zip(files, found.values(), strict=True)
+    return [
+        (source, LogFile(source.name, file.reader, file.warning and file.warning.replace(file.name, source.name)))
+        for file, source in named
+    ]

@@ -1,0 +1,142 @@
+"""What followed logs show at one instant, frozen."""
+
+import posixpath
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from rankwatch.analysis.health.failure_kinds import NAN_LOSS
+from rankwatch.logs.snapshot_names import base_name
+from rankwatch.runs.control.diagnosis import Diagnosis, headline
+from rankwatch.runs.following.follower import Follower
+from rankwatch.runs.following.log import FollowedLog
+from rankwatch.runs.following.sources import Source
+from rankwatch.text import duration, plural
+
+_MOST_WARNINGS = 3
+
+
+class FileView(NamedTuple):
+    """Figures are None until the file has been read up to its end."""
+
+    source: Source
+    label: str  # as much of the name as tells it from the others
+    size: int
+    silent_s: float | None
+    reachable: bool
+    failed: bool
+    step: float | None = None
+    speed: float | None = None
+    speed_unit: str | None = None
+    loss: float | None = None
+    test_loss: float | None = None
+
+
+@dataclass(frozen=True)
+class FollowedView:
+    name: str
+    state: str  # as a run's
+    reason: str
+    files: list[FileView]
+    leading: FileView | None
+    """The file whose figures stand for the job's. Files are not summed: they may be of different jobs."""
+    read: float | None
+    """The share of the backlog that has been read; None once all has."""
+    quiet_s: float | None
+    warnings: list[str]
+    diagnosis: Diagnosis | None
+    finished: bool
+    slurm: dict[str, Any] | None
+
+    def to_json(self) -> dict[str, Any]:
+        figures = ("step", "speed", "speed_unit", "loss", "test_loss")
+        files = [
+            {"host": each.source.host.label, "path": each.source.path}
+            | {name: getattr(each, name) for name in ("size", "silent_s", "reachable", "failed", *figures)}
+            for each in self.files
+        ]
+        diagnosis = self.diagnosis or {}
+        return (
+            {name: getattr(self, name) for name in ("name", "state", "reason", "quiet_s", "warnings", "slurm")}
+            | {name: getattr(self.leading, name, None) for name in figures}
+            | {"suspects": diagnosis.get("suspects", []), "failure": diagnosis.get("failure"), "files": files}
+        )
+
+
+def view_of(follower: Follower) -> FollowedView:
+    logs, job = list(follower.logs.values()), follower.job
+    files = [_file_view(follower, log, label) for log, label in zip(logs, _labels(logs), strict=True)]
+    # Among the files that have values, the first of those that are about as fresh as the freshest.
+    valued = [(file, log) for file, log in zip(files, logs, strict=True) if log.reader.series]
+    freshest = max((log.stepped_at for _, log in valued), default=0)
+    fresh = (file for file, log in valued if log.stepped_at >= freshest - follower.pulse.limit_s)
+    done, left = sum(log.read for log in logs), sum(log.report["left"] for log in logs)
+    state, reason = _state(follower)
+    return FollowedView(
+        f"slurm:{job.id} {job.fields.get('JobName', '')}".strip() if job else _name(follower.sources),
+        state,
+        reason,
+        files,
+        next(fresh, files[0] if files else None),
+        None if follower.is_warm else done / max(1, done + left),
+        follower.pulse.quiet_s if logs and not follower.problems else None,
+        _warnings(follower),
+        follower.diagnosis if state not in ("succeeded", "starting") else None,
+        follower.is_finished,
+        job.to_json() if job else None,
+    )
+
+
+def _name(sources: Sequence[Source]) -> str:
+    first = sources[0]._replace(path=posixpath.basename(sources[0].path)).name
+    return first + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
+
+
+def _labels(logs: list[FollowedLog]) -> list[str]:
+    folder = posixpath.commonpath([posixpath.dirname(log.source.path) for log in logs]) if logs else ""
+    has_hosts = len({log.source.host for log in logs}) > 1
+    return [f"{log.source.host.label}:" * has_hosts + posixpath.relpath(log.source.path, folder) for log in logs]
+
+
+def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
+    is_reachable = log.source.host not in follower.problems
+    silent_s = time.monotonic() - log.grew_at if is_reachable and log.grew_at is not None else None
+    view = FileView(log.source, label, log.report["size"], silent_s, is_reachable, bool(log.failures))
+    if not log.is_warm:
+        return view
+    unit = next((series.unit for series in log.series("speed")), None)
+    speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
+    return view._replace(step=log.reader.step, speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
+
+
+def _state(follower: Follower) -> tuple[str, str]:
+    job, pulse = follower.job, follower.pulse
+    failure = ""
+    if found := follower.diagnosis:
+        failure = headline(found | {"failure": found["failure"] | {"file": base_name(found["failure"]["file"])}})
+    if job and job.end:
+        return job.end, f"{job.sentence()} {failure * (job.end != 'succeeded')}".strip()
+    if follower.problems:
+        return "unknown", "What is shown may be old."
+    if job and not job.has_started:
+        return "starting", job.sentence()
+    if not follower.logs:
+        wanted = ", ".join(source.name for source in follower.sources[:3])
+        return "starting", f"Waiting for {wanted} to appear." * follower.is_warm
+    if follower.diagnosis and not job and follower.diagnosis["failure"]["kind"] != NAN_LOSS.name:
+        return "failed", failure
+    if pulse.is_overdue:
+        doubt = job.sentence() if job else "The job has ended, or it hangs."
+        return "stalled", f"No progress for {duration(pulse.quiet_s)}. {doubt} {failure}".strip()
+    return "running", f"{failure} {job.sentence()}" if job and failure else failure
+
+
+def _warnings(follower: Follower) -> list[str]:
+    skipped = [(Source(host, path).name, why) for host, each in follower.skipped.items() for path, why in each.items()]
+    found = [*follower.problems.values(), *filter(None, [follower.slurm_problem])][:_MOST_WARNINGS]
+    if skipped:
+        others = f", nor {plural(len(skipped) - 1, 'other')}" * (len(skipped) > 1)
+        advice = " `rankwatch metrics` reads gzipped logs." * (skipped[0][1] == "is packed")
+        found.append(f"{skipped[0][0]} {skipped[0][1]}, so it is not followed{others}.{advice}")
+    return found

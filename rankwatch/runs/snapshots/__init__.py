@@ -1,0 +1,1 @@
+"""Saved models on the hosts: listing, fetching, pruning, and resuming from one."""

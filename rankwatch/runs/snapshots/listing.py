@@ -1,0 +1,188 @@
+"""A run's snapshots, looked at on the hosts that wrote them."""
+
+import asyncio
+import posixpath
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rankwatch.analysis import snapshots as analysis
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.hosts.host import Host
+from rankwatch.logs.reader import LogReader
+from rankwatch.logs.snapshot_names import base_name
+from rankwatch.runs.reading.digest import formats_of, read_logs
+from rankwatch.runs.store.run import Run
+
+_SETTLE_S = 2  # A folder, or a file of a format that we cannot check, may be between two writes.
+_CLOCK_SLACK_S = 2
+_ASK_S = 30
+_MOST_PROBLEMS = 3
+_OLDER = "it is older than this run"
+BEING_WRITTEN = "it is still being written"
+
+
+@dataclass(frozen=True)
+class Place:
+    host: Host
+    cwd: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    by: str
+    snapshots: list[Snapshot]
+    """In the order of saving as far as the logs tell, with absolute paths where a host was reached."""
+    of_this_run: list[Snapshot]
+    """Without those that were in the folder before the run began."""
+    remarks: list[str]
+    places: dict[str, Place]
+    """By the label in a snapshot's `host`; "" for none."""
+
+    def place_of(self, snapshot: Snapshot) -> Place:
+        return self.places[snapshot.host or ""]
+
+    def find(self, wanted: str) -> Snapshot:
+        """The snapshot with this step, path or file name; of several, the last whole one."""
+        named = [each for each in self.snapshots if wanted in (str(each.step), each.path, base_name(each.path))]
+        if not named:
+            steps = [str(each.step) for each in analysis.in_order(self.snapshots) if each.step is not None]
+            there = f"The last steps with one are {', '.join(steps[-8:])}." if steps else "None has a step."
+            raise InputError(f"There is no snapshot at step {wanted}. {there}")
+        return min(reversed(named), key=lambda each: (each.state != "ok", each not in self.of_this_run))
+
+    def newest_first(self) -> list[Snapshot]:
+        """This run's whole snapshots."""
+        whole = [each for each in reversed(self.of_this_run) if each.state == "ok"]
+        return sorted(whole, key=lambda each: each.age_s or 0)
+
+
+async def list_snapshots(
+    run: Run,
+    fleet: Fleet,
+    by: str | None = None,
+    folder: str | None = None,
+    logs: Sequence[LogReader] | None = None,
+    spares: Sequence[Host] = (),
+) -> Listing:
+    """`folder` replaces the job's snapshot_dir. `logs` are a Digest's readers; by default the logs are read anew.
+
+    The folder is also looked at on `spares`, which may share a disk with a host that is lost.
+    """
+    attempts = run.attempts()
+    if logs is None:
+        only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.
+        logs = await asyncio.to_thread(
+            lambda: [log for each in attempts for log in read_logs(each, formats_of(run), only)]
+        )
+    places: dict[str, Place] = {}
+    writers: list[str] = []  # the host of each log
+    for attempt in attempts:
+        for host, place in zip(attempt.plan.hosts, (attempt.ready() or {}).get("places", []), strict=False):
+            places[host.label] = Place(host, place["cwd"])
+        writers += [attempt.plan.hosts[worker.host].label for worker in attempt.plan.workers]
+    for host in spares if places else ():
+        places.setdefault(host.label, Place(host, next(iter(places.values())).cwd))
+    by = analysis.choose_by(logs, by)
+    folder = folder or run.job.snapshot_dir
+    listed, problems = await _in_folder(fleet, places, folder) if folder else ([], [])
+    named = analysis.named_in(logs)
+    joined = [
+        replace(snapshot, host=writers[named[snapshot.path].log]) if at < len(named) else snapshot
+        for at, snapshot in enumerate(analysis.join(logs, by, listed))
+    ]
+    is_live = bool(attempts and not attempts[-1].end())
+    snapshots = await _check(fleet, places, joined, is_live)
+    # A log often gives a name without its folder, and a folder may have been moved.
+    in_folder = {base_name(snapshot.path): snapshot for snapshot in listed}
+    moved = {
+        at: replace(joined[at], path=found.path, host=found.host)
+        for at, snapshot in enumerate(snapshots)
+        if snapshot.state in ("missing", "unchecked") and (found := in_folder.get(base_name(snapshot.path)))
+    }
+    for at, snapshot in zip(moved, await _check(fleet, places, list(moved.values()), is_live), strict=True):
+        snapshots[at] = snapshot
+    lifetime = time.time() - run.record["created"] + _CLOCK_SLACK_S
+    for at in range(len(named), len(snapshots)):
+        if (snapshots[at].age_s or 0) > lifetime:  # This run's results say nothing about it.
+            snapshots[at] = replace(snapshots[at], value=None, note=_OLDER)
+    pruned = set(run.read("pruned") or ())
+    there = (each for each in snapshots if not (each.state == "missing" and each.path in pruned))
+    snapshots = list({(each.host, each.path): each for each in there}.values())
+    own = [each for each in snapshots if each.note != _OLDER]
+    return Listing(by, snapshots, own, [*problems, *analysis.remarks(logs, snapshots, by)], places)
+
+
+async def _in_folder(fleet: Fleet, places: dict[str, Place], folder: str) -> tuple[list[Snapshot], list[str]]:
+    """Each name once, from the first host that has it: hosts may share the folder. Also what went wrong."""
+
+    async def entries(place: Place) -> Any:
+        return await _ask(fleet, place, "files.listing", folder=folder)
+
+    found: dict[str, Snapshot] = {}
+    problems = []
+    for label, reply in zip(places, await each(places.values(), entries), strict=True):
+        if isinstance(reply, RankwatchError):
+            problems.append(f"{folder} was not looked at on {reply}")
+            continue
+        for snapshot in analysis.in_listing(reply["folder"], reply["entries"]):
+            found.setdefault(base_name(snapshot.path), replace(snapshot, host=label))
+    return analysis.in_order(found.values()), problems[:_MOST_PROBLEMS]
+
+
+async def _ask(fleet: Fleet, place: Place, op: str, **arguments: Any) -> Any:
+    return await fleet.call(place.host, op, wait_s=_ASK_S, cwd=place.cwd, **arguments)
+
+
+async def _check(fleet: Fleet, places: dict[str, Place], snapshots: list[Snapshot], is_live: bool) -> list[Snapshot]:
+    by_host: dict[str, list[int]] = defaultdict(list)
+    for index, snapshot in enumerate(snapshots):
+        by_host[snapshot.host or ""].append(index)
+
+    async def inspect(label: str) -> Any:
+        paths = [snapshots[index].path for index in by_host[label]]
+        return await _ask(fleet, places[label], "files.inspect", paths=paths)
+
+    result = list(snapshots)
+    for (label, indexes), reports in zip(by_host.items(), await each(by_host, inspect), strict=True):
+        for at, index in enumerate(indexes):
+            snapshot = snapshots[index]
+            if isinstance(reports, RankwatchError):
+                path = posixpath.normpath(posixpath.join(places[label].cwd, snapshot.path))
+                result[index] = replace(snapshot, path=path, note=f"{label} cannot be asked")
+            else:
+                result[index] = checked(replace(snapshot, path=reports[at]["path"]), reports[at], is_live)
+    return result
+
+
+def checked(snapshot: Snapshot, report: dict[str, Any], is_live: bool) -> Snapshot:
+    """The snapshot with what `files.inspect` found."""
+    may_grow = is_live and report["state"] == "ok" and (report["is_dir"] or not report["checked"])
+    if report["open"] or (may_grow and report["age_s"] < _SETTLE_S):
+        report = report | {"state": "partial", "note": BEING_WRITTEN}
+    return analysis.checked(snapshot, report, snapshot.host)
+
+
+def picked(run: Run) -> str | None:
+    """The path of the snapshot that the user chose."""
+    return (run.read("picked") or {}).get("path")
+
+
+def pick(run: Run, snapshot: Snapshot | None) -> None:
+    """Record the user's choice; None takes it back."""
+    run.write("picked", {"path": snapshot.path, "step": snapshot.step, "host": snapshot.host} if snapshot else {})
+    run.note("pick", f"Picked the snapshot {snapshot.path}." if snapshot else "The pick was taken back.")
+
+
+def chosen(run: Run, listing: Listing) -> Snapshot | None:
+    """What `--from best` and a later stage get: the picked snapshot, else the best."""
+    if path := picked(run):
+        found = next((each for each in listing.snapshots if each.path == path), None)
+        if not found or found.state not in analysis.USABLE:
+            raise RankwatchError(f"The picked snapshot {path} is {found.state if found else 'missing'}. Pick another.")
+        return found
+    return analysis.best(listing.snapshots, listing.by)

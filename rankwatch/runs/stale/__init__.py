@@ -1,0 +1,1 @@
+"""Leftovers of ended attempts, and jobs that something else started."""

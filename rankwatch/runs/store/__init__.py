@@ -1,0 +1,1 @@
+"""The runs' folders and their locks. docs/storage.md describes them."""

@@ -1,0 +1,50 @@
+"""Help, made from the keys that are live on a screen."""
+
+from inspect import cleandoc
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from rankwatch.tui.keys import live_keys
+from rankwatch.tui.screens.dialogs.base import Dialog
+from rankwatch.tui.widgets.drawn import fit
+from rankwatch.tui.widgets.text_pane import TextPane
+
+_COLUMN = 35
+
+
+def _describe(screen: Screen[Any]) -> Text:
+    groups: dict[str, list[Text]] = {"This screen": [], "This panel": [], "Everywhere": []}
+    for node, binding, labels in live_keys(screen):
+        group = "Everywhere" if node is screen.app else "This panel" if node is screen.focused else "This screen"
+        words = binding.tooltip or binding.description
+        if binding.action == "tab(0)":
+            labels, words = ["1-9"], "choose a tab"
+        elif binding.action.startswith("tab("):
+            continue
+        groups[group].append(Text.assemble((f"{' '.join(labels):>7}  ", "bold accent"), words))
+    lines = [Text(cleandoc(screen.HELP)), Text()] if screen.HELP else []
+    for title, entries in groups.items():
+        if entries:
+            lines += [Text(title, "muted"), *_in_columns(entries), Text()]
+    return Text("\n").join(lines[:-1])
+
+
+def _in_columns(entries: list[Text]) -> list[Text]:
+    short = [entry for entry in entries if entry.cell_len < _COLUMN]
+    pairs = [Text.assemble(fit(short[n], _COLUMN), *short[n + 1 : n + 2]) for n in range(0, len(short), 2)]
+    return pairs + [entry for entry in entries if entry.cell_len >= _COLUMN]
+
+
+class HelpScreen(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "cancel")]
+
+    def __init__(self, about: Screen[Any]) -> None:
+        super().__init__("Help", [("esc close", "cancel")])
+        self._text = _describe(about)
+
+    def compose_body(self) -> ComposeResult:
+        yield TextPane(self._text)

@@ -1,0 +1,1 @@
+"""The screen of logs that something else writes."""

@@ -1,0 +1,184 @@
+"""Logs that something else writes, live."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.widget import Widget
+
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.actions.why import passages
+from rankwatch.runs.following import slurm_jobs
+from rankwatch.runs.following.follower import Follower
+from rankwatch.runs.following.view import FileView, FollowedView, view_of
+from rankwatch.runs.reading.curves import History
+from rankwatch.runs.snapshots.file_shelf import FileShelf
+from rankwatch.text import duration, number, plural
+from rankwatch.tui.pace import Pace
+from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.followed.overview import FollowedOverview
+from rankwatch.tui.screens.run.plots import PlotsPanel
+from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
+from rankwatch.tui.theme import Severity, state_mark
+from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
+from rankwatch.tui.widgets.log_view import LogView
+from rankwatch.tui.widgets.table import Table
+from rankwatch.tui.widgets.text_pane import TextPane
+
+_SEVERITIES: dict[str, Severity] = {"failed": "bad", "timed-out": "bad", "succeeded": "good"}
+_SEVERITIES |= {"stalled": "warn", "unknown": "warn"}
+_ALARMING = ("stalled", "failed", "timed-out")
+_MOST_OVERLAID = 8
+_NO_FAILURE = "No failure is recognised at the end of the log. For a job that hangs, try `rankwatch why --match`."
+
+
+class FollowedScreen(BaseScreen[None]):
+    HELP = "Something else runs this job: leaving does nothing to it. Each file has its own figures and plots."
+    DEFAULT_CSS = """
+    FollowedScreen #tabs { height: 1fr; }
+    FollowedScreen #backlog { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "back", "leave"),
+        Binding("w", "why", "why", tooltip="why it stalled or failed"),
+        Binding("right_square_bracket", "file(1)", "next file"),
+        Binding("left_square_bracket", "file(-1)", "previous file", show=False),
+    ]
+
+    def __init__(self, follower: Follower, folder: str | None = None, by: str | None = None) -> None:
+        """`folder` and `by` are for the snapshots."""
+        super().__init__()
+        self._follower, self._view = follower, view_of(follower)
+        self._overview, self._log = FollowedOverview(follower), LogView(title="log")
+        self._plots, self._pace = PlotsPanel(self._view.name), Pace(share=0.1)
+        shelf = FileShelf(follower.fleet, follower.host_logs, folder, is_live=True)
+        self._snapshots = SnapshotsPanel(shelf, self._history_of_snapshots, by)
+        self._why = TextPane(title="why")
+        self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
+        self._tabs |= {"Snapshots": self._snapshots, "Why": self._why}
+        self._tab: Widget = self._overview
+        self._banner, self._bar, self._backlog = Banner(), TabBar(list(self._tabs)), ProgressLine(id="backlog")
+        self._explained: object = None
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._banner, self._bar, Vertical(self._overview, id="tabs"), self._backlog)
+
+    def on_mount(self) -> None:
+        self._overview.focus()
+        self._show()
+        self._follow()
+
+    @work
+    async def _follow(self) -> None:
+        while True:
+            await self._follower.changed()
+            self._show()
+
+    def _show(self) -> None:
+        earlier, view = self._view, view_of(self._follower)
+        self._view = view
+        if len(earlier.files) != len(view.files):
+            self.refresh_bindings()
+        if earlier.state == "running" and view.state in _ALARMING and earlier.read is None:
+            self.app.bell()
+        self._overview.list_files(view)
+        self.title_bar.show(*_title(view, self._overview.table.current))
+        if sentence := " ".join([*view.warnings, view.reason] if view.state == "unknown" else _said(view)):
+            severity = _SEVERITIES.get(view.state, "warn" if view.warnings or view.diagnosis else "info")
+            self._banner.show(severity, sentence, [("w", "why")] * bool(view.diagnosis or view.state == "stalled"))
+        else:
+            self._banner.clear()
+        self._backlog.display = view.read is not None and bool(view.files)
+        self._backlog.show("reading", view.read, "the plots fill in meanwhile")
+        self._show_tab(view)
+
+    def _show_tab(self, view: FollowedView) -> None:
+        log, file = self._overview.chosen, self._overview.table.current
+        if self._tab is self._overview:
+            self._overview.show(view)
+        elif self._tab is self._log and log and file:
+            self._log.set_title(f"log: {file.label}")
+            self._log.show(log.text)
+        elif self._tab is self._plots and self._pace.is_due(revision := (self._follower.revision, log)):
+            with self._pace.working(revision):
+                self._plots.compare(self._histories(view))
+        elif self._tab is self._snapshots:
+            self._snapshots.keep_up(self._follower.revision)
+        elif self._tab is self._why and self._explained != (explained := (view.state, view.diagnosis)):
+            self._explained = explained
+            self._explain(view)
+
+    def _histories(self, view: FollowedView) -> dict[str, History]:
+        """Of the chosen file, and as many others as can be told apart."""
+        logs = [(file.label, log) for file, log in zip(view.files, self._follower.logs.values(), strict=True)]
+        valued = [(label, log) for label, log in logs if log.reader.series]
+        kept = {
+            label
+            for label, log in sorted(valued, key=lambda pair: pair[1] is not self._overview.chosen)[:_MOST_OVERLAID]
+        }
+        return {label: History([[log.reader]]) for label, log in valued if label in kept}
+
+    def _history_of_snapshots(self) -> History:
+        readers = [log.reader for log in self._follower.logs.values() if log.reader.series]
+        return History([[reader] for reader in [each for each in readers if each.snapshots] or readers[:1]])
+
+    @work(exclusive=True, group="why")
+    async def _explain(self, view: FollowedView) -> None:
+        told = passages(view.diagnosis | {"suspects": []}) if view.diagnosis else []
+        job = self._follower.job
+        if job and job.has_started and not job.end:
+            self._why.show(Text("Asking the job's nodes where the ranks are.", "muted"))
+            try:
+                told += passages(await slurm_jobs.diagnose(self._follower.fleet, job))
+            except RankwatchError as error:
+                told.append(("Its nodes cannot be asked", [str(error)]))
+        lines = [Text(job.sentence()), Text()] if job else [Text(_NO_FAILURE, "muted")] * (not told)
+        for heading, body in told:
+            lines += [Text.assemble((heading, "bold accent")), *(Text(f"  {line}") for line in body), Text()]
+        self._why.show(Text("\n").join(lines))
+
+    async def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
+        event.stop()
+        with self.app.batch_update():
+            if not (tab := self._tabs[event.name]).is_mounted:
+                await self.query_one("#tabs").mount(tab)
+            self._tab, self._explained = tab, None
+            for each in self._tabs.values():
+                each.display = each is tab
+            self._show_tab(self._view)
+            tab.focus()
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        if event.table is self._overview.table:
+            self._bar.select(self._bar.names.index("Logs"))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return len(self._view.files) > 1 if action == "file" else super().check_action(action, parameters)
+
+    def action_file(self, by: int) -> None:
+        self._overview.table.move(by)
+        self._show()
+
+    def action_why(self) -> None:
+        self._explained = None
+        self._bar.select(self._bar.names.index("Why"))
+
+
+def _said(view: FollowedView) -> list[str]:
+    return list(filter(None, [view.reason, *view.warnings]))
+
+
+def _title(view: FollowedView, file: FileView | None) -> list[Text]:
+    word = view.state.upper() if view.state in _ALARMING else view.state
+    state = state_mark(view.state, f"{word} {duration(view.quiet_s)}" if view.state == "stalled" else word)
+    state.stylize("bold")
+    parts = [Text(view.name, "bold"), state]
+    if file:
+        unit = f" {file.speed_unit or 'a second'}"
+        for before, value, after in (("step ", file.step, ""), ("", file.speed, unit), ("loss ", file.loss, "")):
+            figure = (number(value), "" if file.reachable else "muted")
+            parts += [Text.assemble((before, "muted"), figure, (after, "muted"))] * (value is not None)
+    return parts + [Text(plural(len(view.files), "file"), "muted")] * (len(view.files) > 1)

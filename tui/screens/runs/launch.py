@@ -1,0 +1,156 @@
+"""Launching a run from the app: the form, and the wait."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.profiles.catalog import load_profile, profile_names
+from rankwatch.runs.jobs.demo import FAULTS, demo_job
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.options import OPTIONS, make_job, read_options
+from rankwatch.runs.jobs.plan import make_plan
+from rankwatch.runs.launch.launcher import launch_first
+from rankwatch.runs.store.run import Run, create_run
+from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.screens.dialogs.working import Working
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
+
+Values = Mapping[str, Any]
+_COMMON = ("command", "hosts", "profile", "per_host", "gpus", "name", "cwd", "sync", "setup", "conda", "restarts")
+_CHOICES = ("on_stall", "transport")
+_PLACEHOLDERS = {"command": "python train.py --epochs 10", "hosts": "localhost"}
+_HELP = {"command": "What each process runs. It is split as a shell would, and nothing in it is expanded."}
+
+
+def _launchable_profiles() -> list[str]:
+    def launches(name: str) -> bool:
+        try:
+            return load_profile(name).launch is not None
+        except RankwatchError:
+            return False
+
+    return sorted(filter(launches, profile_names()), key=lambda name: name != "plain")
+
+
+def _field(name: str) -> Field:
+    option = OPTIONS[name]
+    words = _HELP.get(name) or f"{option.help[0].upper()}{option.help[1:]}.{' One a line.' * option.repeats}"
+    field = Field(name, name.replace("_", " "), help=words, required=name == "command")
+    if option.metavar is None:
+        return replace(field, kind="switch", value=False)
+    if name == "profile" or name in _CHOICES:
+        choices = _launchable_profiles() if name == "profile" else option.metavar.split("|")
+        return replace(field, kind="choice", choices=choices, value=choices[0])
+    placeholder = _PLACEHOLDERS.get(name) or (os.getcwd() if name == "cwd" else option.metavar)
+    return replace(field, kind="lines" if option.repeats else "text", placeholder=placeholder)
+
+
+def job_fields() -> list[Field]:
+    """One for each option of `run`, the common ones first."""
+    return [_field(name) for name in dict.fromkeys([*_COMMON, *OPTIONS])]
+
+
+def _options(values: Values) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for name, value in values.items():
+        if isinstance(value, str):
+            lines = [line for line in value.splitlines() if line.strip()]
+            value = lines if OPTIONS[name].repeats else value.strip()
+        try:
+            options |= read_options({name: value or None})
+        except InputError as error:
+            label = name.replace("_", " ").capitalize()
+            raise FieldError(name, str(error).replace("--" + name.replace("_", "-"), label, 1)) from None
+    return options
+
+
+def job_from(values: Values) -> Job:
+    options = _options(values)
+    try:
+        job = make_job(options)
+        make_plan(job, load_profile(job.profile).launch or {}, job.hosts)
+    except InputError as error:
+        # An error names the flag that it is about.
+        flags = {"--" + name.replace("_", "-"): name for name in options} | {"-H": "hosts"}
+        blamed = next(
+            (flags[word] for word in str(error).replace(":", " ").replace(",", " ").split() if word in flags), ""
+        )
+        raise FieldError(blamed, str(error)) from None
+    return job
+
+
+def _demo_fields() -> list[Field]:
+    return [
+        Field("seconds", "seconds", value="60", help="Two workers train a small real model for about this long."),
+        Field("fault", "fault", "choice", "none", ("none", *FAULTS), help="Have rank 1 hang, crash or lag."),
+        _field("hosts"),
+    ]
+
+
+def _demo_from(values: Values) -> Job:
+    fault = None if values["fault"] == "none" else values["fault"]
+    return demo_job(_options({"hosts": values["hosts"]}), values["seconds"], fault)
+
+
+async def ask_new_run(app: "RankwatchApp", typed: dict[str, Any]) -> None:
+    """`typed` fills the form, and is left with what was last submitted."""
+    await _ask(app, "New run", await asyncio.to_thread(job_fields), job_from, typed)
+
+
+async def ask_demo(app: "RankwatchApp") -> None:
+    await _ask(app, "The demo", _demo_fields(), _demo_from, {})
+
+
+async def _ask(
+    app: "RankwatchApp", title: str, fields: Sequence[Field], build: Callable[[Values], Job], typed: dict[str, Any]
+) -> None:
+    """A launch that fails comes back to the form, with all that was typed."""
+
+    def submit(values: dict[str, Any]) -> Job:
+        typed.update(values)
+        return build(values)
+
+    error = ""
+    while True:
+        filled = [replace(field, value=typed.get(field.name, field.value)) for field in fields]
+        job = await app.push_screen_wait(Form(title, filled, submit, "launch", error))
+        if job is None or not (error := await _launch(app, job)):
+            return
+
+
+async def _launch(app: "RankwatchApp", job: Job) -> str:
+    """Opens the run's screen, or returns what went wrong."""
+    problem = ""
+
+    async def errand(run: Run) -> str:
+        nonlocal problem
+        async with app.attachments.using(run) as handle:
+            try:
+                await launch_first(run, handle.fleet, working.tell)
+            except (RankwatchError, OSError) as error:
+                problem = str(error)
+            except asyncio.CancelledError:
+                cleanup = (latest := run.latest()) and latest.cleanup()
+                left = cleanup.problems() if cleanup else []
+                problem = "\n".join(["The launch was stopped, and what had started was ended.", *left])
+            if app.is_leaving:
+                return problem
+            working.close()
+            if not problem:
+                app.open_run(run)
+        return ""
+
+    try:
+        run = create_run(job)
+    except OSError as error:
+        return f"The run cannot be stored: {error}."
+    working = Working(f"Launching {job.title}", stop=lambda: launching.cancel())
+    app.push_screen(working)
+    launching = app.carry_out(f"launching {job.title}", errand(run))
+    await asyncio.wait([launching])
+    return problem

@@ -1,0 +1,231 @@
+"""The list of runs."""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections import Counter
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from rankwatch.errors import RankwatchError
+from rankwatch.hosts.resolve import resolve
+from rankwatch.runs.refresh import refresh_unsupervised
+from rankwatch.runs.store.live_listing import LiveListing
+from rankwatch.runs.store.run import Run
+from rankwatch.runs.view import RunView
+from rankwatch.text import plural
+from rankwatch.tui import keys
+from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.run import actions
+from rankwatch.tui.screens.runs import launch
+from rankwatch.tui.screens.runs import rows as run_rows
+from rankwatch.tui.screens.runs.compare import CompareScreen
+from rankwatch.tui.theme import state_mark
+from rankwatch.tui.widgets.bars import Banner
+from rankwatch.tui.widgets.table import Table
+from rankwatch.tui.widgets.text_pane import EmptyState, TextPane
+from rankwatch.waiting import within
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
+
+_READ_EVERY_S, _ASK_HOSTS_EVERY_S = 1, 6
+_MOST_COMPARED = 16
+_FIRST_STEPS = "Press d for a one-minute demo on this machine, or n to launch a job of your own.\n\nFrom a shell: "
+_FROM_A_SHELL = "rankwatch run -H n1,n2 -- python train.py"
+
+
+class RunsScreen(BaseScreen[None]):
+    HELP = (
+        "Every stored run, newest first. Kill, remove and compare take the marked runs, or else the one at the cursor."
+    )
+    DEFAULT_CSS = """
+    RunsScreen TextPane { height: 6; }
+    RunsScreen EmptyState { display: none; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        keys.action("n", "new", "new run", tooltip="launch a new run"),
+        keys.action("d", "demo", "demo", show=False, tooltip="launch the demo"),
+        keys.action("k", "kill", "kill"),
+        keys.action("r", "restart", "restart"),
+        keys.action("x", "remove", "remove"),
+        Binding("c", "compare", "compare", tooltip="compare the marked runs"),
+        Binding("h", "hosts", "hosts", tooltip="hosts and host lists"),
+        Binding("p", "stale", "stale", tooltip="stale processes on its hosts"),
+        Binding("b", "benchmarks", "benchmarks", tooltip="scaling sweeps and benchmarks"),
+        Binding("e", "experiments", "experiments", tooltip="experiments, by group"),
+        Binding("q", "back", "quit"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._listing = LiveListing()
+        self._views: list[RunView] = []
+        self._drawn: object = None
+        self._typed: dict[str, Any] = {}
+        self._wanted_now = asyncio.Event()
+        self._banner, self._details = Banner(), TextPane(title="")
+        self._empty = EmptyState("No runs yet")
+        self._table: Table[RunView] = Table(
+            [],
+            key=lambda view: view.id,
+            empty="",
+            search=lambda view: f"{view.name} {view.id} {view.state}",
+            multi=True,
+            title="runs",
+        )
+
+    @property
+    def _app(self) -> "RankwatchApp":
+        return cast("RankwatchApp", self.app)
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._banner, self._empty, self._table, self._details)
+
+    def on_mount(self) -> None:
+        self._table.focus()
+        self._empty.show("No runs yet", _FIRST_STEPS * (not self.base_app.read_only) + _FROM_A_SHELL)
+        self.run_worker(self._keep_up())
+        if not self.base_app.read_only:
+            self.run_worker(self._look_at_unsupervised())
+
+    def on_screen_resume(self) -> None:
+        self._drawn = None
+        self._wanted_now.set()
+
+    async def _keep_up(self) -> None:
+        while True:
+            self._wanted_now.clear()
+            began = time.monotonic()
+            if self.is_current:
+                try:
+                    self.show(*await asyncio.to_thread(self._listing.read))
+                except OSError as error:
+                    self._banner.show("bad", f"The runs cannot be read: {error}.")
+            with contextlib.suppress(TimeoutError):
+                pause = max(_READ_EVERY_S, min(5, 50 * (time.monotonic() - began)))
+                await within(self._wanted_now.wait(), pause)
+
+    async def _look_at_unsupervised(self) -> None:
+        """Nobody else reports on them. Only those that answer are asked often."""
+        silent: set[str] = set()
+        while True:
+            await asyncio.sleep(_READ_EVERY_S)
+            if self.is_current and (views := [view for view in self._views if view.id not in silent]):
+                with contextlib.suppress(OSError):
+                    seen = await refresh_unsupervised([view for view in views if not view.finished])
+                    silent |= {view.id for view in seen if view.state == "unknown" and not view.supervised}
+                await asyncio.sleep(_ASK_HOSTS_EVERY_S - _READ_EVERY_S)
+
+    def show(self, views: list[RunView], problems: list[str], now: float | None = None) -> None:
+        now, doing = now or time.time(), dict(self._app.doing)
+        if self._drawn == (drawn := (views, problems, doing, now // 20)):
+            return
+        self._drawn, self._views = drawn, views
+        for view in views:
+            self._app.alert(view)
+        live = Counter(view.state for view in views if not view.finished)
+        self.title_bar.show(plural(len(views), "run"), *(state_mark(s, f"{n} {s}") for s, n in live.most_common()))
+        if problems:
+            self._banner.show("warn", f"{plural(len(problems), 'run')} cannot be read. {problems[0]}")
+        else:
+            self._banner.clear()
+        self._table.show(views, run_rows.columns(views, doing, now))
+        if self._app.last_opened and self.is_active:
+            self._table.move_to(self._app.last_opened)
+            self._app.last_opened = None
+        if self._empty.display != (not views):
+            self._empty.display, self._table.display, self._details.display = not views, bool(views), bool(views)
+            self.set_focus(self._table if views else None)
+        self.on_table_highlighted()
+
+    def on_table_highlighted(self) -> None:
+        view = self._table.current
+        self._details.set_title(f"{view.name} ({view.id})" if view else "")
+        try:
+            self._details.show(run_rows.details(view, self._run(view).job) if view else "")
+        except RankwatchError as error:
+            self._details.show(Text(str(error), "bad"))
+        self.refresh_bindings()
+
+    def on_table_selected(self, event: Table.Selected) -> None:
+        self._app.open_run(self._run(event.item))
+
+    def _run(self, view: RunView) -> Run:
+        return self._listing.run(view.id)
+
+    def _chosen(self) -> list[tuple[Run, RunView]]:
+        views = self._table.marked or filter(None, [self._table.current])
+        return [(self._run(view), view) for view in views if view.id not in self._app.doing]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action == "kill":
+            return any(actions.can_be_killed(view) for _, view in self._chosen())
+        if action == "remove":
+            return any(view.finished for _, view in self._chosen())
+        if action == "restart":
+            view = self._table.current
+            return bool(view and view.started and view.state != "starting" and view.id not in self._app.doing)
+        if action == "compare":
+            return len(self._views) > 1
+        return super().check_action(action, parameters)
+
+    def _ask(self, asking: Coroutine[Any, Any, None]) -> None:
+        self.run_worker(asking, group="questions", exclusive=True)
+
+    def action_new(self) -> None:
+        self._ask(launch.ask_new_run(self._app, self._typed))
+
+    def action_demo(self) -> None:
+        self._ask(launch.ask_demo(self._app))
+
+    def action_kill(self) -> None:
+        self._ask(actions.ask_kill(self._app, [each for each in self._chosen() if actions.can_be_killed(each[1])]))
+
+    def action_remove(self) -> None:
+        self._ask(actions.ask_remove(self._app, [each for each in self._chosen() if each[1].finished]))
+
+    def action_restart(self) -> None:
+        if view := self._table.current:
+            self._ask(actions.ask_restart(self._app, self._run(view)))
+
+    def action_compare(self) -> None:
+        if 2 <= len(marked := self._table.marked) <= _MOST_COMPARED:
+            self.app.push_screen(CompareScreen([self._run(view) for view in marked]))
+        else:
+            self.base_app.notice(f"Mark 2 to {_MOST_COMPARED} runs with space, and press c again.")
+
+    def action_hosts(self) -> None:
+        from rankwatch.tui.screens.hosts import HostsScreen
+
+        def launch_on(spec: str) -> None:
+            self._typed |= {"hosts": spec, "hostfile": ""}
+            self.action_new()
+
+        self.app.push_screen(HostsScreen(launch_on))
+
+    def action_benchmarks(self) -> None:
+        from rankwatch.tui.screens.benchmarks.listing import BenchmarksScreen
+
+        self.app.push_screen(BenchmarksScreen())
+
+    def action_experiments(self) -> None:
+        from rankwatch.tui.screens.experiments.groups import GroupsScreen
+
+        self.app.push_screen(GroupsScreen())
+
+    def action_stale(self) -> None:
+        from rankwatch.tui.screens.stale.screen import StaleScreen
+
+        try:
+            jobs = [run.job for run, _ in self._chosen()]
+            hosts = list({host.label: host for job in jobs for host in job.hosts}.values())
+            transport = jobs[0].transport if jobs else "asyncssh"
+            self.app.push_screen(StaleScreen(hosts or resolve(None, None, os.environ), transport=transport))
+        except RankwatchError as error:
+            self.base_app.notice(str(error), "bad")

@@ -1,0 +1,182 @@
+"""Stale processes: jobs above, the chosen job's trees below."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from rankwatch import text
+from rankwatch.hosts.host import Host
+from rankwatch.hosts.ranges import fold
+from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess, Survey
+from rankwatch.runs.survey.access import Access, Kind
+from rankwatch.tui import keys
+from rankwatch.tui.screens.dialogs.confirm import Confirm
+from rankwatch.tui.screens.dialogs.form import Field, Form
+from rankwatch.tui.screens.stale import rows as stale_rows
+from rankwatch.tui.screens.surveying import SurveyingScreen
+from rankwatch.tui.widgets.bars import Banner
+from rankwatch.tui.widgets.table import Table
+
+_MATCH_HELP = "A regular expression to find in your jobs' commands. Leave it empty for what ended runs have left."
+
+
+class StaleScreen(SurveyingScreen):
+    """A pattern that is no regular expression raises InputError here, before anything is shown."""
+
+    HELP = (
+        "What ended runs have left; with a match, your jobs that have such a command, whatever started them. "
+        "A live run is never listed. Among the jobs, k ends the marked ones or the one at the cursor. "
+        "Among the processes, it ends those with their descendants."
+    )
+    DEFAULT_CSS = "StaleScreen #processes { height: 2fr; }"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        keys.action("k", "kill", "kill"),
+        Binding("m", "match", "match", tooltip="find jobs that rankwatch did not start"),
+        Binding("w", "why", "why", tooltip="see whether this job hangs, and who holds it up"),
+        Binding("r", "again", "look again"),
+    ]
+
+    def __init__(
+        self,
+        hosts: Sequence[Host],
+        match: str | None = None,
+        transport: Kind = "asyncssh",
+        access: Access | None = None,
+    ) -> None:
+        super().__init__(transport, access)
+        if match is not None:
+            stale.check_pattern(match)
+        self._hosts, self._match = list(hosts), match
+        self._watch: stale.Watch | None = None
+        self._drawn = 0
+        self._outcome, self._trouble = Banner(), Banner()
+        self._jobs: Table[StaleJob] = Table([], key=lambda job: job.id, multi=True, title="jobs")
+        self._processes: Table[StaleProcess] = Table(
+            [], key=lambda p: (p.machine, p.pid, p.started), search=lambda p: p.command, multi=True, id="processes"
+        )
+
+    def compose_body(self) -> ComposeResult:
+        yield from (self._outcome, self._trouble, self._jobs, self._processes)
+
+    def on_mount(self) -> None:
+        self._jobs.focus()
+        self.set_interval(0.2, self._draw)
+        self.action_again()
+
+    def action_again(self) -> None:
+        self._look(afresh=True)
+
+    def _look(self, afresh: bool) -> None:
+        earlier, self._watch = self._watch, stale.Watch(self.access, self._hosts, self._match)
+        if earlier and earlier.match == self._match:
+            self._watch.rounds.carry_on(earlier.rounds, failures=not afresh)
+        self._drawn = -1
+        self.run_worker(self._watch.rounds.run(), group="survey", exclusive=True)
+        self._draw()
+
+    def _draw(self) -> None:
+        if self._watch and self._drawn != self._watch.rounds.changes:
+            self._drawn = self._watch.rounds.changes
+            self.show(self._watch.survey(), self._watch.rounds.awaited)
+
+    def show(self, found: Survey, awaited: Sequence[Host] = ()) -> None:
+        counted = sum(len(job.processes) for job in found.jobs)
+        self.title_bar.show(
+            Text("stale", "bold"),
+            fold(host.label for host in self._hosts),
+            Text(f"match {self._match}" if self._match else "", "accent"),
+            text.plural(counted, "process", "processes") if counted else "",
+            right=Text(f"waiting for {text.plural(len(awaited), 'host')}" if awaited else "", "muted"),
+        )
+        if found.errors:
+            silent = fold(host.label for host in found.errors)
+            self._trouble.show("warn", f"Nothing is known of {silent}. {next(iter(found.errors.values()))}")
+        else:
+            self._trouble.clear()
+        self._jobs.empty = self._nothing(found, awaited)
+        self._jobs.show(found.jobs, stale_rows.job_columns(found.jobs))
+        self._show_processes()
+        self.refresh_bindings()
+
+    def _nothing(self, found: Survey, awaited: Sequence[Host]) -> str:
+        asked = fold(host.label for host in self._hosts if host not in found.errors and host not in awaited)
+        if not asked:
+            return "Looking…" if awaited else "No host could be asked. Press r to try again."
+        if self._match:
+            return f"None of your jobs on {asked} matches.\nPress m to change the pattern."
+        return f"Nothing is left over on {asked}.\nPress m to find jobs that rankwatch did not start."
+
+    def _show_processes(self) -> None:
+        job = self._jobs.current
+        self._processes.display = job is not None
+        if job:
+            self._processes.set_title(f"{job.id}: {job.reason}")
+            self._processes.show(job.processes, stale_rows.process_columns(job))
+
+    def on_table_highlighted(self, event: Table.Highlighted) -> None:
+        if event.table is self._jobs:
+            self._show_processes()
+
+    def on_table_selected(self) -> None:
+        self._processes.focus()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return bool(self._jobs.rows) if action in ("kill", "why") else super().check_action(action, parameters)
+
+    def action_match(self) -> None:
+        def build(values: dict[str, Any]) -> str:
+            if pattern := str(values["match"]).strip():
+                stale.check_pattern(pattern)
+            return pattern
+
+        def use(pattern: str | None) -> None:
+            if pattern is not None:
+                self._match = pattern or None
+                self._outcome.clear()
+                self.action_again()
+
+        field = Field("match", "--match", value=self._match or "", placeholder="train.py", help=_MATCH_HELP)
+        self.app.push_screen(Form("Find jobs", [field], build, submit="find"), use)
+
+    def _chosen(self) -> list[StaleProcess]:
+        job, process = self._jobs.current, self._processes.current
+        if job and process and self._processes.has_focus:
+            return list(dict.fromkeys(each for top in self._processes.marked or [process] for each in job.tree(top)))
+        return [each for chosen in self._jobs.marked or ([job] if job else []) for each in chosen.processes]
+
+    def action_kill(self) -> None:
+        if processes := self._chosen():
+            self.run_worker(self._kill(processes), group="kill")
+
+    async def _kill(self, processes: list[StaleProcess]) -> None:
+        extent = stale.extent(processes)
+        if await self.app.push_screen_wait(Confirm(f"Kill {extent}?", stale_rows.listing(processes), yes="kill")):
+            self._outcome.show("info", f"Ending {extent}: TERM now, KILL after {stale.GRACE_S:g} s…")
+            self._report(await stale.end(self.access.fleet, processes), extent)
+            self._look(afresh=False)
+
+    def _report(self, ending: Ending, extent: str) -> None:
+        left = [
+            f"pid {each.pid} on {each.host.label} survived SIGKILL (state {each.state})" for each in ending.survivors
+        ]
+        if ending.confirmed:
+            self._outcome.show("good", f"Ended {extent}. All are gone.")
+        else:
+            self._outcome.show("bad", f"Not all are gone: {'; '.join([*left, *ending.errors.values()])}")
+
+    def action_why(self) -> None:
+        if job := self._jobs.current:
+            self.run_worker(self._diagnose(job), group="why", exclusive=True)
+
+    async def _diagnose(self, job: StaleJob) -> None:
+        self._outcome.show("info", f"Watching job {job.id} for a moment…")
+        verdict = await stale.diagnose(self.access.fleet, job)
+        findings = [
+            f"{each.role} {'' if each.rank is None else f'{each.rank} on '}{each.host}: {each.reason}"
+            for each in verdict.suspects
+        ]
+        self._outcome.show("warn" if findings else "info", f"Job {job.id}: {'; '.join(findings) or verdict.summary}")
