@@ -7,7 +7,7 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     title, tabs, an alert, progress      title_bar, TabBar, Banner, ProgressLine    widgets.bars
     rows to choose, sort, filter, mark   Table, Column                              widgets.table
     every rank's state                   Grid                                       widgets.grid
-    a log of any size                    LogView with FileText or MergedText        widgets.log_view, runs.reading.log_text
+    a log of any size                    LogView with FileText or MergedText        widgets.log_view
     prose, a stack, an empty screen      TextPane, EmptyState                       widgets.text_pane
     lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, analysis.plots.data
     a plot as a file (in a worker)       to_csv, to_svg                             analysis.plots.export
@@ -18,7 +18,7 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     a passing message                    self.base_app.notice                       base_app
     a wait, with its steps               Working                                    screens.dialogs.working
     a deed that must not be cut short    app.carry_out                              app
-    speed and loss; any series           SpeedAndLoss, PlotsPanel with a History    screens.run.plots, runs.reading.curves
+    speed and loss; any series           SpeedAndLoss, PlotsPanel with a History    screens.run.plots
     costly work, now and then            Pace                                       pace
     anything else                        subclass Drawn and write `draw`            widgets.drawn
 
