@@ -15,8 +15,8 @@ from rankwatch.tui.screens.experiments.groups import GroupsScreen
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
-from tests.experiments.helpers import calls, write_project
 from tests.lab import eventually
+from tests.runs.experiments.helpers import calls, write_project
 from tests.tui.snapshots import assert_snapshot, showing, until
 
 NAMES = ["prepare", "train", "export"]

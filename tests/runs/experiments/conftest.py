@@ -1,6 +1,6 @@
 import pytest
 
-from tests.experiments.helpers import write_project
+from tests.runs.experiments.helpers import write_project
 
 
 @pytest.fixture

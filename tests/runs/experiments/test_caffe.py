@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from rankwatch.cli.main import main
-from tests.experiments.helpers import config, run_of, states
 from tests.lab import caffe, gpus, until
+from tests.runs.experiments.helpers import config, run_of, states
 
 # A small evaluator: it loads the files that ml_model.pbtxt names, and classifies a bright corner.
 EVALUATE = """\

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.experiments.helpers import run_of
+from tests.runs.experiments.helpers import run_of
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[1] / "examples"
 pytestmark = pytest.mark.slow
 
 

@@ -7,8 +7,8 @@ import signal
 import psutil
 import pytest
 
-from tests.experiments.helpers import JOB, calls, config, run_of, stages_called, states
 from tests.lab import Lab, Rankwatch, until
+from tests.runs.experiments.helpers import JOB, calls, config, run_of, stages_called, states
 
 HOSTILE = "a b; $(touch pwned) 'q' {first}"
 NEW = ("pipeline", "job.toml", "--directory-format", "one")
