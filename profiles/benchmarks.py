@@ -36,15 +36,6 @@ def read_settings(known: Sequence[flags.Flag], values: Mapping[str, Any]) -> Nam
         return flags.read_flags(known, values)
 
 
-def field_error(flag: flags.Flag, text: str) -> str | None:
-    """What is wrong with one field of a form, if anything."""
-    try:
-        flag.parse(text)
-    except Refused as error:
-        return str(error)
-    return None
-
-
 def parse_networks(words: Sequence[str], symbols: Collection[str] = ()) -> list[Network]:
     """`symbols` holds each NAME for which the working folder has symbols/NAME.py."""
     networks: dict[str, Network] = {}

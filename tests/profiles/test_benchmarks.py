@@ -60,9 +60,10 @@ def test_wrong_settings(check, values, cause):
         check(values)
 
 
-def test_a_field_is_judged_alone():
-    assert benchmarks.field_error(bench_flags.DEVICE, " CPU") is None
-    assert "one of auto, gpu, cpu" in benchmarks.field_error(bench_flags.DEVICE, "tpu")
+def test_a_choice_is_read_in_any_case():
+    assert benchmarks.read_settings([bench_flags.DEVICE], {"device": " CPU"}).device == "cpu"
+    with pytest.raises(InputError, match="one of auto, gpu, cpu"):
+        benchmarks.read_settings([bench_flags.DEVICE], {"device": "tpu"})
 
 
 def test_settings_reach_the_node_unchanged():

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
+from rankwatch.analysis.benchmarks.device import device_in
+
 SLOW_SHARE = 0.8  # of the other hosts' median rate
 _NUMBER = r"(-?\d{1,20}(?:\.\d+)?|-?nan|inf)"
 _ARRAYS = re.compile(rf"num of arrays = (\d{{1,9}}), total size = {_NUMBER} MB")
 _ITERATION = re.compile(rf"\biter (\d{{1,12}}), {_NUMBER} sec, {_NUMBER} GB/sec per gpu, error {_NUMBER}")
 _STORE = re.compile(r"\b(?:kvstore = |kv_store=')(\w+)")
-_DEVICE = re.compile(r"\bdevice = (cpu|gpu), count = ")
 _UNCHECKED = re.compile(r"the result is not checked: (.+)")
 
 
@@ -69,8 +70,8 @@ def read_log(text: str, earlier: BandwidthLog | None = None) -> BandwidthLog:
             log = replace(log, arrays=int(found[1]), size_mb=float(found[2]))
         elif found := _STORE.search(line):
             log = replace(log, kvstore=found[1])
-        elif found := _DEVICE.search(line):
-            log = replace(log, device=found[1])
+        elif device := device_in(line):
+            log = replace(log, device=device)
         elif found := _UNCHECKED.search(line):
             log = replace(log, unchecked=found[1].strip())
     return replace(log, iterations=tuple(iterations))

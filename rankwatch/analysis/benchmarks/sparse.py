@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+from rankwatch.analysis.benchmarks.device import device_in
+
 PARTS = ("io", "compute", "communication")
 _NUMBER = r"(\d{1,20}(?:\.\d+)?(?:e-\d+)?|nan)"
 # Every rank writes these lines, whatever --enable-logging-for and --sparse-log-level hide.
 _EPOCH = re.compile(rf"result: epoch \d+, ([1-9]\d{{0,11}}) batches, {_NUMBER} sec, accuracy {_NUMBER}")
 _TOTAL = re.compile(rf"result: total {_NUMBER} sec")
-_PROFILE = re.compile(r"result: profile (.+\.json)")
-_DEVICE = re.compile(r"\bdevice = (cpu|gpu), count = ")
+_PROFILE = re.compile(r"result: profile (.{1,4096}\.json)")
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,8 @@ def read_log(text: str, earlier: SparseLog | None = None) -> SparseLog:
             log = replace(log, total_seconds=float(found[1]))
         elif found := _PROFILE.search(line):
             log = replace(log, profile=found[1])
-        elif found := _DEVICE.search(line):
-            log = replace(log, device=found[1])
+        elif device := device_in(line):
+            log = replace(log, device=device)
     return replace(log, batches=batches, epoch_seconds=tuple(seconds), accuracy=tuple(accuracy))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.analysis.benchmarks import sparse
+from rankwatch.analysis.benchmarks.device import device_in
 from rankwatch.analysis.benchmarks.scaling_speed import Measurement, measure
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
@@ -22,7 +23,6 @@ from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural
 
 _CONFIRM_S = 1.5  # A program that prints its speeds in a burst and then crashes or hangs must be seen to.
-_DEVICE = re.compile(rb"\bdevice = (cpu|gpu), count = ")
 _REFUSAL = re.compile(r"^Error: (.+)", re.MULTILINE)
 
 
@@ -169,10 +169,9 @@ class TrialRunner:
 def _device(attempt: Attempt) -> str | None:
     try:
         with attempt.log_path(attempt.plan.workers[0]).open("rb") as log:
-            found = _DEVICE.search(log.read(1 << 16))
+            return device_in(log.read(1 << 16).decode("utf-8", "replace"))
     except OSError:
         return None
-    return found[1].decode() if found else None
 
 
 def _cause(run: Run, view: RunView) -> str:
