@@ -5,8 +5,9 @@ For a dist_* store, name the hosts; the rate over the wire is then given for eac
 
 import argparse
 
-from rankwatch.cli import sweeping
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
+from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
+from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, add_flags
 from rankwatch.runs.sweeps.recipes import bandwidth_recipe
 
@@ -19,9 +20,9 @@ EXAMPLES = [
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options]"
     add_flags(parser, BANDWIDTH)
-    add_job_flags(parser, (*sweeping.JOB_OPTIONS, "per_host"))
-    sweeping.add_sweep_flags(parser, "the last")
+    add_job_flags(parser, (*JOB_OPTIONS, "per_host"))
+    add_sweep_flags(parser, "the last")
 
 
 def run(args: argparse.Namespace) -> int:
-    return sweeping.carry_out("bandwidth", args, lambda: bandwidth_recipe(options_from(args), vars(args)))
+    return carry_out("bandwidth", args, lambda: bandwidth_recipe(options_from(args), vars(args)))

@@ -10,7 +10,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from rankwatch.cli import experimenting
+from rankwatch.cli.experiments.starting import add_experiment_flags, start
 from rankwatch.errors import InputError
 from rankwatch.profiles.caffe_recipe.parameters import PARAMETERS, STAGES, WEIGHT, is_parameter
 from rankwatch.profiles.recipe import load_recipe
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         text = parameter.help + (f" (default {parameter.default})" if parameter.default else "")
         bare = {"nargs": "?", "const": "True"} if parameter.default == "False" else {}
         group.add_argument("--" + name.replace("_", "-"), metavar=parameter.metavar, help=text, **bare)  # type: ignore[arg-type]
-    experimenting.add_experiment_flags(parser, (*_JOB_FLAGS, "notify", "transport"))
+    add_experiment_flags(parser, (*_JOB_FLAGS, "notify", "transport"))
     parser.set_defaults(flag_prefix="--bb-")
 
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         for name in STAGES
     ]
     given = {name.lower() if name.startswith(WEIGHT) else name: value for name, value in given.items()}
-    return experimenting.start(replace(request, recipe="caffe", stages=stages, given=given), args)
+    return start(replace(request, recipe="caffe", stages=stages, given=given), args)
 
 
 def _read(path: Path) -> Request:

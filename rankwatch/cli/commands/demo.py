@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if args.what == "scale":
         if args.fault:
             raise InputError("--fault is for the demo's single run. Leave it out of `demo scale`.")
-        from rankwatch.cli import sweeping
+        from rankwatch.cli.sweeps.starting import start
         from rankwatch.runs.sweeps.recipes import demo_recipe
 
-        return sweeping.start(demo_recipe(options_from(args), args.framework), args)
+        return start(demo_recipe(options_from(args), args.framework), args)
     return starting.start(demo_job(options_from(args), args.seconds, args.fault, args.framework), args)

@@ -75,7 +75,7 @@ def _forget(experiments: list[Experiment], views: list[ExperimentView], as_json:
 
 
 async def _resume(experiments: list[Experiment], args: argparse.Namespace, as_group: bool) -> int:
-    from rankwatch.cli.experiment_attach import attach
+    from rankwatch.cli.experiments.attach import attach
 
     unfinished = [experiment for experiment in experiments if experiment.state().state != "succeeded"]
     plan, state = (unfinished or experiments)[0].plan(), (unfinished or experiments)[0].state()

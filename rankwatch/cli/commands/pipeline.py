@@ -9,7 +9,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from rankwatch.cli import experimenting
+from rankwatch.cli.experiments.starting import add_experiment_flags, start
 from rankwatch.errors import InputError
 from rankwatch.runs.experiments.request import read_file
 from rankwatch.runs.jobs.options import OPTIONS
@@ -24,7 +24,7 @@ EXAMPLES = [
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s JOB.toml [options]"
     parser.add_argument("job_file", type=Path, metavar="JOB.toml", help="a job file with [[stage]] tables")
-    experimenting.add_experiment_flags(parser, OPTIONS)
+    add_experiment_flags(parser, OPTIONS)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -32,4 +32,4 @@ def run(args: argparse.Namespace) -> int:
     if not request.stages:
         raise InputError(f"{args.job_file} has no stages. Add a [[stage]] with a name and a command for each.")
     request = replace(request, group=request.group or args.job_file.stem, model_dir=request.model_dir or "experiments")
-    return experimenting.start(request, args)
+    return start(request, args)

@@ -10,9 +10,11 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
-from rankwatch.cli import output, sweeping
+from rankwatch.cli import output
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import sweep_text
+from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
+from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads.bench_flags import add_flags
 from rankwatch.runs.sweeps.recipes import SCALE, scale_recipe
@@ -33,9 +35,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, SCALE)
     parser.add_argument("--show", metavar="DIR", help="draw a finished sweep, or the CSV files of MXNet's script")
     parser.add_argument("--svg", metavar="FILE", help="with --show: write the plot to this file")
-    add_job_flags(parser, (*sweeping.JOB_OPTIONS, "profile", "pattern"))
+    add_job_flags(parser, (*JOB_OPTIONS, "profile", "pattern"))
     parser.add_argument("--worker-file", dest="hostfile", metavar="FILE", help="the same as --hostfile")
-    sweeping.add_sweep_flags(parser, "the one in --out")
+    add_sweep_flags(parser, "the one in --out")
     parser.set_defaults(takes_command=True)
 
 
@@ -47,9 +49,7 @@ def run(args: argparse.Namespace) -> int:
         return _show(args)
     if args.svg:
         raise InputError("--svg goes with --show. A sweep writes speedup.svg into --out by itself.")
-    return sweeping.carry_out(
-        "scale", args, lambda: scale_recipe(options_from(args), args.networks, vars(args)), is_described
-    )
+    return carry_out("scale", args, lambda: scale_recipe(options_from(args), args.networks, vars(args)), is_described)
 
 
 def _show(args: argparse.Namespace) -> int:

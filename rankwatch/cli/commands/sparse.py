@@ -5,8 +5,9 @@ For a dist_* store, name the hosts. With --breakdown, a POINT is io, compute, co
 
 import argparse
 
-from rankwatch.cli import sweeping
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
+from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
+from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.profiles.workloads.bench_flags import SPARSE, add_flags
 from rankwatch.runs.sweeps.recipes import sparse_recipe
 
@@ -21,9 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, SPARSE)
     parser.add_argument("--breakdown", action="store_true", help="time each part alone, then the whole, and compare")
     parser.add_argument("--out", metavar="DIR", help="where --profiler 1 brings its files (default: this folder)")
-    add_job_flags(parser, (*sweeping.JOB_OPTIONS, "per_host"))
-    sweeping.add_sweep_flags(parser, "the last")
+    add_job_flags(parser, (*JOB_OPTIONS, "per_host"))
+    add_sweep_flags(parser, "the last")
 
 
 def run(args: argparse.Namespace) -> int:
-    return sweeping.carry_out("sparse", args, lambda: sparse_recipe(options_from(args), vars(args)))
+    return carry_out("sparse", args, lambda: sparse_recipe(options_from(args), vars(args)))

@@ -6,10 +6,8 @@ On a terminal it opens the charts, and prints the figures when you leave.
 """
 
 import argparse
-import csv
 import os
 import re
-import sys
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
@@ -18,11 +16,11 @@ from rankwatch.analysis.imbalance.charts import Order
 from rankwatch.analysis.imbalance.layout import Layout, from_name
 from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.cli import output
+from rankwatch.cli.plain.trace_text import print_traces
 from rankwatch.errors import InputError
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.reading.traces import AttemptTrace, TraceFolder, write_charts
 from rankwatch.runs.store.run import Run, find_run
-from rankwatch.text import csv_cell
 
 EXAMPLES = [
     "rankwatch trace last",
@@ -76,16 +74,7 @@ def run(args: argparse.Namespace) -> int:
 
         TraceApp(analyse, order, args.read_only).run()
         runs = analyse()
-    if args.json:
-        output.print_json({"runs": [one.document() for one in runs]})
-    elif args.csv:
-        _print_csv(runs)
-    for index, one in enumerate(runs):
-        if args.json or args.csv:
-            for note in one.notes:
-                output.say(f"{one.layout.name}: {note}")
-        else:
-            _show(one, first=not index)
+    print_traces(runs, args.json, args.csv)
     return 0
 
 
@@ -148,35 +137,3 @@ def _with_flags(layout: Layout, args: argparse.Namespace) -> Layout:
             raise InputError(f"--nodes {args.nodes} times --ppn {args.ppn} is not --ranks {args.ranks}. Drop one.")
         return replace(layout, nodes=args.nodes, ppn=args.ppn, ranks=args.ranks)
     return replace(layout, ranks=args.ranks or shaped or layout.ranks)
-
-
-def _print_csv(runs: list[Imbalance]) -> None:
-    rows = [_flat(one.document()) for one in runs]
-    writer = csv.DictWriter(sys.stdout, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-
-
-def _flat(document: dict[str, Any]) -> dict[str, Any]:
-    document["stragglers"] = [f"{one['rank']}:{one['phase']}" for one in document["stragglers"]]
-    row: dict[str, Any] = {}
-    for key, value in document.items():
-        if isinstance(value, dict):
-            row |= {f"{key}_{inner}": figure for inner, figure in value.items()}
-        elif isinstance(value, list):
-            row[key] = " ".join(map(str, value))
-        else:
-            row[key] = csv_cell(value) if isinstance(value, str) else value
-    return row
-
-
-def _show(one: Imbalance, first: bool) -> None:
-    if not first:
-        output.show()
-    output.show(f"{one.layout.name}: {one.summary}")
-    output.show("\n".join([*one.sentences, *one.notes, ""]))
-    heading, *rows = one.breakdown_table()
-    output.show_table(heading, rows)
-    output.show("\n".join(["", *one.totals]))
-    if not one.figures.samples:
-        output.show("For samples/s, give --batch N: the samples in one rank's batch.")

@@ -1,4 +1,4 @@
-"""What `pipeline` and `caffe` share: their flags, and starting the experiments."""
+"""Starting experiments from the flags of `pipeline` or `caffe`, or showing what they would run."""
 
 import argparse
 import asyncio
@@ -72,7 +72,7 @@ async def _start(request: Request, args: argparse.Namespace) -> int:
             output.say(remark)
         if args.dry_run:
             return _print_dry_runs(dry_runs, bool(request.grid), args.json)
-        from rankwatch.cli.experiment_attach import attach
+        from rankwatch.cli.experiments.attach import attach
 
         experiment_text.say_started(drafts[0].plan, len(drafts), drafts[0].set_up.folder.path)
         return await attach(experiments, fleet, args, as_group=bool(request.grid))

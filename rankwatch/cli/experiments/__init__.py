@@ -1,0 +1,1 @@
+"""What `pipeline`, `caffe` and `experiments` share."""

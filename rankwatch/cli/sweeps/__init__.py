@@ -1,0 +1,1 @@
+"""What `scale`, `bandwidth` and `sparse` share."""

@@ -1,0 +1,56 @@
+"""Starting a sweep, or showing what it would run."""
+
+import argparse
+import asyncio
+import os
+import shlex
+
+from rankwatch.backends.fleet import each
+from rankwatch.cli import output
+from rankwatch.cli.plain import sweep_text
+from rankwatch.cli.prompter import prompter_for
+from rankwatch.cli.sweeps.attach import attach, detach
+from rankwatch.errors import InputError
+from rankwatch.hosts.write import to_spec
+from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.jobs.job import in_batch_script
+from rankwatch.runs.sweeps import results
+from rankwatch.runs.sweeps.store import Recipe
+
+
+def start(recipe: Recipe, args: argparse.Namespace) -> int:
+    if args.dry_run:
+        _print_plan(recipe, args.json)
+        return 0
+    if args.detach:
+        if in_batch_script(os.environ):
+            raise InputError("--detach cannot be used in a batch script: when that ends, so does this. Leave it out.")
+        asyncio.run(_try_logins(recipe))
+    sweep, notes = results.create_sweep(recipe)
+    output.say("\n".join([*notes, sweep_text.has_started(sweep), *filter(None, [recipe.note])]))
+    return detach(sweep, args.json) if args.detach else attach(sweep, args)
+
+
+async def _try_logins(recipe: Recipe) -> None:
+    async with fleet_for(recipe.job, prompter_for()) as fleet:
+        for reply in await each(recipe.job.hosts, fleet.link):
+            if isinstance(reply, Exception):
+                output.say(str(reply))
+        if fleet.transport.needed_a_person:
+            raise InputError("A login needs your answer, so this cannot go on in the background. Leave out --detach.")
+
+
+def _print_plan(recipe: Recipe, as_json: bool) -> None:
+    job = recipe.job
+    program = [job.workload] if job.workload else []
+    runs = [
+        {"point": trial.label, "hosts": to_spec(job.hosts[: trial.nodes])}
+        | {"workers": trial.nodes * trial.changes.get("per_host", job.per_host or 1)}
+        | {"command": shlex.join(program + trial.changes["command"])}
+        for trial in recipe.trials
+    ]
+    if as_json:
+        output.print_json({"name": recipe.name, "dry_run": True, "runs": runs})
+    else:
+        output.show("Nothing is started. These would run, one after another:")
+        output.show_table(("POINT", "HOSTS", "WORKERS", "COMMAND"), (list(run.values()) for run in runs))
