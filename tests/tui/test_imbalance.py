@@ -10,10 +10,10 @@ from rankwatch.runs.reading.traces import TraceFolder
 from rankwatch.runs.store.run import create_run
 from rankwatch.runs.view import ProcessView, RunView
 from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.imbalance import reading
 from rankwatch.tui.screens.run.imbalance import ImbalanceTab
 from rankwatch.tui.screens.trace import TraceScreen
 from rankwatch.tui.screenshot import screen_text
-from rankwatch.tui.widgets.imbalance import reading
 from tests.analysis.imbalance import made
 from tests.tui.snapshots import assert_snapshot, showing, until
 

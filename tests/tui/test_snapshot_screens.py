@@ -11,8 +11,9 @@ from rankwatch.runs.snapshots.listing import picked
 from rankwatch.runs.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
-from rankwatch.tui.screens.run import snapshots_panel, snapshots_rows
-from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
+from rankwatch.tui.screens.snapshots import panel as snapshots_panel
+from rankwatch.tui.screens.snapshots import rows as snapshots_rows
+from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text
 from tests.cli.test_snapshots import LOSSES, save
 from tests.cli.test_watch_logs import TRACEBACK, append, following

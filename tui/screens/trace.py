@@ -13,9 +13,9 @@ from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.errors import RankwatchError
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.base import BaseScreen
+from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
+from rankwatch.tui.screens.imbalance.reading import Reading
 from rankwatch.tui.widgets.bars import Banner
-from rankwatch.tui.widgets.imbalance.panel import ImbalancePanel
-from rankwatch.tui.widgets.imbalance.reading import Reading
 
 Analyse = Callable[[], Sequence[Imbalance]]
 

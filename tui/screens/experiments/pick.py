@@ -9,7 +9,7 @@ from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.curves import Trainings
 from rankwatch.tui.screens.experiments.rows import short_id
-from rankwatch.tui.screens.run import snapshots_rows as rows
+from rankwatch.tui.screens.snapshots import rows
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table

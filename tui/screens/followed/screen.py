@@ -21,7 +21,7 @@ from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.followed.overview import FollowedOverview
 from rankwatch.tui.screens.run.plots import PlotsPanel
-from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
+from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.theme import Severity, state_mark
 from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
 from rankwatch.tui.widgets.log_view import LogView

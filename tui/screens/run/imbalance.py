@@ -13,9 +13,9 @@ from rankwatch.errors import RankwatchError
 from rankwatch.runs.reading.traces import AttemptTrace
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView
-from rankwatch.tui.widgets.imbalance.panel import ImbalancePanel
-from rankwatch.tui.widgets.imbalance.reading import Reading
-from rankwatch.tui.widgets.imbalance.untraced import Untraced
+from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
+from rankwatch.tui.screens.imbalance.reading import Reading
+from rankwatch.tui.screens.imbalance.untraced import Untraced
 
 
 class ImbalanceTab(Vertical):

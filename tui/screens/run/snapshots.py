@@ -10,7 +10,7 @@ from rankwatch.runs.snapshots.shelf import RunShelf
 from rankwatch.runs.view import RunView
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.run.actions import ask_restart
-from rankwatch.tui.screens.run.snapshots_panel import SnapshotsPanel
+from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 
 
 class SnapshotsTab(SnapshotsPanel):

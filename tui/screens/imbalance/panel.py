@@ -21,11 +21,11 @@ from rankwatch.runs.reading.traces import write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui.screens.imbalance.drawings import Drawing, Drawings
 from rankwatch.tui.theme import Severity
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.drawn import Drawn, spread
 from rankwatch.tui.widgets.heat_map import HeatMap
-from rankwatch.tui.widgets.imbalance.drawings import Drawing, Drawings
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import StackedColumns, StackedGroups, StackedRows
 from rankwatch.tui.widgets.text_pane import TextPane

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from rankwatch.analysis.imbalance.report import Imbalance
-from rankwatch.tui.widgets.imbalance.drawings import Drawings, prepare
+from rankwatch.tui.screens.imbalance.drawings import Drawings, prepare
 
 _EVERY_S = 1
 _REST = 4  # times as long as the last reading took, so that a huge trace leaves the machine mostly idle

@@ -1,4 +1,4 @@
-"""Choosing among snapshots, be they a run's or those of followed files."""
+"""The snapshots under their plot, and what can be done with one."""
 
 import asyncio
 import math
@@ -24,9 +24,9 @@ from rankwatch.text import plural, size
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.dialogs.prompt import Prompt
-from rankwatch.tui.screens.run import snapshots_rows as rows
-from rankwatch.tui.screens.run.snapshots_rows import Row
-from rankwatch.tui.screens.run.snapshots_series import SeriesChoice
+from rankwatch.tui.screens.snapshots import rows
+from rankwatch.tui.screens.snapshots.rows import Row
+from rankwatch.tui.screens.snapshots.series import SeriesChoice
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
