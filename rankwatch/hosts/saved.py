@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from rankwatch import files
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import MAX_HOSTS, fold
+from rankwatch.locks import Lock
 
 _VERSION = 1
 _LIST_NAME = re.compile(r"\w[\w.-]{0,49}")
@@ -124,10 +125,6 @@ def _store(name: str, members: list[Member]) -> None:
         _path(name).unlink(missing_ok=True)
 
 
-@contextmanager
-def _locked() -> Iterator[None]:
-    from filelock import FileLock
-
+def _locked() -> AbstractContextManager[None]:
     _folder().mkdir(parents=True, exist_ok=True)
-    with FileLock(_folder() / ".lock"):
-        yield
+    return Lock(_folder() / ".lock").waited_for()

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from rankwatch import files
-from rankwatch.runs.store.locks import Lock
+from rankwatch.locks import Lock
 from rankwatch.runs.store.run import Run
 
 SLEEP_NOTE = (

@@ -11,8 +11,8 @@ from rankwatch import files
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.store.locks import Lock
 from rankwatch.runs.store.run import Run, find_run
 
 FORMAT = 1

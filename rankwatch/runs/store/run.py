@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from rankwatch import files
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
+from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.jobs.plan import Plan
 from rankwatch.runs.store.attempt import Attempt
-from rankwatch.runs.store.locks import Lock
 
 FORMAT = 1
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"

@@ -12,8 +12,8 @@ from typing import Any
 from rankwatch import files
 from rankwatch.analysis.benchmarks.scaling_speed import Measurement
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.store.locks import Lock
 from rankwatch.runs.store.run import Run
 
 FORMAT = 1

@@ -3,9 +3,11 @@
 Looking takes the lock for an instant, in the mode that its holders do not use. So a look is never taken for a holder.
 """
 
+import contextlib
 import fcntl
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -24,6 +26,16 @@ class Lock:
             time.sleep(0.001)
         self.descriptor = descriptor
         return True
+
+    @contextlib.contextmanager
+    def waited_for(self) -> Iterator[None]:
+        """Hold it for a moment's work, after whoever has it now."""
+        while not self.take():
+            time.sleep(0.005)
+        try:
+            yield
+        finally:
+            self.release()
 
     def release(self) -> None:
         if self.descriptor is not None:
