@@ -9,6 +9,7 @@ import time
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
+from rankwatch.cli.leaving import on_leaving
 from rankwatch.cli.plain import run_text
 from rankwatch.runs.actions.killing import kill_run, send_signal
 from rankwatch.runs.control.background import hand_over
@@ -75,9 +76,7 @@ def _catch_signals(handle: RunHandle, following: asyncio.Task[None], interrupted
             )
         )
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            loop.add_signal_handler(number, leave, number)
+    on_leaving(leave)
     # Only a job that was launched inside this allocation is this scheduler's.
     if in_batch_script(os.environ) and handle.run.job.slurm_job == os.environ.get("SLURM_JOB_ID"):
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):

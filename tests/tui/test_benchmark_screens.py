@@ -110,12 +110,20 @@ async def app_on_benchmarks(read_only=False):
         await app.wind_up()
 
 
+async def test_the_lists_of_runs_and_of_sweeps_name_one_that_is_unsupervised(tmp_path):
+    sweep, _ = create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(tmp_path / "out")}))
+    async with app_on_benchmarks() as pilot:
+        await until(pilot, f"Sweep {sweep.id} is unsupervised. Open it")
+        await pilot.press("escape")
+        await until(pilot, f"`rankwatch scale --resume {sweep.id}`")
+
+
 async def test_read_only_neither_starts_nor_steers_a_sweep(tmp_path):
     sweep, _ = create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(tmp_path / "out"), "gpu_count": 2}))
     async with app_on_benchmarks(read_only=True) as pilot:
-        await until(pilot, "paused")
+        await until(pilot, "unsupervised")
         await pilot.press("n", "enter")
-        await until(pilot, "Nothing controls this sweep")
+        await until(pilot, f"It is unsupervised. No further run starts until `rankwatch scale --resume {sweep.id}`")
         await pilot.press("x", "y", "k", "y")
     assert not (sweep.claim(0) or sweep.outcome(0) or sweep.is_marked("stopped") or sweep.lock().is_held())
 

@@ -5,6 +5,7 @@ import time
 
 from rankwatch.cli import output
 from rankwatch.runs.store.listing import list_runs
+from rankwatch.runs.unsupervised import find_unsupervised
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, number
 
@@ -23,8 +24,8 @@ def run(args: argparse.Namespace) -> int:
         from rankwatch.runs.refresh import refresh_unsupervised
 
         views = asyncio.run(refresh_unsupervised(views))
-    for problem in problems:
-        output.say(problem)
+    for problem in [*problems, *find_unsupervised()]:
+        output.say(str(problem))
     if args.json:
         output.print_json({"runs": [view.to_json() for view in views]})
     elif views:

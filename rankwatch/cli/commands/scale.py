@@ -64,4 +64,5 @@ def _show(args: argparse.Namespace) -> int:
 
         asyncio.run(open_app(screen=ScaleScreen(view)))
     sweep_text.print_results(view, args.json)
+    sweep_text.say_if_unsupervised([view])
     return 0

@@ -3,18 +3,19 @@
 import argparse
 import asyncio
 import os
-import signal
 import time
 from collections.abc import Iterator
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
+from rankwatch.cli.leaving import on_leaving
 from rankwatch.cli.plain import experiment_text, run_text
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments import actions
 from rankwatch.runs.experiments.batch import drive_batch, drive_in_background
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView, view_of
+from rankwatch.runs.experiments.wording import command_for
 from rankwatch.runs.jobs.job import in_batch_script
 
 _POLL_S, _FIGURES_S, _REVIVALS = 0.1, 30, 3
@@ -52,7 +53,7 @@ async def attach(experiments: list[Experiment], fleet: Fleet, args: argparse.Nam
             output.say("\n".join([f"{view.label}:", *experiment_text.why(view)]))
     if not all(view.finished for view in views):
         label = views[0].group if as_group else views[0].label
-        returns = f"{experiment_text.command_for(label, '--resume')} returns to it, and --stop ends it."
+        returns = f"{command_for(label, '--resume')} returns to it, and --stop ends it."
         output.say(f"{label} goes on. {returns}\n{_LOGIN_NOTE if is_ours else _SLEEP_NOTE}")
     return 128 + interrupted[0] if interrupted else int(any(view.state in ("failed", "stopped") for view in views))
 
@@ -74,15 +75,13 @@ async def _watch(experiments: list[Experiment], fleet: Fleet, args: argparse.Nam
         for farewell in await open_app(fleet=fleet, screen=screen_for(list(map(view_of, experiments)))):
             output.say(farewell)
         return
-    loop, following = asyncio.get_running_loop(), asyncio.create_task(_print_progress(experiments))
+    following = asyncio.create_task(_print_progress(experiments))
 
     def leave(number: int) -> None:
         interrupted.append(number)
         following.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            loop.add_signal_handler(number, leave, number)
+    on_leaving(leave)
     await asyncio.wait([following])
     if not interrupted:
         following.result()

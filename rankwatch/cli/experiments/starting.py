@@ -2,13 +2,13 @@
 
 import argparse
 import asyncio
-import os
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from rankwatch.cli import output
+from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
@@ -20,7 +20,6 @@ from rankwatch.runs.experiments.best import rank_snapshots
 from rankwatch.runs.experiments.folder import best_values
 from rankwatch.runs.experiments.request import Request, read_assignments, read_grid
 from rankwatch.runs.experiments.setting_up import job_for
-from rankwatch.runs.jobs.job import in_batch_script
 
 
 def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[str]) -> None:
@@ -42,8 +41,8 @@ def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[st
 
 def start(request: Request, args: argparse.Namespace) -> int:
     """Lay the flags over the request, and see it through. Returns the exit status."""
-    if args.detach and in_batch_script(os.environ):
-        raise InputError("--detach cannot be used in a batch script: when that ends, so do the stages. Leave it out.")
+    if args.detach:
+        check_can_detach()
     settings = {name: getattr(args, name) for name in ("group", "model_dir", "directory_format")}
     request = replace(
         request,

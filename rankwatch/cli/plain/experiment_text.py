@@ -1,6 +1,5 @@
 """Experiments, in plain lines."""
 
-import shlex
 from collections.abc import Sequence
 
 from rankwatch.analysis import snapshots as analysis
@@ -8,11 +7,9 @@ from rankwatch.cli import output
 from rankwatch.cli.plain import run_text
 from rankwatch.runs.experiments.store import Plan
 from rankwatch.runs.experiments.view import ExperimentView, ranked, varying
+from rankwatch.runs.experiments.wording import command_for, how_to_resume, state_word
+from rankwatch.runs.unsupervised import Unsupervised
 from rankwatch.text import duration, number, plural
-
-
-def command_for(label: str, flag: str) -> str:
-    return f"`rankwatch experiments {shlex.quote(label)} {flag}`"
 
 
 def say_started(plan: Plan, count: int, folder: str) -> None:
@@ -49,7 +46,7 @@ def _print_group(views: Sequence[ExperimentView]) -> None:
         [
             place if view.best_value is not None else None,
             view.id,
-            view.state + (f" ({view.current.name})" if view.current and view.state != "waiting" else ""),
+            state_word(view.state) + (f" ({view.current.name})" if view.current and view.state != "waiting" else ""),
             view.host,
             number(view.best_value) + (f" ({view.by})" if view.best and view.by != views[0].by else ""),
             view.best.step if view.best else None,
@@ -58,15 +55,21 @@ def _print_group(views: Sequence[ExperimentView]) -> None:
         for place, view in enumerate(views, 1)
     ]
     output.show_table(["#", "ID", "STATE", "HOST", f"BEST {views[0].by.upper()}", "STEP", *keys], rows)
+    if lost := [view.label for view in views if view.state == "interrupted"]:
+        # Resuming the whole group would also start those that failed or were stopped.
+        is_all = len(lost) > 1 and not any(view.state in ("failed", "stopped") for view in views)
+        for label in [views[0].group] if is_all else lost:
+            output.show(str(Unsupervised("group" if is_all else "experiment", label, how_to_resume(label))))
 
 
 def _print_one(view: ExperimentView) -> None:
     place = f"  {view.host}:{view.folder}" if view.folder else ""
-    output.show(f"{view.label}  {view.state}{place}")
+    output.show(f"{view.label}  {state_word(view.state)}{place}")
     rows = [[s.name, s.state, s.run and s.run.id, duration(s.run.elapsed_s if s.run else None)] for s in view.stages]
     output.show_table(["STAGE", "STATE", "RUN", "TIME"], rows)
     best = f"Its snapshot is {view.best.path} ({view.by} {number(view.best.value)})." if view.best else ""
-    lines = [best, *(stage.note for stage in view.stages), *why(view)]
+    own_logs = [f"The log of {s.name} is {s.log}." for s in view.stages if s.log and not s.run]
+    lines = [best, *own_logs, *(stage.note for stage in view.stages), *why(view)]
     if view.state == "picking":
         lines.append(how_to_pick(view))
     for line in filter(None, lines):
@@ -80,5 +83,5 @@ def why(view: ExperimentView) -> list[str]:
         lines += [line for line in run_text.details(run) if line not in view.reason]
         lines.append(f"`rankwatch logs {run.id}` prints its log.")
     if view.state in ("failed", "stopped", "interrupted"):
-        lines.append(f"{command_for(view.label, '--resume')} goes on at the first unfinished stage.")
+        lines.append(how_to_resume(view.label))
     return list(filter(None, lines))

@@ -9,6 +9,7 @@ from rankwatch.cli import output
 from rankwatch.runs.sweeps import wording
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import LogTails, SweepView
+from rankwatch.runs.unsupervised import Unsupervised
 from rankwatch.text import duration, number, plural
 
 
@@ -131,8 +132,16 @@ def print_list(views: Sequence[SweepView], kind: str, as_json: bool) -> None:
     elif views:
         ages = [duration(time.time() - (view.created or 0)) for view in views]
         rows = (
-            [v.id, v.name, v.state, wording.percent(v.done), age, v.out] for v, age in zip(views, ages, strict=True)
+            [v.id, v.name, wording.state_word(v.state), wording.percent(v.done), age, v.out]
+            for v, age in zip(views, ages, strict=True)
         )
         output.show_table(("ID", "NAME", "STATE", "DONE", "AGE", "RESULTS"), rows)
     else:
         output.show(f"There are none yet. `rankwatch {kind} --help` says how to start one.")
+    say_if_unsupervised(views)
+
+
+def say_if_unsupervised(views: Sequence[SweepView]) -> None:
+    for view in views:
+        if view.state == "paused":
+            output.say(str(Unsupervised("sweep", view.id, wording.how_to_go_on(view.kind, view.id))))

@@ -4,9 +4,9 @@ import argparse
 import asyncio
 import contextlib
 import os
-import signal
 
 from rankwatch.cli import output
+from rankwatch.cli.leaving import on_leaving
 from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.runs.jobs.job import in_batch_script
@@ -51,9 +51,7 @@ async def follow(sweep: Sweep, args: argparse.Namespace, is_quiet: bool = False)
         # A scheduler's signal ends the allocation, and with it any controller in the background.
         sweep.mark("stopped") if in_batch_script(os.environ) else signals.append(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, leave, number)
+    on_leaving(leave)
     narrator = sweep_text.Narrator(sweep, args.json)
     handle = control.SweepHandle(sweep, prompter=prompter_for())
     try:

@@ -2,18 +2,17 @@
 
 import argparse
 import asyncio
-import os
 import shlex
 
 from rankwatch.backends.fleet import each
 from rankwatch.cli import output
+from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.cli.sweeps.attach import attach, detach
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.jobs.job import in_batch_script
 from rankwatch.runs.sweeps import results
 from rankwatch.runs.sweeps.store import Recipe
 
@@ -23,8 +22,7 @@ def start(recipe: Recipe, args: argparse.Namespace) -> int:
         _print_plan(recipe, args.json)
         return 0
     if args.detach:
-        if in_batch_script(os.environ):
-            raise InputError("--detach cannot be used in a batch script: when that ends, so does this. Leave it out.")
+        check_can_detach()
         asyncio.run(_try_logins(recipe))
     sweep, notes = results.create_sweep(recipe)
     output.say("\n".join([*notes, sweep_text.has_started(sweep), *filter(None, [recipe.note])]))

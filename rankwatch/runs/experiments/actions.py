@@ -13,6 +13,7 @@ from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.experiments.batch import is_driven, live_runs
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView
+from rankwatch.runs.experiments.wording import command_for, state_word
 from rankwatch.runs.refresh import refresh
 
 _DRIVER_S, _VIEW_S = 20, 5
@@ -21,7 +22,9 @@ _DRIVER_S, _VIEW_S = 20, 5
 def pick(view: ExperimentView, wanted: str) -> Snapshot:
     """End the pause of --pick. `wanted` is a step, a path, or `best`."""
     if not view.snapshots or view.finished:
-        raise InputError(f"{view.label} is {view.state}, and waits for no pick. Start or resume it with --pick.")
+        raise InputError(
+            f"{view.label} is {state_word(view.state)}, and waits for no pick. Start or resume it with --pick."
+        )
     usable = [each for each in view.snapshots if each.state == "ok"]
     path = view.best.path if wanted == "best" and view.best else wanted
     found = next((each for each in reversed(usable) if path in (str(each.step), each.path)), None)
@@ -81,8 +84,6 @@ def forget(experiment: Experiment) -> None:
     """Take it off the list. Its folder on the host and its stages' runs stay."""
     plan = experiment.plan()
     if is_driven(experiment) or live_runs(experiment):
-        raise RankwatchError(
-            f"{plan.label} is under way. End it first with `rankwatch experiments {plan.label} --stop`."
-        )
+        raise RankwatchError(f"{plan.label} is under way. End it first with {command_for(plan.label, '--stop')}.")
     (experiment.folder / "plan.json").unlink()
     shutil.rmtree(experiment.folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from rankwatch.runs.control.background import start_in_background
 from rankwatch.runs.experiments.driver import Driver
 from rankwatch.runs.experiments.planning import Draft
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
+from rankwatch.runs.experiments.wording import command_for
 from rankwatch.runs.refresh import refresh
 from rankwatch.runs.store.listing import list_runs
 from rankwatch.runs.store.run import Run, find_run
@@ -33,7 +34,7 @@ async def refuse_if_under_way(draft: Draft) -> None:
     experiment, label = Experiment(draft.plan.key), draft.plan.label
     views = [await refresh(run, draft.set_up.folder.fleet) for run in live_runs(experiment)]
     if is_driven(experiment) or not all(view.finished for view in views):
-        raise InputError(f"{label} is under way. `rankwatch experiments {label} --resume` follows it; --stop ends it.")
+        raise InputError(f"{label} is under way. {command_for(label, '--resume')} follows it; --stop ends it.")
 
 
 async def begin(drafts: list[Draft]) -> list[Experiment]:

@@ -13,6 +13,7 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.store.records import read_record
 from rankwatch.runs.store.run import Run, find_run
 
 FORMAT = 1
@@ -127,11 +128,8 @@ class Experiment:
         return (self.folder / "plan.json").exists()
 
     def plan(self) -> Plan:
-        stored = files.read_json(self.folder / "plan.json")
-        if stored is None:
-            raise InputError("The experiment has been forgotten.")
-        if stored.pop("format") > FORMAT:
-            raise RankwatchError(f"{self.folder} was stored by a newer rankwatch. Upgrade rankwatch to open it.")
+        stored = read_record(self.folder / "plan.json", "The experiment", FORMAT)
+        del stored["format"]
         return Plan.from_json(stored)
 
     def state(self) -> State:

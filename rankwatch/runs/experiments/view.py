@@ -69,6 +69,7 @@ class ExperimentView:
             "stages": self.chosen,
             "stage_details": [
                 {"name": each.name, "state": each.state, "run": each.run and each.run.id, "note": each.note}
+                | {"log": each.log and str(each.log)}
                 for each in self.stages
             ],
             "parameters": self.parameters,
@@ -96,7 +97,7 @@ def view_of(experiment: Experiment, plan: Plan | None = None) -> ExperimentView:
         plan.chosen,
         plan.parameters,
         plan.created,
-        "Nothing starts its next stage, since rankwatch was ended." if is_lost else state.reason,
+        "Its controller has ended, so no further stage starts." if is_lost else state.reason,
         (plan.on(state.host) if state.host else plan).home.hosts[0].label if has_host else None,
         state.folder,
         state.by,
@@ -123,6 +124,16 @@ def list_experiments(group: str | None = None) -> list[ExperimentView]:
         with contextlib.suppress(RankwatchError):
             views += [view_of(experiment, plan)] if group in (None, plan.group) else []
     return views
+
+
+def unsupervised_labels() -> list[str]:
+    """Much cheaper than the views."""
+    labels = []
+    for experiment, plan in all_experiments():
+        with contextlib.suppress(RankwatchError):
+            if not batch_lock(plan.batch).is_held() and experiment.state().state in ACTIVE:
+                labels.append(plan.label)
+    return labels
 
 
 def find_experiments(text: str) -> list[ExperimentView]:

@@ -15,6 +15,7 @@ from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.jobs.plan import Plan
 from rankwatch.runs.store.attempt import Attempt
+from rankwatch.runs.store.records import read_record
 
 FORMAT = 1
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -36,12 +37,7 @@ class Run:
     @cached_property
     def record(self) -> dict[str, Any]:
         """format, created, name, job, and the profile's launch and resume tables as they were then."""
-        record: dict[str, Any] | None = files.read_json(self.folder / "run.json")
-        if record is None:
-            raise InputError(f"Run {self.id} has been removed.")
-        if record["format"] > FORMAT:
-            raise RankwatchError(f"Run {self.id} was stored by a newer rankwatch. Upgrade rankwatch to open it.")
-        return record
+        return read_record(self.folder / "run.json", f"Run {self.id}", FORMAT)
 
     @cached_property
     def job(self) -> Job:

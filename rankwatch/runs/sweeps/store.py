@@ -1,5 +1,6 @@
 """The sweeps' folders. Each trial has a claim, which only the controller writes, and an outcome, which is final."""
 
+import contextlib
 import os
 import shutil
 import time
@@ -11,9 +12,10 @@ from typing import Any
 
 from rankwatch import files
 from rankwatch.analysis.benchmarks.scaling_speed import Measurement
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.store.records import read_record
 from rankwatch.runs.store.run import Run
 
 FORMAT = 1
@@ -76,12 +78,7 @@ class Sweep:
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        record: dict[str, Any] | None = files.read_json(self.folder / "sweep.json")
-        if record is None:
-            raise InputError(f"Sweep {self.id} has been removed.")
-        if record["format"] > FORMAT:
-            raise RankwatchError(f"Sweep {self.id} was stored by a newer rankwatch. Upgrade rankwatch to open it.")
-        return record
+        return read_record(self.folder / "sweep.json", f"Sweep {self.id}", FORMAT)
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -188,7 +185,7 @@ class Sweep:
     def remove(self) -> None:
         """Forget it. Its runs stay, and so do results in a folder of the user's."""
         if self.next_trial() is not None:
-            raise InputError(f"Sweep {self.id} has not ended. Stop it first.")
+            raise InputError(f"Sweep {self.id} has not ended. End it first with --stop {self.id}.")
         (self.folder / "sweep.json").unlink()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -219,9 +216,20 @@ def all_sweeps() -> list[Sweep]:
     return [sweep for _, sweep in sorted(dated, key=lambda pair: -pair[0])]
 
 
+def unsupervised_sweeps() -> list[Sweep]:
+    found = []
+    for sweep in all_sweeps():
+        with contextlib.suppress(RankwatchError):
+            # The lock first: a controller finishes its work, and then lets go.
+            found += [sweep] * (not sweep.lock().is_held() and sweep.has_work())
+    return found
+
+
 def find_sweep(text: str, kind: str | None = None) -> Sweep:
     """The one with this id, or the newest with this name, or the `last`."""
-    for sweep in all_sweeps():
-        if kind in (None, sweep.recipe.kind) and text in (sweep.id, sweep.recipe.name, "last"):
+    sweeps = [sweep for sweep in all_sweeps() if kind in (None, sweep.recipe.kind)]
+    for sweep in sweeps:
+        if text in (sweep.id, sweep.recipe.name, "last"):
             return sweep
-    raise InputError(f"There is no {kind or 'sweep'} {text!r}. `rankwatch {kind or 'scale'} --list` lists them.")
+    hint = did_you_mean(text, [name for sweep in sweeps for name in (sweep.id, sweep.recipe.name)])
+    raise InputError(f"There is no sweep {text!r}.{hint} `rankwatch {kind or 'scale'} --list` lists them.")

@@ -16,6 +16,15 @@ def goes_on(sweep: Sweep) -> str:
     )
 
 
+def state_word(state: str) -> str:
+    """JSON says `paused`. People read the same word as for a run."""
+    return "unsupervised" if state == "paused" else state
+
+
+def how_to_go_on(kind: str, sweep_id: str) -> str:
+    return f"No further run starts until `rankwatch {kind} --resume {sweep_id}`."
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}"
 

@@ -28,7 +28,7 @@ _LOOKS_LIKE = {"paused": "stalled", "stopped": "killed"}
 
 
 def sweep_mark(state: str) -> Words:
-    return state_mark(_LOOKS_LIKE.get(state, state), state)
+    return state_mark(_LOOKS_LIKE.get(state, state), wording.state_word(state))
 
 
 class SweepScreen(BaseScreen[None]):
@@ -122,7 +122,7 @@ class SweepScreen(BaseScreen[None]):
         if view.problem:
             self._banner.show("warn", view.problem)
         elif view.state == "paused":
-            self._banner.show("warn", "Nothing controls this sweep, so no further run starts.")
+            self._banner.show("warn", f"It is unsupervised. {wording.how_to_go_on(view.kind, view.id)}")
         elif point and point.cause:
             self._banner.show("bad", wording.point_line(view, point), [("enter", "open run"), ("r", "run again")])
         elif view.note:

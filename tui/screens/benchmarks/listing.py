@@ -16,7 +16,7 @@ from rankwatch.runs.sweeps.recipes import demo_recipe
 from rankwatch.runs.sweeps.results import create_sweep
 from rankwatch.runs.sweeps.store import Recipe, find_sweep
 from rankwatch.runs.sweeps.view import SweepView, list_sweeps
-from rankwatch.runs.sweeps.wording import percent
+from rankwatch.runs.sweeps.wording import how_to_go_on, percent
 from rankwatch.text import plural
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
@@ -25,6 +25,7 @@ from rankwatch.tui.screens.benchmarks.base import sweep_mark
 from rankwatch.tui.screens.benchmarks.kinds import screen_for
 from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.screens.dialogs.form import Form
+from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
 
 _FORMS: dict[str, Callable[[], Form[Recipe]]] = {
@@ -42,7 +43,7 @@ _COLUMNS: list[Column[SweepView]] = [
     Column("id", lambda view: Text(view.id, "muted"), 7, drop=1),
     Column("kind", lambda view: view.kind, 9, sort=lambda view: view.kind),
     Column("name", lambda view: view.name, 16, flex=1, sort=lambda view: view.name),
-    Column("state", lambda view: sweep_mark(view.state), 11, sort=lambda view: view.state),
+    Column("state", lambda view: sweep_mark(view.state), 14, sort=lambda view: view.state),
     Column("done", lambda view: percent(view.done), 4, right=True),
     Column("started", lambda view: time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created)), 16, drop=2),
     Column("results", lambda view: Text(view.out or "", "muted"), 24, flex=2, drop=3),
@@ -60,9 +61,10 @@ class BenchmarksScreen(BaseScreen[None]):
     def __init__(self) -> None:
         super().__init__()
         self._table = Table(_COLUMNS, lambda view: view.id, "Looking...")
+        self._banner = Banner()
 
     def compose_body(self) -> ComposeResult:
-        yield self._table
+        yield from (self._banner, self._table)
 
     def on_mount(self) -> None:
         self.title_bar.show("benchmarks")
@@ -78,9 +80,18 @@ class BenchmarksScreen(BaseScreen[None]):
                     views = await asyncio.to_thread(list_sweeps)
                 self._table.empty = f"No sweep or benchmark yet. {advice}"
                 self._table.show(views)
+                self._show_banner([view for view in views if view.state == "paused"])
                 self.title_bar.show("benchmarks", plural(len(views), "sweep") * bool(views))
                 self.refresh_bindings()
             await asyncio.sleep(1 if self.is_current else 0.2)
+
+    def _show_banner(self, paused: list[SweepView]) -> None:
+        if paused:
+            view = paused[0]
+            advice = how_to_go_on(view.kind, view.id) if self.base_app.read_only else "Open it, and it goes on."
+            self._banner.show("warn", f"Sweep {view.id} is unsupervised. {advice}")
+        else:
+            self._banner.clear()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("open", "forget"):

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from rankwatch.logs.names import better_of
 from rankwatch.runs.experiments.view import ExperimentView, StageView, varying
+from rankwatch.runs.experiments.wording import state_word
 from rankwatch.text import duration, number
 from rankwatch.tui.theme import state_look, state_mark
 from rankwatch.tui.widgets.table import Column
@@ -17,7 +18,7 @@ _UUID_LENGTH = 36
 
 
 def mark(state: str, word: str | None = None) -> Text:
-    return state_mark(_LOOKS_LIKE.get(state, state), word or state)
+    return state_mark(_LOOKS_LIKE.get(state, state), word or state_word(state))
 
 
 def short_id(view: ExperimentView) -> str:
@@ -26,7 +27,10 @@ def short_id(view: ExperimentView) -> str:
 
 
 def counts(views: Sequence[ExperimentView]) -> list[Text]:
-    return [mark(state, f"{count} {state}") for state, count in Counter(view.state for view in views).most_common()]
+    return [
+        mark(state, f"{count} {state_word(state)}")
+        for state, count in Counter(view.state for view in views).most_common()
+    ]
 
 
 def stage_state(stage: StageView) -> str:
@@ -77,7 +81,7 @@ def experiment_columns(views: Sequence[ExperimentView]) -> list[Column[Experimen
     return [
         Column("#", lambda view: Text(str(places.get(view.key, "")), "muted"), len(str(len(views))), right=True),
         Column("id", short_id, _widest(list(map(short_id, views)), 4, 24), sort=lambda view: view.id),
-        Column("state", lambda view: mark(view.state), _widest([mark(view.state) for view in views], 5, 13)),
+        Column("state", lambda view: mark(view.state), _widest([mark(view.state) for view in views], 5, 14)),
         Column("stages", _strip, _widest(list(map(_strip, views)), 6, 24), drop=1),
         Column(title, best, len(title), right=True, sort=lambda view: view.best_value),
         Column("at step", lambda view: number(view.best.step if view.best else None), 7, right=True, drop=90),

@@ -17,6 +17,7 @@ from rankwatch.hosts.resolve import resolve
 from rankwatch.runs.refresh import refresh_unsupervised
 from rankwatch.runs.store.live_listing import LiveListing
 from rankwatch.runs.store.run import Run
+from rankwatch.runs.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.runs.view import RunView
 from rankwatch.text import plural
 from rankwatch.tui import keys
@@ -67,6 +68,7 @@ class RunsScreen(BaseScreen[None]):
         self._listing = LiveListing()
         self._views: list[RunView] = []
         self._drawn: object = None
+        self._waiting: list[Unsupervised] = []
         self._typed: dict[str, Any] = {}
         self._wanted_now = asyncio.Event()
         self._banner, self._details = Banner(), TextPane(title="")
@@ -91,6 +93,7 @@ class RunsScreen(BaseScreen[None]):
         self._table.focus()
         self._empty.show("No runs yet", _FIRST_STEPS * (not self.base_app.read_only) + _FROM_A_SHELL)
         self.run_worker(self._keep_up())
+        self.run_worker(self._look_for_waiting())
         if not self.base_app.read_only:
             self.run_worker(self._look_at_unsupervised())
 
@@ -111,6 +114,13 @@ class RunsScreen(BaseScreen[None]):
                 pause = max(_READ_EVERY_S, min(5, 50 * (time.monotonic() - began)))
                 await within(self._wanted_now.wait(), pause)
 
+    async def _look_for_waiting(self) -> None:
+        """Sweeps and experiments that have lost their controller."""
+        while True:
+            with contextlib.suppress(OSError):
+                self._waiting = await asyncio.to_thread(find_unsupervised)
+            await asyncio.sleep(_ASK_HOSTS_EVERY_S)
+
     async def _look_at_unsupervised(self) -> None:
         """Nobody else reports on them. Only those that answer are asked often."""
         silent: set[str] = set()
@@ -124,7 +134,7 @@ class RunsScreen(BaseScreen[None]):
 
     def show(self, views: list[RunView], problems: list[str], now: float | None = None) -> None:
         now, doing = now or time.time(), dict(self._app.doing)
-        if self._drawn == (drawn := (views, problems, doing, now // 20)):
+        if self._drawn == (drawn := (views, problems, self._waiting, doing, now // 20)):
             return
         self._drawn, self._views = drawn, views
         for view in views:
@@ -133,6 +143,10 @@ class RunsScreen(BaseScreen[None]):
         self.title_bar.show(plural(len(views), "run"), *(state_mark(s, f"{n} {s}") for s, n in live.most_common()))
         if problems:
             self._banner.show("warn", f"{plural(len(problems), 'run')} cannot be read. {problems[0]}")
+        elif self._waiting:
+            first = self._waiting[0]
+            key = ("b", "benchmarks") if first.kind == "sweep" else ("e", "experiments")
+            self._banner.show("warn", str(first), [key])
         else:
             self._banner.clear()
         self._table.show(views, run_rows.columns(views, doing, now))
