@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from collections.abc import Coroutine
 from typing import Any
 
 from textual.screen import Screen
@@ -18,13 +17,10 @@ from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.attachments import Attachments
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.driver import Driver, silence_closed_terminal
-from rankwatch.tui.prompter import AppPrompter
 from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.screens.dialogs.working import Working
 from rankwatch.tui.screens.run import actions
 from rankwatch.tui.screens.run.screen import RunScreen
-
-_LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until it is closed.
 
 
 class RankwatchApp(BaseApp[None]):
@@ -37,15 +33,11 @@ class RankwatchApp(BaseApp[None]):
     ) -> None:
         super().__init__(read_only)
         self.driver_class = Driver
-        self.prompter = AppPrompter(self)
         self.attachments = Attachments(self.prompter, read_only)
         self.doing: dict[str, str] = {}  # by run: what is being done to it on the user's word
         self.last_opened: str | None = None
         self._first_run, self._first_screen = run, screen
         self._alerts = Alerts()
-        self._errands: dict[asyncio.Task[None], str] = {}
-        self._unseen: list[str] = []
-        self.is_leaving = False
         self._leave_question: Choice | None = None
         if run and fleet:
             self.attachments.fleets[run.id] = fleet
@@ -62,10 +54,8 @@ class RankwatchApp(BaseApp[None]):
 
     def open_run(self, run: Run) -> None:
         self.last_opened = run.id
-        try:
+        with self.failure_noticed():
             self.push_screen(RunScreen(self.attachments.take(run)))
-        except RankwatchError as error:
-            self.notice(str(error), "bad")
 
     def alert(self, view: RunView) -> None:
         """Show it each view of a run: it rings when the run has stalled, failed or finished."""
@@ -73,33 +63,6 @@ class RankwatchApp(BaseApp[None]):
             self.bell()
             if self._driver and not self.is_headless:
                 self._driver.write(desktop_notice(news, os.environ))
-
-    def carry_out(self, what: str, errand: Coroutine[Any, Any, str]) -> asyncio.Task[None]:
-        """Do something that must not be cut short, such as a kill, and show the sentence that it returns.
-
-        It outlasts its screen, and the app: the sentence is then printed.
-        """
-
-        async def work() -> None:
-            try:
-                self._report(await errand, failed=False)
-            except (RankwatchError, OSError) as error:
-                self._report(str(error), failed=True)
-            except Exception as bug:
-                self._handle_exception(bug)
-
-        task = asyncio.create_task(work())
-        self._errands[task] = what
-        task.add_done_callback(self._errands.pop)
-        return task
-
-    def _report(self, words: str, failed: bool) -> None:
-        if self.is_leaving:
-            self._unseen.append(words)
-        elif failed and (len(words) > _LONGEST_PASSING or "\n" in words):
-            self.push_screen(Choice("It did not work", words, [], cancel="close"))
-        elif words:
-            self.notice(words, "bad" if failed else "good")
 
     async def action_quit(self) -> None:
         """On a live run, ask what becomes of it. Asked twice, leave it running."""
@@ -136,13 +99,13 @@ class RankwatchApp(BaseApp[None]):
 
     def _go(self) -> None:
         async def finish() -> None:
-            if self._errands:
+            if self.errands:
                 working = Working("Finishing before leaving")
-                for what in self._errands.values():
+                for what in self.errands.values():
                     working.tell(what)
                 await self.push_screen(working)
-            while self._errands:
-                await asyncio.wait(self._errands)
+            while self.errands:
+                await asyncio.wait(self.errands)
             self.exit()
 
         if not self.is_leaving:
@@ -158,7 +121,7 @@ class RankwatchApp(BaseApp[None]):
     async def wind_up(self) -> list[str]:
         """After the screen has closed. Returns what the user should know."""
         self.is_leaving = True
-        await asyncio.gather(*self._errands, return_exceptions=True)
+        await asyncio.gather(*self.errands, return_exceptions=True)
         await self.attachments.close()
         lines = self._unseen
         for run, notes in self.attachments.left.values():

@@ -1,9 +1,12 @@
-"""What every rankwatch app has: themes, fallbacks, read-only mode, notices, help and the command palette."""
+"""What every rankwatch app has: themes, fallbacks, read-only mode, notices, errands, help and the command palette."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import asyncio
+import os
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from textual.actions import ActionParseResult
 from textual.app import App, SystemCommand
@@ -14,12 +17,18 @@ from textual.markup import escape
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
+from rankwatch.errors import RankwatchError
 from rankwatch.text import printable
 from rankwatch.tui import ascii as ascii_fallback
 from rankwatch.tui.keys import is_forbidden, live_keys
+from rankwatch.tui.prompter import AppPrompter
+from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.dialogs.help import HelpScreen
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
+
+if TYPE_CHECKING:
+    from rankwatch.tui.app import RankwatchApp
 
 Result = TypeVar("Result")
 _LEVELS: dict[Severity, SeverityLevel] = {
@@ -29,6 +38,13 @@ _LEVELS: dict[Severity, SeverityLevel] = {
     "bad": "error",
 }
 _LONGEST_NOTICE = 600
+_LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until it is closed.
+_NOT_IN_THE_PALETTE = ("command_palette", "escape", "move(", "page(", "step(", "shift(", "tab(")
+
+
+def app_of(node: DOMNode) -> "RankwatchApp":
+    """For a screen or a widget that opens runs or acts on them."""
+    return cast("RankwatchApp", node.app)
 
 
 class BaseApp(App[Result]):
@@ -49,6 +65,10 @@ class BaseApp(App[Result]):
     def __init__(self, read_only: bool = False) -> None:
         super().__init__()
         self.read_only = read_only
+        self.prompter = AppPrompter(self)
+        self.errands: dict[asyncio.Task[None], str] = {}  # those under way, and what each is doing
+        self.is_leaving = False
+        self._unseen: list[str] = []  # what errands had to say once the app was closing
         self.animation_level = "none"
         self._unicode = not ascii_fallback.wanted()
         self.fallbacks: list[LineFilter] = [] if self._unicode else [ascii_fallback.AsciiFilter()]
@@ -56,7 +76,7 @@ class BaseApp(App[Result]):
             self.fallbacks.append(NoColor())
         self.register_theme(DARK)
         self.register_theme(LIGHT)
-        self.theme = DARK.name
+        self.theme = (LIGHT if os.environ.get("RANKWATCH_THEME") == "light" else DARK).name
 
     @property
     def look(self) -> Look:
@@ -66,6 +86,40 @@ class BaseApp(App[Result]):
         """Show a passing message; the text is never markup. Any thread may call this."""
         safe = "\n".join(map(printable, text[:_LONGEST_NOTICE].splitlines()))
         self.notify(safe, severity=_LEVELS[severity], timeout=10 if severity == "bad" else 5, markup=False)
+
+    @contextmanager
+    def failure_noticed(self) -> Iterator[None]:
+        """A failure that is not a bug ends the block, and is shown."""
+        try:
+            yield
+        except (RankwatchError, OSError) as error:
+            self._report(str(error), failed=True)
+
+    def carry_out(self, what: str, errand: Coroutine[Any, Any, str]) -> asyncio.Task[None]:
+        """Do something that must not be cut short, such as a kill, and show the sentence that it returns.
+
+        It outlasts its screen, and the app: the sentence is then printed.
+        """
+
+        async def work() -> None:
+            try:
+                with self.failure_noticed():
+                    self._report(await errand, failed=False)
+            except Exception as bug:
+                self._handle_exception(bug)
+
+        task = asyncio.create_task(work())
+        self.errands[task] = what
+        task.add_done_callback(self.errands.pop)
+        return task
+
+    def _report(self, words: str, failed: bool) -> None:
+        if self.is_leaving:
+            self._unseen.append(words)
+        elif failed and (len(words) > _LONGEST_PASSING or "\n" in words):
+            self.push_screen(Choice("It did not work", words, [], cancel="close"))
+        elif words:
+            self.notice(words, "bad" if failed else "good")
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual answers NO_COLOR with greys, which are still colours.
@@ -83,7 +137,7 @@ class BaseApp(App[Result]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for node, binding, labels in live_keys(screen):
-            if not binding.action.startswith(("command_palette", "move(", "page(", "step(", "shift(", "tab(")):
+            if not binding.action.startswith(_NOT_IN_THE_PALETTE):
                 title = escape(f"{binding.tooltip or binding.description}  ({labels[0]})")
                 yield SystemCommand(title, "", partial(self.run_action, binding.action, node))
         for tabs in screen.query(TabBar):

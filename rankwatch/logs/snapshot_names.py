@@ -32,3 +32,9 @@ def numbers_in(path: str) -> Numbers:
     if path.endswith(".params") and bare:  # MXNet adds the number to any prefix
         return Numbers(bare=int(bare[-1]))
     return Numbers(*(int(found[-1]) if found else None for found in (steps, epochs, bare)))
+
+
+def counts_epochs(path: str) -> bool:
+    """Whether the number that is shown for this snapshot is an epoch, as MXNet's is."""
+    numbers = numbers_in(path)
+    return numbers.step is None and (numbers.epoch is not None or path.endswith(".params"))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from rankwatch.runs.reading import curves, digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write
@@ -72,13 +73,49 @@ async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
         await pilot.press("space", "l", "t", "left")
         await until(pilot, "loss, test_loss")
         await assert_snapshot(pilot, "run_plots")
-        await pilot.press("t", "e", "ctrl+u", *"a.csv", "enter")
+        await pilot.press("t", "e")
+        await until(pilot, "every point")
+        await pilot.press("ctrl+u", *"a.csv", "enter")
         await until(pilot, (tmp_path / "a.csv").exists)
         assert "test loss,1000,0.6\n" in (tmp_path / "a.csv").read_text()
-        await pilot.press("e", "enter")
-        await until(pilot, (tmp_path / "resnet-50-loss.svg").exists)
-        await pilot.press("e", "enter")
-        await until(pilot, "Replace the file?")
+        for outcome in ((tmp_path / "resnet-50-loss.svg").exists, "Replace the file?"):
+            await pilot.press("e")
+            await until(pilot, "every point")
+            await pilot.press("enter")
+            await until(pilot, outcome)
+
+
+async def test_an_export_has_every_point_of_a_series_that_the_plot_thins(monkeypatch, tmp_path):
+    monkeypatch.setattr(digest, "_MOST_POINTS", 128)
+    monkeypatch.setattr(curves, "_CELLS", 128)
+    monkeypatch.chdir(tmp_path)
+    run = stored_run(hosts=1)
+    train(run.attempt(), range(1, 301))
+    async with opened(monkeypatch, run, running(run)) as pilot:
+        await pilot.press("3")
+        await until(pilot, "↑↓ choose")
+        assert len(pilot.app.focused.chart.lines[0].xs) < 200
+        await pilot.press("t", "e")
+        await until(pilot, "every point")
+        await pilot.press("backspace", "enter")
+        await until(pilot, "Nothing was written")
+        await pilot.press("ctrl+u", *"a.csv", "enter")
+        await until(pilot, "Wrote ")
+    times = [float(row.split(",")[1]) for row in (tmp_path / "a.csv").read_text().split()[1:]]
+    assert times == [step / 2 for step in range(300)]
+
+
+async def test_batches_and_epochs_are_not_called_steps(monkeypatch):
+    run = stored_run(hosts=1, per_host=1)
+    for epoch in range(3):
+        for batch in (10, 20):
+            write(run.attempt(), 0, f"Epoch[{epoch}] Batch [{batch}]\tSpeed: 90 samples/sec\tcross-entropy=0.5\n")
+        write(run.attempt(), 0, f'Saved checkpoint to "m-000{epoch + 1}.params"\n')
+        write(run.attempt(), 0, f"Epoch[{epoch}] Validation-cross-entropy=0.{9 - epoch}\n")
+    async with opened(monkeypatch, run, running(run, step=20), size=(120, 24)) as pilot:
+        for words in ("epoch 2 batch 20", "@epoch 3", "│ batches "):
+            await until(pilot, words)
+        assert "step" not in screen_text(pilot.app)
 
 
 @pytest.mark.slow

@@ -98,8 +98,8 @@ def _counted_in(series: Series) -> str:
 class History:
     """`attempts` are oldest first, each with its logs, such as LogReaders."""
 
-    def __init__(self, attempts: Sequence[Sequence[Log]]) -> None:
-        self._attempts = attempts
+    def __init__(self, attempts: Sequence[Sequence[Log]], thins: bool = True) -> None:
+        self._attempts, self._thins = attempts, thins
 
     @classmethod
     def of(cls, digest: "Digest") -> Self:
@@ -154,8 +154,9 @@ class History:
         return next((named[name][0].unit or "" for named in reversed(self._named) if name in named), "")
 
     def x_label(self, x: Across = "step") -> str:
-        """What x counts: time, step, epoch or point."""
-        return "time" if x == "time" else next((each.unit for each in reversed(self._rulers) if each), "step")
+        """What x counts: time, step, epoch or point; or batches, added up where steps count from 0 in each epoch."""
+        units = ("batches" if each.counts_again else each.unit for each in reversed(self._rulers) if each)
+        return "time" if x == "time" else next(units, "step")
 
     def line(self, name: str, x: Across = "step", label: str | None = None, rank: int | None = None) -> Line:
         """Speed is summed over the ranks unless it is the whole job's; anything else is their mean. Or one rank's."""
@@ -163,7 +164,7 @@ class History:
         for named, ruler in zip(self._named, self._rulers, strict=True):
             ranks = [each for each in named.get(name, ()) if rank in (None, each.rank)]
             if ruler and ranks:
-                xs, ys = _combine(ranks, ruler)
+                xs, ys = _combine(ranks, ruler, self._thins)
                 if x == "time":
                     longest = max(ranks, key=len)
                     is_own = len(longest) == len(xs)
@@ -207,7 +208,7 @@ def _value_near(line: Line, x: float) -> float | None:
     return float(line.ys[::-1][distances.argmin()]) if np.isfinite(distances).any() else None
 
 
-def _combine(ranks: Sequence[Series], ruler: _Ruler) -> tuple[Floats, Floats]:
+def _combine(ranks: Sequence[Series], ruler: _Ruler, thins: bool) -> tuple[Floats, Floats]:
     """Ranks need not log the same steps: each is read off at the steps of all."""
     adds_up = ranks[0].name == "speed"
     if adds_up:
@@ -221,7 +222,7 @@ def _combine(ranks: Sequence[Series], ruler: _Ruler) -> tuple[Floats, Floats]:
     # The ranks are laid end to end on one long axis, so that one call reads them all off.
     shifts = np.arange(len(ranks)) * (2 * np.ptp(xs) + 1e4)
     xs = _apart(xs, starts, 1e-3 if ruler.unit == "step" else 1e-6)
-    grid = _grid(xs, ys, starts)
+    grid = _grid(xs, ys, starts) if thins else np.unique(xs)
     within = np.clip(grid, xs[starts, None], xs[ends - 1, None])
     with np.errstate(all="ignore"):
         values = np.interp(within + shifts[:, None], np.maximum.accumulate(xs + np.repeat(shifts, sizes)), ys)

@@ -52,7 +52,7 @@ def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = 
 class AttemptDigest:
     """`readers` are by rank. `steps` and `stirs` grow with progress, and with other signs of life."""
 
-    def __init__(self, attempt: Attempt, formats: Formats) -> None:
+    def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
         self.attempt = attempt
         self.readers = [LogReader(formats, process.rank) for process in attempt.plan.workers]
         self.offsets = [0] * len(self.readers)
@@ -66,7 +66,9 @@ class AttemptDigest:
         self._cursor = 0
         self._pending: dict[int, tuple[int, float]] = {}  # by rank: how far to read, and when that arrived
         self._turns: list[int] = []
-        self._restore(formats)
+        self._thins = thins
+        if thins:  # The cache holds thinned series.
+            self._restore(formats)
         self._cached = (sum(self.offsets), time.monotonic())
 
     @property
@@ -132,7 +134,7 @@ class AttemptDigest:
         if reader.progress != progress:
             self.steps += 1
             for series in reader.series.values():
-                if len(series) > self._most_points and not is_test(series.name):
+                if len(series) > self._most_points and self._thins and not is_test(series.name):
                     thin(series, self._most_points, reader.snapshots)
         elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
             self.stirs += 1
@@ -161,8 +163,8 @@ class AttemptDigest:
 class Digest:
     """`attempts` are oldest first. Use it on the event loop's thread, which feeds it."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
+    def __init__(self, run: Run, thins: bool = True) -> None:
+        self.run, self._thins = run, thins
         self.attempts: list[AttemptDigest] = []
 
     @property
@@ -177,7 +179,7 @@ class Digest:
     def catch_up(self, seconds: float = math.inf) -> bool:
         """Read for about this long, the latest attempt first. Returns whether nothing is left."""
         for attempt in self.run.attempts()[len(self.attempts) :]:
-            self.attempts.append(AttemptDigest(attempt, formats_of(self.run)))
+            self.attempts.append(AttemptDigest(attempt, formats_of(self.run), self._thins))
         deadline = time.monotonic() + seconds
         return all(attempt.read(deadline) for attempt in reversed(self.attempts))
 

@@ -78,7 +78,8 @@ class OverviewTab(Vertical):
             earlier.diagnosis,
         ):
             self.table.show(
-                ranks.worst_first(view), ranks.columns_for(view, self._following.trend, self.app.size.width)
+                ranks.worst_first(view),
+                ranks.columns_for(view, self._following.trend, self.app.size.width, self._following.epoch),
             )
             self._arrange()
         self._show_log()

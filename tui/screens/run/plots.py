@@ -1,24 +1,18 @@
 """Panels of plots. They know a History and nothing of runs, so anything that has series can use them."""
 
-import os
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, ClassVar, cast
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch import files
 from rankwatch.analysis.plots.data import Chart
-from rankwatch.analysis.plots.export import to_csv, to_svg
-from rankwatch.analysis.plots.layout import Window
 from rankwatch.analysis.snapshots import choose_by
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.reading.curves import Across, History
-from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui import keys
+from rankwatch.tui.base_app import app_of
+from rankwatch.tui.screens.dialogs.export import ask_export
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
 
@@ -55,7 +49,10 @@ class SpeedAndLoss(Horizontal):
 
 
 class PlotsPanel(Horizontal):
-    """Any series of one History, by `show`; or of several, overlaid, by `compare`. `name` starts an export's name."""
+    """Any series of one History, by `show`; or of several, overlaid, by `compare`.
+
+    `name` starts an export's name. `read_whole` gives the same histories unthinned, for an export, in a thread.
+    """
 
     DEFAULT_CSS = """
     PlotsPanel Table { width: 24; }
@@ -66,12 +63,14 @@ class PlotsPanel(Horizontal):
         Binding("down", "series(1)", "next series", show=False),
         Binding("space", "overlay", "overlay", tooltip="keep this series in the plot, or stop"),
         Binding("t", "across", "time", tooltip="steps or time on x"),
-        Binding("e", "export", "export", tooltip="export this plot as CSV or SVG"),
+        keys.action("e", "export", "export", tooltip="export this plot as CSV or SVG"),
     ]
 
-    def __init__(self, name: str = "plot", **options: Any) -> None:
+    def __init__(
+        self, name: str = "plot", read_whole: Callable[[], Mapping[str, History]] | None = None, **options: Any
+    ) -> None:
         super().__init__(**options)
-        self._stem = "".join(letter if letter.isalnum() else "-" for letter in name)
+        self._stem, self._read_whole = name, read_whole
         self._histories: Mapping[str, History] = {}
         self._best: str | None = None
         self._x: Across = "step"
@@ -104,23 +103,9 @@ class PlotsPanel(Horizontal):
         return list(dict.fromkeys([*self.series.marked, *filter(None, [self.series.current])]))
 
     def _draw(self) -> None:
-        names, histories = self._chosen(), list(self._histories.values())
-        if not names:
-            return
-        self.plot.set_title(", ".join(names))
-        if len(histories) == 1:
-            self.plot.show(histories[0].chart(names, self._x, self._best))
-            return
-        lines = [
-            history.line(name, self._x, label if len(names) == 1 else f"{label} {name}")
-            for label, history in self._histories.items()
-            for name in names
-            if name in history.names
-        ]
-        having = [history for history in histories if names[0] in history.names]
-        x_label = " or ".join(dict.fromkeys(history.x_label(self._x) for history in having))
-        unit = " or ".join(dict.fromkeys(filter(None, (history.unit(names[0]) for history in having))))
-        self.plot.show(Chart(lines, (), x_label, unit, from_zero=names == ["speed"]))
+        if names := self._chosen():
+            self.plot.set_title(", ".join(names))
+            self.plot.show(_chart(self._histories, names, self._x, self._best))
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         event.stop()
@@ -139,44 +124,28 @@ class PlotsPanel(Horizontal):
 
     def action_across(self) -> None:
         if self._x == "step" and not any(history.has_times for history in self._histories.values()):
-            self._app.notice("These points have no times.")
+            app_of(self).notice("These points have no times.")
             return
         self._x = "time" if self._x == "step" else "step"
         self._draw()
 
-    @property
-    def _app(self) -> BaseApp[object]:
-        return cast(BaseApp[object], self.app)
-
     def action_export(self) -> None:
         if names := self._chosen():
-            value = f"{self._stem}-{''.join(letter if letter.isalnum() else '_' for letter in names[0])}.svg"
-            question = "A name that ends in .svg gives the picture, and one in .csv its points."
-            self.app.push_screen(Prompt("Export", question, value), self._export_to)
-
-    def _export_to(self, name: str | None) -> None:
-        if not name:
-            return
-        path, title = Path(os.path.abspath(os.path.expanduser(name))), ", ".join(self._chosen())
-        app, chart, window = self._app, self.plot.chart, self.plot.window
-
-        def write(agreed: bool | None = True) -> None:
-            if agreed:
-                app.run_worker(lambda: _export(app, path, chart, title, window), thread=True)
-
-        if path.suffix.lower() not in (".svg", ".csv"):
-            app.notice(f"Nothing was written: end the name in .svg or .csv, not {path.suffix or 'nothing'}.", "bad")
-        elif os.path.exists(path):
-            app.push_screen(Confirm("Replace the file?", f"{path} exists.", yes="replace"), write)
-        else:
-            write()
+            x, read = self._x, self._read_whole
+            whole = (lambda: _chart(read(), names, x)) if read else None
+            self.run_worker(ask_export(app_of(self), self.plot, ", ".join(names), f"{self._stem}-{names[0]}", whole))
 
 
-def _export(app: BaseApp[object], path: Path, chart: Chart, title: str, window: Window | None) -> None:
-    try:
-        files.write_atomically(path, to_csv(chart) if path.suffix.lower() == ".csv" else to_svg(chart, title, window))
-        app.notice(f"Wrote {path}.", "good")
-    except RankwatchError as error:
-        app.notice(str(error), "bad")
-    except OSError as error:
-        app.notice(f"{path} cannot be written: {error.strerror}. Choose another place.", "bad")
+def _chart(histories: Mapping[str, History], names: list[str], x: Across, best: str | None = None) -> Chart:
+    if len(histories) == 1:
+        return next(iter(histories.values())).chart(names, x, best)
+    lines = [
+        history.line(name, x, label if len(names) == 1 else f"{label} {name}")
+        for label, history in histories.items()
+        for name in names
+        if name in history.names
+    ]
+    having = [history for history in histories.values() if names[0] in history.names]
+    x_label = " or ".join(dict.fromkeys(history.x_label(x) for history in having))
+    unit = " or ".join(dict.fromkeys(filter(None, (history.unit(names[0]) for history in having))))
+    return Chart(lines, (), x_label, unit, from_zero=names == ["speed"])

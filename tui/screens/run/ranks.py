@@ -70,7 +70,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.0f}%"
 
 
-def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessView]]:
+def columns_for(view: RunView, trend: Trend, width: int, epoch: float | None) -> list[Column[ProcessView]]:
     """Only those of which something is known."""
     processes, suspected = view.processes, _suspected(view)
     limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
@@ -124,7 +124,7 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
-        figure("step", "step", number, 4, 0),
+        figure("step" if epoch is None else "batch", "step", number, 4 + (epoch is not None), 0),
         *[figure("speed", "speed", number, 5, 0), Column("trend", spark, cells, drop=3)] * has_speed,
         figure("loss", "loss", number, 8, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),

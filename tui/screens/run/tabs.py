@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
+from rankwatch.runs.reading.whole import whole_history
 from rankwatch.runs.view import RunView
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.events import EventsTab
@@ -33,7 +34,7 @@ class PlotsTab(Vertical):
     def __init__(self, following: Following) -> None:
         super().__init__()
         self._following, self._pace = following, Pace()
-        self._panel = PlotsPanel(following.handle.view.name)
+        self._panel = PlotsPanel(following.handle.view.name, lambda: {"": whole_history(following.handle.run)})
 
     def compose(self) -> ComposeResult:
         yield self._panel

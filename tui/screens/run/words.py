@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.logs.snapshot_names import counts_epochs
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, number, plural
 from rankwatch.tui.theme import Severity, state_mark
@@ -43,12 +44,18 @@ def _figure(before: str, value: float | None, after: str = "", old: bool = False
     return Text.assemble((before, "muted"), (number(value), "muted" if old else ""), (after, "muted"))
 
 
+def _place(snapshot: Snapshot) -> str:
+    return "epoch " * counts_epochs(snapshot.path) + str(snapshot.step)
+
+
 def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room: int) -> list[Text]:
     """Those that fit, in the order of reading. `epoch` is given where steps count from 0 in each."""
     old, name = view.state == "unknown", safe(view.name, "bold")
     name.truncate(max(8, room // 4), overflow="ellipsis")
     unit = re.sub(r"/sec(ond)?$", "/s", view.speed_unit or "a second")
-    step = _figure("step ", view.step, old=old)
+    step = _figure("step " if epoch is None else "batch ", view.step, old=old)
+    if step and epoch is not None:
+        step = Text.assemble(_figure("epoch ", epoch, old=old), " ", step)
     # The lower its number, the longer a part stays.
     parts = [
         (0, name),
@@ -56,11 +63,10 @@ def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room:
         (0, Text("unsupervised" * is_unsupervised(view), "warn")),
         (4 if view.attempt > 1 else 8, Text(f"attempt {view.attempt}", "muted")),
         (7, Text(size_of(view), "muted")),
-        (6, _figure("epoch ", epoch, old=old) if step else Text()),
         (3, step),
         (1, _figure("", view.speed, f" {unit[:20]}", old)),
         (2, _figure("loss ", view.loss, old=old)),
-        (5, _figure("best ", best.value, "" if best.step is None else f" @{best.step}") if best else Text()),
+        (5, _figure("best ", best.value, f" @{_place(best)}" * (best.step is not None)) if best else Text()),
     ]
     parts = [part for part in parts if part[1]]
     while sum(text.cell_len + 2 for _, text in parts) > room and (last := max(rank for rank, _ in parts)):
@@ -69,19 +75,19 @@ def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room:
 
 
 def notice_for(view: RunView, resumes_from: Snapshot | None, best: Snapshot | None) -> Notice | None:
-    step = resumes_from.step if resumes_from else None
-    why, kill, restart = ("w", "why"), ("k", "kill"), ("r", "restart" if step is None else f"restart from {step}")
+    origin = f" from {_place(resumes_from)}" if resumes_from and resumes_from.step is not None else ""
+    why, kill, restart = ("w", "why"), ("k", "kill"), ("r", f"restart{origin}")
     sentence = " ".join(dict.fromkeys(filter(None, [view.reason, *view.warnings[:2]])))
     sentence += f" ({len(view.warnings) - 2} more under Events.)" * (len(view.warnings) > 2)
     if view.state in _ALARMING:
         return Notice("warn" if view.state == "stalled" else "bad", sentence or view.state, [why, restart, kill])
     if view.state == "succeeded" and not view.warnings:
         saved = f" The best snapshot is {best.path.rpartition('/')[2]}." if best else ""
-        return Notice("good", f"It finished in {duration(view.elapsed_s)}.{saved}", [("5", "snapshots")] * bool(best))
+        return Notice("good", f"It finished in {duration(view.elapsed_s)}.{saved}", [("5", "see all")] * bool(best))
     if view.state == "killed":
         if view.warnings:
             return Notice("bad", sentence, [("k", "kill again")])
         return Notice("info", sentence + " All its processes are gone." * view.finished, [restart])
     if view.warnings or (view.state == "unknown" and view.caught_up):
-        return Notice("warn", sentence, [("6", "hosts")] if any(host.problem for host in view.hosts) else [])
+        return Notice("warn", sentence, [("6", "see the hosts")] if any(host.problem for host in view.hosts) else [])
     return Notice("info", sentence, []) if sentence else None

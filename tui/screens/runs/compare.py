@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.reading.curves import History
 from rankwatch.runs.reading.digest import Digest
+from rankwatch.runs.reading.whole import whole_history
 from rankwatch.runs.store.run import Run
 from rankwatch.text import plural
 from rankwatch.tui.pace import Pace
@@ -26,7 +27,7 @@ class CompareScreen(BaseScreen[None]):
         names = [run.record["name"] for run in runs]
         labels = [f"{name} {run.id}" if names.count(name) > 1 else name for name, run in zip(names, runs, strict=True)]
         self._digests = dict(zip(labels, map(Digest, runs), strict=True))
-        self._panel = PlotsPanel("comparison")
+        self._panel = PlotsPanel("comparison", lambda: dict(zip(labels, map(whole_history, runs), strict=True)))
 
     def compose_body(self) -> ComposeResult:
         yield self._panel

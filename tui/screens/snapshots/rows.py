@@ -10,7 +10,7 @@ from rich.text import Text
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.plots.data import Chart, Line, Marker
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.logs.snapshot_names import base_name
+from rankwatch.logs.snapshot_names import base_name, counts_epochs
 from rankwatch.runs.reading.curves import History
 from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.text import duration, number, size
@@ -63,7 +63,7 @@ def _guess_x(snapshot: Snapshot, line: Line, x_label: str) -> float | None:
     if snapshot.value is not None and (distances := np.abs(line.ys - snapshot.value))[np.isfinite(distances)].size:
         xs = line.xs[distances == np.nanmin(distances)]
         return float(xs[np.abs(xs - (snapshot.step or 0)).argmin()])
-    is_on_x = x_label == "step" and not snapshot.path.endswith(".params") and len(line.xs)
+    is_on_x = x_label == "step" and not counts_epochs(snapshot.path) and len(line.xs)
     return snapshot.step if is_on_x and snapshot.step is not None and snapshot.step <= np.nanmax(line.xs) else None
 
 
@@ -71,16 +71,18 @@ def columns(by: str, rows: Sequence[Row]) -> list[Column[Row]]:
     hosts = max((len(row.snapshot.host or "") for row in rows), default=0)
     steps = max((len(f"{row.snapshot.step or 0:,}") for row in rows), default=0)
     states = max((len(row.snapshot.state) for row in rows), default=0)
+    names = max((len(base_name(row.snapshot.path)) for row in rows), default=0)
+    unit = "epoch" if rows and all(counts_epochs(row.snapshot.path) for row in rows) else "step"
     found: list[Column[Row]] = [
         Column("", _standing, 6),
-        Column("step", _step, max(4, steps), right=True, sort=lambda row: row.snapshot.step),
+        Column(unit, _step, max(len(unit), steps), right=True, sort=lambda row: row.snapshot.step),
         Column(by, lambda row: number(row.snapshot.value), min(16, max(8, len(by))), True, sort=_value),
         Column("from best", _distance, 9, right=True, drop=2),
-        Column("size", lambda row: size(row.snapshot.size), 4, True, drop=3, sort=lambda row: row.snapshot.size),
-        Column("age", lambda row: duration(row.snapshot.age_s), 6, True, drop=4, sort=lambda row: row.snapshot.age_s),
-        Column("host", lambda row: row.snapshot.host or "", min(16, max(4, hosts)), drop=5),
+        Column("size", lambda row: size(row.snapshot.size), 4, True, drop=4, sort=lambda row: row.snapshot.size),
+        Column("age", lambda row: duration(row.snapshot.age_s), 6, True, drop=5, sort=lambda row: row.snapshot.age_s),
+        Column("host", lambda row: row.snapshot.host or "", min(16, max(4, hosts)), drop=6),
         Column("state", lambda row: state_mark(row.snapshot.state), max(5, states + 2)),
-        Column("name", lambda row: Text(base_name(row.snapshot.path), "muted"), 12, flex=1, drop=6),
+        Column("name", lambda row: Text(base_name(row.snapshot.path), "muted"), min(24, max(4, names)), flex=1, drop=3),
     ]
     return [column for column in found if hosts or column.title != "host"]
 
