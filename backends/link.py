@@ -2,14 +2,13 @@
 
 import asyncio
 import contextlib
-import functools
 import itertools
 import logging
 from collections.abc import Callable
-from importlib import resources
 from typing import Any
 
 from rankwatch.backends.agent import loader, wire
+from rankwatch.backends.packing import agent_payload
 from rankwatch.backends.transport import HostError, Pipe, Transport
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
@@ -29,12 +28,6 @@ class NodeError(RankwatchError):
         super().__init__(f"{host.label}: {detail}")
         self.host = host
         self.detail = detail
-
-
-@functools.cache
-def _payload() -> bytes:
-    files = resources.files("rankwatch.backends.agent").iterdir()
-    return loader.payload({f.name[:-3]: f.read_text("utf-8") for f in files if f.name.endswith(".py")}, "server")
 
 
 class Link:
@@ -133,7 +126,7 @@ class Link:
 async def _shake_hands(host: Host, pipe: Pipe) -> bytes:
     """Send the agent, and skip what the login's start-up files print. Returns what follows the marker."""
     with contextlib.suppress(OSError):  # Then the output ends too, and the ending says why.
-        await pipe.write(_payload())
+        await pipe.write(agent_payload())
     seen = b""
     while received := await pipe.read():
         seen = seen[-4096:] + received

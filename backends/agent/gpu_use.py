@@ -3,8 +3,8 @@
 import functools
 import os
 import sys
-from typing import Any, Dict, List
 
+from .light import Any, Dict, List
 from .part import KEEPER_NAME
 from .spawning import which
 

@@ -4,15 +4,13 @@ It sends their output straight to files, records how they end, and enforces the 
 """
 
 import contextlib
-import json
 import os
-import signal
 import sys
 import threading
 import time
-from typing import Any, Dict, List, Optional
 
 from . import procs, spawning, wire
+from .light import Any, Dict, List, Optional, signal, to_json
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
 
@@ -78,9 +76,9 @@ class Keeper:
             )
             raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
         if port is not None:
-            from . import network
+            from . import ports
 
-            port = network.reserve_port(port)
+            port = ports.reserve_port(port)
         visible = self.environment.get("CUDA_VISIBLE_DEVICES")
         return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port, "visible": visible}
 
@@ -92,7 +90,7 @@ class Keeper:
         except FileExistsError:
             return  # An earlier try, whose reply was lost, has started them.
         # Room for all that will be recorded is taken now, so that a disk that fills later loses no exit code.
-        self.room = 4096 + len(json.dumps(settings)) + 320 * len(processes)
+        self.room = 4096 + len(to_json(settings)) + 320 * len(processes)
         self.state = dict(settings, format=FORMAT, boot_id=procs.boot_id(), keeper=_identity(os.getpid()), processes={})
         self.state.update(began=time.monotonic(), looked=time.monotonic(), cwd=os.getcwd(), launching=True)
         self._save(must=True)
@@ -119,7 +117,7 @@ class Keeper:
     def _save(self, must: bool = False) -> None:
         try:
             os.lseek(self.record, 0, os.SEEK_SET)
-            wire.write_all(self.record, json.dumps(self.state).ljust(self.room).encode())
+            wire.write_all(self.record, to_json(self.state).ljust(self.room).encode())
         except OSError:
             if must:
                 raise

@@ -16,7 +16,7 @@ _STUBS = ("wait", "rank", "python", "remote")
 def install(part: Part, ranks: List[int]) -> None:
     os.makedirs(part.path("stubs"), exist_ok=True)
     with open(part.path("stubs", "stubs.py"), "wb") as file:
-        file.write(sys.modules[loader.PACKAGE].SOURCES["stubs"].encode())
+        file.write(loader.importer().source("stubs"))
     for name in _STUBS:
         words = [sys.executable, "-I", "-S", part.path("stubs", "stubs.py"), name, part.folder]
         with open(part.path("stubs", name), "wb") as file:

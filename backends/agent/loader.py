@@ -1,25 +1,34 @@
 """The second stage: imports this package from memory, so that nothing is installed on a node.
 
-A payload is this file's text, a call of `boot`, and then the packed text of all the files.
+A payload is this file's text, a call of `boot`, and then the modules, as backends/packing.py packs them.
 """
 
+import marshal
 import sys
+import zlib
 
 # Checkers take this as true. It spares the node an import that costs more than all the rest of this stage.
 MYPY = False
 if MYPY:
     from types import ModuleType
-    from typing import Any, BinaryIO, Dict
+    from typing import Any, BinaryIO
 
 PACKAGE = "rankwatch_agent"
 # Reads one sized payload from the descriptor in its first argument. It has no quote, backslash or "!",
 # so that every login shell passes it on alike.
 FIRST_STAGE = "import os,sys;f=os.fdopen(int(sys.argv[1]),chr(114)+chr(98),closefd=0);exec(f.read(int(f.readline())))"
+# Pythons that agree in this can run each other's bytecode.
+DIALECT = repr((sys.implementation.cache_tag, sys.version_info[3:]))
 
 
 class Importer:
-    def __init__(self, sources: "Dict[str, str]") -> None:
-        self.sources = sources
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+        self.sources, compiled = marshal.loads(packed)
+        self.compiled = compiled.get(DIALECT, {})
+
+    def source(self, name: str) -> bytes:
+        return zlib.decompress(self.sources[name])
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name != PACKAGE and not (name.startswith(PACKAGE + ".") and name[len(PACKAGE) + 1 :] in self.sources):
@@ -33,37 +42,30 @@ class Importer:
 
     def exec_module(self, module: "ModuleType") -> None:
         name = module.__name__[len(PACKAGE) + 1 :]
-        if name:
-            exec(compile(self.sources[name], "<rankwatch>/" + name + ".py", "exec"), module.__dict__)
+        if name in self.compiled:
+            exec(marshal.loads(zlib.decompress(self.compiled[name])), vars(module))
+        elif name:
+            exec(compiled(name, self.source(name)), vars(module))
 
 
-def payload(sources: "Dict[str, str]", entry: str) -> bytes:
+def compiled(name: str, source: bytes) -> "Any":
+    return compile(source, "<rankwatch>/" + name + ".py", "exec", dont_inherit=True, optimize=0)
+
+
+def payload(loader: bytes, packed: bytes, entry: str) -> bytes:
     """What the first stage reads, to run `entry`'s main()."""
-    import zlib
-
-    packed = zlib.compress("\0".join(text for source in sources.items() for text in source).encode(), 1)
-    return _with_loader(sources["loader"], packed, entry)
-
-
-def own_payload(entry: str) -> bytes:
-    """On a node: a payload of what this process was sent."""
-    package = sys.modules[PACKAGE]
-    return _with_loader(package.SOURCES["loader"], package.PACKED, entry)
-
-
-def _with_loader(source: str, packed: bytes, entry: str) -> bytes:
-    body = "{}\nboot(f, {}, {!r})\n".format(source, len(packed), entry).encode()
+    body = loader + "\nboot(f, {}, {!r})\n".format(len(packed), entry).encode()
     return b"%d\n" % len(body) + body + packed
+
+
+def importer() -> Importer:
+    """On a node: what this process was sent."""
+    return sys.modules[PACKAGE].__loader__  # type: ignore[return-value]
 
 
 def boot(stream: "BinaryIO", size: int, entry: str) -> None:
     import gc
-    import zlib
 
     gc.set_threshold(50000)  # Start-up makes no garbage, and looking for some slows it.
-    packed = stream.read(size)
-    texts = zlib.decompress(packed).decode().split("\0")
-    sources = dict(zip(texts[::2], texts[1::2]))
-    sys.meta_path.insert(0, Importer(sources))
-    vars(__import__(PACKAGE)).update(SOURCES=sources, PACKED=packed)
+    sys.meta_path.insert(0, Importer(stream.read(size)))
     __import__(PACKAGE + "." + entry, fromlist=["main"]).main()

@@ -1,46 +1,12 @@
-"""A free port, and the addresses by which nodes reach each other. Nothing here listens."""
+"""The addresses by which nodes reach each other. Most launches need no socket here, and importing it is slow."""
 
 import contextlib
 import errno
 import os
-import select
-import socket
 import time
-from typing import Any, Dict, List
 
 from . import procs
-from .wire import Refusal
-
-# Below the kernel's range for outgoing connections, one of which could take the port before the job binds it.
-_PORTS = range(20000, 32000)
-_reservations: List[socket.socket] = []
-
-
-def reserve_port(wanted: int) -> int:
-    """Keep a port from other runs for as long as this process lives. 0 asks for any free one."""
-    if wanted:
-        if not _reserve(wanted):
-            raise Refusal("port {} is in use. End what holds it, or let rankwatch choose one.".format(wanted))
-        return wanted
-    for _ in range(500):
-        port = _PORTS[int.from_bytes(os.urandom(4), "big") % len(_PORTS)]
-        if _reserve(port):
-            return port
-    raise Refusal("no free port between {} and {}. Choose one with --port.".format(_PORTS.start, _PORTS.stop))
-
-
-def _reserve(port: int) -> bool:
-    try:
-        with socket.socket() as trial:
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            trial.bind(("", port))
-        if procs.HAS_PROC:
-            # A name in the abstract namespace goes when its holder does, and all users see it.
-            _reservations.append(socket.socket(socket.AF_UNIX))
-            _reservations[-1].bind("\0rankwatch-port-%d" % port)
-    except OSError:
-        return False
-    return True
+from .light import Any, Dict, List
 
 
 def identity() -> Dict[str, Any]:
@@ -56,6 +22,8 @@ def _local_addresses() -> List[str]:
         with open("/proc/net/fib_trie") as file:
             lines = file.read().splitlines()
     except OSError:
+        import socket
+
         with contextlib.suppress(OSError):
             return socket.gethostbyname_ex(socket.gethostname())[2]
         return []
@@ -67,6 +35,9 @@ def routes(addresses: List[str], port: int, timeout: float = 2) -> Dict[str, Any
 
     A refused connection is an answer. The first address is the preferred one, so its answer ends the wait.
     """
+    import select
+    import socket
+
     found: Dict[str, Any] = {}
     pending = {}
     with contextlib.ExitStack() as stack:

@@ -9,11 +9,10 @@ Parts go by their number, not by host name, since hosts may share a home and two
 """
 
 import contextlib
-import json
 import os
 import time
-from typing import Any, Dict, List, Optional
 
+from .light import Any, Dict, List, Optional, from_json
 from .wire import Refusal
 
 FORMAT = 1
@@ -76,7 +75,7 @@ def read_state(folder: str) -> Optional[Dict[str, Any]]:
     for _ in range(50):
         try:
             with open(os.path.join(folder, "state.json")) as file:
-                state: Dict[str, Any] = json.load(file)
+                state: Dict[str, Any] = from_json(file.read())
         except FileNotFoundError:
             return None
         except ValueError:

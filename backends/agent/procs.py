@@ -1,20 +1,18 @@
 """Looking at processes. Any of them may vanish at any instant, so nothing here raises for that."""
 
 import os
-from typing import Dict, Iterable, List, NamedTuple, Optional
+
+from .light import Dict, Iterable, List, NamedTuple, Optional
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 _TICKS = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
-class Process(NamedTuple):
-    pid: int
-    parent: int
-    state: str
-    started: float  # With the pid and the boot id, this identifies a process.
-    cpu_s: float
-    rss: int
+# The pid, `started` and the boot id identify a process.
+Process = NamedTuple(
+    "Process", [("pid", int), ("parent", int), ("state", str), ("started", float), ("cpu_s", float), ("rss", int)]
+)
 
 
 def read_proc(pid: int, name: str) -> bytes:

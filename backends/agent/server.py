@@ -8,9 +8,9 @@ import importlib
 import os
 import threading
 import time
-from typing import Any, Set
 
 from . import channel, wire
+from .light import Any, Set
 
 _FINISH_S = 120
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import signal
-from typing import Dict, List, Optional
+
+from .light import Dict, List, Optional, signal
 
 
 def which(program: str, path: Optional[str] = None) -> Optional[str]:

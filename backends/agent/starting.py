@@ -8,9 +8,9 @@ import _socket  # The module around it takes longer to import than all else here
 import contextlib
 import os
 import sys
-from typing import Any, Dict, List, Optional, Tuple
 
 from . import gpu_use, loader, spawning, wire
+from .light import Any, Dict, List, Optional, Tuple
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
 
@@ -136,8 +136,9 @@ def _start_keeper(
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
     with contextlib.closing(theirs):
         first = spawning.spawn(command, environment, part.path("keeper.log"), cwd, keep=theirs.fileno())
+    sent = loader.importer()
     try:
-        ours.sendall(loader.own_payload("keeper"))
+        ours.sendall(loader.payload(sent.source("loader"), sent.packed, "keeper"))
     except OSError:
         ours.shutdown(_socket.SHUT_WR)  # The exit status below says why it did not read.
     # The keeper forks, and its first process exits.

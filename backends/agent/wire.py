@@ -4,10 +4,10 @@ Text travels in the file system's encoding with surrogate escapes, so that an ar
 arrives as the same bytes whatever the two locales are.
 """
 
-import json
 import os
 import struct
-from typing import Any, Dict, Iterator, List, Tuple
+
+from .light import Any, Dict, Iterator, List, Tuple, from_json, to_json
 
 MARKER = b"\n\x00rankwatch agent 1\x00\n"
 MAX_FRAME = 64 << 20
@@ -26,7 +26,7 @@ class Refusal(Exception):
 
 
 def encode(message: Message, data: bytes = b"") -> bytes:
-    header = os.fsencode(json.dumps(message, ensure_ascii=False, separators=(",", ":")))
+    header = os.fsencode(to_json(message, ensure_ascii=False))
     return _LENGTHS.pack(len(header), len(data)) + header + data
 
 
@@ -55,7 +55,7 @@ class Decoder:
 
 def _parse(header: bytes) -> Message:
     try:
-        message = json.loads(os.fsdecode(header))
+        message = from_json(os.fsdecode(header))
     except (ValueError, RecursionError):
         message = None
     if not isinstance(message, dict):

@@ -1,0 +1,58 @@
+"""`typing`, `signal` and JSON for the modules that a launch waits for.
+
+The real ones import `re` and `enum`, which is a third of the cost of starting an agent or a keeper.
+"""
+
+import collections
+import contextlib
+import sys
+
+MYPY = False  # Checkers take this as true.
+if MYPY or "typing" in sys.modules:
+    import signal
+    from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
+else:
+    import _signal as signal
+
+    class _Generic:
+        def __getitem__(self, _):
+            return object
+
+    def NamedTuple(name, fields):
+        return collections.namedtuple(name, [field for field, _ in fields])
+
+    Any = object
+    Dict = Iterable = Iterator = List = Optional = Set = Tuple = _Generic()
+
+__all__ = ["Any", "Dict", "Iterable", "Iterator", "List", "NamedTuple", "Optional", "Set", "Tuple", "signal"]
+
+
+class _Settings:
+    """What the scanner asks of a json.JSONDecoder."""
+
+    strict = True
+    object_hook = object_pairs_hook = None
+    parse_int = int
+    parse_float = parse_constant = float
+
+
+def from_json(text: str) -> Any:
+    """As json.loads, by way of its C part. Whatever that cannot do is left to the real one."""
+    with contextlib.suppress(Exception):
+        value, end = __import__("_json").make_scanner(_Settings)(text, 0)
+        if not text[end:].strip(" "):
+            return value
+    import json
+
+    return json.loads(text)
+
+
+def to_json(value: Any, ensure_ascii: bool = True) -> str:
+    """As json.dumps with no spaces, in the same way."""
+    with contextlib.suppress(Exception):
+        core = __import__("_json")
+        quote = core.encode_basestring_ascii if ensure_ascii else core.encode_basestring
+        return "".join(core.make_encoder(None, None, quote, None, ":", ",", False, False, True)(value, 0))
+    import json
+
+    return json.dumps(value, ensure_ascii=ensure_ascii, separators=(",", ":"))

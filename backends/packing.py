@@ -1,0 +1,38 @@
+"""The agent as the bytes that are sent to a node. agent/loader.py reads them."""
+
+import functools
+import marshal
+import zlib
+from importlib import resources
+
+from rankwatch.backends.agent import loader
+
+# A launch waits for these. A node with our version of Python is spared compiling them.
+LAUNCHING = ["channel", "gpu_use", "keeper", "light", "part", "procs", "server", "spawning", "starting", "wire"]
+    "channel",
+    "gpu_use",
+    "keeper",
+    "light",
+    "network",
+    "part",
+    "procs",
+    "server",
+    "spawning",
+    "starting",
+    "wire",
+]
+_MARSHAL_VERSION = 4  # the newest that Python 3.6 reads
+
+
+@functools.cache
+def agent_payload() -> bytes:
+    files = resources.files("rankwatch.backends.agent").iterdir()
+    sources = {file.name[:-3]: file.read_bytes() for file in files if file.name.endswith(".py")}
+    compiled = {name: marshal.dumps(loader.compiled(name, sources[name])) for name in LAUNCHING}
+    packed = marshal.dumps((_compressed(sources), {loader.DIALECT: _compressed(compiled)}), _MARSHAL_VERSION)
+    return loader.payload(sources["loader"], packed, "server")
+
+
+def _compressed(modules: dict[str, bytes]) -> dict[str, bytes]:
+    """One by one, since a node unpacks only those that it imports."""
+    return {name: zlib.compress(content, 1) for name, content in modules.items()}
