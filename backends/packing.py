@@ -9,18 +9,6 @@ from rankwatch.backends.agent import loader
 
 # A launch waits for these. A node with our version of Python is spared compiling them.
 LAUNCHING = ["channel", "gpu_use", "keeper", "light", "part", "procs", "server", "spawning", "starting", "wire"]
-    "channel",
-    "gpu_use",
-    "keeper",
-    "light",
-    "network",
-    "part",
-    "procs",
-    "server",
-    "spawning",
-    "starting",
-    "wire",
-]
 _MARSHAL_VERSION = 4  # the newest that Python 3.6 reads
 
 
