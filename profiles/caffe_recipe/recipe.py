@@ -1,24 +1,23 @@
 """The four stages of `rankwatch caffe`, as the stage runner sees them."""
 
 import asyncio
-import posixpath
-import shlex
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.profiles.caffe_recipe import balance, parameters, prototxt, rewrite, stages
+from rankwatch.profiles.caffe_recipe import balance, commands, parameters, prototxt, rewrite
+from rankwatch.profiles.caffe_recipe.commands import ML_MODEL, SOLVER, inside, lmdb_folder
 from rankwatch.profiles.caffe_recipe.layers import data_files, layer_type
 from rankwatch.profiles.caffe_recipe.tree import Document
 from rankwatch.profiles.recipe import Copy, Made, Recipe, Values
 from rankwatch.text import plural
 
 _COPIES = {
-    "solver_fn": "solver.pbtxt",
+    "solver_fn": SOLVER,
     "train_fn": "train.pbtxt",
     "inference_fn": "inference.pbtxt",
     "model_override_fn": "model_override.pbtxt",
 }
-_MERGED_NET, _MERGED_WEIGHTS, _ML_MODEL = "merged.pbtxt", "merged.caffemodel", "ml_model.pbtxt"
+_MERGED_NET, _MERGED_WEIGHTS = "merged.pbtxt", "merged.caffemodel"
 
 
 class CaffeRecipe(Recipe):
@@ -35,54 +34,37 @@ class CaffeRecipe(Recipe):
         _require(chosen, {*copies, *(values.keys() - _COPIES.keys())})
         documents = {name: prototxt.parse(*copy) for name, copy in copies.items()}
         if solver := documents.get("solver_fn"):
-            rewrite.point_solver(solver, _inside(values, _COPIES["train_fn"]), values["snapshots_dir"])
+            rewrite.point_solver(solver, inside(values, _COPIES["train_fn"]), values["snapshots_dir"])
+            if "train" in chosen and "trt" in chosen:
+                _refuse_hdf5(solver)
         for net in filter(None, map(documents.get, ("train_fn", "inference_fn"))):
             rewrite.set_buckets(net, int(values["num_junction_pose_s_buckets"]))
         _edit_data_layers(documents.get("train_fn"), values, "train" in chosen, "multiblob" in (*chosen, *ran))
         made = {_COPIES[name]: document.for_caffe() for name, document in documents.items()}
         if "eval" in chosen:
             override = documents["model_override_fn"]
-            merged = _inside(values, _MERGED_NET), _inside(values, _MERGED_WEIGHTS)
+            merged = inside(values, _MERGED_NET), inside(values, _MERGED_WEIGHTS)
             rewrite.point_ml_model(override, documents["inference_fn"], *merged)
-            made[_ML_MODEL] = override.for_caffe()
-        return Made(made, [_lmdb_folder(values)] if "lmdb_dir" in values else [])
+            made[ML_MODEL] = override.for_caffe()
+        return Made(made, [lmdb_folder(values)] if "lmdb_dir" in values else [])
 
     def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
         if stage == "multiblob":
-            return stages.multiblob_arguments(
-                shlex.split(values["multiblob_cmd"]),
-                input_dir=values["datamatrix_dir"],
-                output_dir=_lmdb_folder(values),
-                subsample_pct=values.get("subsample_pct"),
-                feature_spec_fn=values.get("feature_spec_fn"),
-                blob_creator=values.get("blob_creator"),
-                num_junction_pose_s_buckets=int(values["num_junction_pose_s_buckets"]),
-            )
+            return commands.multiblob(values)
         if stage == "train":
-            gpu = values.get("gpu", "0" if has_gpu else "none")
-            solver = _inside(values, _COPIES["solver_fn"])
-            return stages.train_arguments(shlex.split(values["caffe_cmd"]), solver, None if gpu == "none" else gpu)
+            return commands.train(values, has_gpu)
         if stage == "eval":
-            return stages.eval_arguments(
-                shlex.split(values["eval_cmd"]),
-                group=values["experiment_group_name"],
-                experiment_id=values["experiment_id"],
-                num_events=int(values["eval_num_events"]),
-                num_workers=int(values["eval_num_workers"]),
-                ml_model=_inside(values, _ML_MODEL),
-                app=values["eval_app"],
-                dataset=values.get("eval_dataset"),
-            )
+            return commands.evaluate(values)
         return []
 
     async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Made:
         if stage == "trt":
-            net, snapshot = _inside(values, _COPIES["inference_fn"]), values["best_snapshot"]
+            net, snapshot = inside(values, _COPIES["inference_fn"]), values["best_snapshot"]
             inference = prototxt.parse(await read(net), net)
             return await asyncio.to_thread(_fold, inference, await read(snapshot), snapshot)
         if stage == "eval":
             try:
-                await read(_inside(values, _MERGED_NET))
+                await read(inside(values, _MERGED_NET))
             except FileNotFoundError:
                 raise RankwatchError("There is no merged model to evaluate. Add trt to --stages.") from None
         return Made()
@@ -99,6 +81,13 @@ def _require(chosen: Sequence[str], known: set[str]) -> None:
         raise InputError(f"The stage {'; '.join(lacking)}. Add what is missing, or choose others with --stages.")
 
 
+def _refuse_hdf5(solver: Document) -> None:
+    """Now, and not after days of training."""
+    for value in solver.root.scalars("snapshot_format")[-1:]:
+        if value.text() in ("HDF5", "0"):
+            raise value.error("trt cannot fold HDF5 snapshots. Write BINARYPROTO here, or leave trt out of --stages.")
+
+
 def _edit_data_layers(train: Document | None, values: Values, trains: bool, converts: bool) -> None:
     prefix = parameters.WEIGHT
     weights = {name.removeprefix(prefix): value for name, value in values.items() if name.startswith(prefix)}
@@ -107,7 +96,7 @@ def _edit_data_layers(train: Document | None, values: Values, trains: bool, conv
             raise InputError(f"--bb_{min(weights)} needs --train_fn, whose data files define the classes.")
         return
     if "lmdb_dir" in values:
-        rewrite.move_data(train, _lmdb_folder(values), stock_layers=converts)
+        rewrite.move_data(train, lmdb_folder(values), stock_layers=converts)
     elif trains and any(layer_type(file.layer) != "Data" for file in data_files(train)):
         raise InputError("The stage train needs --lmdb_dir, since the net has MultiBlobLmdbData layers. Add it.")
     balance.balance_batches(train, weights, int(values["batch_size"]), test_too=values["batch_balance_test"] == "True")
@@ -121,14 +110,6 @@ def _fold(inference: Document, snapshot: bytes, name: str) -> Made:
     log.append(f"Wrote {_MERGED_NET} and {_MERGED_WEIGHTS}, with {plural(len(merged.folded), 'layer')} folded.")
     warnings = [f"The layer {layer} is not folded: {why}." for layer, why in merged.left.items()]
     return Made({_MERGED_WEIGHTS: merged.weights, _MERGED_NET: merged.net}, log=log, warnings=warnings)
-
-
-def _inside(values: Values, name: str) -> str:
-    return posixpath.join(values["experiment_dir"], name)
-
-
-def _lmdb_folder(values: Values) -> str:
-    return posixpath.join(values["lmdb_dir"], values["experiment_group_name"], values["experiment_id"])
 
 
 RECIPE = CaffeRecipe()

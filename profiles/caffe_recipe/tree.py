@@ -67,9 +67,12 @@ class Scalar(Node):
 
     def integer(self) -> int:
         try:
-            return int(self.raw, 8 if re.fullmatch("-?0[0-7]+", self.raw) else 0)
+            value = int(self.raw, 8 if re.fullmatch("-?0[0-7]+", self.raw) else 0)
         except ValueError:
             raise self.error(f"{self.raw[:40]} is not a whole number. Correct it.") from None
+        if value.bit_length() > 64:
+            raise self.error(f"{self.raw[:40]} is too large a number. Correct it.")
+        return value
 
     def number(self) -> float:
         try:

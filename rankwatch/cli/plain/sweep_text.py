@@ -8,7 +8,8 @@ from rankwatch.analysis.benchmarks import bandwidth, sparse
 from rankwatch.cli import output
 from rankwatch.runs.sweeps import wording
 from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import LogTails, SweepView
+from rankwatch.runs.sweeps.tails import LogTails
+from rankwatch.runs.sweeps.view import SweepView
 from rankwatch.runs.unsupervised import Unsupervised
 from rankwatch.text import duration, number, plural
 

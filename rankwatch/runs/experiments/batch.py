@@ -40,12 +40,18 @@ async def refuse_if_under_way(draft: Draft) -> None:
 async def begin(drafts: list[Draft]) -> list[Experiment]:
     """Store the experiments, and set up those that have a host. One that is under way as asked for is left be."""
     same = Experiment(drafts[0].plan.key)
-    if drafts[0].goes_on and (is_driven(same) or same.state().state == "picking"):
+    if drafts[0].goes_on and (is_driven(same) or _has_nothing_to_take_up(same.state(), drafts[0])):
         return [same]
     for draft in drafts:
         if not draft.goes_on:
             await refuse_if_under_way(draft)
     return [await _begin(draft) for draft in drafts]
+
+
+def _has_nothing_to_take_up(state: State, draft: Draft) -> bool:
+    """Its driver died while it waited for a pick, or after the last stage. Beginning again would repeat stages."""
+    succeeded = {name for name, stage in state.stages.items() if stage.state == "succeeded"}
+    return state.state == "picking" or (state.state in ACTIVE and succeeded.issuperset(draft.plan.chosen))
 
 
 async def _begin(draft: Draft) -> Experiment:

@@ -65,7 +65,7 @@ class Driver:
 
     def _end(self, error: Exception) -> None:
         state = "stopped" if isinstance(error, _Stopped) or self.experiment.asked("stop") else "failed"
-        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         for name, stage in self.state.stages.items():
             if stage.state == "running":
                 stage.state, reason = state, f"The stage {name} {state}. {reason}"

@@ -76,13 +76,18 @@ class Folder:
         ordered = sorted(found, key=lambda name: (not name[1], int(name[1] or 0)))
         return [posixpath.join(self.path, name[0]) for name in ordered]
 
-    async def read(self, path: str) -> bytes:
-        """A relative path starts at the folder. Raises FileNotFoundError."""
+    async def read(self, path: str, enough: int | None = None) -> bytes:
+        """A relative path starts at the folder. It stops once it has `enough` bytes. Raises FileNotFoundError."""
         path = posixpath.join(self.path, path)
         (report,) = await self.fleet.call(self.host, "files.inspect", paths=[path])
         if report["state"] == "missing":
             raise FileNotFoundError(2, os.strerror(2), f"{self.host.label}:{path}")
-        return b"".join([piece async for piece in self.fleet.read(self.host, path)])
+        pieces, size = [], 0
+        async for piece in self.fleet.read(self.host, path):
+            pieces.append(piece)
+            if enough and (size := size + len(piece)) >= enough:
+                break
+        return b"".join(pieces)
 
     async def record(self) -> Record | None:
         """None where there is no experiment. A folder that something else made has only its config.txt."""
@@ -133,9 +138,8 @@ class Folder:
         for name in ours:
             file = posixpath.join(path, name).rstrip("/")
             (report,) = await self.fleet.call(host, "files.inspect", paths=[file])
-            if report["state"] == "missing" or await self._checksum(host, file) != await self._checksum(
-                self.host, file
-            ):
+            theirs = None if report["state"] == "missing" else await self._checksum(host, file)
+            if theirs is None or theirs != await self._checksum(self.host, file):
                 await self.fleet.write(host, file, self.fleet.read(self.host, file))
 
     async def _checksum(self, host: Host, path: str) -> str:

@@ -14,10 +14,10 @@ from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.folder import Folder, Record
 from rankwatch.runs.experiments.request import Request, StageRequest
 from rankwatch.runs.experiments.setting_up import SetUp, templates, work_out
-from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, Stage, all_experiments, anchored
+from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, Stage, State, all_experiments, anchored
 from rankwatch.runs.jobs.options import make_job, merge
 
-_LARGEST_INPUT = 16 << 20
+_LARGEST_INPUT = 16 << 20  # more than a recipe accepts, so that it refuses what was cut off here
 _HOST_KEYS = {"hosts", "hostfile"}
 
 
@@ -108,6 +108,7 @@ async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: F
     recipe, folder = load_recipe(request.recipe), await Folder.find(fleet, shared)
     record = await folder.record() if shared.resumed else None
     known = experiment.plan() if (experiment := Experiment(shared.key)).exists() else None
+    state = experiment.state()
     # One that was still waiting for a host has no folder yet.
     kept = record.parameters if record else known.parameters if known else {}
     stored = {key: value for key, value in kept.items() if recipe.is_parameter(key)}
@@ -121,10 +122,10 @@ async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: F
     copies = {name: await _read_input(name, path, folder) for name, path in copied.items()}
     new_id = shared.id or names.new_id(request.directory_format, parameters | {names.GROUP: shared.group})
     plan = replace(shared, id=new_id, parameters=parameters, copied=copied, created=time.time())
-    is_repeated = known and known.chosen == plan.chosen and experiment.state().state in ACTIVE
+    is_repeated = known and (known.asked or known.chosen) == plan.chosen and state.state in ACTIVE
     takes_up = request.chosen is None or bool(is_repeated)
     if record and takes_up:
-        plan = replace(plan, chosen=_unfinished(plan, record))
+        plan = _from_first_unfinished(plan, record, known, state)
     is_unknown = f"There is no experiment in {folder.path} on {folder.host.label}"
     try:
         set_up = await work_out(plan, fleet, copies)
@@ -133,21 +134,21 @@ async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: F
     except InputError as error:
         raise InputError(f"{is_unknown} to resume. {error}" if plan.resumed and not record else str(error)) from None
     remarks = [f"{is_unknown}, so it starts anew."] * (plan.resumed and not record)
-    goes_on = bool(record) and takes_up and set_up.record.parameters == stored
+    # An edited job file may put a new stage before the one that still runs.
+    is_at_first = all(stage.state != "running" for name, stage in state.stages.items() if name != plan.chosen[0])
+    goes_on = bool(record) and takes_up and is_at_first and set_up.record.parameters == stored
     return Draft(plan, copies, set_up, remarks + _unused(request, plan, given), goes_on)
 
 
-def _unfinished(plan: Plan, record: Record) -> list[str]:
-    """From the first stage that has not succeeded; all of them if there is none."""
-    experiment, stages = Experiment(plan.key), plan.chosen
-    if experiment.exists() and experiment.state().state != "succeeded":
-        stages = [name for name in stages if name in experiment.plan().chosen] or stages
-        return _from_first(stages, {name for name, s in experiment.state().stages.items() if s.state == "succeeded"})
-    return _from_first(stages, {name for name, state in record.stages.items() if state == "succeeded"})
-
-
-def _from_first(stages: list[str], done: set[str]) -> list[str]:
-    return stages[next((at for at, name in enumerate(stages) if name not in done), 0) :]
+def _from_first_unfinished(plan: Plan, record: Record, known: Plan | None, state: State) -> Plan:
+    """With the stages from the first that has not succeeded; with all of them if there is none."""
+    asked, states = plan.chosen, record.stages
+    if known and state.state != "succeeded":
+        left_out = {stage.name for stage in known.stages}.difference(known.asked or known.chosen)
+        asked = [name for name in asked if name not in left_out] or asked
+        states = {name: stage.state for name, stage in state.stages.items()}
+    first = next((at for at, name in enumerate(asked) if states.get(name) != "succeeded"), 0)
+    return replace(plan, chosen=asked[first:], asked=asked)
 
 
 def _unused(request: Request, plan: Plan, given: dict[str, str]) -> list[str]:
@@ -164,7 +165,7 @@ async def _read_input(parameter: str, path: str, folder: Folder) -> bytes:
             with Path(path).expanduser().open("rb") as file:
                 return file.read(_LARGEST_INPUT)
         except FileNotFoundError:
-            return await folder.read(folder.absolute(path))
+            return await folder.read(folder.absolute(path), _LARGEST_INPUT)
     except OSError as error:
         places = "" if folder.host.is_local else f", here or on {folder.host.label}"
         raise InputError(f"--{parameter}: cannot read {path}{places}: {error.strerror}. Check the path.") from None

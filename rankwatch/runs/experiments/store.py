@@ -48,6 +48,8 @@ class Plan:
     pick: bool = False
     batch: str = ""  # shared by those that were started together
     created: float = field(default_factory=time.time, compare=False)
+    asked: list[str] = field(default_factory=list)
+    """After resuming: the stages that were asked for, of which `chosen` are those that were left."""
 
     @property
     def label(self) -> str:

@@ -17,7 +17,7 @@ from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.runs.reading.log_stream import LogStream
 from rankwatch.runs.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
-from rankwatch.runs.sweeps.view import PointView, SweepReader, SweepView
+from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepReader, SweepView
 from rankwatch.text import printable, strict_json
 
 _SUMMARY = "sweep.json"
@@ -90,11 +90,13 @@ def log(sweep: Sweep, text: str) -> None:
 
 
 def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> None:
-    """The tables and the plot, and with a `label` that point's output and hosts."""
+    """The tables and the plot, and the output and hosts of the point `label` and of any that lack them."""
     out = sweep.out
     out.mkdir(parents=True, exist_ok=True)
-    if label:
-        _write_point(sweep, label)
+    for point in view.points:
+        is_missing = point.run and point.state not in UNDER_WAY and not _log_path(sweep, point.label).exists()
+        if point.label == label or is_missing:
+            _write_point(sweep, point.label)
     for curve in view.curves:
         files.write_atomically(out / f"{_file_name(curve.name)}.csv", to_csv(curve))
     files.write_atomically(out / "speedup.svg", speedup_svg(view.curves, view.device, view.unit))
@@ -102,11 +104,15 @@ def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> No
     files.write_atomically(out / _SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
 
 
+def _log_path(sweep: Sweep, label: str) -> Path:
+    return sweep.out / f"{_file_name(label)}_log"
+
+
 def _write_point(sweep: Sweep, label: str) -> None:
     indexes, stem = sweep.trials_of(label), _file_name(label)
     hosts = sweep.job_of(indexes[0]).hosts
     files.write_atomically(sweep.out / f"{stem}_workers", "".join(f"{host.label}\n" for host in hosts))
-    with (sweep.out / f"{stem}_log").open("wb") as file:
+    with _log_path(sweep, label).open("wb") as file:
         for index in indexes:
             if (outcome := sweep.outcome(index)) and (run := sweep.run_of(index)) and (attempt := run.latest()):
                 file.write(f"# run {run.id}: {printable(outcome.cause or outcome.state)}\n".encode())
@@ -140,14 +146,22 @@ def read_results(folder: Path) -> SweepView:
     return SweepView("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
 
 
+def _is_well_typed(curve: Curve) -> bool:
+    declared = [(getattr(result, field.name), field.type) for result in curve.results for field in fields(Result)]
+    declared += [(curve.name, str), (curve.batch, int | None)]
+    return all(isinstance(value, kind) for value, kind in declared)  # type: ignore[arg-type]
+
+
 def _read_summary(path: Path) -> dict[str, Any]:
+    """Nothing, where it is missing or spoiled."""
     names = [field.name for field in fields(Result)]
     try:
-        summary = dict(json.loads(path.read_bytes()))
+        summary = dict(json.loads(files.read_text(path, "sweep's summary")))
         curves = [
             Curve(each["name"], tuple(Result(*(p[name] for name in names)) for p in each["points"]), each["batch"])
             for each in summary["networks"]
         ]
-        return summary | {"curves": curves} if summary["format"] <= FORMAT and all(map(to_csv, curves)) else {}
-    except (OSError, ValueError, TypeError, KeyError):
+        is_usable = summary["format"] <= FORMAT and all(map(_is_well_typed, curves))
+        return summary | {"curves": curves} if is_usable else {}
+    except (InputError, ValueError, TypeError, KeyError, RecursionError):
         return {}

@@ -1,10 +1,8 @@
 """A sweep at one instant, frozen. It is read from the store alone, so it never waits for a host."""
 
 import contextlib
-import os
 import re
 import time
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from itertools import groupby
 from statistics import median
@@ -14,13 +12,11 @@ from rankwatch.analysis.benchmarks import bandwidth, scaling, sparse
 from rankwatch.analysis.benchmarks.scaling import Curve, Point, Result
 from rankwatch.analysis.benchmarks.scaling_speed import Measurement
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.jobs.plan import Process
-from rankwatch.runs.store.run import Run
 from rankwatch.runs.sweeps.store import Outcome, Sweep, Trial, all_sweeps, run_with
+from rankwatch.runs.sweeps.tails import LogTails
 from rankwatch.runs.view import published
 
 UNDER_WAY = ("pending", "running")
-_PIECE = 1 << 20
 _DOWNLOAD = re.compile(r"downloading .*$")
 
 
@@ -88,25 +84,6 @@ class SweepView:
         last = self.points[-1]
         extras = {"breakdown": [asdict(part) for part in self.parts], "profiles": list(last.fetched)}
         return sparse.as_json(self.sparse_logs.get(last.group, {}), len(self.hosts)) | document | extras
-
-
-class LogTails:
-    """The whole lines that workers' stored logs have gained."""
-
-    def __init__(self) -> None:
-        self._offsets: dict[tuple[str, int, int], int] = {}
-
-    def read(self, run: Run) -> Iterator[tuple[Process, str]]:
-        attempt = run.latest()
-        for worker in attempt.plan.workers if attempt else ():
-            assert attempt
-            key = (run.id, attempt.number, worker.rank)
-            with contextlib.suppress(FileNotFoundError), attempt.log_path(worker).open("rb", 0) as log:
-                while data := os.pread(log.fileno(), _PIECE, self._offsets.get(key, 0)):
-                    if not (end := data.rfind(b"\n") + 1 or len(data) * (len(data) == _PIECE)):
-                        break
-                    self._offsets[key] = self._offsets.get(key, 0) + end
-                    yield worker, data[:end].decode("utf-8", "replace")
 
 
 class SweepReader:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwatch.errors import InputError
-from rankwatch.profiles.caffe_recipe import rewrite, stages
+from rankwatch.profiles.caffe_recipe import rewrite
 from rankwatch.profiles.caffe_recipe.fold import fold
 from rankwatch.profiles.caffe_recipe.prototxt import parse
 from tests.lab import caffe
@@ -169,9 +169,8 @@ def test_a_net_that_caffe_trained_from_rewritten_files(tmp_path):
     rewrite.move_data(train, str(folder), stock_layers=True)
     (folder / "solver.pbtxt").write_bytes(solver.for_caffe())
     (folder / "train.pbtxt").write_bytes(train.for_caffe())
-    converter = [caffe.PYTHON, tmp_path / "make_data.py"]
-    caffe.run(*stages.multiblob_arguments(converter, input_dir=str(tmp_path), output_dir=str(folder)))
-    log = caffe.run(*stages.train_arguments([caffe.CAFFE], solver=str(folder / "solver.pbtxt")))
+    caffe.run(caffe.PYTHON, tmp_path / "make_data.py", "--input_dir", tmp_path, "--output_dir", folder)
+    log = caffe.run(caffe.CAFFE, "train", "--solver", folder / "solver.pbtxt")
     assert float(log.rpartition("accuracy = ")[2].split()[0]) > 0.9
 
     snapshot = folder / "_iter_120.caffemodel"

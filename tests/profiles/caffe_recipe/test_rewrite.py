@@ -1,7 +1,7 @@
 import pytest
 
 from rankwatch.errors import InputError
-from rankwatch.profiles.caffe_recipe import balance, rewrite, stages
+from rankwatch.profiles.caffe_recipe import balance, commands, parameters, rewrite
 from rankwatch.profiles.caffe_recipe.layers import data_files
 from rankwatch.profiles.caffe_recipe.prototxt import parse
 from tests.lab import caffe
@@ -108,15 +108,22 @@ def test_a_missing_extension_is_an_error(block):
         rewrite.point_ml_model(override, read(caffe.INFERENCE), "a", "b")
 
 
-def test_stage_arguments():
-    convert = stages.multiblob_arguments(["conv", "-v"], input_dir="in put", output_dir="o", subsample_pct=0)
-    assert "|".join(convert) == "conv|-v|--input_dir|in put|--output_dir|o|--alsologtostderr|--subsample_pct|0"
-    assert stages.train_arguments(["caffe"], solver="s") == ["caffe", "train", "--solver", "s"]
-    assert stages.train_arguments(["caffe"], solver="s", gpu="0,2")[4:] == ["--gpu", "0,2"]
-    evaluate = stages.eval_arguments(
-        ["ev"], group="g", experiment_id="b10", num_events=9, num_workers=5, ml_model="m", app="a", dataset="d"
+def test_the_stages_commands():
+    places = {"experiment_group_name": "g", "experiment_id": "b10", "experiment_dir": "/e"}
+    convert = {"multiblob_cmd": "conv -v", "datamatrix_dir": "in put", "lmdb_dir": "/l", "subsample_pct": "0"}
+    values = places | parameters.check(convert | {"eval_cmd": "ev", "eval_app": "a", "eval_dataset": "d"})
+    assert "|".join(commands.multiblob(values)) == (
+        "conv|-v|--input_dir|in put|--output_dir|/l/g/b10|--alsologtostderr|--subsample_pct|0"
+        "|--num_junction_pose_s_buckets|10"
     )
-    assert " ".join(evaluate) == (
-        "ev --description g_b10 --max_samples 9 --mapreduce_num_workers 5 --pipedream "
-        "--model_override_fn m --app a --dataset d"
+    assert commands.train(values, has_gpu=False) == ["caffe", "train", "--solver", "/e/solver.pbtxt"]
+    assert commands.train(values | {"gpu": "0,2"}, has_gpu=False)[4:] == ["--gpu", "0,2"]
+    assert " ".join(commands.evaluate(values)) == (
+        "ev --description g_b10 --max_samples 1000 --mapreduce_num_workers 5 --pipedream "
+        "--model_override_fn /e/ml_model.pbtxt --app a --dataset d"
     )
+
+
+def test_a_dimension_too_large_to_print_is_refused():
+    with pytest.raises(InputError, match="too large a number"):
+        rewrite.input_size(read("input_dim: 0x" + "F" * 4000))

@@ -7,3 +7,8 @@ from tests.runs.experiments.helpers import write_project
 def project(tmp_path):
     write_project(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def folder(project):
+    return project / "experiments/g/one"

@@ -2,6 +2,9 @@
 
 import json
 
+NEW = ("pipeline", "job.toml", "--directory-format", "one")
+AGAIN = ("pipeline", "job.toml", "--resume_experiment_id", "one")
+
 STAGE = """\
 import json, os, sys, time
 stage, folder, *rest = sys.argv[1:]
@@ -56,6 +59,10 @@ def stages_called(folder):
 
 def config(folder):
     return dict(line.split(": ", 1) for line in (folder / "config.txt").read_text().splitlines())
+
+
+def shown(rankwatch, name="g/one"):
+    return rankwatch.json("experiments", name)
 
 
 def states(document):

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,16 +75,18 @@ def test_set_up_rewrites_the_copies_and_resuming_keeps_them(folder, tmp_path, ca
     ("flags", "message"),
     [
         ([], "multiblob needs --datamatrix_dir, --multiblob_cmd; eval needs --model_override_fn"),
-        (["--stages", "train", "--batchsize", "3"], "unrecognized arguments: --batchsize"),
+        (["--stages", "train", "--batchsize", "3"], "--batchsize"),
         (["--stages", "train", "--bb_left", "3"], "has no such class"),
         (["--stages", "train", "--batch_size", "0"], "--batch_size cannot be '0'"),
         (["--stages", "train", "--solver_fn", "absent"], "--solver_fn: cannot read absent"),
         (["--stages", "train", "--inference_fn", "broken"], "broken, line 2, column 7"),
+        (["--stages", "train,trt", "--solver_fn", "hdf5"], "hdf5, line 1, column 18: trt cannot fold HDF5"),
         (["--stages", "eval", *EVAL, "--model_override_fn", "solver.prototxt"], "InferenceInterfaceFormat"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_written(folder, tmp_path, capsys, flags, message):
     (tmp_path / "broken").write_text('name: "x"\nlayer }')
+    (tmp_path / "hdf5").write_text("snapshot_format: HDF5")
     assert main([*NEW, *flags]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "models").exists() and not (tmp_path / "lmdb").exists()
@@ -100,6 +103,14 @@ def test_a_job_file_names_files_beside_it(folder, tmp_path, monkeypatch, capsys)
     assert re.search(
         r"'my caffe' -v train --solver \S+/below/m/g/[-0-9a-f]{36}/solver.pbtxt --gpu 1,2", capsys.readouterr().out
     )
+
+
+def test_only_the_start_of_a_huge_input_is_fetched_from_the_host(rankwatch, folder, tmp_path):
+    (tmp_path / "there").mkdir()
+    with (tmp_path / "there/huge").open("wb") as file:
+        file.truncate(1 << 40)
+    refused = rankwatch(*NEW, "--cwd", tmp_path / "there", "--stages", "train", "--train_fn", "huge", check=False)
+    assert refused.returncode == 2 and "too large for a prototxt file" in refused.stderr
 
 
 def test_a_host_with_a_gpu_trains_on_it(folder, tmp_path, monkeypatch, capsys):
@@ -123,6 +134,7 @@ def test_all_four_stages_over_ssh(rankwatch, folder, tmp_path):
     losses = {step: loss for step, loss in logged_losses(folder).items() if step}
     best, second, _ = sorted(losses, key=losses.get)
     assert float(config(folder)["best_loss"]) == done["best_loss"] == losses[best]
+    assert "Folded conv_norm into conv." in Path(done["stage_details"][2]["log"]).read_text()
     evaluated = json.loads((tmp_path / "evaluated.json").read_text())
     assert evaluated["class"] == 3
     assert " ".join(evaluated["arguments"]) == (

@@ -2,26 +2,13 @@
 
 import json
 import shutil
-import signal
 
-import psutil
 import pytest
 
 from tests.lab import Lab, Rankwatch, until
-from tests.runs.experiments.helpers import JOB, calls, config, run_of, stages_called, states
+from tests.runs.experiments.helpers import AGAIN, JOB, NEW, calls, config, run_of, shown, stages_called, states
 
 HOSTILE = "a b; $(touch pwned) 'q' {first}"
-NEW = ("pipeline", "job.toml", "--directory-format", "one")
-AGAIN = ("pipeline", "job.toml", "--resume_experiment_id", "one")
-
-
-@pytest.fixture
-def folder(project):
-    return project / "experiments/g/one"
-
-
-def shown(rankwatch, name="g/one"):
-    return rankwatch.json("experiments", name)
 
 
 def test_stages_run_in_order_and_get_the_best_snapshot(rankwatch, project, folder):
@@ -51,50 +38,6 @@ def test_every_training_log_is_kept_and_counts(rankwatch, project, folder, home)
     rankwatch(*AGAIN, "--stages", "export")
     assert calls(folder)[2:] == [["export", str(folder / "snapshots/step-5.ckpt"), "0.25", "kept"]]
     assert config(folder)["best_loss"] == "0.25"
-
-
-@pytest.mark.slow
-def test_a_failure_stops_the_rest_and_resuming_starts_there(rankwatch, project, folder):
-    (project / "fail-train").touch()
-    failed = rankwatch(*NEW, "--json", check=False)
-    assert failed.returncode == 1 and "no luck" in failed.stderr
-    assert states(json.loads(failed.stdout)) == {"prepare": "succeeded", "train": "failed", "export": "skipped"}
-    (project / "fail-train").unlink()
-    assert rankwatch.json(*AGAIN)["stages"] == ["train", "export"]
-    assert stages_called(folder) == ["prepare", "train", "train", "export"]
-
-
-@pytest.mark.slow
-def test_it_goes_on_when_the_user_leaves_and_after_a_crash(rankwatch, project, folder, home):
-    for stage in ("prepare", "train"):
-        (project / f"hold-{stage}").touch()
-    watcher = rankwatch.start(*NEW, "-H", "n1")
-    until(lambda: stages_called(folder) == ["prepare"])
-    (driver,) = psutil.Process(watcher.pid).children()
-    watcher.send_signal(signal.SIGINT)
-    assert "goes on" in watcher.communicate()[1] and watcher.returncode == 130
-    (project / "hold-prepare").unlink()
-    until(lambda: stages_called(folder) == ["prepare", "train"])
-    until(lambda: rankwatch.json("status", "last")["state"] == "running")
-    assert "under way" in rankwatch(*AGAIN, "--stages", "export", check=False).stderr
-    driver.kill()
-    until(lambda: shown(rankwatch)["state"] == "interrupted")
-    (project / "hold-train").unlink()
-    assert rankwatch.json(*AGAIN)["best_loss"] == 0.2
-    assert stages_called(folder) == ["prepare", "train", "export"]
-
-
-@pytest.mark.slow
-def test_a_stage_that_died_in_the_same_crash_runs_again(rankwatch, project, folder):
-    (project / "hold-train").touch()
-    flags = ("--stages", "prepare,train")
-    watcher = rankwatch.start(*NEW, *flags)
-    until(lambda: "train" in stages_called(folder))
-    rankwatch.close()
-    watcher.wait()
-    (project / "hold-train").unlink()
-    assert rankwatch.json(*AGAIN, *flags)["best_loss"] == 0.2
-    assert stages_called(folder) == ["prepare", "train", "train"]
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from rankwatch.analysis.benchmarks.scaling import Result
 from rankwatch.cli.main import main
 from tests.lab import until
 
@@ -113,6 +114,8 @@ def test_the_next_controller_takes_up_the_run_of_one_that_was_killed(rankwatch, 
     first.wait()
     assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100"]
     assert rankwatch.json("scale", "--list")["sweeps"][0]["state"] == "paused"
+    for listing in (["scale", "--list"], ["scale", "--show", "benchmark"], ["ls"]):
+        assert "is unsupervised. No further run starts until `rankwatch scale --resume s" in rankwatch(*listing).stderr
     assert "other points" in rankwatch("scale", "--resume", *COMMAND, check=False).stderr
     (tmp_path / "wait_2").unlink()
     assert column(rankwatch.json(*line, "--resume", *COMMAND), "speed") == [100, 200, 320]
@@ -144,6 +147,31 @@ def test_a_sweep_goes_on_when_the_user_leaves_and_can_be_steered(rankwatch, tmp_
     rankwatch("scale", "--forget")
     assert rankwatch.json("scale", "--list") == {"sweeps": []}
     assert (tmp_path / "benchmark/train.csv").exists()
+
+
+@slow
+def test_results_that_could_not_be_written_are_all_there_after_resuming(rankwatch, tmp_path, wish):
+    wish("wait_1")
+    first = rankwatch.start("scale", *COMMAND)
+    until((tmp_path / "started_1").exists)
+    (out := tmp_path / "benchmark").rename(tmp_path / "away")
+    out.touch()
+    (tmp_path / "wait_1").unlink()
+    assert "cannot be written" in first.communicate()[0] and first.returncode == 1
+    out.unlink()
+    rankwatch("scale", "--resume", "last")
+    assert {"train.csv", "train_1_log", "train_1_workers"} <= {path.name for path in out.iterdir()}
+
+
+@pytest.mark.parametrize("spoiled", [{"name": 3}, {"batch": []}, {"nodes": "two"}, {"samples": "many"}])
+def test_a_spoiled_summary_leaves_the_tables_to_decide(tmp_path, capsys, spoiled):
+    (tmp_path / "net.csv").write_text("num_gpus,img_processed_per_sec\n1,50\n")
+    point = vars(Result(1, 1, "succeeded", 50.0)) | spoiled
+    network = {"name": "net", "batch": 8, "points": [point]} | spoiled
+    (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "networks": [network]}))
+    assert main(["scale", "--show", ".", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (column(found, "speed"), column(found, "nodes")) == ([50], [None])
 
 
 def test_the_old_scripts_tables_are_shown(tmp_path, capsys):
