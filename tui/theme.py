@@ -18,20 +18,20 @@ Severity = Literal["info", "good", "warn", "bad"]
 SERIES_COUNT = 8
 HEAT_LEVELS = 9
 
-# Hues after Okabe and Ito, moved in lightness to read well on each background.
+# Hues after Okabe and Ito, moved to read well on each background and to stay apart for the colour-blind.
 _DARK = {
     "background": "#14171c", "surface": "#1c2028", "selection": "#2b3a4d",
     "text": "#d8dee6", "muted": "#8993a1", "faint": "#3c4452",
-    "accent": "#56b4e9", "good": "#2fc79b", "warn": "#f0c33c", "bad": "#ff7a45",
+    "accent": "#56b4e9", "good": "#45e0ac", "warn": "#f5c73c", "bad": "#ff7a45",
 }  # fmt: skip
-_DARK_SERIES = "#56b4e9 #e69f00 #2fc79b #d98cb8 #f0e442 #ff7a45 #7b8cf0 #b8c0cc"
+_DARK_SERIES = "#56b4e9 #e79c00 #3ae7b1 #c67da4 #f4e84d #fe7a48 #788bf0 #c2cadd"
 _DARK_HEAT = "#1d2a44 #3f6f9c #ffd75e"
 _LIGHT = {
     "background": "#fbfbf9", "surface": "#eef0f2", "selection": "#d2e4f3",
     "text": "#22272e", "muted": "#626c78", "faint": "#c3c9d1",
-    "accent": "#0068a5", "good": "#007a59", "warn": "#8f6400", "bad": "#bd3f00",
+    "accent": "#005fb8", "good": "#217a45", "warn": "#a06400", "bad": "#94001c",
 }  # fmt: skip
-_LIGHT_SERIES = "#0072b2 #c98200 #008a65 #b85c92 #857a00 #c84a00 #5548b8 #59626e"
+_LIGHT_SERIES = "#0072b2 #cc7705 #0ba276 #bc689b #998a47 #b73907 #4e42b5 #545861"
 _LIGHT_HEAT = "#e9f0f6 #7fb0d6 #8a2c00"
 
 
@@ -121,6 +121,7 @@ STATES = {
     "starting": ("◔", "accent"),
     "running": ("●", "good"),
     "stalled": ("▲", "warn"),
+    "quiet": ("□", "muted"),
     "succeeded": ("✓", "good"),
     "failed": ("✗", "bad"),
     "killed": ("■", "muted"),

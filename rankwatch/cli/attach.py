@@ -5,12 +5,12 @@ import asyncio
 import contextlib
 import os
 import signal
-import time
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
-from rankwatch.cli.leaving import on_leaving
+from rankwatch.cli.leaving import cancel_on_leaving
 from rankwatch.cli.plain import run_text
+from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.runs.actions.killing import kill_run, send_signal
 from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
@@ -18,7 +18,6 @@ from rankwatch.runs.jobs.job import in_batch_script
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView, last_known
 
-_FIRST_LINES_S, _RAREST_LINE_S = 2, 60
 _TOLD_BY_THE_RESULT = ("succeeded", "failed", "killed", "timed-out")
 
 
@@ -35,7 +34,8 @@ async def attach(run: Run, fleet: Fleet, args: argparse.Namespace) -> int:
         else:
             async with RunHandle(run, Power.COPY if read_only else Power.ENFORCE, fleet) as handle:
                 following = asyncio.create_task(_print_progress(handle))
-                _catch_signals(handle, following, interrupted)
+                interrupted = cancel_on_leaving(following)
+                _pass_on_the_schedulers_signals(handle)
                 await asyncio.wait([following], timeout=getattr(args, "patience", None))
                 following.cancel()
                 with contextlib.suppress(asyncio.CancelledError):
@@ -59,12 +59,8 @@ def _leave(run: Run, view: RunView, fleet: Fleet, args: argparse.Namespace, inte
     return 128 + interrupted[0] if interrupted else int(getattr(args, "patience", None) is not None)
 
 
-def _catch_signals(handle: RunHandle, following: asyncio.Task[None], interrupted: list[int]) -> None:
+def _pass_on_the_schedulers_signals(handle: RunHandle) -> None:
     loop, passing = asyncio.get_running_loop(), set[asyncio.Task[list[str]]]()
-
-    def leave(number: int) -> None:
-        interrupted.append(number)
-        following.cancel()
 
     def pass_on(number: signal.Signals) -> None:
         run, fleet = handle.run, handle.fleet
@@ -76,7 +72,6 @@ def _catch_signals(handle: RunHandle, following: asyncio.Task[None], interrupted
             )
         )
 
-    on_leaving(leave)
     # Only a job that was launched inside this allocation is this scheduler's.
     if in_batch_script(os.environ) and handle.run.job.slurm_job == os.environ.get("SLURM_JOB_ID"):
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
@@ -84,9 +79,8 @@ def _catch_signals(handle: RunHandle, following: asyncio.Task[None], interrupted
 
 
 async def _print_progress(handle: RunHandle) -> None:
-    """Events as they happen, and a line of figures: often at first, then once a minute."""
-    run, began = handle.run, time.monotonic()
-    told, size, warned, line, line_at = len(run.events()), 0, list[str](), "", 0.0
+    run, ticker = handle.run, Ticker()
+    told, size = len(run.events()), 0
     while True:
         view = await handle.next_view()
         if view.finished and view.caught_up:
@@ -95,18 +89,9 @@ async def _print_progress(handle: RunHandle) -> None:
             events = run.events()
             for event in events[told:]:
                 if event.kind not in _TOLD_BY_THE_RESULT or run.job.restarts_allowed:
-                    _say(event.text)
+                    ticker.say(event.text)
             told = len(events)
-        for warning in view.warnings:
-            if warning not in warned and not any(warning == host.problem for host in view.hosts):
-                _say(warning)
-        warned, now = view.warnings, time.monotonic()
-        pause = min(_RAREST_LINE_S, max(_FIRST_LINES_S, (now - began) / 10))
-        text = f"{view.state}  {run_text.figures(view)}".strip()
-        if view.caught_up and not view.ended and now - line_at >= (pause if text != line else _RAREST_LINE_S):
-            line, line_at = text, now
-            _say(text)
-
-
-def _say(text: str) -> None:
-    output.say(f"{time.strftime('%H:%M:%S')}  {text}")
+        in_the_journal = {host.problem for host in view.hosts}
+        ticker.warn([warning for warning in view.warnings if warning not in in_the_journal])
+        if view.caught_up and not view.ended:
+            ticker.figures(f"{view.state}  {run_text.figures(view)}".strip())

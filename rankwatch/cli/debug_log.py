@@ -2,15 +2,19 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rankwatch import __version__
 
 VARIABLE = "RANKWATCH_DEBUG_LOG"
 
 
-def start(path: str | None) -> None:
-    path = path or os.environ.get(VARIABLE)
-    if not path:
+@contextmanager
+def recording(path: str | None, command: str) -> Iterator[None]:
+    """Around a command. Only its name is recorded, since its arguments may hold secrets."""
+    if not (path := path or os.environ.get(VARIABLE)):
+        yield
         return
     import logging
 
@@ -20,4 +24,10 @@ def start(path: str | None) -> None:
     logging.basicConfig(filename=path, level=logging.INFO, format="%(asctime)s %(process)d %(name)s: %(message)s")
     log = logging.getLogger("rankwatch")
     log.setLevel(logging.DEBUG)
-    log.info("rankwatch %s, Python %s, %s", __version__, sys.version.split()[0], sys.platform)
+    log.info("%s: version %s, Python %s, %s", command, __version__, sys.version.split()[0], sys.platform)
+    try:
+        yield
+    except Exception:
+        log.exception("%s failed", command)
+        raise
+    log.info("%s is done", command)

@@ -2,111 +2,108 @@
 
 import argparse
 import asyncio
-import signal
-import time
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rankwatch.cli import output
+from rankwatch.cli.leaving import cancel_on_leaving
 from rankwatch.cli.options import source_options
+from rankwatch.cli.plain.run_text import figures
+from rankwatch.cli.plain.ticker import Ticker
+from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
 from rankwatch.profiles.catalog import log_formats
 from rankwatch.runs.actions.why import passages
-from rankwatch.runs.following.follower import Follower, check_sources
-from rankwatch.runs.following.view import FileView, FollowedView, view_of
-from rankwatch.text import number
-
-_FIRST_LINES_S, _RAREST_LINE_S = 2, 60
+from rankwatch.runs.following.copies import PipedInput
+from rankwatch.runs.following.follower import Follower
+from rankwatch.runs.following.sources import check_sources
+from rankwatch.runs.following.view import FollowedView, view_of
+from rankwatch.runs.reading.log_files import STANDARD_INPUT
 
 
 async def watch_logs(args: argparse.Namespace) -> int:
-    formats = log_formats(args.profile, args.pattern)
-    async with source_options.fleet_from(args) as fleet:
-        sources, job = await source_options.resolve(fleet, args)
-        if job is None:
-            await check_sources(fleet, sources)
-        async with Follower(fleet, sources, formats, args.stall_after, job) as follower:
-            # A file never says that it has ended, so JSON is one look at it.
-            is_one_look = args.once or (args.json and job is None)
-            if output.is_interactive() and not (args.json or args.plain or args.once):
-                from rankwatch.tui.app import open_app
-                from rankwatch.tui.screens.followed.screen import FollowedScreen
+    formats, progress = log_formats(args.profile, args.pattern), Progress()
+    with _taking_the_input(STANDARD_INPUT in args.sources) as piped:
+        async with source_options.fleet_from(args, progress) as fleet:
+            with progress:
+                sources, job = await source_options.resolve(fleet, args, progress)
+                if job is None:
+                    await check_sources(fleet, sources)
+            async with Follower(fleet, sources, formats, args.stall_after, job, piped) as follower:
+                if output.is_interactive() and not (args.json or args.plain or args.once):
+                    return await _on_screen(follower, args)
+                return await _in_lines(follower, args, piped)
 
-                screen = FollowedScreen(follower, args.dir, args.by)
-                for farewell in await open_app(read_only=args.read_only, screen=screen):
-                    output.say(farewell)
-                return _status(view_of(follower)) if follower.is_finished else 0
-            interrupted = await _until_interrupted(asyncio.create_task(_print_progress(follower, is_one_look)))
-            view = view_of(follower)
+
+@contextmanager
+def _taking_the_input(is_wanted: bool) -> Iterator[PipedInput | None]:
+    if not is_wanted:
+        yield None
+        return
+    if os.isatty(0):
+        raise InputError("- is for a pipe, as in `python train.py 2>&1 | rankwatch watch -`. Or name a log file.")
+    piped = PipedInput(0)
+    if os.isatty(1):  # The screen reads its keys from standard input.
+        os.dup2(os.open(os.ttyname(1), os.O_RDWR | os.O_NOCTTY), 0)
+    try:
+        yield piped
+    finally:
+        if farewell := piped.leave():
+            output.say(farewell)
+
+
+async def _on_screen(follower: Follower, args: argparse.Namespace) -> int:
+    from rankwatch.tui.app import open_app
+    from rankwatch.tui.screens.followed.screen import FollowedScreen
+
+    for farewell in await open_app(read_only=args.read_only, screen=FollowedScreen(follower, args.dir, args.by)):
+        output.say(farewell)
+    return _status(view_of(follower)) if follower.is_finished else 0
+
+
+async def _in_lines(follower: Follower, args: argparse.Namespace, piped: PipedInput | None) -> int:
+    # A file never says that it has ended, so JSON is one look at it. A pipe is read to its end.
+    is_one_look = not piped and (args.once or (args.json and follower.job is None))
+    printing = asyncio.create_task(_print_progress(follower, is_one_look))
+    interrupted = cancel_on_leaving(printing)
+    await asyncio.wait([printing])
+    if not printing.cancelled():
+        printing.result()
+    view = view_of(follower)
     if args.json:
         output.print_json(view.to_json())
     else:
-        output.show("\n".join([f"{view.name}  {_line(view)}", *_details(view)]))
-    return 128 + interrupted if interrupted else _status(view)
+        output.show("\n".join([f"{view.name}  {_line(view)}", *_details(view), *view.warnings]))
+    return 128 + interrupted[0] if interrupted else _status(view)
 
 
 def _status(view: FollowedView) -> int:
     return int(view.state in ("failed", "killed", "timed-out", "unknown"))
 
 
-async def _until_interrupted(task: asyncio.Task[None]) -> int:
-    """Returns the signal's number, or 0."""
-    caught = [0]
-
-    def leave(signal_number: int) -> None:
-        caught.append(signal_number)
-        task.cancel()
-
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(each) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(each, leave, each)
-    await asyncio.wait([task])
-    if not task.cancelled():
-        task.result()
-    return caught[-1]
-
-
 async def _print_progress(follower: Follower, is_one_look: bool) -> None:
-    """Changes as they happen, and a line of figures: often at first, then once a minute."""
-    began = line_at = time.monotonic()
-    line, state, warned = "", ("", False), list[str]()
+    ticker, state = Ticker(at_once=False), ("", False)
     while True:
         await follower.changed()
-        view, now = view_of(follower), time.monotonic()
-        if follower.is_warm and not view.files and not follower.job and any(follower.skipped.values()):
+        view = view_of(follower)
+        if follower.is_warm and not follower.job and view.warnings and follower.is_unreadable:
             raise InputError(view.warnings[-1])
         if view.finished or (is_one_look and follower.is_warm):
             return
         is_news = follower.is_warm and state != (state := (view.state, bool(view.diagnosis)))
-        pause = min(_RAREST_LINE_S, max(_FIRST_LINES_S, (now - began) / 10))
-        if is_news or now - line_at >= (pause if _line(view) != line else _RAREST_LINE_S):
-            line, line_at = _line(view), now
-            _say("\n".join([line, *(_details(view)[: -len(view.warnings) or None] if is_news else ())]))
-        for warning in (warning for warning in view.warnings if warning not in warned):
-            _say(warning)
-        warned = view.warnings
+        ticker.figures(_line(view), _details(view) if is_news else None)
+        ticker.warn(view.warnings)
 
 
 def _line(view: FollowedView) -> str:
     if view.read is not None:
         return f"reading  {view.read:.0%}"
     label = view.leading.label if view.leading and len(view.files) > 1 else ""
-    return "  ".join(filter(None, [view.state, label, *(_figures(view.leading) if view.leading else ())]))
-
-
-def _figures(file: FileView) -> list[str]:
-    known = [
-        ("step ", file.step, ""),
-        ("", file.speed, f" {file.speed_unit or 'a second'}"),
-        ("loss ", file.loss, ""),
-        ("test loss ", file.test_loss, ""),
-    ]
-    return [f"{before}{number(value)}{after}" for before, value, after in known if value is not None]
+    return "  ".join(filter(None, [view.state, label, figures(view.leading) if view.leading else ""]))
 
 
 def _details(view: FollowedView) -> list[str]:
     told = passages(view.diagnosis | {"suspects": []}) if view.diagnosis else []
     lines = [line for heading, body in told for line in (heading, *(f"  {each}" for each in body))]
-    return list(filter(None, [view.reason, *lines, *view.warnings]))
-
-
-def _say(text: str) -> None:
-    output.say(f"{time.strftime('%H:%M:%S')}  {text}")
+    return list(filter(None, [view.reason, *lines]))

@@ -7,7 +7,7 @@ from typing import Any
 
 from rankwatch import text
 from rankwatch.cli import output
-from rankwatch.cli.prompter import TerminalPrompter
+from rankwatch.cli.prompter import prompter_for
 from rankwatch.hosts.host import Host
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.survey.access import TIMEOUT_S, Access
@@ -31,7 +31,7 @@ def check_hosts(args: argparse.Namespace, hosts: list[Host]) -> int:
 
 
 async def _check(args: argparse.Namespace, job: Job) -> list[HostCheck]:
-    async with Access(args.transport, TerminalPrompter() if output.is_interactive() else None) as access:
+    async with Access(args.transport, prompter_for()) as access:
         return await check(access, job)
 
 

@@ -19,3 +19,15 @@ def on_leaving(leave: Callable[[int], None]) -> None:
 def check_can_detach() -> None:
     if in_batch_script(os.environ):
         raise InputError("--detach cannot be used in a batch script: when that ends, so does the job. Leave it out.")
+
+
+def cancel_on_leaving(task: asyncio.Task[None]) -> list[int]:
+    """The list gets the number of each signal that comes."""
+    caught: list[int] = []
+
+    def leave(number: int) -> None:
+        caught.append(number)
+        task.cancel()
+
+    on_leaving(leave)
+    return caught

@@ -5,7 +5,7 @@ import gc
 import importlib
 import os
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from rankwatch import __version__
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
@@ -37,6 +37,10 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh, fish or tcsh",
 }
 _HIDDEN = ("app", "supervise")
+# What other tools call the same thing.
+_LIKE = {"ps": "ls", "list": "ls", "runs": "ls", "stop": "kill", "cancel": "kill", "attach": "watch", "tail": "logs"}
+_LIKE |= {"launch": "run", "submit": "run", "start": "run", "resume": "restart", "sweep": "scale", "delete": "rm"}
+_LIKE |= {"checkpoints": "snapshots", "check": "hosts check", "version": "--version"}
 
 _HELP = """\
 usage: rankwatch [--read-only] [COMMAND ...]
@@ -56,9 +60,19 @@ examples:
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: "):
-            message += "." + did_you_mean(message.split()[2].partition("=")[0], list(self._option_string_actions))
         raise InputError(f"{message.rstrip('.')}\nSee `{self.prog} --help`.")
+
+    def _check_value(self, action: argparse.Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            choices = list(map(str, action.choices))
+            self.error(f"There is no {value!r}.{did_you_mean(str(value), choices)} Choose from {', '.join(choices)}")
+
+    def refuse(self, word: str, may_be_the_programs: bool) -> NoReturn:
+        if not word.startswith("-"):
+            self.error(f"{word!r} is one argument too many")
+        flag = word.partition("=")[0]
+        hint = did_you_mean(flag, list(self._option_string_actions))
+        self.error(f"There is no option {flag}.{hint}" + " Put -- before your own command." * may_be_the_programs)
 
 
 def configure(parser: argparse.ArgumentParser, name: str) -> None:
@@ -88,7 +102,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if prefix := parser.get_default("flag_prefix"):
         for flag in {word.partition("=")[0] for word in options if word.startswith(prefix)}:
             parser.add_argument(flag, help=argparse.SUPPRESS)
-    args = parser.parse_args(options) if "--" in options else parser.parse_intermixed_args(options)
+    args, unknown = (parser.parse_known_args if "--" in options else parser.parse_known_intermixed_args)(options)
+    if unknown:
+        parser.refuse(unknown[0], bool(parser.get_default("takes_command")) and not command)
     args.command = command
     return args
 
@@ -102,7 +118,8 @@ def _take_command(argv: list[str]) -> tuple[str, list[str]]:
         return "app", argv
     name = argv[at]
     if name not in COMMANDS and name not in _HIDDEN:
-        raise InputError(f"There is no command {name!r}.{did_you_mean(name, list(COMMANDS))} See `rankwatch --help`.")
+        hint = f" Did you mean {_LIKE[name]}?" if name in _LIKE else did_you_mean(name, list(COMMANDS))
+        raise InputError(f"There is no command {name!r}.{hint} See `rankwatch --help`.")
     return name, argv[:at] + argv[at + 1 :]
 
 
@@ -112,7 +129,9 @@ def _with_hyphens(word: str) -> str:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if argv[:1] in (["-h"], ["--help"], ["help"]):
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
+    if argv[:1] in (["-h"], ["--help"]):
         print(_HELP.format(commands="\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())))
         return 0
     if argv[:1] == ["--version"]:
@@ -123,10 +142,10 @@ def _dispatch(argv: list[str]) -> int:
     output.begin_command()
     gc.set_threshold(50_000, 20, 100)  # By default, full collections stop a large run's screen every few seconds.
     args = parse(argv)
-    debug_log.start(args.debug_log)
     if args.ssh_config:
         os.environ["RANKWATCH_SSH_CONFIG"] = os.path.abspath(args.ssh_config)
-    status: int = args.handler(args)
+    with debug_log.recording(args.debug_log, args.parser.prog):
+        status: int = args.handler(args)
     sys.stdout.flush()
     return status
 

@@ -2,20 +2,19 @@
 
 import argparse
 import asyncio
-import os
 import shlex
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
+from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.errors import InputError
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.control.background import SLEEP_NOTE, hand_over
-from rankwatch.runs.jobs.job import Job, in_batch_script
+from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.jobs.plan import make_plan
 from rankwatch.runs.launch import environment
 from rankwatch.runs.launch.commands import Commands
@@ -37,8 +36,8 @@ def start(job: Job, args: argparse.Namespace) -> int:
     if args.dry_run:
         _print_plan(job, args.json)
         return 0
-    if args.detach and in_batch_script(os.environ):
-        raise InputError("--detach cannot be used in a batch script: when that ends, so does the job. Leave it out.")
+    if args.detach:
+        check_can_detach()
 
     async def main() -> int:
         progress = Progress()

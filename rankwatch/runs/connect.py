@@ -1,15 +1,19 @@
-"""Reaching a job's hosts the way it was launched."""
+"""Reaching hosts: a job's the way it was launched, and others as the user says now."""
 
 import os
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter, holding_the_terminal
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports import Kind, make_transport
 from rankwatch.runs.jobs.job import Job
 
-__all__ = ["Fleet", "Prompter", "fleet_for", "holding_the_terminal"]
+__all__ = ["Fleet", "Prompter", "fleet_for", "fleet_over", "holding_the_terminal"]
 
 
 def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:
     config = os.environ.get("RANKWATCH_SSH_CONFIG") or job.ssh_config
     return Fleet(make_transport(job.transport, config, prompter, job.slurm_job))
+
+
+def fleet_over(transport: Kind, prompter: Prompter | None = None) -> Fleet:
+    return Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter))

@@ -1,11 +1,18 @@
+import os
 import shlex
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from rankwatch import __version__
 from rankwatch.cli import main
+from rankwatch.hosts import saved
+from rankwatch.hosts.host import Host
+from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.store.run import create_run
 
 
 def command_in(line):
@@ -27,10 +34,31 @@ def test_each_help_has_examples_that_parse(name, capsys):
         assert main.parse(command_in(example)).handler
 
 
-@pytest.mark.parametrize(("words", "meant"), [(["stauts"], "status"), (["run", "--detatch"], "--detach")])
-def test_a_mistyped_name_gets_a_suggestion(words, meant, capsys):
-    assert main.main(words) == 2
-    assert f"Did you mean {meant}?" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("stauts", "Did you mean status?"),
+        ("stop last", "Did you mean kill?"),
+        ("--verison", "Did you mean --version?"),
+        ("run --detatch", "Did you mean --detach?"),
+        ("run --profile troch -- true", "Did you mean torch?"),
+        ("hosts chek", "Did you mean check?"),
+        ("hosts check lba", "Did you mean lab?"),
+        ("run python train.py --steps 3", "Put -- before your own command"),
+        ("run train.py", "rankwatch run -- python train.py"),
+        ("status last extra", "'extra' is one argument too many"),
+    ],
+)
+def test_a_mistake_gets_advice(words, advice, capsys):
+    saved.add("lab", [Host("n1")])
+    assert main.main(words.split()) == 2
+    assert advice in capsys.readouterr().err
+
+
+def test_help_takes_a_command(capsys):
+    with pytest.raises(SystemExit):
+        main.main(["help", "kill"])
+    assert "--grace" in capsys.readouterr().out
 
 
 def test_version_and_a_json_error(capsys):
@@ -48,6 +76,28 @@ def test_completion_is_valid_in_its_shell(shell, capsys, tmp_path):
     if not shutil.which(shell):
         pytest.skip(f"{shell} is not installed")
     subprocess.run([shell, "-n", script], check=True)
+
+
+ASK = {
+    "bash": """source ./script; COMP_WORDS=($LINE); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _shtab_rankwatch
+               printf '%s\\n' "${COMPREPLY[@]}" """,
+    "fish": 'source ./script; complete -C "$LINE"',
+}
+
+
+@pytest.mark.parametrize("shell", ASK)
+def test_tab_offers_runs_and_files_but_no_name_that_a_shell_would_run(shell, capsys, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"{shell} is not installed")
+    for name in ("train", "tr$(touch ran)"):
+        create_run(Job(["true"], [Host("n1")], name))
+    (tmp_path / "trace.log").touch()
+    main.main(["completion", shell])
+    (tmp_path / "script").write_text(capsys.readouterr().out)
+    env = os.environ | {"LINE": "rankwatch watch tra", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    offered = subprocess.check_output([shell, "-c", ASK[shell]], cwd=tmp_path, env=env, text=True)
+    assert {"trace.log", "train"} <= {line.partition("\t")[0] for line in offered.splitlines()}
+    assert not (tmp_path / "ran").exists()
 
 
 def test_the_debug_log_tells_of_hosts_and_keeps_secrets(rankwatch, tmp_path):

@@ -1,11 +1,15 @@
 """`watch` and `why` on jobs that something else started."""
 
 import asyncio
+import gzip
 import json
 import os
+import re
 import signal
+import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -140,10 +144,63 @@ def test_json_is_one_look_and_a_mistyped_name_is_an_error(home, tmp_path):
     os.utime(log, (1e9, 1e9))
     rankwatch = Rankwatch(home, cwd=tmp_path)
     seen = rankwatch.json("watch", "train.log")
-    assert (seen["state"], seen["step"], seen["files"][0]["loss"]) == ("stalled", 2, 0.5)
+    assert (seen["state"], seen["step"], seen["files"][0]["loss"]) == ("quiet", 2, 0.5)
     mistyped = rankwatch("watch", "trian.log", check=False)
     assert (mistyped.returncode, "no file trian.log" in mistyped.stderr) == (2, True)
     rankwatch.close()
+
+
+def test_an_old_log_is_stalled_only_while_a_process_has_it_open(tmp_path):
+    async def state():
+        async with following(log) as follower:
+            return view_of(follower).state
+
+    with (log := tmp_path / "train.log").open("w") as writer:
+        print(lines([1, 2]), file=writer, flush=True)
+        os.utime(log, (1e9, 1e9))
+        assert asyncio.run(state()) == "stalled"
+    assert asyncio.run(state()) == "quiet"
+
+
+def test_a_packed_log_is_read_to_its_end_or_its_damage(tmp_path):
+    packed = gzip.compress((lines(range(1, 3000)) + TRACEBACK).encode())
+    (tmp_path / "a.log.gz").write_bytes(packed)
+    (tmp_path / "b.log.gz").write_bytes(packed[: len(packed) // 2])
+
+    async def main():
+        async with following(tmp_path / "*.gz") as follower:
+            await eventually(lambda: follower.is_finished)
+            view = view_of(follower)
+            whole, cut = view.files
+            assert (view.state, whole.label, whole.step, 0 < cut.step < 2999) == ("failed", "a.log.gz", 2999, True)
+            assert "b.log.gz is cut off" in view.warnings[0]
+            assert next(iter(follower.logs.values())).text.before(None, 1)[0].text == "OSError: no such shard"
+
+    asyncio.run(main())
+
+
+@slow
+def test_a_packed_log_on_another_host_or_in_a_pipe(rankwatch, tmp_path):
+    (log := tmp_path / "train.log.gz").write_bytes(gzip.compress(lines([1, 2]).encode()))
+    remote = rankwatch("watch", f"n1:{log}")
+    assert ("connecting to n1" in remote.stderr, "quiet  step 2" in remote.stdout) == (True, True)
+    with log.open("rb") as piped:
+        assert rankwatch.json("watch", "-", stdin=piped)["loss"] == 0.5
+
+
+@slow
+def test_a_pipe_is_followed_to_its_end_and_leaving_does_not_break_it(rankwatch, tmp_path):
+    temporary = {"TMPDIR": str(tmp_path)}
+    ended = rankwatch("watch", "-", "--json", input=lines([1, 2]) + TRACEBACK, check=False, env=temporary)
+    assert (ended.returncode, json.loads(ended.stdout)["step"], list(tmp_path.glob("rankwatch-*"))) == (1, 2, [])
+    watching = rankwatch.start("watch", "-", stdin=subprocess.PIPE, env=temporary)
+    print(lines([1]), file=watching.stdin, flush=True)
+    assert any("step 1" in line for line in watching.stderr)
+    watching.terminate()
+    kept = Path(re.search(r"goes on into (\S+)\. ", watching.stderr.read())[1])
+    assert watching.wait() == 143
+    print(lines([2]), file=watching.stdin, flush=True)
+    until(lambda: "step 2" in kept.read_text())
 
 
 @pytest.fixture(scope="module")

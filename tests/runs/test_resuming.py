@@ -10,7 +10,10 @@ from pathlib import Path
 import pytest
 
 from rankwatch.hosts.host import Host
+from rankwatch.logs.reader import LogReader
+from rankwatch.runs.actions.restarting import preview
 from rankwatch.runs.connect import fleet_for
+from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.snapshots.resuming import launch_next
 from rankwatch.runs.store.run import find_run
 from tests.lab import Lab, Rankwatch, until
@@ -52,6 +55,28 @@ def test_a_manual_restart_takes_the_snapshot_asked_for_and_counts_the_lost_steps
     assert "m_10.pt: 34 steps are lost" in rankwatch("snapshots", "last", "--restart").stderr
     rankwatch("wait", "last")
     assert log(rankwatch).startswith("going on from 10 of attempt 1")
+
+
+@slow
+def test_a_restart_can_say_how_the_script_resumes_and_that_is_kept(rankwatch):
+    train(rankwatch, "0.9 fail")
+    assert "Did you mean best?" in rankwatch("restart", "last", "--from", "bset", check=False).stderr
+    assert "Warning" not in rankwatch("restart", "last", "--resume-args", "{step}").stderr
+    rankwatch("wait", "last")
+    assert "loss=10 " in log(rankwatch)
+    assert "Warning" not in rankwatch("restart", "last").stderr
+
+
+def test_the_question_before_a_restart_reads_no_log_again(rankwatch, monkeypatch):
+    train(rankwatch, "0.9 0.5 fail", hosts="localhost")
+
+    async def ask():
+        async with RunHandle(find_run("last"), Power.TIDY) as handle:
+            await handle.until(lambda view: view.caught_up)
+            monkeypatch.setattr(LogReader, "feed", lambda *_: pytest.fail("a log was read again"))
+            return (await preview(handle)).describe()
+
+    assert "m_20.pt: 4 steps are lost" in asyncio.run(ask())
 
 
 @slow

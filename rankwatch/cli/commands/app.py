@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 
+from rankwatch import __version__
 from rankwatch.cli import output
 
 EXAMPLES = ["rankwatch", "rankwatch --read-only"]
@@ -10,6 +11,7 @@ EXAMPLES = ["rankwatch", "rankwatch --read-only"]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--read-only", action="store_true", help="only look: no launch, kill, restart or deletion")
+    parser.add_argument("--version", action="version", version=f"rankwatch {__version__}", help="print the version")
     parser.set_defaults(offline=False)
 
 

@@ -1,8 +1,11 @@
-"""Print a script that completes rankwatch's commands and flags in your shell."""
+"""Print a script that completes commands, flags, files, runs, profiles and host lists in your shell."""
 
 import argparse
+import re
+from typing import Any
 
 from rankwatch.cli import main, output
+from rankwatch.errors import InputError
 
 EXAMPLES = [
     "rankwatch completion bash > ~/.local/share/bash-completion/completions/rankwatch",
@@ -10,21 +13,78 @@ EXAMPLES = [
     "rankwatch completion fish > ~/.config/fish/completions/rankwatch.fish",
 ]
 
+_SHELLS = ("bash", "zsh", "fish", "tcsh")
+_NAMES = "rankwatch completion --names"
+# Shells expand what they are offered, and a run's name is the user's text.
+_PLAIN_WORD = re.compile(r"[\w@][\w.+-]*")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
+    parser.add_argument("shell", nargs="?", choices=_SHELLS)
+    parser.add_argument("--names", choices=("runs", "profiles", "lists"), help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.names:
+        print(*filter(_PLAIN_WORD.fullmatch, _names(args.names)), sep="\n")
+    elif args.shell is None:
+        raise InputError(f"Name the shell: {', '.join(_SHELLS)}. See `rankwatch completion --help`.")
+    elif args.json:
+        output.print_json({"shell": args.shell, "script": _script(args.shell)})
+    else:
+        print(_script(args.shell))
+    return 0
+
+
+def _names(kind: str) -> list[str]:
+    """What the script asks for at each press of Tab."""
+    from rankwatch.hosts import saved
+    from rankwatch.profiles.catalog import profile_names
+    from rankwatch.runs.store.listing import list_runs
+
+    if kind == "runs":
+        return list(dict.fromkeys(["last", *(word for view in list_runs()[0] for word in (view.name, view.id))]))
+    return profile_names() if kind == "profiles" else [f"@{name}" for name in saved.names()]
+
+
+def _script(shell: str) -> str:
     import shtab
 
+    completers = _completers()
     parser = argparse.ArgumentParser(prog="rankwatch")
+    for flag in ("--read-only", "--version"):
+        parser.add_argument(flag, action="store_true")
     commands = parser.add_subparsers()
     for name, summary in main.COMMANDS.items():
-        main.configure(commands.add_parser(name, help=summary), name)
-    script = shtab.complete(parser, args.shell)
-    if args.json:
-        output.print_json({"shell": args.shell, "script": script})
-    else:
-        print(script)
-    return 0
+        main.configure(command := commands.add_parser(name, help=summary), name)
+        command.description = summary
+        for action in command._actions:
+            known = completers.get(action.dest) or completers.get(str(action.metavar))
+            if isinstance(action.metavar, str) and re.fullmatch(r"[a-z]+(\|[a-z]+)+", action.metavar):
+                action.choices = action.metavar.split("|")
+            elif known and action.nargs != 0:
+                vars(action)["complete"] = known
+    return str(shtab.complete(parser, shell))
+
+
+def _completers() -> dict[str, Any]:
+    """By an argument's name, or else its placeholder."""
+    import shtab
+
+    runs_or_files = {
+        "bash": "_rankwatch_sources",
+        "zsh": f"{{compadd -- $({_NAMES} runs); _files}}",
+        "fish": f"({_NAMES} runs; __fish_complete_path (commandline -ct))",
+        "tcsh": "f",
+        "preamble": {
+            "bash": f'_rankwatch_sources() {{ compgen -W "$({_NAMES} runs)" -- "$1"; _shtab_compgen_files "$1"; }}'
+        },
+    }
+    return {
+        "sources": runs_or_files,
+        "RUN": shtab.cmd(f"{_NAMES} runs"),
+        "profile": shtab.cmd(f"{_NAMES} profiles"),
+        "hosts": shtab.cmd(f"{_NAMES} lists"),
+        **dict.fromkeys(("FILE", "JOB.toml", "PATH"), shtab.FILE),
+        **dict.fromkeys(("DIR", "D", "FOLDER"), shtab.DIRECTORY),
+    }

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from rankwatch.cli import output
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
@@ -71,7 +71,8 @@ def _check(args: argparse.Namespace) -> int:
     if args.specs or _has_host_options(args):
         raise InputError("Give a saved list's name, or the hosts by -H or --hostfile, not both.")
     if _name(args) not in saved.names():
-        raise InputError(f"There is no saved host list {args.name!r}. To check hosts by name, put -H before them.")
+        hint = did_you_mean(_name(args), saved.names()) or " To check hosts by name, put -H before them."
+        raise InputError(f"There is no saved host list {args.name!r}.{hint}")
     return check_hosts(args, saved.enabled(_name(args)))
 
 

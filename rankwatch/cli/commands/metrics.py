@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
+from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
 from rankwatch.logs.series import Series, whole
 from rankwatch.runs.reading.log_files import LogFile
@@ -54,8 +55,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _read_files(args: argparse.Namespace) -> list[LogFile]:
-    async with source_options.fleet_from(args) as fleet:
-        return [file for _, file in await source_options.read(fleet, args)]
+    async with source_options.fleet_from(args, progress := Progress()) as fleet:
+        return [file for _, file in await source_options.read(fleet, args, progress)]
 
 
 def series_of_files(files: Sequence[LogFile]) -> list[Series]:

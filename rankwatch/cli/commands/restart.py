@@ -11,10 +11,16 @@ from rankwatch.cli.prompter import prompter_for
 from rankwatch.runs.actions.restarting import restart
 from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
+from rankwatch.runs.jobs.options import read_options
+from rankwatch.runs.snapshots.resuming import set_arguments
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import started_view
 
-EXAMPLES = ["rankwatch restart last", "rankwatch restart resnet --from best", "rankwatch restart resnet --from 4000"]
+EXAMPLES = [
+    "rankwatch restart last",
+    "rankwatch restart resnet --from best",
+    "rankwatch restart resnet --from 4000 --resume-args '--resume {snapshot}'",
+]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +32,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="latest|best|STEP|none",
         help="the snapshot to resume from (default: the newest whole one); best is the picked one, if any",
     )
+    parser.add_argument(
+        "--resume-args", metavar="ARGS", help="add these to the command from now on, with {snapshot} and {step}"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    return asyncio.run(restart_run(find_run(args.run), args.origin, args.json))
+    found = find_run(args.run)
+    if args.resume_args is not None:
+        set_arguments(found, read_options({"resume_args": args.resume_args})["resume_args"])
+    return asyncio.run(restart_run(found, args.origin, args.json))
 
 
 async def restart_run(run: Run, origin: str, as_json: bool) -> int:

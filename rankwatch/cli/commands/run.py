@@ -5,6 +5,7 @@ flag wins over the file. The exit status is 0 if the run succeeded, and 1 if it 
 """
 
 import argparse
+import shlex
 
 from rankwatch.cli import starting
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
@@ -27,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if len(args.job_files) > 1:
-        raise InputError(f"Put -- before the command: rankwatch run -- {' '.join(args.job_files)}")
-    return starting.start(make_job(options_from(args, *args.job_files)), args)
+    words = args.job_files
+    if len(words) > 1 or (words and words[0].endswith((".py", ".sh"))):
+        command = shlex.join(["python"] * words[0].endswith(".py") + words)
+        raise InputError(f"Put -- before the command: rankwatch run -- {command}")
+    return starting.start(make_job(options_from(args, *words)), args)

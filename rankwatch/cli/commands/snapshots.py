@@ -16,7 +16,9 @@ from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.progress import Progress
+from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.following.sources import HostLog
 from rankwatch.runs.snapshots import pruning
 from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
@@ -37,7 +39,9 @@ EXAMPLES = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, HOST:PATH, or -")
+    parser.add_argument(
+        "sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, HOST:PATH, slurm:JOBID, or -"
+    )
     parser.add_argument("--dir", metavar="D", help="the folder that holds the snapshots, on the job's hosts")
     parser.add_argument("--by", metavar="SERIES", help="rank by this series (default: test_loss, else test_accuracy)")
     add = parser.add_argument_group("actions, one at a time").add_mutually_exclusive_group().add_argument
@@ -74,7 +78,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _save_now(run: Run | None, args: argparse.Namespace) -> int:
-    from rankwatch.cli.prompter import prompter_for
     from rankwatch.runs.handle import Power, RunHandle
     from rankwatch.runs.snapshots.asking import snapshot_now
 
@@ -95,8 +98,8 @@ def _only(args: argparse.Namespace) -> frozenset[str] | None:
 
 
 async def _of_files(args: argparse.Namespace) -> int:
-    async with source_options.fleet_from(args) as fleet:
-        read = await source_options.read(fleet, args, _only(args))
+    async with source_options.fleet_from(args, progress := Progress()) as fleet:
+        read = await source_options.read(fleet, args, progress, _only(args))
         if not any(file.reader.progress for _, file in read):
             log_options.say_nothing_matched([file for _, file in read])
         logs = [HostLog(*source, file.reader) for source, file in read]
@@ -106,8 +109,6 @@ async def _of_files(args: argparse.Namespace) -> int:
 
 async def _of_run(run: Run, args: argparse.Namespace) -> int:
     from rankwatch.cli.commands.restart import restart_run
-    from rankwatch.cli.prompter import prompter_for
-    from rankwatch.runs.connect import fleet_for
     from rankwatch.runs.reading.digest import formats_of, read_logs
     from rankwatch.runs.refresh import refresh
 
@@ -128,7 +129,7 @@ def _one(shelf: Shelf, listing: Listing, step: str | None) -> Snapshot:
     if step == "best":
         found = analysis.best(listing.snapshots, listing.by)
     else:
-        found = shelf.chosen(listing) if step is None else listing.find(step)
+        found = shelf.chosen(listing) if step is None else listing.find(step, ("best",))
     if found is None:
         raise RankwatchError(why_no_best(listing, bool(shelf.run)))
     return found

@@ -6,22 +6,23 @@ them, with their launchers. A live run is never listed. Nothing is ended without
 
 import argparse
 import asyncio
-import math
-import os
 from collections.abc import Sequence
 from typing import Any, get_args
 
 from rankwatch import text
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.backends.transports import Kind
 from rankwatch.cli import output
+from rankwatch.cli.options.arguments import seconds
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
-from rankwatch.cli.prompter import TerminalPrompter
+from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.stale import finding as stale
-from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess
+from rankwatch.runs.connect import fleet_over
+from rankwatch.runs.stale import finding
+from rankwatch.runs.stale.finding import Ending
+from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
 
 EXAMPLES = [
     "rankwatch stale -H 'node[01-16]'",
@@ -39,18 +40,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--all", action="store_true", help="let --kill end every job that --match finds")
     parser.add_argument("--kill", action="store_true", help="end the listed processes, and confirm it")
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask first")
-    parser.add_argument("--grace", type=float, default=stale.GRACE_S, metavar="S", help="from TERM to KILL (default 5)")
+    parser.add_argument(
+        "--grace", type=seconds, default=finding.GRACE_S, metavar="S", help="from TERM to KILL (default 5)"
+    )
     parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
     add_host_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if not (math.isfinite(args.grace) and args.grace >= 0):
-        raise InputError(f"--grace {args.grace} is not a length of time. Give 0 or more seconds.")
     hosts = hosts_from(args)
     # The question is asked between two turns of the loop, so that Ctrl-C ends it at once.
     with asyncio.Runner() as runner:
-        fleet = Fleet(make_transport(args.transport, os.environ.get("RANKWATCH_SSH_CONFIG"), TerminalPrompter()))
+        fleet = fleet_over(args.transport, prompter_for())
         try:
             return _list_and_end(args, hosts, fleet, runner)
         finally:
@@ -58,10 +59,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_and_end(args: argparse.Namespace, hosts: list[Host], fleet: Fleet, runner: asyncio.Runner) -> int:
-    found = runner.run(stale.survey(fleet, hosts, args.match))
+    found = runner.run(finding.survey(fleet, hosts, args.match))
     for error in found.errors.values():
         output.say(error)
-    jobs = list({stale.choose_job(found.jobs, name): None for name in args.job} if args.job else found.jobs)
+    jobs = list({finding.choose_job(found.jobs, name): None for name in args.job} if args.job else found.jobs)
     if not args.json:
         _show(jobs)
     if not jobs and (asked := fold(host.label for host in hosts if host not in found.errors)):
@@ -69,7 +70,7 @@ def _list_and_end(args: argparse.Namespace, hosts: list[Host], fleet: Fleet, run
         output.say(f"Nothing {'matches' if args.match else 'is left over'} on {asked}.{hint}")
     ending = None
     if args.kill and jobs and _confirm(args, jobs):
-        ending = runner.run(stale.end(fleet, _processes(jobs), args.grace))
+        ending = runner.run(finding.end(fleet, _processes(jobs), args.grace))
         _report(ending, jobs)
     if args.json:
         output.print_json(_document(jobs, found.errors, ending))
@@ -82,7 +83,7 @@ def _processes(jobs: Sequence[StaleJob]) -> list[StaleProcess]:
 
 
 def _extent(jobs: Sequence[StaleJob]) -> str:
-    return stale.extent(_processes(jobs))
+    return finding.extent(_processes(jobs))
 
 
 def _confirm(args: argparse.Namespace, jobs: list[StaleJob]) -> bool:

@@ -1,7 +1,7 @@
 """Attach to a run, or follow logs that something else writes. Leaving never ends the job.
 
 Logs are files or globs, here or as HOST:PATH, or the output of slurm:JOBID. They are followed through rotation and
-truncation, and a quoted glob finds files that appear later.
+truncation, and a quoted glob finds files that appear later. A file may be gzipped, or - for standard input.
 """
 
 import argparse
@@ -20,6 +20,7 @@ EXAMPLES = [
     "rankwatch watch resnet --read-only",
     "rankwatch watch train.log --dir checkpoints",
     "rankwatch watch 'login1:logs/rank-*.log'",
+    "python train.py 2>&1 | rankwatch watch -",
     "rankwatch watch slurm:4711 -H login1",
 ]
 _FOR_LOGS = ("once", "stall_after", "dir", "by", "profile", "pattern", "hosts")
@@ -27,7 +28,7 @@ _FOR_LOGS = ("once", "stall_after", "dir", "by", "profile", "pattern", "hosts")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="a run; or files, globs, HOST:PATH; or slurm:JOBID"
+        "sources", nargs="+", metavar="SOURCE", help="a run; or files, globs, HOST:PATH, -; or slurm:JOBID"
     )
     parser.add_argument("--plain", action="store_true", help="print lines in place of the screen")
     parser.add_argument("--read-only", action="store_true", help="only look: no kill, restart or deletion")

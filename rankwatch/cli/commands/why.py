@@ -6,12 +6,10 @@ its login host), or hosts and --match for a live job that something else started
 
 import argparse
 import asyncio
-import os
 from dataclasses import asdict
 from typing import get_args
 
-from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.backends.transports import Kind
 from rankwatch.cli import output
 from rankwatch.cli.options import source_options
 from rankwatch.cli.options.arguments import run_among
@@ -24,7 +22,7 @@ from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.following import slurm_jobs
 from rankwatch.runs.following.sources import at_hand
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.stale import finding
 from rankwatch.runs.store.run import Run
 
 EXAMPLES = [
@@ -95,17 +93,17 @@ async def _of_logs(args: argparse.Namespace) -> None:
 
 async def _of_match(args: argparse.Namespace) -> None:
     hosts = hosts_from(args)
-    async with Fleet(make_transport(args.transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:
-        found = await stale.survey(fleet, hosts, args.match)
+    async with source_options.fleet_from(args) as fleet:
+        found = await finding.survey(fleet, hosts, args.match)
         for error in found.errors.values():
             output.say(error)
-        jobs = [stale.choose_job(found.jobs, args.job)] if args.job else found.jobs
+        jobs = [finding.choose_job(found.jobs, args.job)] if args.job else found.jobs
         if not jobs:
             raise RankwatchError(f"No process of yours matches {args.match!r}. For a run of rankwatch's, give its id.")
         if len(jobs) > 1:
             listed = (f"  {job.id}: {job.processes[0].command[:100]}" for job in jobs)
             raise InputError("\n".join([f"--match covers {len(jobs)} jobs. Say which with --job ID:", *listed]))
-        diagnosis = asdict(await stale.diagnose(fleet, jobs[0]))
+        diagnosis = asdict(await finding.diagnose(fleet, jobs[0]))
     if args.json:
         rows = [
             {"role": each.role, "rank": each.rank, "host": each.host.label, "pid": each.pid, "command": each.command}

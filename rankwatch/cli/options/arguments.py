@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from rankwatch.errors import InputError
-from rankwatch.runs.jobs import values as job_values
+from rankwatch.runs.jobs import values
 from rankwatch.runs.store.run import Run, find_run
 
 
@@ -30,7 +30,7 @@ def run_among(sources: Sequence[str]) -> Run | None:
 def seconds(text: str) -> float:
     """For a flag's `type`."""
     try:
-        return job_values.seconds(text)
+        return values.seconds(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

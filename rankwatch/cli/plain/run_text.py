@@ -1,19 +1,24 @@
 """A run, in plain lines."""
 
+from typing import TYPE_CHECKING
+
 from rankwatch.cli import output
 from rankwatch.runs.control.background import goes_on as goes_on
 from rankwatch.runs.view import ProcessView, RunView
 from rankwatch.text import duration, number, plural, size
 
+if TYPE_CHECKING:
+    from rankwatch.runs.following.view import FileView
 
-def figures(view: RunView) -> str:
-    known = {
-        "step {}": view.step,
-        "{} " + (view.speed_unit or "a second").replace("{", "{{").replace("}", "}}"): view.speed,
-        "loss {}": view.loss,
-        "test loss {}": view.test_loss,
-    }
-    return "  ".join(words.format(number(value)) for words, value in known.items() if value is not None)
+
+def figures(view: "RunView | FileView") -> str:
+    known = [
+        ("step ", view.step, ""),
+        ("", view.speed, f" {view.speed_unit or 'a second'}"),
+        ("loss ", view.loss, ""),
+        ("test loss ", view.test_loss, ""),
+    ]
+    return "  ".join(f"{before}{number(value)}{after}" for before, value, after in known if value is not None)
 
 
 def summary(view: RunView) -> str:

@@ -1,12 +1,15 @@
 """Restarting a run by hand."""
 
+import asyncio
 import contextlib
 import math
+import time
 from bisect import bisect_left
 from typing import NamedTuple
 
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import RankwatchError
+from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import numbers_in
 from rankwatch.runs.actions.killing import end_attempts
 from rankwatch.runs.handle import RunHandle
@@ -19,6 +22,7 @@ from rankwatch.text import plural
 from rankwatch.waiting import within
 
 _LAST_LOGS_S = 15
+_TURN_S = 0.02
 
 
 class Restart(NamedTuple):
@@ -36,7 +40,7 @@ class Restart(NamedTuple):
 
 async def preview(handle: RunHandle, origin: str = "latest") -> Restart:
     """What a restart would do now. `origin` is as for `choose_snapshot`."""
-    listing = await list_snapshots(handle.run, handle.fleet)
+    listing = await list_snapshots(handle.run, handle.fleet, logs=await _logs_of(handle.digest))
     return _outcome(handle, await choose_snapshot(handle.run, handle.fleet, listing, origin))
 
 
@@ -59,9 +63,19 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
         # The last lines may name one more snapshot.
         with contextlib.suppress(TimeoutError):
             await within(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
-        handle.digest.catch_up(1)
-        snapshot = await launch_from(run, fleet, old.number + 1, old.plan.hosts, origin, progress=progress)
+        logs = await _logs_of(handle.digest)
+        snapshot = await launch_from(run, fleet, old.number + 1, old.plan.hosts, origin, progress=progress, logs=logs)
     return _outcome(handle, snapshot, old.number)
+
+
+async def _logs_of(digest: Digest) -> list[LogReader] | None:
+    """What has been read already, and the rest. None behind a flood: then only snapshots and results are read anew."""
+    deadline = time.monotonic() + _LAST_LOGS_S
+    while not digest.catch_up(_TURN_S):
+        if time.monotonic() > deadline:
+            return None
+        await asyncio.sleep(0)
+    return digest.readers
 
 
 def _outcome(handle: RunHandle, snapshot: Snapshot | None, up_to: int | None = None) -> Restart:
@@ -69,7 +83,7 @@ def _outcome(handle: RunHandle, snapshot: Snapshot | None, up_to: int | None = N
     if snapshot and not can_resume(handle.run):
         warning = (
             "Warning: unless the script reads RANKWATCH_SNAPSHOT, it starts again from step 0 and may overwrite its "
-            "snapshots. Launch with --resume-args or --resumes-itself to say how it resumes."
+            "snapshots. Say how it resumes, as in `rankwatch restart RUN --resume-args '--resume {snapshot}'`."
         )
     return Restart(snapshot, _steps_lost(handle.digest, snapshot, up_to), warning)
 

@@ -6,22 +6,24 @@ import glob
 import json
 import math
 import os
+import tempfile
 import time
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
-from rankwatch.analysis.health.stalls import Pulse
+from rankwatch.analysis.health.stalls import SHORTEST_LIMIT_S, Pulse
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.backends.transport import HostError
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.formats import Formats
 from rankwatch.runs.actions.why import diagnosis_of_logs
 from rankwatch.runs.control.diagnosis import Diagnosis
 from rankwatch.runs.following import slurm_jobs
+from rankwatch.runs.following.copies import CopiedLog, PipedInput
 from rankwatch.runs.following.log import FollowedLog
 from rankwatch.runs.following.slurm_jobs import SlurmJob
-from rankwatch.runs.following.sources import HostLog, Source
+from rankwatch.runs.following.sources import PIPED, HostLog, Source
 from rankwatch.waiting import within
 
 _POLL_S, _TICK_S = 0.25, 0.25
@@ -29,10 +31,11 @@ _LONGEST_RETRY_S = 15
 _REFUSED_RETRY_S = 300  # Many failed logins may lock an account.
 _SLURM_SOON_S, _SLURM_RARELY_S = 2, 30  # A cluster's controller serves everyone: it is asked less and less often.
 _OUTLIVED_S = 60
+_WRITERS_EVERY_S = 10
 
 
 class Follower:
-    """Inside `async with`, `logs` keep up with their files. `followed_view.view_of` says what they show."""
+    """Inside `async with`, `logs` keep up with their files. `view.view_of` says what they show."""
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Follower:
         formats: Formats,
         stall_after: float | None = None,
         job: SlurmJob | None = None,
+        piped: PipedInput | None = None,
     ) -> None:
         self.fleet, self.sources, self.job = fleet, list(sources), job
         self.logs: dict[tuple[Host, str], FollowedLog] = {}
@@ -50,8 +54,10 @@ class Follower:
         self.skipped: dict[Host, dict[str, str]] = {}
         self.diagnosis: Diagnosis | None = None  # of a log that ends in a failure
         self.is_warm = self.is_finished = False
-        self._formats = formats
+        self.has_writer = False  # whether a process had a log open for writing, when the logs were last quiet
+        self._formats, self._piped = formats, piped
         self._hosts = list(dict.fromkeys(source.host for source in sources))
+        self._writers_seen_at = -math.inf
         self._looked: dict[Host, float] = {}  # when the last look that left nothing unread began
         self._ended_at = time.monotonic()
         self._ticked = asyncio.Event()
@@ -59,12 +65,16 @@ class Follower:
     async def __aenter__(self) -> Self:
         work = [self._keep_time(), self._ask_slurm(), *map(self._follow, self._hosts)]
         self._tasks = [asyncio.create_task(each) for each in work]
+        self._folder = tempfile.TemporaryDirectory(prefix="rankwatch-")
+        if self._piped:
+            self._copy(PIPED, self._piped)
         return self
 
     async def __aexit__(self, *_: object) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._folder.cleanup()
 
     async def changed(self) -> None:
         """Wait a moment. Raises what a fault of ours would otherwise hide."""
@@ -77,6 +87,18 @@ class Follower:
     def revision(self) -> int:
         return len(self.logs) + sum(log.read for log in self.logs.values())
 
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the job may have ended or hung. Of one never seen to move, nothing longer is expected."""
+        is_unseen = not (self.pulse.steps or self.pulse.gaps or self.pulse.stall_after)
+        return self.pulse.is_overdue or (is_unseen and self.pulse.quiet_s > SHORTEST_LIMIT_S)
+
+    @property
+    def is_unreadable(self) -> bool:
+        """Whether there are files, and none of them can be read."""
+        failed = [log for log in self.logs.values() if isinstance(log, CopiedLog) and log.problem and not log.read]
+        return len(failed) == len(self.logs) and bool(failed or any(self.skipped.values()))
+
     def host_logs(self) -> list[HostLog]:
         return [HostLog(*log.source, log.reader) for log in self.logs.values()]
 
@@ -87,10 +109,10 @@ class Follower:
             await asyncio.sleep(_POLL_S)
         if self.job:  # A name may hold what is known only now, such as the number of an array's task.
             self.sources = self.job.sources()
-        patterns = [source.path for source in self.sources if source.host == host]
+        patterns = [source.path for source in self.sources if source.host == host and source != PIPED]
         while True:
             try:
-                marks = {path: log.marks for (own, path), log in self.logs.items() if own == host}
+                marks = {log.source.path: log.marks for log in self._in_place(host)}
                 await self.fleet.call(host, "tailing.start", session=session, patterns=patterns, marks=marks)
                 link = await self.fleet.link(host)
                 while True:
@@ -109,16 +131,30 @@ class Follower:
         """Returns whether more is waiting."""
         at = reply.index(b"\n") + 1
         told = json.loads(reply[:at])
-        self.skipped[host] = told["skipped"]
         cwd = next(source.cwd for source in self.sources if source.host == host)
+        for path, why in told["skipped"].items():
+            # One that appears later may be a log that we have read, packed away.
+            if why == "is packed" and host not in self._looked and (host, path) not in self.logs:
+                self._copy(Source(host, path, cwd))
+        self.skipped[host] = {path: why for path, why in told["skipped"].items() if (host, path) not in self.logs}
         is_behind = False
         for report in told["logs"]:
             if (key := (host, report["path"])) not in self.logs:
-                self.logs[key] = FollowedLog(Source(*key, cwd), self._formats, self.fleet)
-                self.logs = dict(sorted(self.logs.items(), key=lambda item: self._hosts.index(item[0][0])))
+                self._add(FollowedLog(Source(*key, cwd), self._formats, self.fleet))
             self.logs[key].take(report, reply[at : (at := at + report["count"])], 1 / len(self.logs))
             is_behind |= self.logs[key].is_behind
         return is_behind
+
+    def _add(self, log: FollowedLog) -> None:
+        logs = [*self.logs.items(), ((log.source.host, log.source.path), log)]
+        self.logs = dict(sorted(logs, key=lambda item: self._hosts.index(item[0][0])))
+
+    def _copy(self, source: Source, piped: PipedInput | None = None) -> None:
+        self._add(log := CopiedLog(source, self._formats, self.fleet, self._folder.name, piped))
+        self._tasks.append(asyncio.create_task(log.follow(lambda: 1 / len(self.logs))))
+
+    def _in_place(self, host: Host) -> list[FollowedLog]:
+        return [log for log in self.logs.values() if log.source.host == host and not isinstance(log, CopiedLog)]
 
     async def _ask_slurm(self) -> None:
         pause: float = _SLURM_SOON_S
@@ -138,6 +174,7 @@ class Follower:
             now, earlier = time.monotonic(), counts
             counts = sum(log.steps for log in self.logs.values()), sum(log.stirs for log in self.logs.values())
             is_warm = all(host in self._looked or host in self.problems for host in self._hosts)
+            is_warm &= all(log.is_warm for log in self.logs.values() if isinstance(log, CopiedLog))
             if not self.is_warm:
                 grown = [log.grew_at for log in self.logs.values() if log.grew_at is not None]
                 self.pulse.quiet_s = now - max(grown, default=now)
@@ -148,10 +185,27 @@ class Follower:
             is_finished = bool(self.job and self.job.end and has_all)
             for log in self.logs.values() if is_finished else ():
                 log.reader.finish()
+            is_finished |= is_warm and not self.job and self._has_read_all()
             await self._explain(now)
+            if is_warm and self.is_quiet and now - self._writers_seen_at > _WRITERS_EVERY_S:
+                self.has_writer, self._writers_seen_at = await self._find_writer(), now
             self.is_warm, self.is_finished = is_warm, is_finished
             ticked, self._ticked = self._ticked, asyncio.Event()
             ticked.set()
+
+    def _has_read_all(self) -> bool:
+        """Beside packed files, a glob may find new ones."""
+        has_glob = any(glob.has_magic(source.path) and not source.path.endswith(".gz") for source in self.sources)
+        return bool(self.logs) and not has_glob and all(log.has_ended for log in self.logs.values())
+
+    async def _find_writer(self) -> bool:
+        async def on(host: Host) -> bool:
+            paths = [log.source.path for log in self._in_place(host)]
+            reports = await self.fleet.call(host, "files.inspect", paths=paths) if paths else []
+            return any(report["open"] for report in reports)
+
+        answers = await each([host for host in self._hosts if host not in self.problems], on)
+        return bool(self._piped and self._piped.is_open) or True in answers
 
     async def _explain(self, now: float) -> None:
         """From the files' ends, so that it need not wait for a long backlog."""
@@ -163,21 +217,3 @@ class Follower:
         recent = (log for log in self.logs.values() if has_failed or (log.grew_at or 0) + _OUTLIVED_S > latest)
         found = diagnosis_of_logs({log.source.name: log.failures for log in recent})
         self.diagnosis = found if found["failure"] else None
-
-
-async def check_sources(fleet: Fleet, sources: Sequence[Source]) -> None:
-    """Raises for a mistyped name, and when no host can be reached. A glob's files may come later."""
-
-    async def look(source: Source) -> Any:
-        if source.host.is_local:
-            return os.path.lexists(os.path.expanduser(source.path))
-        return await fleet.call(source.host, "tailing.expand", pattern=source.path)
-
-    if any(source.path == "-" for source in sources):
-        raise InputError("Standard input cannot be followed. Send it to a file with `tee`, and watch that.")
-    replies = await each(sources, look)
-    if replies and all(isinstance(reply, RankwatchError) for reply in replies):
-        raise replies[0]
-    for source, reply in zip(sources, replies, strict=True):
-        if not reply and not glob.has_magic(source.path):
-            raise InputError(f"There is no file {source.name}. To wait for it, give a glob: '{source.name}*'.")

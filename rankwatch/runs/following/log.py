@@ -5,7 +5,6 @@ import codecs
 import concurrent.futures
 import math
 import time
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -32,14 +31,17 @@ _TAIL = 256 << 10
 class FollowedLog:
     def __init__(self, source: Source, formats: Formats, fleet: Fleet) -> None:
         self.source, self.reader = source, LogReader(formats)
+        self.place = source  # where its text can be read
         self.report: dict[str, Any] = {}  # the agent's last
         self.marks: list[Any] = []
         self.steps = self.stirs = self.read = 0
         self.is_warm = False  # whether what it held at first has been read
+        self.has_ended = False  # only a pipe or a packed file says so
         self.grew_at: float | None = None  # by the monotonic clock
         self.stepped_at = -math.inf
         self.failures: list[Failure] = []  # those that it ends in
         self._explained: object = None
+        self._texts: dict[Source, LogText] = {}
         self._fleet, self._loop = fleet, asyncio.get_running_loop()
         self._decoder: codecs.IncrementalDecoder | None = None
         self._is_at_start = True
@@ -104,7 +106,7 @@ class FollowedLog:
     async def explain(self, has_failed: bool, now: float) -> None:
         """Bring `failures` up to date. Unless the job `has_failed`, a traceback that other lines follow is none."""
         wanted = has_failed, self.report["size"], self.grew_at if self.is_warm else None
-        is_settled = has_failed or not self._explained or now - (self.grew_at or 0) >= _SETTLED_S
+        is_settled = has_failed or self.has_ended or not self._explained or now - (self.grew_at or 0) >= _SETTLED_S
         if wanted != self._explained and is_settled:
             self._explained = wanted
             data = await self.piece(-_TAIL, _TAIL)
@@ -115,15 +117,17 @@ class FollowedLog:
     async def piece(self, offset: int, count: int) -> bytes:
         """Of the file that is at its path now; a negative offset counts from the end."""
         try:
-            host, path, _ = self.source
+            host, path, _ = self.place
             return bytes(await self._fleet.call(host, "files.read", path=path, offset=offset, count=count))
         except RankwatchError:
             return b""
 
-    @cached_property
+    @property
     def text(self) -> LogText:
         """Read where it lies, a screenful at a time, so its size does not matter."""
-        return FileText(Path(self.source.path) if self.source.host.is_local else _RemoteBytes(self, self._loop))
+        if (place := self.place) not in self._texts:
+            self._texts[place] = FileText(Path(place.path) if place.host.is_local else _RemoteBytes(self, self._loop))
+        return self._texts[place]
 
 
 class _RemoteBytes(LogBytes):

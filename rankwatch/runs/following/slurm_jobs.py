@@ -12,8 +12,8 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.runs.following.sources import Source
-from rankwatch.runs.stale import finding as stale
-from rankwatch.runs.stale.jobs import group_jobs
+from rankwatch.runs.stale import finding
+from rankwatch.runs.stale.jobs import StaleJob, group_jobs
 
 _ENDS = {"COMPLETED": "succeeded", "CANCELLED": "killed", "TIMEOUT": "timed-out", "DEADLINE": "timed-out"}
 _ENDS |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED"), "failed")
@@ -101,10 +101,10 @@ async def diagnose(fleet: Fleet, job: SlurmJob) -> dict[str, Any]:
         if not found:
             summary = f"its nodes cannot be asked: {errors[0]}" if errors else "none of your processes is on its nodes"
             return {"suspects": [], "groups": [], "summary": summary}
-        verdict = asdict(await stale.diagnose(steps, max(found, key=_weight)))
+        verdict = asdict(await finding.diagnose(steps, max(found, key=_weight)))
     return verdict | {"summary": "; ".join(filter(None, [verdict["summary"], *errors[:3]]))}
 
 
-def _weight(job: stale.StaleJob) -> tuple[int, int]:
+def _weight(job: StaleJob) -> tuple[int, int]:
     """Beside the training, a batch script may run srun, tee or a monitor."""
     return sum(each.role == "worker" for each in job.processes), sum(each.rss for each in job.processes)

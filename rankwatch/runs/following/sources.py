@@ -1,5 +1,6 @@
 """Logs that something else writes, wherever they are: FILE, HOST:PATH or slurm:JOBID."""
 
+import glob
 import os
 import re
 import tempfile
@@ -9,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.fleet import Fleet, each
 from rankwatch.backends.link import NodeError
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import LOCALHOST, Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.reader import LogReader
-from rankwatch.runs.reading.log_files import LogFile, expand, read_log_files
+from rankwatch.runs.reading.log_files import STANDARD_INPUT, LogFile, expand, read_log_files
 
 HERE = Host(LOCALHOST)
 _REMOTE = re.compile(r"(?s)((?:\[[^\]/]*\]|[^/:\[\]*?])+):(.*)")
@@ -29,7 +30,12 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
+        if self.path == STANDARD_INPUT and self.host.is_local:
+            return "standard input"
         return self.path if self.host.is_local else f"{self.host.label}:{self.path}"
+
+
+PIPED = Source(HERE, STANDARD_INPUT)
 
 
 class HostLog(NamedTuple):
@@ -63,6 +69,22 @@ def parse_sources(texts: Sequence[str]) -> list[Source]:
         else:
             sources += [Source(replace(host, slots=None), found[2]) for host in parse_spec(found[1], text)]
     return list(dict.fromkeys(sources))
+
+
+async def check_sources(fleet: Fleet, sources: Sequence[Source]) -> None:
+    """Raises for a mistyped name, and when no host can be reached. A glob's files may come later."""
+
+    async def look(source: Source) -> object:
+        if source.host.is_local:
+            return source == PIPED or os.path.lexists(os.path.expanduser(source.path))
+        return await fleet.call(source.host, "tailing.expand", pattern=source.path)
+
+    replies = await each(sources, look)
+    if replies and all(isinstance(reply, RankwatchError) for reply in replies):
+        raise replies[0]
+    for source, reply in zip(sources, replies, strict=True):
+        if not reply and not glob.has_magic(source.path):
+            raise InputError(f"There is no file {source.name}. To wait for it, give a glob: '{source.name}*'.")
 
 
 @asynccontextmanager

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from rankwatch.analysis.health.failure_kinds import NAN_LOSS
 from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.control.diagnosis import Diagnosis, headline
+from rankwatch.runs.following.copies import CopiedLog
 from rankwatch.runs.following.follower import Follower
 from rankwatch.runs.following.log import FollowedLog
-from rankwatch.runs.following.sources import Source
+from rankwatch.runs.following.sources import PIPED, Source
 from rankwatch.text import duration, plural
 
 _MOST_WARNINGS = 3
@@ -36,7 +37,7 @@ class FileView(NamedTuple):
 @dataclass(frozen=True)
 class FollowedView:
     name: str
-    state: str  # as a run's
+    state: str  # as a run's, or "quiet"
     reason: str
     files: list[FileView]
     leading: FileView | None
@@ -80,7 +81,7 @@ def view_of(follower: Follower) -> FollowedView:
         files,
         next(fresh, files[0] if files else None),
         None if follower.is_warm else done / max(1, done + left),
-        follower.pulse.quiet_s if logs and not follower.problems else None,
+        follower.pulse.quiet_s if not (follower.problems or all(log.has_ended for log in logs)) else None,
         _warnings(follower),
         follower.diagnosis if state not in ("succeeded", "starting") else None,
         follower.is_finished,
@@ -94,14 +95,18 @@ def _name(sources: Sequence[Source]) -> str:
 
 
 def _labels(logs: list[FollowedLog]) -> list[str]:
-    folder = posixpath.commonpath([posixpath.dirname(log.source.path) for log in logs]) if logs else ""
-    has_hosts = len({log.source.host for log in logs}) > 1
-    return [f"{log.source.host.label}:" * has_hosts + posixpath.relpath(log.source.path, folder) for log in logs]
+    files = [log.source for log in logs if log.source != PIPED]
+    folder = posixpath.commonpath([posixpath.dirname(file.path) for file in files]) if files else ""
+    has_hosts = len({file.host for file in files}) > 1
+    labels = {file: f"{file.host.label}:" * has_hosts + posixpath.relpath(file.path, folder) for file in files}
+    return [labels.get(log.source, log.source.name) for log in logs]
 
 
 def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
     is_reachable = log.source.host not in follower.problems
-    silent_s = time.monotonic() - log.grew_at if is_reachable and log.grew_at is not None else None
+    silent_s = (
+        time.monotonic() - log.grew_at if is_reachable and not log.has_ended and log.grew_at is not None else None
+    )
     view = FileView(log.source, label, log.report["size"], silent_s, is_reachable, bool(log.failures))
     if not log.is_warm:
         return view
@@ -126,10 +131,24 @@ def _state(follower: Follower) -> tuple[str, str]:
         return "starting", f"Waiting for {wanted} to appear." * follower.is_warm
     if follower.diagnosis and not job and follower.diagnosis["failure"]["kind"] != NAN_LOSS.name:
         return "failed", failure
-    if pulse.is_overdue:
-        doubt = job.sentence() if job else "The job has ended, or it hangs."
-        return "stalled", f"No progress for {duration(pulse.quiet_s)}. {doubt} {failure}".strip()
-    return "running", f"{failure} {job.sentence()}" if job and failure else failure
+    if all(log.has_ended for log in follower.logs.values()):
+        return "quiet", f"This is all of the log. It does not say how the job ended. {failure}".strip()
+    if job and not pulse.is_overdue:
+        return "running", f"{failure} {job.sentence()}" if failure else ""
+    if not follower.is_quiet or (follower.has_writer and not pulse.is_overdue):
+        return "running", failure
+    state, known = _when_quiet(follower)
+    return state, f"No progress for {duration(pulse.quiet_s)}. {known} {failure}".strip()
+
+
+def _when_quiet(follower: Follower) -> tuple[str, str]:
+    """A file never says that its job has ended. It is a stall only if the job is known to live, or the user says so."""
+    if follower.job:
+        return "stalled", follower.job.sentence()
+    if follower.has_writer:
+        return "stalled", "A process still has the log open."
+    doubt = "The job may have ended: no process of yours on that host has the log open."
+    return "stalled" if follower.pulse.stall_after else "quiet", doubt
 
 
 def _warnings(follower: Follower) -> list[str]:
@@ -137,6 +156,6 @@ def _warnings(follower: Follower) -> list[str]:
     found = [*follower.problems.values(), *filter(None, [follower.slurm_problem])][:_MOST_WARNINGS]
     if skipped:
         others = f", nor {plural(len(skipped) - 1, 'other')}" * (len(skipped) > 1)
-        advice = " `rankwatch metrics` reads gzipped logs." * (skipped[0][1] == "is packed")
-        found.append(f"{skipped[0][0]} {skipped[0][1]}, so it is not followed{others}.{advice}")
-    return found
+        found.append(f"{skipped[0][0]} {skipped[0][1]}, so it is not followed{others}.")
+    damaged = [log.problem for log in follower.logs.values() if isinstance(log, CopiedLog) and log.problem]
+    return found + damaged[:_MOST_WARNINGS]

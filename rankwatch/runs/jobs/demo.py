@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.jobs import values as job_values
+from rankwatch.runs.jobs import values
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.jobs.options import make_job
 
@@ -21,7 +21,7 @@ def demo_job(
 ) -> Job:
     """`options` are checked ones, as for `make_job`."""
     try:
-        length = job_values.positive_seconds(seconds)
+        length = values.positive_seconds(seconds)
     except ValueError as error:
         raise InputError(f"--seconds cannot be {seconds!r}: {error}.") from None
     arguments = ["--seconds", f"{length:g}", "--snapshot-dir", "snapshots", *(["--fault", fault] if fault else [])]

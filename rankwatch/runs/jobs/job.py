@@ -13,7 +13,7 @@ _STALL_RESTARTS = 3
 
 @dataclass(frozen=True)
 class Job:
-    """The options of `run` are described in job_options.py."""
+    """The options of `run` are described in options.py."""
 
     command: list[str]
     hosts: list[Host]

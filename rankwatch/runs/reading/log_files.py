@@ -19,7 +19,7 @@ from rankwatch.logs.reader import LogReader
 STANDARD_INPUT = "-"
 
 _CHUNK = 2 << 20
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {b"BZh9": "bzcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"PK\x03\x04": "unzip -p"}
 _WIDE = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -80,7 +80,7 @@ def _unpacked(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     for magic, command in _OTHER_ARCHIVES.items():
         if first.startswith(magic):
             raise InputError(f"{name} is packed, and not by gzip. Pipe it in with `{command}`, and give - as the file.")
-    return (_gunzip if first.startswith(_GZIP) else iter)(chain([first], chunks))
+    return (_gunzip if first.startswith(GZIP) else iter)(chain([first], chunks))
 
 
 def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:

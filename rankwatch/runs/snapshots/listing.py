@@ -11,7 +11,7 @@ from typing import Any
 from rankwatch.analysis import snapshots as analysis
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import base_name
@@ -46,13 +46,14 @@ class Listing:
     def place_of(self, snapshot: Snapshot) -> Place:
         return self.places[snapshot.host or ""]
 
-    def find(self, wanted: str) -> Snapshot:
-        """The snapshot with this step, path or file name; of several, the last whole one."""
+    def find(self, wanted: str, words: Sequence[str] = ()) -> Snapshot:
+        """The last whole snapshot with this step, path or file name. `words` are what else might have been meant."""
         named = [each for each in self.snapshots if wanted in (str(each.step), each.path, base_name(each.path))]
         if not named:
             steps = [str(each.step) for each in analysis.in_order(self.snapshots) if each.step is not None]
-            there = f"The last steps with one are {', '.join(steps[-8:])}." if steps else "None has a step."
-            raise InputError(f"There is no snapshot at step {wanted}. {there}")
+            there = f"The last steps with one are {', '.join(steps[-8:])}." if steps else "None was found with a step."
+            what = f"at step {wanted}." if wanted.isdecimal() else f"{wanted!r}.{did_you_mean(wanted, list(words))}"
+            raise InputError(f"There is no snapshot {what} {there}")
         return min(reversed(named), key=lambda each: (each.state != "ok", each not in self.of_this_run))
 
     def newest_first(self) -> list[Snapshot]:

@@ -15,6 +15,7 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.logs.reader import LogReader
 from rankwatch.runs.launch.environment import fill
 from rankwatch.runs.launch.launcher import Progress, launch, launching
 from rankwatch.runs.snapshots.companions import filled, inside, placeholders
@@ -25,7 +26,14 @@ from rankwatch.runs.store.run import Run
 _SAME_TIME_S = 0.001
 
 
+def set_arguments(run: Run, words: list[str]) -> None:
+    """In place of the job's --resume-args, for every restart from now on."""
+    run.write("resume-args", words)
+
+
 def _arguments(run: Run) -> list[str]:
+    if (given := run.read("resume-args")) is not None:
+        return list(given)
     if run.job.resume_args is not None:
         return run.job.resume_args
     return [] if run.job.resumes_itself else list(run.record["resume"].get("args", []))
@@ -49,7 +57,7 @@ async def choose_snapshot(run: Run, fleet: Fleet, listing: Listing, origin: str 
             if not await _lacks(run, fleet, listing, snapshot):
                 return snapshot
         return None
-    found = chosen(run, listing) if origin == "best" else listing.find(origin)
+    found = chosen(run, listing) if origin == "best" else listing.find(origin, ("latest", "best", "none"))
     if found is None:
         raise InputError(
             f"Run {run.id} has no whole snapshot with a {listing.by}. `rankwatch snapshots {run.id}` lists them."
@@ -135,9 +143,10 @@ async def launch_from(
     origin: str,
     automatic: bool = False,
     progress: Progress = lambda _: None,
+    logs: Sequence[LogReader] | None = None,
 ) -> Snapshot | None:
     """Launch an attempt from the snapshot that `origin` names, inside `launching`. Returns that snapshot."""
-    listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, spares=hosts), hosts)
+    listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, logs=logs, spares=hosts), hosts)
     if automatic:
         listing = _since_going_back(run, listing)
     snapshot = await choose_snapshot(run, fleet, listing, origin)

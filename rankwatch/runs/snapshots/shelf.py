@@ -9,8 +9,7 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.logs.reader import LogReader
 from rankwatch.runs.snapshots import companions
-from rankwatch.runs.snapshots import listing as snapshots
-from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.runs.snapshots.listing import Listing, chosen, list_snapshots, pick, picked
 from rankwatch.runs.store.run import Run
 
 
@@ -26,18 +25,18 @@ class Shelf:
         raise NotImplementedError
 
     def picked(self) -> str | None:
-        return snapshots.picked(self.run) if self.run else None
+        return picked(self.run) if self.run else None
 
     def pick(self, snapshot: Snapshot | None) -> None:
         if self.run is None:
             raise InputError("A pick is recorded with a run, and log files have none. --best prints the path.")
         if snapshot and snapshot.state not in analysis.USABLE:
             raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Pick a whole one.")
-        snapshots.pick(self.run, snapshot)
+        pick(self.run, snapshot)
 
     def chosen(self, listing: Listing) -> Snapshot | None:
         """The picked snapshot, else the best."""
-        return snapshots.chosen(self.run, listing) if self.run else analysis.best(listing.snapshots, listing.by)
+        return chosen(self.run, listing) if self.run else analysis.best(listing.snapshots, listing.by)
 
     async def files_of(self, listing: Listing, some: Sequence[Snapshot]) -> list[list[dict[str, Any]]]:
         """For snapshots of one host: the agent's report on each, followed by those on its companions."""
@@ -61,7 +60,7 @@ class RunShelf(Shelf):
         self.run = run
 
     async def look(self, by: str | None = None) -> Listing:
-        return await snapshots.list_snapshots(self.run, self.fleet, by, self.folder, self.logs())
+        return await list_snapshots(self.run, self.fleet, by, self.folder, self.logs())
 
 
 def why_no_best(listing: Listing, is_run: bool) -> str:

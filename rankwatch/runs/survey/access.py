@@ -2,16 +2,15 @@
 
 import asyncio
 import math
-import os
 import time
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
-from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError, Prompter
-from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.backends.transports import Kind
 from rankwatch.backends.transports.pacing import LOGINS_AT_ONCE, Gate
 from rankwatch.hosts.host import Host
+from rankwatch.runs.connect import fleet_over
 from rankwatch.waiting import within
 
 __all__ = ["TIMEOUT_S", "Access", "Kind", "Prompter"]
@@ -26,7 +25,7 @@ class Access:
     def __init__(self, transport: Kind = "asyncssh", prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S):
         self.timeout_s = timeout_s
         self._person = _Timed(prompter) if prompter else None
-        self.fleet = Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), self._person))
+        self.fleet = fleet_over(transport, self._person)
         self._gate = Gate(LOGINS_AT_ONCE, patience=2)
 
     async def __aenter__(self) -> Self:

@@ -82,7 +82,7 @@ class FollowedScreen(BaseScreen[None]):
         self._view = view
         if len(earlier.files) != len(view.files):
             self.refresh_bindings()
-        if earlier.state == "running" and view.state in _ALARMING and earlier.read is None:
+        if earlier.state == "running" and view.state in (*_ALARMING, "quiet") and earlier.read is None:
             self.app.bell()
         self._overview.list_files(view)
         self.title_bar.show(*_title(view, self._overview.table.current))
@@ -172,8 +172,9 @@ def _said(view: FollowedView) -> list[str]:
 
 
 def _title(view: FollowedView, file: FileView | None) -> list[Text]:
+    is_quiet = view.state in ("stalled", "quiet") and not view.finished
     word = view.state.upper() if view.state in _ALARMING else view.state
-    state = state_mark(view.state, f"{word} {duration(view.quiet_s)}" if view.state == "stalled" else word)
+    state = state_mark(view.state, f"{word} {duration(view.quiet_s)}" if is_quiet else word)
     state.stylize("bold")
     parts = [Text(view.name, "bold"), state]
     if file:
