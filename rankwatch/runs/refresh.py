@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Callable
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
@@ -21,10 +22,12 @@ async def refresh(
     prompter: Prompter | None = None,
     patience_s: float = 30,
     logs_only: bool = False,
+    showing: Callable[[RunView], bool] = lambda _: True,
 ) -> RunView:
     """The run as it is now, with its logs so far in the store. After `patience_s`, the best view there is.
 
-    With `logs_only`, the view may lack its figures and its verdict.
+    With `logs_only`, the view may lack its figures and its verdict. `showing` waits for what the caller has just
+    done: a new view may still rest on what a host said a moment before.
     """
     if view := final_view(run):
         return view
@@ -33,7 +36,7 @@ async def refresh(
 
         def is_current(view: RunView) -> bool:
             is_fetched = handle.controller and not handle.is_fetching and view.state == "running" and not view.reason
-            return view.at >= asked and bool(view.caught_up or (logs_only and is_fetched))
+            return view.at >= asked and showing(view) and bool(view.caught_up or (logs_only and is_fetched))
 
         def is_deserted(view: RunView) -> bool:
             return not handle.controller and time.time() - max(asked - FRESH_S / 2, view.at) > FRESH_S

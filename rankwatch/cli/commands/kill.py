@@ -20,6 +20,7 @@ from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.refresh import refresh
 from rankwatch.runs.snapshots.asking import snapshot_now
 from rankwatch.runs.store.run import Run, find_run
+from rankwatch.runs.view import RunView
 
 EXAMPLES = ["rankwatch kill last", "rankwatch kill resnet --rank 3 --grace 0", "rankwatch kill resnet --signal USR1"]
 
@@ -47,13 +48,21 @@ async def _kill(run: Run, args: argparse.Namespace) -> int:
                 await _save_first(run, fleet)
             progress(f"{'signalling' if args.signal else 'ending'} run {run.id}")
             problems, done = await _act(run, fleet, args)
-            view = await refresh(run, fleet, patience_s=_VIEW_S)
+            view = await refresh(
+                run, fleet, patience_s=_VIEW_S, showing=lambda now: bool(problems) or _shows(now, args)
+            )
         if run.attempts() and run.attempt().end():
             hand_over(run, fleet.transport.needed_a_person)
     output.say("\n".join(["Not confirmed:", *problems]) if problems else done)
     if args.json:
         print_run(view, as_json=True)
     return int(bool(problems))
+
+
+def _shows(view: RunView, args: argparse.Namespace) -> bool:
+    """Whether the view has heard of the end of the rank that was killed, if one was."""
+    killed = (each for each in view.processes if (each.role, each.rank) == (args.role, args.rank))
+    return bool(args.signal) or all(each.state == "exited" for each in killed)
 
 
 async def _save_first(run: Run, fleet: Fleet) -> None:
