@@ -56,6 +56,10 @@ def number(value: float | None) -> str:
     return f"{value:.4g}"
 
 
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.0f}%"
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"

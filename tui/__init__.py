@@ -10,20 +10,23 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     a log of any size                    LogView with FileText or MergedText        widgets.log_view
     prose, a stack, an empty screen      TextPane, EmptyState                       widgets.text_pane
     lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, analysis.plots.data
-    a plot as a file (in a worker)       to_csv, to_svg                             analysis.plots.export
+    a plot as a file                     ask_export                                 screens.dialogs.export
     parts of a whole                     StackedRows, StackedColumns, StackedGroups widgets.stacks
     rank against batch                   HeatMap                                    widgets.heat_map
     a trend in a table's cell            sparkline                                  charts.sparkline
     a question, a line, many fields      Confirm, Choice, Prompt, Form              screens.dialogs
     a passing message                    self.base_app.notice                       base_app
     a wait, with its steps               Working                                    screens.dialogs.working
-    a deed that must not be cut short    app.carry_out                              app
+    a deed that must not be cut short    self.base_app.carry_out                    base_app
+    a failure that is shown, no more     with self.base_app.failure_noticed()       base_app
+    reading again while it is seen       self.keep_up                               screens.base
+    a tab with several panels            TabBody                                    widgets.tab_body
     speed and loss; any series           SpeedAndLoss, PlotsPanel with a History    screens.run.plots
     costly work, now and then            Pace                                       pace
     anything else                        subclass Drawn and write `draw`            widgets.drawn
 
 Every widget takes `title=` for a panel and `id=`; those that can be empty take `empty=`, which says what to do next.
-Under a TabBar, put the tabs in Textual's ContentSwitcher: what is hidden is not drawn.
+What is hidden is not drawn.
 
 Text. Our widgets take a str, which is never markup, or a Rich Text styled by meaning: `Text("slow", "warn")` (see
 theme.py). They remove control codes. Textual's Static, Label, DataTable, border_title and notify do neither: give them
@@ -33,7 +36,7 @@ Keys. Bind whatever changes anything with `keys.action`, so that read-only mode 
 ending or deleting. The footer, the help and the palette are made from the bindings, and follow `check_action`.
 
     everywhere    ? help, ^p palette, ^t theme, ^c leave, q and esc back, tab next panel, 1-9 tabs, enter open
-    by custom     k kill, r restart, w why, e export
+    by custom     k kill or stop, r restart or again, c continue, x remove, n new, w why, e export
     taken by the  table: / o O space     log: / n N     plot: l s + - 0 < >
     focused...    all of them: the arrows, PgUp, PgDn, Home, End
 

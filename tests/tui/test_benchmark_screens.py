@@ -1,5 +1,6 @@
 """The three screens, drawn from made-up views; and a real sweep, started and steered with keys."""
 
+import time
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from rankwatch.runs.sweeps.results import create_sweep
 from rankwatch.runs.sweeps.store import all_sweeps
 from rankwatch.runs.sweeps.view import PointView, SweepView
 from rankwatch.tui.app import RankwatchApp
-from rankwatch.tui.screens.benchmarks import forms
+from rankwatch.tui.screens.benchmarks import forms, listing
 from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
 from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
@@ -118,6 +119,17 @@ async def test_the_lists_of_runs_and_of_sweeps_name_one_that_is_unsupervised(tmp
         await until(pilot, f"`rankwatch scale --resume {sweep.id}`")
 
 
+async def test_the_list_and_the_choice_of_what_to_start(monkeypatch):
+    monkeypatch.setattr(time, "localtime", time.gmtime)
+    monkeypatch.setattr(listing, "list_sweeps", lambda: [replace(scale_view(), created=1_800_000_000)])
+    async with showing(listing.BenchmarksScreen()) as pilot:
+        await assert_snapshot(pilot, "benchmarks")
+        await pilot.press("n")
+        await assert_snapshot(pilot, "benchmarks_new")
+        await pilot.press("b")
+        await assert_snapshot(pilot, "benchmarks_form")
+
+
 async def test_read_only_neither_starts_nor_steers_a_sweep(tmp_path):
     sweep, _ = create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(tmp_path / "out"), "gpu_count": 2}))
     async with app_on_benchmarks(read_only=True) as pilot:
@@ -168,6 +180,6 @@ async def test_a_sweep_is_started_steered_left_and_found_again(rankwatch, tmp_pa
         await until(pilot, "100%")
         await pilot.press("enter")
         await until(pilot, "efficiency stays at 100% or more up to 3 devices")
-        await pilot.press("q", "d", "y")
+        await pilot.press("q", "x", "y")
         await until(pilot, "No sweep or benchmark yet")
     assert (tmp_path / "benchmark/job.csv").read_text().split()[1:] == ["1,50", "2,100", "3,150"]

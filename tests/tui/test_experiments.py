@@ -48,14 +48,14 @@ async def test_an_empty_list_says_how_to_start():
 
 async def test_groups_are_ranked_and_read_only_removes_the_actions():
     async with showing(reading(GroupsScreen(), VIEWS)) as pilot:
-        await until(pilot, "r resume")
+        await until(pilot, "c continue")
         await assert_snapshot(pilot, "experiments_groups")
         await pilot.press("k")
         await until(pilot, "lanes/lr0.01: the stage export is killed")
     async with showing(reading(GroupsScreen(), VIEWS), read_only=True) as pilot:
         await until(pilot, "lr0.01")
-        await pilot.press("k", "x", "r")
-        assert isinstance(pilot.app.screen, GroupsScreen) and "resume" not in screen_text(pilot.app)
+        await pilot.press("k", "x", "c")
+        assert isinstance(pilot.app.screen, GroupsScreen) and "continue" not in screen_text(pilot.app)
 
 
 async def test_the_log_is_that_of_the_stage_at_the_cursor(tmp_path):
@@ -105,8 +105,8 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await until(pilot, "Stop from20?")
         await pilot.press("y")
         await until(pilot, "Stopped from20")
-        await until(pilot, "r resume")
-        await pilot.press("r")
+        await until(pilot, "c continue")
+        await pilot.press("c")
         await until(pilot, "1 picking")
         await pilot.app.wind_up()
     # The driver that waits for that pick ends by itself once its store has gone.

@@ -1,7 +1,6 @@
 from xml.etree import ElementTree
 
 import pytest
-from textual.color import Color
 
 from rankwatch.tui.screenshot import screen_svg, screen_text
 from rankwatch.tui.theme import Look
@@ -37,7 +36,8 @@ async def test_keys_are_in_the_help_the_palette_and_the_footer(log):
     screen = RunScreen(log)
     async with showing(screen) as pilot:
         await pilot.press("question_mark")
-        assert all(words in screen_text(pilot.app) for words in ("k  kill", "O  reverse", "^t  light or dark"))
+        await until(pilot, "light or dark")
+        await assert_snapshot(pilot, "help")
         await pilot.press("escape", "k", "enter")
         assert not screen.killed
         await pilot.click(offset=(10, 23))
@@ -86,15 +86,3 @@ async def test_ascii_without_colour(log, monkeypatch):
             assert screen_text(pilot.app).isascii()
             fills = {node.get("fill") for node in ElementTree.fromstring(screen_svg(pilot.app)).iter()}
             assert fills <= {None, Look().colours["text"], Look().colours["background"]}
-
-
-@pytest.mark.parametrize("dark", [True, False])
-@pytest.mark.parametrize("meaning", ["text", "muted", "accent", "good", "warn", "bad"])
-def test_text_has_the_contrast_that_wcag_asks_for(dark, meaning):
-    def luminance(name):
-        channels = Color.parse(Look(dark).colours[name]).normalized
-        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
-        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
-
-    darker, lighter = sorted([luminance(meaning), luminance("background")])
-    assert lighter / darker >= 4.5

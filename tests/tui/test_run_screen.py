@@ -29,6 +29,7 @@ async def test_a_stalled_run_names_its_suspect_first_and_says_why(monkeypatch, r
         await assert_snapshot(pilot, "run_why")
         await pilot.press("k")
         await until(pilot, "8 processes on n[1-4]")
+        await assert_snapshot(pilot, "run_kill")
         await pilot.press("enter")
         assert not run.was_killed
 

@@ -45,6 +45,13 @@ def fill(form, **values):
 async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed():
     async with app_open() as pilot:
         await until(pilot, "Press d for a one-minute demo")
+        await assert_snapshot(pilot, "runs_none")
+        await pilot.click(offset=(30, 1))
+        await until(pilot, "No sweep or benchmark yet")
+        await pilot.press("escape", "escape", "ctrl+p")
+        await until(pilot, "launch the demo")
+        await assert_snapshot(pilot, "palette")
+        await pilot.press("escape")
         await pilot.press("n")
         await until(pilot, "New run")
         fill(pilot.app.screen, command="python train.py", per_host="many", cwd="/data")

@@ -95,7 +95,7 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
             await pilot.press("down", "enter")
             await until(pilot, "highest speed first")
             for answer, left in (("n", 5), ("y", 3)):
-                await pilot.press("d")
+                await pilot.press("x")
                 await until(pilot, "Keep how many")
                 await pilot.press("enter")
                 await until(pilot, "Delete 2 snapshots")
@@ -119,7 +119,7 @@ def test_a_run_is_picked_and_restarted_from_the_tab_unless_it_is_read_only(rankw
             await pilot.press("end", "p")
             if read_only:
                 assert picked(run) is None
-                assert not re.search("p pick|d prune|f fetch|r restart", screen_text(pilot.app))
+                assert not re.search("p pick|x prune|f fetch|r restart", screen_text(pilot.app))
                 return
             await until(pilot, "▸picked")
             await pilot.press("r")

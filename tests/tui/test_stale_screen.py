@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -65,6 +66,33 @@ async def test_the_look_and_what_a_kill_takes(ended):
         await pilot.press("y")
         await until(pilot, "pid 70 on n1 survived")
     assert ended == [[71, 73], [70, 71, 73, 72, 90]]
+
+
+async def test_a_kill_is_seen_through_when_its_screen_is_left(ended, monkeypatch):
+    grace_is_over, events = asyncio.Event(), []
+
+    async def end(fleet, processes):
+        await grace_is_over.wait()
+        events.append("killed")
+        return Ending((), {})
+
+    async def close():
+        events.append("closed")
+
+    monkeypatch.setattr(stale, "end", end)
+    async with showing(StaleScreen([N2])) as pilot:
+        await pilot.app.push_screen(screen := StaleScreen([N1]))
+        monkeypatch.setattr(screen.access.fleet, "close", close)
+        await until(pilot, "k kill")
+        await pilot.press("k")
+        await until(pilot, "Kill 4 processes")
+        await pilot.press("y")
+        await until(pilot, "TERM now")
+        await pilot.press("q")
+        await until(pilot, lambda: not screen.is_attached)
+        grace_is_over.set()
+        await until(pilot, "Ended 4 processes on n1. All are gone.")
+        await until(pilot, lambda: events == ["killed", "closed"])
 
 
 async def test_read_only_cannot_kill(ended):

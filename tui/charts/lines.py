@@ -33,14 +33,18 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
     for index, (line, name) in enumerate(zip(chart.lines, names, strict=True)):
         name.truncate(max(10, width * most_rows // len(names) - 12), overflow="ellipsis")
         style = "muted" if line.guide else series(index)
-        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠶"), style), " ", name, " ")
+        entry = Text.assemble((_pattern(index, look) or ("━" if look.colour else "⠶"), style), " ", name)
+        entries.append(entry)
+        if line.guide and cursor is None:  # Its last value may be at an x that no other line has reached.
+            continue
+        entry.append(": " if name.plain[-1:].isdigit() else " ", "muted")
         if cursor is None:
             entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
         elif point := curves.nearest(index, cursor):
             entry.append(number(point[1]), "bold")
             entry.append("" if point[0] == cursor else f"@{_place(point[0], chart.x_label)}", "muted")
-        entries.append(entry)
-    entries[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
+    measured = [entry for entry, line in zip(entries, chart.lines, strict=True) if not line.guide] or entries
+    measured[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
     kinds = {marker.kind for marker in curves.markers}
     marks = [Text.assemble(mark, (f" {kind}", "muted")) for kind, mark in reversed(_MARKERS.items()) if kind in kinds]
     return frame.legend(entries, marks, width, most_rows)

@@ -1,5 +1,9 @@
 """The frame of every full screen."""
 
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
@@ -8,8 +12,10 @@ from textual.screen import Screen
 
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.widgets.bars import KeyFooter, TabBar, TitleBar
+from rankwatch.waiting import within
 
 Result = TypeVar("Result")
+_REST_FOR_WORK, _LONGEST_REST_S = 30, 5
 
 
 class BaseScreen(Screen[Result]):
@@ -17,7 +23,7 @@ class BaseScreen(Screen[Result]):
 
     Set the title with `self.title_bar.show(...)`. A binding's description goes in the footer, and its tooltip, if any,
     in the help and the palette. Make bindings that change things with `keys.action`. `HELP` opens the help screen.
-    q and escape call `action_back`; bind q again to give it other words.
+    q and escape call `action_back`. On the first screen q says "quit", and escape does nothing.
     """
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -30,8 +36,10 @@ class BaseScreen(Screen[Result]):
     def __init__(self) -> None:
         super().__init__()
         self.title_bar = TitleBar()
+        self._wakers: list[asyncio.Event] = []
 
     def compose(self) -> ComposeResult:
+        self.name_back_key("quit" if self.is_first else "back")
         yield self.title_bar
         yield from self.compose_body()
         yield KeyFooter()
@@ -45,10 +53,31 @@ class BaseScreen(Screen[Result]):
         assert isinstance(self.app, BaseApp)
         return self.app
 
+    def keep_up(self, look: Callable[[], Awaitable[None]], every_s: float = 1) -> None:
+        """Await `look` now and then while the screen is seen, and on coming back. A slow one comes less often."""
+
+        async def repeat() -> None:
+            while True:
+                resumed.clear()
+                began = time.monotonic()
+                if self.is_current:
+                    await look()
+                rest = min(_LONGEST_REST_S, _REST_FOR_WORK * (time.monotonic() - began))
+                with contextlib.suppress(TimeoutError):
+                    await within(resumed.wait(), max(every_s, rest))
+
+        self._wakers.append(resumed := asyncio.Event())
+        self.run_worker(repeat())
+
+    def on_screen_resume(self) -> None:
+        for waker in self._wakers:
+            waker.set()
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "tab":
             return any(parameters[0] in range(len(tabs.names)) for tabs in self.query(TabBar))
-        return True
+        # One escape too many, after a dialog, must not leave the app.
+        return action != "escape" or not self.is_first
 
     def action_tab(self, index: int) -> None:
         self.query(TabBar).first().select(index)
@@ -64,9 +93,7 @@ class BaseScreen(Screen[Result]):
         self.refresh_bindings()
 
     async def action_escape(self) -> None:
-        """One escape too many, after a dialog, must not leave the app."""
-        if not self.is_first:
-            await self.action_back()
+        await self.action_back()
 
     async def action_back(self) -> None:
         """Close this screen; from the first one, leave the app."""

@@ -1,7 +1,8 @@
 """What the screens that ask hosts have in common."""
 
+import asyncio
+
 from rankwatch.runs.survey.access import Access, Kind
-from rankwatch.tui.prompter import AppPrompter
 from rankwatch.tui.screens.base import BaseScreen
 
 
@@ -17,10 +18,17 @@ class SurveyingScreen(BaseScreen[None]):
     def access(self) -> Access:
         if self._borrowed:
             return self._borrowed
-        self._own = self._own or Access(self._transport, AppPrompter(self.app))
+        self._own = self._own or Access(self._transport, self.base_app.prompter)
         return self._own
 
     async def on_unmount(self) -> None:
+        async def close_after(errands: list[asyncio.Task[None]], access: Access) -> str:
+            await asyncio.wait(errands)
+            await access.fleet.close()
+            return ""
+
         self.workers.cancel_node(self)
-        if self._own:
+        if self._own and (errands := list(self.base_app.errands)):  # A kill may still need the connections.
+            self.base_app.carry_out("closing the connections", close_after(errands, self._own))
+        elif self._own:
             await self._own.fleet.close()

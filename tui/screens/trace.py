@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 
 from rankwatch.analysis.imbalance.charts import Order
 from rankwatch.analysis.imbalance.report import Imbalance
@@ -22,7 +20,6 @@ Analyse = Callable[[], Sequence[Imbalance]]
 
 class TraceScreen(BaseScreen[None]):
     HELP = "In synchronous training every rank waits for the slowest. These charts show which that is, and why."
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("q", "back", "leave")]
 
     def __init__(self, analyse: Analyse, order: Order = "worst") -> None:
         super().__init__()
@@ -45,7 +42,7 @@ class TraceScreen(BaseScreen[None]):
     async def _read(self) -> None:
         try:
             drawings = await asyncio.to_thread(self._reading.read)
-        except RankwatchError as error:
+        except (RankwatchError, OSError) as error:
             self._problem.show("bad", f"The charts are out of date. {error}")
             return
         self._problem.clear()

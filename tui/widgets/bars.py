@@ -89,6 +89,22 @@ class KeyFooter(_Clickable):
         return [line]
 
 
+class KeyStrip(_Clickable):
+    """Hints, as (key, words), that would find no room in the footer."""
+
+    DEFAULT_CSS = "KeyStrip { height: 1; }"
+
+    def __init__(self, hints: Sequence[tuple[str, str]]) -> None:
+        super().__init__()
+        self._hints = hints
+
+    def draw(self, width: int, height: int) -> list[Text]:
+        line, self._targets = Text(" "), []
+        for key, words in self._hints:
+            self.add_hint(line, 0, _hint(key, words), key)
+        return [line]
+
+
 class TabBar(Drawn):
     """Numbered tabs. On a `BaseScreen` the digits choose them; so does a click. Handle `TabBar.Changed`."""
 

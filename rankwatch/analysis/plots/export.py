@@ -10,7 +10,7 @@ from rankwatch.analysis.plots.layout import Curves, Window
 from rankwatch.errors import RankwatchError
 from rankwatch.text import csv_cell, number, printable
 
-_COLOURS = ("#0072b2", "#c98200", "#008a65", "#b85c92", "#857a00", "#c84a00", "#5548b8", "#59626e")
+_COLOURS = ("#0072b2", "#cc7705", "#0ba276", "#bc689b", "#998a47", "#b73907", "#4e42b5", "#545861")
 _COLUMNS = 600
 
 

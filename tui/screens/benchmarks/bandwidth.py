@@ -1,5 +1,6 @@
 """The kvstore's bandwidth: by iteration, by host and by rank, with the error."""
 
+import math
 from statistics import median
 
 from rich.text import Text
@@ -52,10 +53,13 @@ class BandwidthScreen(SweepScreen):
         logs = {rank: log for rank, log in sorted(view.bandwidth_logs.items()) if log.iterations}
         has_wire = any(log.median_wire_rate for log in logs.values())
 
-        def rates(log: BandwidthLog) -> list[float]:
-            return [(log.wire_rate(step.seconds) or 0) if has_wire else step.gb_per_s for step in log.iterations]
+        def rates(log: BandwidthLog) -> list[float | None]:
+            return [log.wire_rate(step.seconds) if has_wire else step.gb_per_s for step in log.iterations]
 
-        slowest = sorted(sorted(logs, key=lambda rank: median(rates(logs[rank])))[:_MOST_LINES])
+        def usual(log: BandwidthLog) -> float:
+            return median([rate for rate in rates(log) if rate is not None] or [math.inf])
+
+        slowest = sorted(sorted(logs, key=lambda rank: usual(logs[rank]))[:_MOST_LINES])
         lines = [
             Line(f"rank {rank}", [step.iter for step in logs[rank].iterations], rates(logs[rank]), dots=True)
             for rank in slowest
@@ -67,7 +71,7 @@ class BandwidthScreen(SweepScreen):
             by_host = sorted(host_rates(logs, view.hosts), key=lambda rate: not rate.slow)
             bars = [Stack(rate.host, [rate.wire_gb_per_s], Text("slow" * rate.slow, "warn")) for rate in by_host]
         else:
-            bars = [Stack(view.hosts.get(rank, ""), [median(rates(log))]) for rank, log in logs.items()]
+            bars = [Stack(view.hosts.get(rank, ""), [usual(log)]) for rank, log in logs.items()]
         self._hosts.show(["over the wire" if has_wire else f"per {view.noun}"], bars, "GB/s")
         self._show_iterations(view, logs.get(0, BandwidthLog()), has_wire)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -15,7 +15,7 @@ from rankwatch.runs.sweeps.control import SweepHandle, resume
 from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepView
 from rankwatch.text import duration
-from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.dialogs.confirm import Confirm
@@ -24,6 +24,7 @@ from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.text_pane import TextPane
 
+_ACTIONS = ("open", "skip", "again", "stop", "resume")
 _LOOKS_LIKE = {"paused": "stalled", "stopped": "killed"}
 
 
@@ -67,10 +68,6 @@ class SweepScreen(BaseScreen[None]):
         """What the keys act on."""
         return self.view.points[0] if self.view else None
 
-    @property
-    def _rankwatch(self) -> RankwatchApp:
-        return cast(RankwatchApp, self.app)
-
     def compose_body(self) -> ComposeResult:
         yield self._banner
         yield from self.compose_results()
@@ -81,7 +78,7 @@ class SweepScreen(BaseScreen[None]):
         if self.view:
             self.show(self.view)
         elif self.sweep:
-            self._handle = SweepHandle(self.sweep, not self.base_app.read_only, self._rankwatch.prompter)
+            self._handle = SweepHandle(self.sweep, not self.base_app.read_only, self.base_app.prompter)
             self._follow(self._handle)
 
     @work
@@ -100,7 +97,7 @@ class SweepScreen(BaseScreen[None]):
             return "\n".join(notes or [wording.goes_on(handle.sweep)] * handle.sweep.has_work())
 
         if self._handle and not self.base_app.read_only:
-            self._rankwatch.carry_out("leaving a sweep", leave(self._handle))
+            self.base_app.carry_out("leaving a sweep", leave(self._handle))
 
     def show(self, view: SweepView) -> None:
         self.view = view
@@ -140,14 +137,14 @@ class SweepScreen(BaseScreen[None]):
             self.action_open()
 
     def _update_keys(self) -> None:
-        live = [self.check_action(name, ()) for name in ("open", "skip", "again", "stop", "resume")]
+        live = [self.check_action(name, ()) for name in _ACTIONS]
         if live != self._live_actions:
             self._live_actions = live
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         view, point = self.view, self.point
-        if action not in ("open", "skip", "again", "stop", "resume"):
+        if action not in _ACTIONS:
             return super().check_action(action, parameters)
         if not (view and point and (self.sweep or action == "open")):
             return False
@@ -162,7 +159,7 @@ class SweepScreen(BaseScreen[None]):
     def action_open(self) -> None:
         if self.point and self.point.run:
             try:
-                self._rankwatch.open_run(find_run(self.point.run))
+                app_of(self).open_run(find_run(self.point.run))
             except RankwatchError:
                 self.base_app.notice(f"Run {self.point.run} has been removed.", "warn")
 
@@ -195,4 +192,4 @@ class SweepScreen(BaseScreen[None]):
             return ""
 
         if self.sweep:
-            self._rankwatch.carry_out("changing a sweep", store(self.sweep))
+            self.base_app.carry_out("changing a sweep", store(self.sweep))

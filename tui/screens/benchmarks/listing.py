@@ -1,7 +1,6 @@
 """The list of sweeps: where one is started, and found again."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable
 from typing import ClassVar
@@ -11,7 +10,6 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.sweeps.recipes import demo_recipe
 from rankwatch.runs.sweeps.results import create_sweep
 from rankwatch.runs.sweeps.store import Recipe, find_sweep
@@ -55,12 +53,12 @@ class BenchmarksScreen(BaseScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "open"),
         action("n", "new", "new", tooltip="start a sweep or a benchmark"),
-        action("d", "forget", "forget", tooltip="take this one off the list"),
+        action("x", "forget", "forget", tooltip="take this one off the list"),
     ]
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = Table(_COLUMNS, lambda view: view.id, "Looking...")
+        self._table = Table(_COLUMNS, lambda view: view.id, "Looking…", title="sweeps and benchmarks")
         self._banner = Banner()
 
     def compose_body(self) -> ComposeResult:
@@ -68,22 +66,18 @@ class BenchmarksScreen(BaseScreen[None]):
 
     def on_mount(self) -> None:
         self.title_bar.show("benchmarks")
-        self._keep_up()
+        self.keep_up(self._look)
 
-    @work
-    async def _keep_up(self) -> None:
+    async def _look(self) -> None:
         advice = "`rankwatch demo scale` starts one." if self.base_app.read_only else "Press n to start one."
-        views: list[SweepView] = []
-        while True:
-            if self.is_current:
-                with contextlib.suppress(OSError):
-                    views = await asyncio.to_thread(list_sweeps)
-                self._table.empty = f"No sweep or benchmark yet. {advice}"
-                self._table.show(views)
-                self._show_banner([view for view in views if view.state == "paused"])
-                self.title_bar.show("benchmarks", plural(len(views), "sweep") * bool(views))
-                self.refresh_bindings()
-            await asyncio.sleep(1 if self.is_current else 0.2)
+        try:
+            views, self._table.empty = await asyncio.to_thread(list_sweeps), f"No sweep or benchmark yet. {advice}"
+        except OSError as error:
+            views, self._table.empty = [], f"The sweeps cannot be read: {error}."
+        self._table.show(views)
+        self._show_banner([view for view in views if view.state == "paused"])
+        self.title_bar.show("benchmarks", plural(len(views), "sweep") * bool(views))
+        self.refresh_bindings()
 
     def _show_banner(self, paused: list[SweepView]) -> None:
         if paused:
@@ -106,15 +100,13 @@ class BenchmarksScreen(BaseScreen[None]):
 
     def action_open(self) -> None:
         if view := self._table.current:
-            try:
+            with self.base_app.failure_noticed():
                 self.app.push_screen(screen_for(find_sweep(view.id)))
-            except RankwatchError as error:
-                self.base_app.notice(str(error), "bad")
 
     @work
     async def action_new(self) -> None:
         key = await self.app.push_screen_wait(Choice("Start what?", "Each is made of ordinary runs.", _KINDS))
-        try:
+        with self.base_app.failure_noticed():
             recipe = demo_recipe({}) if key == "d" else None
             if key in _FORMS:
                 recipe = await self.app.push_screen_wait(_FORMS[key]())
@@ -123,18 +115,14 @@ class BenchmarksScreen(BaseScreen[None]):
                 self.app.push_screen(screen_for(sweep))
                 for note in notes:
                     self.base_app.notice(note)
-        except (RankwatchError, OSError) as error:
-            self.base_app.notice(str(error), "bad")
 
     @work
     async def action_forget(self) -> None:
         if not (view := self._table.current):
             return
-        try:
+        with self.base_app.failure_noticed():
             sweep = find_sweep(view.id)
             files = f"Its results stay in {view.out}." if sweep.recipe.out else "Its result files are deleted."
             body = f"It leaves this list, and its runs stay. {files if view.out else ''}"
             if await self.app.push_screen_wait(Confirm(f"Forget {view.name}?", body, "forget it")):
                 await asyncio.to_thread(sweep.remove)
-        except (RankwatchError, OSError) as error:
-            self.base_app.notice(str(error), "bad")

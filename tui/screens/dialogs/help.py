@@ -14,18 +14,23 @@ from rankwatch.tui.widgets.drawn import fit
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _COLUMN = 35
+_GOING_ROUND = ("back", "escape", "tab", "app.focus_next")
+# These actions' keys share a line.
+_TOGETHER = {"tab": "choose a tab", "move(-1)": "up, down", "move(1)": "up, down", "move": "first, last"}
+_TOGETHER |= {"page": "a page up, down"}
 
 
 def _describe(screen: Screen[Any]) -> Text:
-    groups: dict[str, list[Text]] = {"This screen": [], "This panel": [], "Everywhere": []}
+    keys: dict[tuple[str, str], list[str]] = {}  # by group and words
     for node, binding, labels in live_keys(screen):
         group = "Everywhere" if node is screen.app else "This panel" if node is screen.focused else "This screen"
-        words = binding.tooltip or binding.description
-        if binding.action == "tab(0)":
-            labels, words = ["1-9"], "choose a tab"
-        elif binding.action.startswith("tab("):
-            continue
-        groups[group].append(Text.assemble((f"{' '.join(labels):>7}  ", "bold accent"), words))
+        words, name = binding.tooltip or binding.description, binding.action.partition("(")[0]
+        words = _TOGETHER.get(binding.action) or _TOGETHER.get(name, words)
+        keys.setdefault(("Everywhere" if name in _GOING_ROUND else group, words), []).extend(labels)
+    groups: dict[str, list[Text]] = {"This screen": [], "This panel": [], "Everywhere": []}
+    for (group, words), labels in keys.items():
+        shown = f"{labels[0]}-{labels[-1]}" if words == _TOGETHER["tab"] else " ".join(labels)
+        groups[group].append(Text.assemble((f"{shown:>9}  ", "bold accent"), words))
     lines = [Text(cleandoc(screen.HELP)), Text()] if screen.HELP else []
     for title, entries in groups.items():
         if entries:

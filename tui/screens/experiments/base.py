@@ -1,9 +1,8 @@
 """What the experiments' screens share: keeping up with the store, the banner, and the actions."""
 
 import asyncio
-import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from textual import work
 from textual.binding import BindingType
@@ -20,10 +19,6 @@ from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner
-from rankwatch.waiting import within
-
-if TYPE_CHECKING:
-    from rankwatch.tui.app import RankwatchApp
 
 _READ_EVERY_S = 0.5
 _RESUMABLE = ("failed", "stopped", "interrupted")
@@ -33,14 +28,13 @@ class ExperimentsBase(BaseScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         keys.action("p", "pick", "pick", tooltip="pick the snapshot that the later stages get"),
         keys.action("k", "stop", "stop", tooltip="kill the stage that runs, and start no more"),
-        keys.action("r", "resume", "resume", tooltip="go on at the first unfinished stage"),
+        keys.action("c", "resume", "continue", tooltip="go on at the first unfinished stage"),
         keys.action("x", "forget", "forget", tooltip="take it off the list"),
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.banner = Banner()
-        self._wanted_now = asyncio.Event()
 
     def read(self) -> list[ExperimentView]:
         """Called in a thread."""
@@ -53,30 +47,15 @@ class ExperimentsBase(BaseScreen[None]):
         """What the actions act on."""
         raise NotImplementedError
 
-    @property
-    def rankwatch(self) -> "RankwatchApp":
-        return cast("RankwatchApp", self.app)
-
     def on_mount(self) -> None:
-        self.name_back_key("leave" if self.is_first else "back")
-        self.run_worker(self._keep_up())
+        self.keep_up(self._look, _READ_EVERY_S)
 
-    def on_screen_resume(self) -> None:
-        self._wanted_now.set()
-
-    async def _keep_up(self) -> None:
-        count = 0
-        while True:
-            self._wanted_now.clear()
-            if self.is_current:
-                try:
-                    self.show(views := await asyncio.to_thread(self.read))
-                    count = len(views)
-                    self.show_banner()
-                except (RankwatchError, OSError) as error:
-                    self.banner.show("bad", str(error))
-            with contextlib.suppress(TimeoutError):
-                await within(self._wanted_now.wait(), _READ_EVERY_S + count / 100)
+    async def _look(self) -> None:
+        try:
+            self.show(await asyncio.to_thread(self.read))
+            self.show_banner()
+        except (RankwatchError, OSError) as error:
+            self.banner.show("bad", str(error))
 
     def show_banner(self) -> None:
         """About the one that most needs attention."""
@@ -86,7 +65,7 @@ class ExperimentsBase(BaseScreen[None]):
             self.banner.clear()
         else:
             sentence = f"{short_id(view)}: " * (len(chosen) > 1) + view.reason.replace("\n", " ")
-            hints = [("p", "pick"), ("r", "resume")]
+            hints = [("p", "pick"), ("c", "continue")]
             self.banner.show("bad" if view.state == "failed" else "info" if view.finished else "warn", sentence, hints)
         self.refresh_bindings()
 
@@ -111,15 +90,15 @@ class ExperimentsBase(BaseScreen[None]):
     @work(group="questions")
     async def action_stop(self) -> None:
         async def errand() -> str:
-            if problems := await actions.stop([Experiment(view.key) for view in views], self.rankwatch.prompter):
+            if problems := await actions.stop([Experiment(view.key) for view in views], self.base_app.prompter):
                 raise RankwatchError("\n".join(["The stop is not confirmed:", *problems]))
             return f"Stopped {_name(views)}."
 
         views = self._targets("stop")
         lines = [f"{view.label}: {_what_ends(view)}" for view in views]
-        body = "\n".join([*lines, "", "No later stage starts. Logs and snapshots stay, and it can be resumed."])
+        body = "\n".join([*lines, "", "No later stage starts. Logs and snapshots stay, and you can continue later."])
         if await self.app.push_screen_wait(Confirm(f"Stop {_name(views)}?", body, yes="stop")):
-            self.rankwatch.carry_out(f"stopping {_name(views)}", errand())
+            self.base_app.carry_out(f"stopping {_name(views)}", errand())
 
     def action_resume(self) -> None:
         def resume() -> str:
@@ -130,7 +109,7 @@ class ExperimentsBase(BaseScreen[None]):
             return f"Resumed {_name(views)}."
 
         views = self._targets("resume")
-        self.rankwatch.carry_out(f"resuming {_name(views)}", asyncio.to_thread(resume))
+        self.base_app.carry_out(f"resuming {_name(views)}", asyncio.to_thread(resume))
 
     @work(group="questions")
     async def action_forget(self) -> None:
@@ -142,7 +121,7 @@ class ExperimentsBase(BaseScreen[None]):
         views = self._targets("forget")
         lines = ["These leave the list:", *(view.label for view in views), "", "Their files and their runs stay."]
         if await self.app.push_screen_wait(Confirm(f"Forget {_name(views)}?", "\n".join(lines), yes="forget")):
-            self.rankwatch.carry_out(f"forgetting {_name(views)}", asyncio.to_thread(forget))
+            self.base_app.carry_out(f"forgetting {_name(views)}", asyncio.to_thread(forget))
 
 
 def _name(views: Sequence[ExperimentView]) -> str:

@@ -2,7 +2,6 @@
 
 from textual.app import ComposeResult
 
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments import actions
 from rankwatch.runs.experiments.view import ExperimentView
 from rankwatch.runs.snapshots.listing import Listing
@@ -55,10 +54,7 @@ class PickScreen(BaseScreen[None]):
         self._plot.cursor = event.item.x
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        try:
+        with self.base_app.failure_noticed():
             picked = actions.pick(self._view, event.item.snapshot.path)
-        except (RankwatchError, OSError) as error:
-            self.base_app.notice(str(error), "bad")
-            return
-        self.base_app.notice(f"The later stages get {picked.path}.", "good")
-        self.dismiss()
+            self.base_app.notice(f"The later stages get {picked.path}.", "good")
+            self.dismiss()

@@ -8,12 +8,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.experiments.store import Experiment
 from rankwatch.runs.experiments.view import ExperimentView, StageView, view_of
 from rankwatch.runs.reading.log_text import FileText
 from rankwatch.runs.store.run import find_run
 from rankwatch.text import number
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
@@ -76,11 +76,9 @@ class StagesScreen(ExperimentsBase):
             self._log.redraw()
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        try:
+        with self.base_app.failure_noticed():
             if event.item.run:
-                self.rankwatch.open_run(find_run(event.item.run.id))
-        except RankwatchError as error:
-            self.base_app.notice(str(error), "bad")
+                app_of(self).open_run(find_run(event.item.run.id))
 
     def action_details(self) -> None:
         if view := self._view:

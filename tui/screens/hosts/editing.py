@@ -62,13 +62,14 @@ async def _until_saved(
     was: str | None = None,
 ) -> str | None:
     """Disks are slow, so saving comes after the form. If it fails, the form comes back as it was."""
-    while values := await app.push_screen_wait(Form(title, fields, build, submit="save")):
+    problem = ""
+    while values := await app.push_screen_wait(Form(title, fields, build, "save", problem)):
         name = str(values["name"]).strip().removeprefix("@")
         try:
             await asyncio.to_thread(saved.rewrite, name, await asyncio.to_thread(read, values), was)
             return name
         except (RankwatchError, OSError) as error:
-            app.notice(str(error), "bad")
+            problem = str(error)
         fields = [replace(field, value=values[field.name]) for field in fields]
     return None
 

@@ -78,11 +78,7 @@ def _gpu_bars(vitals: Vitals) -> Text:
     step = -(-len(vitals.gpus) // 8)
     uses = [_most([gpu.use_pct for gpu in vitals.gpus[at : at + step]]) for at in range(0, len(vitals.gpus), step)]
     bars = "".join("?" if use is None else _BARS[min(5, (use + 19) // 20)] for use in uses)
-    return Text.assemble((bars, "accent"), f" {_percent(_gpu_use(vitals)):>4}")
-
-
-def _percent(value: int | None) -> str:
-    return "-" if value is None else f"{value}%"
+    return Text.assemble((bars, "accent"), f" {text.percent(_gpu_use(vitals)):>4}")
 
 
 def _gpu_use(vitals: Vitals) -> int | None:
@@ -178,7 +174,7 @@ def _labelled(**figures: Text | str) -> Text:
 def _gpu_line(gpu: Gpu) -> Text:
     full = round(_GAUGE * min(100, gpu.use_pct or 0) / 100)
     line = Text.assemble((f"{gpu.index} ", "muted"), ("━" * full, "accent"), ("─" * (_GAUGE - full), "faint"))
-    line.append(f" {_percent(gpu.use_pct):>4} {_share(gpu.memory_used, gpu.memory_total):>9} ")
+    line.append(f" {text.percent(gpu.use_pct):>4} {_share(gpu.memory_used, gpu.memory_total):>9} ")
     line.append_text(_heat(gpu.temperature)).append("  ")
     holders = [f"{each.user or '?'} {each.pid} {text.size(each.memory)}" for each in gpu.processes or ()]
     return line.append(", ".join(holders) or ("users unknown" if gpu.processes is None else "free"), "muted")

@@ -11,7 +11,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.errors import RankwatchError
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.write import to_spec
@@ -89,15 +88,12 @@ class HostsScreen(SurveyingScreen):
         """Make a change, read the lists again, and show the one that it names."""
 
         async def work() -> None:
-            try:
+            with self.base_app.failure_noticed():
                 name = await change()
                 lists = [*self._given, *await asyncio.to_thread(host_lists)]
-            except (RankwatchError, OSError) as error:
-                self.base_app.notice(str(error), "bad")
-                return
-            self._lists.show(lists)
-            title = f"@{name}" if name else self._shown.title
-            self._open(next((each for each in lists if each.title == title), lists[0]))
+                self._lists.show(lists)
+                title = f"@{name}" if name else self._shown.title
+                self._open(next((each for each in lists if each.title == title), lists[0]))
 
         self.run_worker(work(), group="lists")
 

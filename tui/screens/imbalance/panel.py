@@ -1,10 +1,10 @@
 """The verdict, the figures and the five charts: all at once where there is room, else one at a time."""
 
+import asyncio
 import os
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 import numpy as np
 from rich.text import Text
@@ -16,10 +16,9 @@ from textual.message import Message
 
 from rankwatch.analysis.imbalance.charts import Order
 from rankwatch.analysis.imbalance.report import Imbalance
-from rankwatch.errors import RankwatchError
 from rankwatch.runs.reading.traces import write_charts
 from rankwatch.tui import keys
-from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.imbalance.drawings import Drawing, Drawings
 from rankwatch.tui.theme import Severity
@@ -184,17 +183,13 @@ class ImbalancePanel(Vertical, can_focus=True):
         self.refresh_bindings()
 
     def action_export(self) -> None:
+        def write(runs: list[Imbalance], folder: Path) -> str:
+            return f"Wrote {write_charts(runs, folder, self._order)} charts to {folder}."
+
         def start(folder: str | None) -> None:
             if folder:
-                self._export_to = folder
-                self.run_worker(partial(self._export, self._runs, folder), thread=True)
+                self._export_to, path = folder, Path(os.path.expanduser(folder))
+                app_of(self).carry_out("writing charts", asyncio.to_thread(write, self._runs, path))
 
         question = "The folder for the charts, as SVG. Charts already in it are replaced."
         self.app.push_screen(Prompt("Export", question, self._export_to), start)
-
-    def _export(self, runs: list[Imbalance], folder: str) -> None:
-        app, path = cast(BaseApp[object], self.app), Path(os.path.expanduser(folder))
-        try:
-            app.notice(f"Wrote {write_charts(runs, path, self._order)} charts to {path}.", "good")
-        except RankwatchError as error:
-            app.notice(str(error), "bad")

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Vertical
 
 from rankwatch.runs.view import ProcessView
-from rankwatch.text import number
+from rankwatch.text import number, percent
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.tui.widgets.text_pane import TextPane
@@ -15,16 +15,12 @@ from rankwatch.tui.widgets.text_pane import TextPane
 _SAME_SPEED = 1.1
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.0f}%"
-
-
 _COLUMNS: list[Column[ProcessView]] = [
     Column("rank", lambda one: str(one.rank), 5, right=True, sort=lambda one: one.rank),
     Column("host", lambda one: one.host, 20, sort=lambda one: one.host),
     Column("state", lambda one: state_mark(one.state), 13),
-    Column("cpu", lambda one: _percent(one.cpu_pct), 6, right=True, sort=lambda one: one.cpu_pct),
-    Column("gpu", lambda one: _percent(one.gpu_pct), 6, right=True, sort=lambda one: one.gpu_pct),
+    Column("cpu", lambda one: percent(one.cpu_pct), 6, right=True, sort=lambda one: one.cpu_pct),
+    Column("gpu", lambda one: percent(one.gpu_pct), 6, right=True, sort=lambda one: one.gpu_pct),
 ]
 _SPEED: Column[ProcessView] = Column("speed", lambda one: number(one.speed), 9, right=True, sort=lambda one: one.speed)
 

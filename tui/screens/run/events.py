@@ -7,12 +7,12 @@ from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Vertical
 
 from rankwatch.runs.store.run import Event, Run
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration
 from rankwatch.tui.theme import STATES, state_mark
+from rankwatch.tui.widgets.tab_body import TabBody
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
@@ -24,7 +24,7 @@ def _kind(event: Event) -> Text:
     return state_mark(state if state in STATES else "pending", event.kind)
 
 
-class EventsTab(Vertical):
+class EventsTab(TabBody):
     DEFAULT_CSS = """
     EventsTab Table { height: 1fr; }
     EventsTab TextPane { height: 30%; min-height: 7; max-height: 10; }
@@ -45,7 +45,7 @@ class EventsTab(Vertical):
             Column("event", _kind, 11),
             Column("what", lambda each: each.text, 44, flex=1),
         ]
-        self._table = Table(
+        self.main = self._table = Table(
             columns,
             key=lambda each: each,
             empty="Nothing has happened yet.",
@@ -57,10 +57,6 @@ class EventsTab(Vertical):
 
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
-
-    def focus(self, scroll_visible: bool = True) -> "EventsTab":
-        self._table.focus(scroll_visible)
-        return self
 
     def show(self, view: RunView) -> None:
         async def read() -> None:

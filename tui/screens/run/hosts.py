@@ -7,14 +7,13 @@ from typing import Any, ClassVar, NamedTuple
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 
 from rankwatch.hosts.ranges import fold_numbers
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import HostView, ProcessView, RunView
-from rankwatch.text import number, size
-from rankwatch.tui.screens.run.ranks import percent
+from rankwatch.text import number, percent, size
 from rankwatch.tui.theme import state_mark
+from rankwatch.tui.widgets.tab_body import TabBody
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
@@ -66,7 +65,7 @@ def _columns(rows: Sequence[Row], has_gpus: bool) -> list[Column[Row]]:
     ]
 
 
-class HostsTab(Vertical):
+class HostsTab(TabBody):
     DEFAULT_CSS = "HostsTab TextPane { height: 6; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("h", "vitals", "load and disks", tooltip="load, disks, GPUs and a shell on these hosts"),
@@ -83,15 +82,11 @@ class HostsTab(Vertical):
             stay_on_top=True,
             title="this run's hosts",
         )
-        self._details = TextPane(title="")
+        self.main, self._details = self._table, TextPane(title="")
         self._shown: object = None
 
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
-
-    def focus(self, scroll_visible: bool = True) -> "HostsTab":
-        self._table.focus(scroll_visible)
-        return self
 
     def show(self, view: RunView) -> None:
         if self._shown == (shown := (view.hosts, view.processes, view.suspects)):

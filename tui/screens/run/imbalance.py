@@ -5,8 +5,6 @@ from typing import Any
 
 from textual import work
 from textual.app import ComposeResult
-from textual.containers import Vertical
-from textual.widget import Widget
 
 from rankwatch.analysis.imbalance.report import Imbalance, NoBatches
 from rankwatch.errors import RankwatchError
@@ -16,9 +14,10 @@ from rankwatch.runs.view import RunView
 from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
 from rankwatch.tui.screens.imbalance.reading import Reading
 from rankwatch.tui.screens.imbalance.untraced import Untraced
+from rankwatch.tui.widgets.tab_body import TabBody
 
 
-class ImbalanceTab(Vertical):
+class ImbalanceTab(TabBody):
     """Call `show` often while the tab is visible: it reads the trace only then. `focus()` makes its keys live."""
 
     DEFAULT_CSS = "ImbalanceTab ImbalancePanel { display: none; }"
@@ -31,16 +30,10 @@ class ImbalanceTab(Vertical):
         self._why_untraced = "Looking for a trace."
         self._panel = ImbalancePanel(f"imbalance-{run.id}")
         self._untraced = Untraced()
+        self.main = self._untraced.table
 
     def compose(self) -> ComposeResult:
         yield from (self._panel, self._untraced)
-
-    def focus(self, scroll_visible: bool = True) -> "ImbalanceTab":
-        self._focusable().focus(scroll_visible)
-        return self
-
-    def _focusable(self) -> Widget:
-        return self._untraced.table if self._untraced.display else self._panel
 
     def show(self, view: RunView) -> None:
         if self._untraced.display:
@@ -70,5 +63,6 @@ class ImbalanceTab(Vertical):
         if traced != self._panel.display:
             had_focus = self.has_focus_within
             self._panel.display, self._untraced.display = traced, not traced
+            self.main = self._panel if traced else self._untraced.table
             if had_focus:
                 self.focus()

@@ -4,24 +4,25 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 
 from rankwatch.runs.jobs.plan import Plan, Process
 from rankwatch.runs.view import RunView
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.ranks import Key
 from rankwatch.tui.widgets.log_view import LogView
+from rankwatch.tui.widgets.tab_body import TabBody
 
 
-class LogsTab(Vertical):
+class LogsTab(TabBody):
     """All logs merged, or one process's. It follows the latest attempt until the user chooses another."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right_square_bracket", "process(1)", "next rank", key_display="]"),
         Binding("left_square_bracket", "process(-1)", "previous rank", key_display="[", show=False),
         Binding("g", "go", "go to rank", show=False),
-        Binding("m", "merge", "merge", tooltip="all ranks merged, or one"),
+        Binding("m", "merge", "all or one", tooltip="all ranks merged, or one"),
         Binding("a", "attempt", "attempt", tooltip="an earlier attempt"),
     ]
 
@@ -32,14 +33,10 @@ class LogsTab(Vertical):
         self._merged = True
         self._chosen: int | None = None
         self._attempts = 0
-        self.log_view = LogView(title="log")
+        self.main = self.log_view = LogView(title="log")
 
     def compose(self) -> ComposeResult:
         yield self.log_view
-
-    def focus(self, scroll_visible: bool = True) -> "LogsTab":
-        self.log_view.focus(scroll_visible)
-        return self
 
     def show(self, view: RunView) -> None:
         if self._attempts != (count := len(self._following.handle.digest.attempts)):
@@ -83,7 +80,7 @@ class LogsTab(Vertical):
             if answer and answer.strip().isdecimal() and int(answer[:9]) <= last:
                 self.choose(("worker", int(answer[:9])))
             elif answer:
-                self.notify(f"The ranks are 0 to {last}.", severity="warning")
+                app_of(self).notice(f"The ranks are 0 to {last}.", "warn")
 
         last = len(self._plan.workers) - 1
         self.app.push_screen(Prompt("Go to a rank", f"Which rank, from 0 to {last}?"), go)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.text import Text
 
 from rankwatch.runs.view import ProcessView, RunView
-from rankwatch.text import duration, number, size
+from rankwatch.text import duration, number, percent, size
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.drawn import Words
@@ -64,10 +64,6 @@ def _state(process: ProcessView) -> Text:
     if process.exit_code is None:
         return state_mark(process.state)
     return state_mark("exited", f"exited {process.exit_code}")
-
-
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.0f}%"
 
 
 def columns_for(view: RunView, trend: Trend, width: int, epoch: float | None) -> list[Column[ProcessView]]:

@@ -8,6 +8,7 @@ from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.reading.curves import History
 from rankwatch.runs.snapshots.shelf import RunShelf
 from rankwatch.runs.view import RunView
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.run.actions import ask_restart
 from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
@@ -30,9 +31,9 @@ class SnapshotsTab(SnapshotsPanel):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "restart_here":
-            return self.current is not None and self._handle.run.id not in self._app.doing
+            return self.current is not None and self._handle.run.id not in app_of(self).doing
         return super().check_action(action, parameters)
 
     def action_restart_here(self) -> None:
         if snapshot := self.current:
-            self.run_worker(ask_restart(self._app, self._handle.run, snapshot.path), group="restart", exclusive=True)
+            self.run_worker(ask_restart(app_of(self), self._handle.run, snapshot.path), group="restart", exclusive=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from textual.app import ComposeResult
-from textual.containers import Vertical
 
 from rankwatch.runs.reading.whole import whole_history
 from rankwatch.runs.view import RunView
@@ -15,6 +14,7 @@ from rankwatch.tui.screens.run.hosts import HostsTab
 from rankwatch.tui.screens.run.logs import LogsTab
 from rankwatch.tui.screens.run.overview import OverviewTab
 from rankwatch.tui.screens.run.plots import PlotsPanel
+from rankwatch.tui.widgets.tab_body import TabBody
 
 
 class Tab(Protocol):
@@ -30,18 +30,16 @@ class Tab(Protocol):
     def focus(self) -> object: ...
 
 
-class PlotsTab(Vertical):
+class PlotsTab(TabBody):
     def __init__(self, following: Following) -> None:
         super().__init__()
         self._following, self._pace = following, Pace()
-        self._panel = PlotsPanel(following.handle.view.name, lambda: {"": whole_history(following.handle.run)})
+        self.main = self._panel = PlotsPanel(
+            following.handle.view.name, lambda: {"": whole_history(following.handle.run)}
+        )
 
     def compose(self) -> ComposeResult:
         yield self._panel
-
-    def focus(self, scroll_visible: bool = True) -> "PlotsTab":
-        self._panel.focus(scroll_visible)
-        return self
 
     def show(self, view: RunView) -> None:
         following = self._following

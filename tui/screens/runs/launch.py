@@ -23,7 +23,14 @@ if TYPE_CHECKING:
 Values = Mapping[str, Any]
 _COMMON = ("command", "hosts", "profile", "per_host", "gpus", "name", "cwd", "sync", "setup", "conda", "restarts")
 _CHOICES = ("on_stall", "transport")
-_PLACEHOLDERS = {"command": "python train.py --epochs 10", "hosts": "localhost"}
+_PLACEHOLDERS = {
+    "command": "such as python train.py --epochs 10",
+    "hosts": "localhost",
+    "per_host": "the host's slots, else 1",
+    "name": "the program's",
+    "setup": "such as module load cuda",
+    "restarts": "0",
+}
 _HELP = {"command": "What each process runs. It is split as a shell would, and nothing in it is expanded."}
 
 
@@ -130,6 +137,7 @@ async def _launch(app: "RankwatchApp", job: Job) -> str:
     async def errand(run: Run) -> str:
         nonlocal problem
         async with app.attachments.using(run) as handle:
+            app.doing[run.id] = "launching"
             try:
                 await launch_first(run, handle.fleet, working.tell)
             except (RankwatchError, OSError) as error:
@@ -138,6 +146,8 @@ async def _launch(app: "RankwatchApp", job: Job) -> str:
                 cleanup = (latest := run.latest()) and latest.cleanup()
                 left = cleanup.problems() if cleanup else []
                 problem = "\n".join(["The launch was stopped, and what had started was ended.", *left])
+            finally:
+                del app.doing[run.id]
             if app.is_leaving:
                 return problem
             working.close()

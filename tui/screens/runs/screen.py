@@ -6,7 +6,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -21,23 +21,21 @@ from rankwatch.runs.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.runs.view import RunView
 from rankwatch.text import plural
 from rankwatch.tui import keys
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run import actions
 from rankwatch.tui.screens.runs import launch
 from rankwatch.tui.screens.runs import rows as run_rows
 from rankwatch.tui.screens.runs.compare import CompareScreen
 from rankwatch.tui.theme import state_mark
-from rankwatch.tui.widgets.bars import Banner
+from rankwatch.tui.widgets.bars import Banner, KeyStrip
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import EmptyState, TextPane
-from rankwatch.waiting import within
-
-if TYPE_CHECKING:
-    from rankwatch.tui.app import RankwatchApp
 
 _READ_EVERY_S, _ASK_HOSTS_EVERY_S = 1, 6
 _MOST_COMPARED = 16
-_FIRST_STEPS = "Press d for a one-minute demo on this machine, or n to launch a job of your own.\n\nFrom a shell: "
+_PLACES = (("h", "hosts"), ("p", "stale processes"), ("b", "benchmarks"), ("e", "experiments"))
+_FIRST_STEPS = "Press d for a one-minute demo on this machine,\nor n to launch a job of your own.\n\nFrom a shell: "
 _FROM_A_SHELL = "rankwatch run -H n1,n2 -- python train.py"
 
 
@@ -45,22 +43,22 @@ class RunsScreen(BaseScreen[None]):
     HELP = (
         "Every stored run, newest first. Kill, remove and compare take the marked runs, or else the one at the cursor."
     )
+    AUTO_FOCUS = ""  # An empty list's table is hidden, and must not get it.
     DEFAULT_CSS = """
     RunsScreen TextPane { height: 6; }
     RunsScreen EmptyState { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        keys.action("n", "new", "new run", tooltip="launch a new run"),
-        keys.action("d", "demo", "demo", show=False, tooltip="launch the demo"),
+        keys.action("n", "new", "new", tooltip="launch a new run"),
         keys.action("k", "kill", "kill"),
         keys.action("r", "restart", "restart"),
         keys.action("x", "remove", "remove"),
         Binding("c", "compare", "compare", tooltip="compare the marked runs"),
-        Binding("h", "hosts", "hosts", tooltip="hosts and host lists"),
-        Binding("p", "stale", "stale", tooltip="stale processes on its hosts"),
-        Binding("b", "benchmarks", "benchmarks", tooltip="scaling sweeps and benchmarks"),
-        Binding("e", "experiments", "experiments", tooltip="experiments, by group"),
-        Binding("q", "back", "quit"),
+        keys.action("d", "demo", "demo", tooltip="launch the demo"),
+        Binding("h", "hosts", "hosts", show=False, tooltip="hosts and host lists"),
+        Binding("p", "stale", "stale", show=False, tooltip="stale processes on its hosts"),
+        Binding("b", "benchmarks", "benchmarks", show=False, tooltip="scaling sweeps and benchmarks"),
+        Binding("e", "experiments", "experiments", show=False, tooltip="experiments, by group"),
     ]
 
     def __init__(self) -> None:
@@ -70,7 +68,6 @@ class RunsScreen(BaseScreen[None]):
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []
         self._typed: dict[str, Any] = {}
-        self._wanted_now = asyncio.Event()
         self._banner, self._details = Banner(), TextPane(title="")
         self._empty = EmptyState("No runs yet")
         self._table: Table[RunView] = Table(
@@ -82,44 +79,30 @@ class RunsScreen(BaseScreen[None]):
             title="runs",
         )
 
-    @property
-    def _app(self) -> "RankwatchApp":
-        return cast("RankwatchApp", self.app)
-
     def compose_body(self) -> ComposeResult:
-        yield from (self._banner, self._empty, self._table, self._details)
+        yield from (self._banner, KeyStrip(_PLACES), self._empty, self._table, self._details)
 
     def on_mount(self) -> None:
         self._table.focus()
         self._empty.show("No runs yet", _FIRST_STEPS * (not self.base_app.read_only) + _FROM_A_SHELL)
-        self.run_worker(self._keep_up())
-        self.run_worker(self._look_for_waiting())
+        self.keep_up(self._look, _READ_EVERY_S)
+        self.keep_up(self._look_for_waiting, _ASK_HOSTS_EVERY_S)
         if not self.base_app.read_only:
             self.run_worker(self._look_at_unsupervised())
 
     def on_screen_resume(self) -> None:
         self._drawn = None
-        self._wanted_now.set()
 
-    async def _keep_up(self) -> None:
-        while True:
-            self._wanted_now.clear()
-            began = time.monotonic()
-            if self.is_current:
-                try:
-                    self.show(*await asyncio.to_thread(self._listing.read))
-                except OSError as error:
-                    self._banner.show("bad", f"The runs cannot be read: {error}.")
-            with contextlib.suppress(TimeoutError):
-                pause = max(_READ_EVERY_S, min(5, 50 * (time.monotonic() - began)))
-                await within(self._wanted_now.wait(), pause)
+    async def _look(self) -> None:
+        try:
+            self.show(*await asyncio.to_thread(self._listing.read))
+        except OSError as error:
+            self._banner.show("bad", f"The runs cannot be read: {error}.")
 
     async def _look_for_waiting(self) -> None:
         """Sweeps and experiments that have lost their controller."""
-        while True:
-            with contextlib.suppress(OSError):
-                self._waiting = await asyncio.to_thread(find_unsupervised)
-            await asyncio.sleep(_ASK_HOSTS_EVERY_S)
+        with contextlib.suppress(OSError):
+            self._waiting = await asyncio.to_thread(find_unsupervised)
 
     async def _look_at_unsupervised(self) -> None:
         """Nobody else reports on them. Only those that answer are asked often."""
@@ -133,12 +116,12 @@ class RunsScreen(BaseScreen[None]):
                 await asyncio.sleep(_ASK_HOSTS_EVERY_S - _READ_EVERY_S)
 
     def show(self, views: list[RunView], problems: list[str], now: float | None = None) -> None:
-        now, doing = now or time.time(), dict(self._app.doing)
+        now, doing = now or time.time(), dict(app_of(self).doing)
         if self._drawn == (drawn := (views, problems, self._waiting, doing, now // 20)):
             return
         self._drawn, self._views = drawn, views
         for view in views:
-            self._app.alert(view)
+            app_of(self).alert(view)
         live = Counter(view.state for view in views if not view.finished)
         self.title_bar.show(plural(len(views), "run"), *(state_mark(s, f"{n} {s}") for s, n in live.most_common()))
         if problems:
@@ -150,9 +133,9 @@ class RunsScreen(BaseScreen[None]):
         else:
             self._banner.clear()
         self._table.show(views, run_rows.columns(views, doing, now))
-        if self._app.last_opened and self.is_active:
-            self._table.move_to(self._app.last_opened)
-            self._app.last_opened = None
+        if app_of(self).last_opened and self.is_active:
+            self._table.move_to(app_of(self).last_opened)
+            app_of(self).last_opened = None
         if self._empty.display != (not views):
             self._empty.display, self._table.display, self._details.display = not views, bool(views), bool(views)
             self.set_focus(self._table if views else None)
@@ -168,14 +151,14 @@ class RunsScreen(BaseScreen[None]):
         self.refresh_bindings()
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        self._app.open_run(self._run(event.item))
+        app_of(self).open_run(self._run(event.item))
 
     def _run(self, view: RunView) -> Run:
         return self._listing.run(view.id)
 
     def _chosen(self) -> list[tuple[Run, RunView]]:
         views = self._table.marked or filter(None, [self._table.current])
-        return [(self._run(view), view) for view in views if view.id not in self._app.doing]
+        return [(self._run(view), view) for view in views if view.id not in app_of(self).doing]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "kill":
@@ -184,7 +167,7 @@ class RunsScreen(BaseScreen[None]):
             return any(view.finished for _, view in self._chosen())
         if action == "restart":
             view = self._table.current
-            return bool(view and view.started and view.state != "starting" and view.id not in self._app.doing)
+            return bool(view and view.started and view.state != "starting" and view.id not in app_of(self).doing)
         if action == "compare":
             return len(self._views) > 1
         return super().check_action(action, parameters)
@@ -193,20 +176,20 @@ class RunsScreen(BaseScreen[None]):
         self.run_worker(asking, group="questions", exclusive=True)
 
     def action_new(self) -> None:
-        self._ask(launch.ask_new_run(self._app, self._typed))
+        self._ask(launch.ask_new_run(app_of(self), self._typed))
 
     def action_demo(self) -> None:
-        self._ask(launch.ask_demo(self._app))
+        self._ask(launch.ask_demo(app_of(self)))
 
     def action_kill(self) -> None:
-        self._ask(actions.ask_kill(self._app, [each for each in self._chosen() if actions.can_be_killed(each[1])]))
+        self._ask(actions.ask_kill(app_of(self), [each for each in self._chosen() if actions.can_be_killed(each[1])]))
 
     def action_remove(self) -> None:
-        self._ask(actions.ask_remove(self._app, [each for each in self._chosen() if each[1].finished]))
+        self._ask(actions.ask_remove(app_of(self), [each for each in self._chosen() if each[1].finished]))
 
     def action_restart(self) -> None:
         if view := self._table.current:
-            self._ask(actions.ask_restart(self._app, self._run(view)))
+            self._ask(actions.ask_restart(app_of(self), self._run(view)))
 
     def action_compare(self) -> None:
         if 2 <= len(marked := self._table.marked) <= _MOST_COMPARED:
@@ -236,10 +219,8 @@ class RunsScreen(BaseScreen[None]):
     def action_stale(self) -> None:
         from rankwatch.tui.screens.stale.screen import StaleScreen
 
-        try:
+        with self.base_app.failure_noticed():
             jobs = [run.job for run, _ in self._chosen()]
             hosts = list({host.label: host for job in jobs for host in job.hosts}.values())
             transport = jobs[0].transport if jobs else "asyncssh"
             self.app.push_screen(StaleScreen(hosts or resolve(None, None, os.environ), transport=transport))
-        except RankwatchError as error:
-            self.base_app.notice(str(error), "bad")

@@ -4,12 +4,11 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import InputError, RankwatchError
@@ -21,6 +20,7 @@ from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
 from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.runs.snapshots.shelf import Shelf
 from rankwatch.text import plural, size
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.dialogs.prompt import Prompt
@@ -29,11 +29,9 @@ from rankwatch.tui.screens.snapshots.rows import Row
 from rankwatch.tui.screens.snapshots.series import SeriesChoice
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.plot import Plot
+from rankwatch.tui.widgets.tab_body import TabBody
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import TextPane
-
-if TYPE_CHECKING:
-    from rankwatch.tui.app import RankwatchApp
 
 _SOON_S, _ANYWAY_S = 1, 5  # between looks, when the logs have grown and when they have not
 _REST_FOR_WORK = 5  # A look that is slow, as of thousands of snapshots, comes less often.
@@ -43,7 +41,7 @@ _NONE_YET = (
 )
 
 
-class SnapshotsPanel(Vertical):
+class SnapshotsPanel(TabBody):
     """Call `keep_up` often while it is visible: it looks at the snapshots only then."""
 
     DEFAULT_CSS = """
@@ -56,8 +54,8 @@ class SnapshotsPanel(Vertical):
         action("f", "fetch", "fetch", tooltip="fetch this snapshot to this machine"),
         Binding("f", "stop_fetching", "stop fetching"),
         Binding("c", "copy", "copy", tooltip="copy this snapshot's path"),
-        Binding("b", "rank_by", "by", tooltip="rank by another series"),
-        action("d", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
+        Binding("b", "rank_by", "rank by", tooltip="rank by another series"),
+        action("x", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
     ]
 
     def __init__(self, shelf: Shelf, history: Callable[[], History], by: str | None = None, **options: Any) -> None:
@@ -77,17 +75,10 @@ class SnapshotsPanel(Vertical):
             search=lambda row: f"{row.snapshot.path} {row.snapshot.host or ''} {row.snapshot.state}",
             title="snapshots",
         )
+        self.main = self.table
 
     def compose(self) -> ComposeResult:
         yield from (self._remarks, self.plot, self.table, self._detail, self._progress)
-
-    def focus(self, scroll_visible: bool = True) -> "SnapshotsPanel":
-        self.table.focus(scroll_visible)
-        return self
-
-    @property
-    def _app(self) -> "RankwatchApp":
-        return cast("RankwatchApp", self.app)
 
     @property
     def current(self) -> Snapshot | None:
@@ -155,30 +146,25 @@ class SnapshotsPanel(Vertical):
 
     def action_copy(self) -> None:
         if (snapshot := self.current) and snapshot.state == "missing":
-            self._app.notice(f"Nothing was copied: {snapshot.path} is missing.", "bad")
+            app_of(self).notice(f"Nothing was copied: {snapshot.path} is missing.", "bad")
         elif snapshot:
             self.app.copy_to_clipboard(snapshot.path)
-            self._app.notice(f"Copied, if the terminal allows it: {snapshot.path}")
+            app_of(self).notice(f"Copied, if the terminal allows it: {snapshot.path}")
 
     def action_pick(self) -> None:
         if (row := self.table.current) and self.listing:
-            try:
+            with app_of(self).failure_noticed():
                 self.shelf.pick(None if row.is_picked else row.snapshot)
-            except (RankwatchError, OSError) as error:
-                self._app.notice(str(error), "bad")
             self._draw(self.listing)
 
     @work(group="snapshot actions")
     async def action_rank_by(self) -> None:
         names = sorted(self._history().names, key=lambda name: not is_test(name))
         if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing.by if self.listing else None)):
-            try:
+            with app_of(self).failure_noticed():
                 self._draw(await self.shelf.look(name))
-            except (RankwatchError, OSError) as error:
-                self._app.notice(str(error), "bad")
-                return
-            self._by = name
-            self.table.move(-len(self.table.rows))
+                self._by = name
+                self.table.move(-len(self.table.rows))
 
     @work(group="fetch")
     async def action_fetch(self) -> None:
@@ -200,9 +186,9 @@ class SnapshotsPanel(Vertical):
             progress(0)
             self._show_progress(True)
             await fetch(self.shelf.fleet, plan, progress)
-            self._app.notice(f"Fetched {plan.targets[0]}. Its checksum matches.", "good")
+            app_of(self).notice(f"Fetched {plan.targets[0]}. Its checksum matches.", "good")
         except (RankwatchError, OSError) as error:
-            self._app.notice(str(error), "bad")
+            app_of(self).notice(str(error), "bad")
         finally:
             self._show_progress(False)
 
@@ -213,25 +199,22 @@ class SnapshotsPanel(Vertical):
 
     def action_stop_fetching(self) -> None:
         self.workers.cancel_group(self, "fetch")
-        self._app.notice("The fetch was stopped, and left nothing behind.")
+        app_of(self).notice("The fetch was stopped, and left nothing behind.")
 
     @work(group="snapshot actions")
     async def action_prune(self) -> None:
         question = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
         if (answer := await self.app.push_screen_wait(Prompt("Prune", question, "3"))) is None:
             return
-        try:
+        with app_of(self).failure_noticed():
             if not answer.strip().isdecimal():
                 raise InputError(f"Nothing was deleted: {answer!r} is no count. Give a number, such as 3.")
             plan = await pruning.plan_pruning(self.shelf, await self.shelf.look(self._by), int(answer))
-        except (RankwatchError, OSError) as error:
-            self._app.notice(str(error), "bad")
-            return
-        if not plan.doomed:
-            self._app.notice("There is nothing to delete.")
-        elif await self.app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
-            await asyncio.shield(self._app.carry_out("deleting snapshots", self._prune(plan)))
-            self.look_again()
+            if not plan.doomed:
+                app_of(self).notice("There is nothing to delete.")
+            elif await self.app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
+                await asyncio.shield(app_of(self).carry_out("deleting snapshots", self._prune(plan)))
+                self.look_again()
 
     async def _prune(self, plan: pruning.Pruning) -> str:
         gone, problems = await pruning.prune(self.shelf, plan.doomed)

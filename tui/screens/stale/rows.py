@@ -13,10 +13,6 @@ _STATES = {"R": ("running", "good"), "S": ("asleep", ""), "T": ("stopped", "bad"
 _LISTED_COMMAND = 50
 
 
-def _percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.0f}%"
-
-
 def _hosts(job: StaleJob) -> str:
     return fold(host.label for host in job.hosts)
 
@@ -47,7 +43,7 @@ def job_columns(jobs: Sequence[StaleJob]) -> list[Column[StaleJob]]:
         Column("hosts", _hosts, min(20, max([5, *(len(_hosts(job)) for job in jobs)]))),
         Column("procs", lambda job: str(len(job.processes)), 5, right=True, sort=lambda job: len(job.processes)),
         Column("age", lambda job: text.duration(_age(job)), 6, right=True, sort=_age),
-        Column("cpu", lambda job: _percent(_cpu(job)), 5, right=True, drop=2, sort=_cpu),
+        Column("cpu", lambda job: text.percent(_cpu(job)), 5, right=True, drop=2, sort=_cpu),
         Column("mem", lambda job: text.size(_memory(job)), 5, right=True, drop=1, sort=_memory),
         Column("command", lambda job: _short(job.command), 24, flex=1),
         Column("reason", lambda job: Text(job.reason, "muted"), 40, flex=1, drop=3),
@@ -62,7 +58,7 @@ def process_columns(job: StaleJob) -> list[Column[StaleProcess]]:
         Column("role", lambda p: p.title or "", max(4, *(len(p.title or "") for p in job.processes)), drop=1),
         Column("state", lambda p: Text(*_STATES.get(p.state, (p.state, ""))), 7),
         Column("age", lambda p: text.duration(p.age_s), 6, right=True, drop=2),
-        Column("cpu", lambda p: _percent(p.cpu_pct), 4, right=True),
+        Column("cpu", lambda p: text.percent(p.cpu_pct), 4, right=True),
         Column("mem", lambda p: text.size(p.rss), 4, right=True),
         Column("command", lambda p: Text.assemble((branches[id(p)], "muted"), _short(p.command)), 16, flex=1),
     ]

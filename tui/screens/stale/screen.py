@@ -8,10 +8,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch import text
+from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.stale import finding as stale
-from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess, Survey
+from rankwatch.runs.stale.finding import StaleJob, StaleProcess, Survey
 from rankwatch.runs.survey.access import Access, Kind
 from rankwatch.tui import keys
 from rankwatch.tui.screens.dialogs.confirm import Confirm
@@ -156,17 +157,21 @@ class StaleScreen(SurveyingScreen):
         extent = stale.extent(processes)
         if await self.app.push_screen_wait(Confirm(f"Kill {extent}?", stale_rows.listing(processes), yes="kill")):
             self._outcome.show("info", f"Ending {extent}: TERM now, KILL after {stale.GRACE_S:g} s…")
-            self._report(await stale.end(self.access.fleet, processes), extent)
-            self._look(afresh=False)
+            self.base_app.carry_out(f"ending {extent}", self._end(processes, extent))
 
-    def _report(self, ending: Ending, extent: str) -> None:
-        left = [
-            f"pid {each.pid} on {each.host.label} survived SIGKILL (state {each.state})" for each in ending.survivors
-        ]
-        if ending.confirmed:
-            self._outcome.show("good", f"Ended {extent}. All are gone.")
-        else:
-            self._outcome.show("bad", f"Not all are gone: {'; '.join([*left, *ending.errors.values()])}")
+    async def _end(self, processes: list[StaleProcess], extent: str) -> str:
+        """It goes on to KILL, and says how it went, also when the user has left this screen."""
+        ending = await stale.end(self.access.fleet, processes)
+        left = [f"pid {one.pid} on {one.host.label} survived SIGKILL (state {one.state})" for one in ending.survivors]
+        problems = "; ".join([*left, *ending.errors.values()])
+        words = f"Ended {extent}. All are gone." if ending.confirmed else f"Not all are gone: {problems}"
+        if self.is_attached and self.is_current and not self.base_app.is_leaving:
+            self._outcome.show("good" if ending.confirmed else "bad", words)
+            self._look(afresh=False)
+            return ""
+        if not ending.confirmed:
+            raise RankwatchError(words)
+        return words
 
     def action_why(self) -> None:
         if job := self._jobs.current:
