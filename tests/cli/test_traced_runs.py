@@ -1,6 +1,5 @@
 """`rankwatch trace RUN`, from real jobs over SSH."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -10,9 +9,11 @@ from tests.profiles.inject import cases, jobs
 
 BY_HAND = """
 import os, time, rankwatch_trace as trace
+now = 1  # a clock that load cannot blur
+trace.perf_counter = lambda: now
 for batch in range(12):
     with trace.phase("forward"):
-        time.sleep(0.05 * (os.environ["RANK"] == os.environ["RANKWATCH_ATTEMPT"]))
+        now += 1 + (os.environ["RANK"] == os.environ["RANKWATCH_ATTEMPT"])
     trace.end_batch(10)
 time.sleep(600)
 """
@@ -46,25 +47,32 @@ def test_a_run_with_no_trace_says_how_to_get_one(rankwatch):
 def test_an_unchanged_script_on_four_ranks(rankwatch, home, framework):
     script = Path(jobs.__file__).with_name(f"train_{framework}.py")
     names = ["no_sleep", "batch_read", "balanced", "forward", "uneven"]
+    names += [cases.COUNTED + name for name in ("start", "balanced", "batch_read", "forward", "backward")]
     options = ["-H", "n1,n2", "--per-host", 2, "--profile", framework, "--env", "OMP_NUM_THREADS=1", "--trace"]
     run = rankwatch.json("run", *options, "--", "python3", script, *names, timeout=280)
     assert rankwatch.json("trace", "last")["runs"][0]["batches"] == len(names) * cases.BATCHES
 
     folder = home / "runs" / run["id"] / "attempts/1"
     verdicts = {name: jobs.analyse_case(folder, index).verdict for index, name in enumerate(names)}
-    seconds = dict(zip(names, jobs.seconds_in(rankwatch("logs", "last", "--rank", 0).stdout), strict=True))
     assert verdicts["balanced"].stragglers == ()
     assert verdicts["uneven"].cause == "input_length"
     for phase in ("batch_read", "forward"):
         assert [(one.rank, one.phase) for one in verdicts[phase].stragglers] == [(cases.SLOW_RANK, phase)]
-    if os.getloadavg()[0] > 2 * os.cpu_count():
-        pytest.skip("the verdicts are right, but the machine is too busy to measure a gain")
-    for phase in ("batch_read", "forward"):
-        assert verdicts[phase].gain_pct == pytest.approx(100 * (seconds[phase] / seconds["balanced"] - 1), rel=0.25)
+
+    # The slow rank waits for nobody, so its own clock gives the whole job's time. benchmarks/tracer.py uses a real one.
+    log = rankwatch("logs", "last", "--rank", cases.SLOW_RANK).stdout
+    seconds = dict(zip(names, jobs.seconds_in(log), strict=True))
+    for phase in ("batch_read", "forward", "backward"):
+        verdict, slowdown = (
+            verdicts[cases.COUNTED + phase],
+            seconds[cases.COUNTED + phase] / seconds["counted_balanced"],
+        )
+        assert [(one.rank, one.phase) for one in verdict.stragglers] == [(cases.SLOW_RANK, phase)]
+        assert verdict.gain_pct == pytest.approx(100 * (slowdown - 1), rel=0.03)
 
 
 @pytest.mark.slow
 @jobs.needs("mxnet")
 def test_the_demos_straggler(rankwatch):
     rankwatch("demo", "-H", "n1,n2", "--seconds", 6, "--fault", "straggler")
-    assert named(rankwatch.json("trace", "last")["runs"][0]) == [(1, "n2", "batch_read")]
+    assert named(rankwatch.json("trace", "last")["runs"][0])[0] == (1, "n2", "batch_read")

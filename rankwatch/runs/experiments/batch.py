@@ -1,6 +1,7 @@
 """Starting experiments, and driving those that were started together: one, or a grid over its hosts."""
 
 import asyncio
+import contextlib
 from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet, each
@@ -12,7 +13,7 @@ from rankwatch.runs.experiments.driver import Driver
 from rankwatch.runs.experiments.planning import Draft
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
 from rankwatch.runs.experiments.wording import command_for
-from rankwatch.runs.refresh import refresh
+from rankwatch.runs.refresh import refresh, refresh_unsupervised
 from rankwatch.runs.store.listing import list_runs
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import last_known
@@ -93,7 +94,7 @@ async def drive_batch(batch: str, fleet: Fleet) -> None:
         while waiting:
             taken = {d.state.host.label for d in drivers if d.state.host and d.state.state in ("waiting", "running")}
             free = [host for host in pool if host.label not in taken]
-            busy = _hosts_with_runs() if free else set()
+            busy = await _hosts_with_runs(free) if free else set()
             free = [host for host in free if host.label not in busy]
             for driver in list(waiting):
                 if free or driver.experiment.asked("stop"):
@@ -111,6 +112,15 @@ async def _reachable(pool: list[Host], fleet: Fleet) -> list[Host]:
     return [host for host, link in zip(pool, links, strict=True) if not isinstance(link, RankwatchError)] or pool
 
 
-def _hosts_with_runs() -> set[str]:
-    live = (view for view in list_runs()[0] if view.state in ("starting", "running", "stalled"))
-    return {host.label for view in live for host in find_run(view.id).job.hosts}
+async def _hosts_with_runs(wanted: list[Host]) -> set[str]:
+    """A run that nobody has reported on lately may well be going, so its hosts are asked."""
+    labels, hosts = {host.label for host in wanted}, {}
+    views = [view for view in list_runs()[0] if not view.finished]
+    for view in views:
+        with contextlib.suppress(InputError):  # It may have been removed just now.
+            hosts[view.id] = labels.intersection(host.label for host in find_run(view.id).job.hosts)
+    views = [view for view in views if hosts.get(view.id)]
+    known = [view for view in views if view.state != "unknown"]
+    known += await refresh_unsupervised([view for view in views if view.state == "unknown"])
+    live = [view for view in known if not view.finished and (view.supervised or view.state != "unknown")]
+    return {label for view in live for label in hosts[view.id]}

@@ -1,10 +1,13 @@
 """One process with what real loops have: workers, accumulation, clipping, mixed precision, evaluation and a pickle."""
 
 import pickle
-import sys
 import time
 
-import torch
+# Evaluation takes hours by the clock that the hooks read, and no time to run.
+real_clock, skipped = time.perf_counter, []
+time.perf_counter = lambda: real_clock() + sum(skipped)
+
+import torch  # noqa: E402
 
 torch.manual_seed(0)
 data = torch.utils.data.TensorDataset(torch.randn(16, 5), torch.randn(16, 1))
@@ -24,7 +27,7 @@ for _ in range(2):
     schedule.step()
     with torch.no_grad():
         for inputs, _ in torch.utils.data.DataLoader(data, batch_size=8):
-            time.sleep(float(sys.argv[1]))
+            skipped.append(3600)
             network(inputs)
     pickle.dumps((network, optimizer.state_dict(), loader))
 print(network[0].weight.tolist())

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import until
+from tests.runs.sweeps.helpers import store_with_one_short_limit
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not importlib.util.find_spec("mxnet"), reason="needs MXNet")]
 CPUS = ("--device", "cpu", "--env", "OMP_NUM_THREADS=1")
@@ -57,8 +58,10 @@ def test_a_sweep_of_two_networks_over_two_hosts_with_two_devices(rankwatch, tmp_
 
 def test_a_point_that_times_out_and_one_that_crashes_leave_no_server_behind(rankwatch, tmp_path):
     (tmp_path / "train.py").write_text(UNLUCKY)
-    line = ("scale", "-H", "n1,n2", "--gpu_count", 2, "--profile", "mxnet", "--servers-per-host", 1, "--timeout", 30)
-    found = rankwatch.json(*line, "--", "python3", "train.py", "{total_devices}", check=False, timeout=250)
+    command = ["python3", "train.py", "{total_devices}"]
+    options = {"hosts": "n1,n2", "profile": "mxnet", "servers_per_host": 1, "command": command}
+    store_with_one_short_limit(rankwatch, options, 2, "train_1", 8)
+    found = rankwatch.json("scale", "--resume", check=False, timeout=250)
     points = found["networks"][0]["points"]
     assert [(each["state"], each["speed"]) for each in points] == [
         ("timed-out", None),

@@ -9,6 +9,7 @@ import pytest
 from rankwatch.analysis.benchmarks.scaling import Result
 from rankwatch.cli.main import main
 from tests.lab import until
+from tests.runs.sweeps.helpers import store_with_one_short_limit
 
 # Each worker's speed is 100 on one host and 80 on more. A file NAME_DEVICES makes that point misbehave.
 TRAIN = """
@@ -67,15 +68,22 @@ def test_a_sweep_stops_an_endless_point_and_writes_the_old_files(rankwatch, tmp_
 
 def test_a_crash_and_a_timeout_are_gaps(rankwatch, tmp_path, wish):
     wish("crash_2", "wait_3")
-    done = rankwatch("scale", "-H", "n1,n2", "--gpu_count", 3, "--timeout", 5, "--json", *COMMAND, check=False)
+    store_with_one_short_limit(rankwatch, {"hosts": "n1,n2", "command": list(COMMAND[1:])}, 3, "train_3", 1)
+    done = rankwatch("scale", "--resume", "--json", check=False)
     found = json.loads(done.stdout)
     assert done.returncode == 1
     assert column(found, "state") == ["succeeded", "failed", "timed-out", "succeeded"]
     assert column(found, "speed") == [100, None, None, 480]
     _, crash, timeout, _ = column(found, "cause")
-    assert "no luck" in crash and "timed out after 5s" in timeout
+    assert "no luck" in crash and "timed out after 1s" in timeout
     assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100", "6,480"]
     assert not rankwatch.job_processes()
+
+
+@slow
+def test_the_timeout_flag_limits_a_point(rankwatch, wish):
+    wish("wait_1")
+    assert "timed out after 1s" in rankwatch("scale", "--timeout", 1, *COMMAND, check=False).stdout
 
 
 @slow
