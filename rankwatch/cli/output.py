@@ -1,5 +1,6 @@
 """What commands print. Results go to standard output; progress and messages to standard error."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -64,3 +65,5 @@ def report_error(error: Exception, as_json: bool) -> None:
 def begin_command() -> None:
     global _printed_json
     _printed_json = False
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log may hold what the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 LOCALHOST = "localhost"
+Identity = tuple[str, str | None, int | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +17,11 @@ class Host:
     def is_local(self) -> bool:
         """Only a bare `localhost` runs without SSH."""
         return self.name == LOCALHOST and self.user is None and self.port is None
+
+    @property
+    def identity(self) -> Identity:
+        """Equal for two mentions of one host."""
+        return self.name.lower(), self.user, self.port
 
     @property
     def label(self) -> str:

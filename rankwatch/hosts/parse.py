@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts import saved
-from rankwatch.hosts.host import LOCALHOST, Host
+from rankwatch.hosts.host import LOCALHOST, Host, Identity
 from rankwatch.hosts.ranges import MAX_HOSTS, expand
 
 MAX_SLOTS = 65_536
@@ -28,17 +28,18 @@ class _HostList:
     """Hosts in the order of their first mention. Mentions add up to slots."""
 
     def __init__(self) -> None:
-        self._hosts: dict[tuple[str, str | None, int | None], Host] = {}
+        self._hosts: dict[Identity, Host] = {}
         self._mentions = 0
 
     def add(self, hosts: Iterable[Host], times: int = 1) -> None:
         for host in hosts:
-            key = (host.name.lower(), host.user, host.port)
-            if known := self._hosts.get(key):
+            if known := self._hosts.get(host.identity):
                 host = replace(known, slots=(known.slots or 1) + (host.slots or 1) * times)
             elif times > 1:
                 host = replace(host, slots=(host.slots or 1) * times)
-            self._hosts[key] = host
+            if (host.slots or 0) > MAX_SLOTS:
+                raise InputError(f"the slots of {host.name} add up to over {MAX_SLOTS:,}. Give it fewer.")
+            self._hosts[host.identity] = host
             self._mentions += 1
             if len(self._hosts) > MAX_HOSTS:
                 raise InputError(f"the list passes the limit of {MAX_HOSTS:,} hosts. Shorten it.")
@@ -143,8 +144,7 @@ def _parse_address(text: str) -> tuple[list[str], str | None]:
     if text.count(":") > 1:
         return [_ipv6(text)], None
     pattern, colon, slots = text.partition(":")
-    if len(re.sub(r"\[[^\[\]]*\]", "0", pattern)) > _MAX_NAME:
-        raise InputError(f"a host's name has at most {_MAX_NAME} characters. Check that this is a host list.")
+    _check_length(re.sub(r"\[[^\[\]]*\]", "0", pattern))  # Before it is multiplied.
     return [_name(name) for name in expand(pattern)], slots if colon else None
 
 
@@ -158,7 +158,13 @@ def _ipv6(text: str) -> str:
     return text
 
 
+def _check_length(name: str) -> None:
+    if len(name) > _MAX_NAME:
+        raise InputError(f"a host's name has at most {_MAX_NAME} characters. Check that this is a host list.")
+
+
 def _name(name: str) -> str:
+    _check_length(name)
     if name.startswith("-"):
         raise InputError("a host's name cannot start with '-', which ssh would take for an option. Remove it.")
     if name.isdigit():

@@ -49,10 +49,10 @@ def enabled(name: str) -> list[Host]:
 def add(name: str, hosts: Sequence[Host]) -> None:
     """Append to a list, or make it. A host that is there keeps its place, and takes the slots given."""
     with _locked():
-        members = {member.host.label: member for member in (load(name) if _path(name).exists() else [])}
+        members = {member.host.identity: member for member in (load(name) if _path(name).exists() else [])}
         for host in hosts:
-            known = members.get(host.label, Member(host))
-            members[host.label] = replace(known, host=replace(host, slots=host.slots or known.host.slots))
+            known = members.get(host.identity, Member(host))
+            members[host.identity] = replace(known, host=replace(known.host, slots=host.slots or known.host.slots))
         if len(members) > MAX_HOSTS:
             raise InputError(f"@{name} would pass the limit of {MAX_HOSTS:,} hosts. Make a second list.")
         _store(name, list(members.values()))

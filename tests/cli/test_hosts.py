@@ -26,7 +26,7 @@ def test_an_unsaved_list(hosts):
 
 def test_the_life_of_a_saved_list(hosts, capsys):
     hosts("add", "lab", "me@n[1-3]:2")
-    assert hosts("add", "lab", "-H", "m,me@n1:8,me@n2") == [("n1", 8), ("n2", 2), ("n3", 2), ("m", None)]
+    assert hosts("add", "lab", "-H", "m,me@N1:8,me@n2") == [("n1", 8), ("n2", 2), ("n3", 2), ("m", None)]
     hosts("disable", "lab", "n[2-3]")
     assert hosts("list", "-H", "@lab,x") == [("n1", 8), ("m", None), ("x", None)]
     assert main(["hosts"]) == 0

@@ -3,6 +3,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.store.run import create_run
+from tests.lab import Rankwatch
 
 
 def command_in(line):
@@ -98,6 +100,17 @@ def test_tab_offers_runs_and_files_but_no_name_that_a_shell_would_run(shell, cap
     offered = subprocess.check_output([shell, "-c", ASK[shell]], cwd=tmp_path, env=env, text=True)
     assert {"trace.log", "train"} <= {line.partition("\t")[0] for line in offered.splitlines()}
     assert not (tmp_path / "ran").exists()
+
+
+def test_zsh_asks_for_no_names_until_they_are_wanted(capsys):
+    main.main(["completion", "zsh"])
+    asking = [line for line in capsys.readouterr().out.splitlines() if "$(rankwatch" in line]
+    assert asking and all(line.startswith("_rankwatch_") for line in asking)
+
+
+def test_text_that_the_terminal_cannot_show_is_no_error(home):
+    with closing(Rankwatch(home, {"PYTHONIOENCODING": "ascii"})) as rankwatch:
+        assert "caf" in rankwatch("hosts", "list", "-H", "café").stdout
 
 
 def test_the_debug_log_tells_of_hosts_and_keeps_secrets(rankwatch, tmp_path):

@@ -7,6 +7,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_file_text, parse_spec
 from rankwatch.hosts.ranges import fold, fold_numbers
 from rankwatch.hosts.resolve import resolve
+from rankwatch.hosts.write import to_spec
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,8 @@ def test_forms(spec, hosts):
         ("n[1-1000][1-1000][1-1000]", "1,000,000,000 hosts"),
         ("n[1-65536]", "limit of 65,536"),
         ("n" * 256, "at most 255"),
+        ("n" * 254 + "[10]", "at most 255"),
+        ("a:65536,a", "add up to over"),
     ],
 )
 def test_a_bad_line_is_named(line, cause):
@@ -94,6 +97,47 @@ def test_fold():
 @given(st.sets(st.from_regex(r"[ab][0-9]{0,3}(x[019]?)?", fullmatch=True), min_size=1))
 def test_folded_names_read_back(names):
     assert sorted(host.name for host in parse_spec(fold(names))) == sorted(names)
+
+
+def pieces(*choices):
+    return st.sampled_from(choices)
+
+
+NUMBER = pieces("0", "1", "2", "09", "10", "007", "65536", "9" * 18)
+RANGE = st.lists(NUMBER | pieces("1-3", "08-11", "0-0", "3-1"), min_size=1, max_size=2).map(
+    lambda n: f"[{','.join(n)}]"
+)
+NAME = st.lists(pieces("n", "N", "é", "İ", "1", ".", "-", "x" * 120) | RANGE, min_size=1, max_size=4).map("".join)
+ENTRY = st.tuples(
+    pieces("", "", "me@", "Me@", "me@corp@"),
+    NAME | pieces("n", "n1", "localhost", "LOCALHOST", "::1", "[::1]", "fe80::1%eth0", "10.0.0.[1-2]"),
+    pieces("", "", ":2", ":65536", " slots=3", " port=22", " port = 022 slots=1", " user=me"),
+).map("".join)
+
+
+def parsed(parse, text):
+    try:
+        return parse(text)
+    except InputError:
+        return None
+
+
+def test_whatever_is_accepted_reads_the_same_from_a_file_and_when_written_back():
+    accepted = []
+
+    @settings(max_examples=300)
+    @given(st.lists(ENTRY, min_size=1, max_size=3), st.booleans())
+    def check(entries, is_doubled):
+        entries *= 1 + is_doubled
+        hosts = parsed(parse_spec, ",".join(entries))
+        assert parsed(lambda text: parse_file_text(text, "file"), "\n".join(entries)) == hosts
+        accepted.append(bool(hosts))
+        if hosts:
+            assert parse_spec(to_spec(hosts)) == hosts
+            assert all(len(host.name) <= 255 for host in hosts)
+
+    check()
+    assert 0.2 < sum(accepted) / len(accepted) < 0.9  # Else the search has stopped exploring.
 
 
 @settings(max_examples=400)

@@ -14,7 +14,6 @@ EXAMPLES = [
 ]
 
 _SHELLS = ("bash", "zsh", "fish", "tcsh")
-_NAMES = "rankwatch completion --names"
 # Shells expand what they are offered, and a run's name is the user's text.
 _PLAIN_WORD = re.compile(r"[\w@][\w.+-]*")
 
@@ -71,20 +70,28 @@ def _completers() -> dict[str, Any]:
     """By an argument's name, or else its placeholder."""
     import shtab
 
-    runs_or_files = {
-        "bash": "_rankwatch_sources",
-        "zsh": f"{{compadd -- $({_NAMES} runs); _files}}",
-        "fish": f"({_NAMES} runs; __fish_complete_path (commandline -ct))",
-        "tcsh": "f",
-        "preamble": {
-            "bash": f'_rankwatch_sources() {{ compgen -W "$({_NAMES} runs)" -- "$1"; _shtab_compgen_files "$1"; }}'
-        },
-    }
     return {
-        "sources": runs_or_files,
-        "RUN": shtab.cmd(f"{_NAMES} runs"),
-        "profile": shtab.cmd(f"{_NAMES} profiles"),
-        "hosts": shtab.cmd(f"{_NAMES} lists"),
+        "sources": _offer("runs", and_files=True),
+        "RUN": _offer("runs"),
+        "profile": _offer("profiles", and_files=True),
+        "hosts": _offer("lists"),
         **dict.fromkeys(("FILE", "JOB.toml", "PATH"), shtab.FILE),
         **dict.fromkeys(("DIR", "D", "FOLDER"), shtab.DIRECTORY),
+    }
+
+
+def _offer(kind: str, and_files: bool = False) -> dict[str, Any]:
+    """Like `shtab.cmd`, whose zsh form runs every such command as the script loads."""
+    ask, function = f"rankwatch completion --names {kind}", f"_rankwatch_{kind}{'_and_files' * and_files}"
+    files = {"bash": '; compgen -f -- "$1"', "zsh": "; _files", "fish": "; __fish_complete_path (commandline -ct)"}
+    also = files if and_files else dict.fromkeys(files, "")
+    return {
+        "bash": function,
+        "zsh": function,
+        "fish": f"({ask}{also['fish']})",
+        "tcsh": "f" if and_files else f"`{ask}`",
+        "preamble": {
+            "bash": f'{function}() {{ compgen -W "$({ask})" -- "$1"{also["bash"]}; }}',
+            "zsh": f"{function}() {{ compadd -- $({ask}){also['zsh']}; }}",
+        },
     }

@@ -156,6 +156,8 @@ def _warnings(follower: Follower) -> list[str]:
     found = [*follower.problems.values(), *filter(None, [follower.slurm_problem])][:_MOST_WARNINGS]
     if skipped:
         others = f", nor {plural(len(skipped) - 1, 'other')}" * (len(skipped) > 1)
-        found.append(f"{skipped[0][0]} {skipped[0][1]}, so it is not followed{others}.")
+        name, why = skipped[0]
+        advice = f" Name the logs in it, as in '{posixpath.join(name, '*.log')}'." * (why == "is a folder")
+        found.append(f"{name} {why}, so it is not followed{others}.{advice}")
     damaged = [log.problem for log in follower.logs.values() if isinstance(log, CopiedLog) and log.problem]
     return found + damaged[:_MOST_WARNINGS]
