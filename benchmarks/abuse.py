@@ -12,8 +12,7 @@ import psutil
 
 from benchmarks.many_ranks import line_delays
 from benchmarks.measuring import LIGHT_RANK, Row, bench, megabytes, percentile
-from benchmarks.terminal import Terminal
-from tests.lab import until
+from tests.lab import Terminal, until
 
 FLOODS = {
     "300 MB with no newline": "head -c 300000000 /dev/zero | tr '\\0' x; sleep 600",

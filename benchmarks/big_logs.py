@@ -7,8 +7,7 @@ from itertools import islice
 
 from benchmarks import parsing
 from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
-from benchmarks.terminal import Terminal
-from tests.lab import until
+from tests.lab import Terminal, until
 
 WEEK_S = 7 * 24 * 3600
 

@@ -7,8 +7,7 @@ from collections import defaultdict
 from statistics import median
 
 from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
-from benchmarks.terminal import Terminal
-from tests.lab import until
+from tests.lab import Terminal, until
 
 HOSTS = "n[1-64]"
 BY_HAND = "nohup sleep 600 >$LAB_HOST.log 2>&1 </dev/null &"

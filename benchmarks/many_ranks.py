@@ -5,7 +5,7 @@ import re
 import time
 
 from benchmarks.measuring import LIGHT_RANK, Row, bench, cpu_share, megabytes, percentile
-from benchmarks.terminal import Terminal
+from tests.lab import Terminal
 
 WATCH_S, KEYS = 45, 60
 

@@ -6,7 +6,7 @@ import sys
 import time
 
 from benchmarks.measuring import LIGHT_RANK, Row, await_calm, bench, cpu_share, in_turns, megabytes
-from benchmarks.terminal import Terminal
+from tests.lab import Terminal
 
 TRAINING = """
 import logging, os, time

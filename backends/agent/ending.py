@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from . import procs
 from .family import Family
-from .part import KEEPER_NAME, TOKEN, Part
+from .part import Part
 from .procs import Process
 
 _AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stuck in the kernel.
@@ -20,18 +20,18 @@ def members(part: Part, key: Optional[str] = None) -> Tuple[List[Process], List[
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
     """
     family = Family()
-    tokens = {pid: value.split(":") for pid, value in family.variable(TOKEN).items() if value}
-    carried = {pid: token for pid, token in tokens.items() if token[0] == part.token and len(token) == 3}
-    keepers = {p for p, t in carried.items() if t[2] == "keeper" and procs.arguments(p)[-1:] == [KEEPER_NAME]}
+    badges = family.badges()
+    carried = {pid: badge for pid, badge in badges.items() if badge.secret == part.token}
+    keepers = {pid for pid, badge in carried.items() if badge.is_keeper}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
-    elsewhere = {carried[pid][1] for pid in keepers} - {str(part.index)}
-    own = (procs.look(pid) for pid, token in carried.items() if token[1] not in elsewhere and key in (None, token[2]))
+    elsewhere = {carried[pid].part for pid in keepers} - {str(part.index)}
+    own = (procs.look(pid) for pid, b in carried.items() if b.part not in elsewhere and key in (None, b.key))
     found = [process for process in own if process] + _launched(part, key)
     seen: Dict[int, Process] = {}
     for process in found:
         if process.pid not in seen:
             seen[process.pid] = process
-            found.extend(c for c in family.children(process.pid) if c.pid in carried or c.pid not in tokens)
+            found.extend(c for c in family.children(process.pid) if c.pid in carried or c.pid not in badges)
     seen.pop(os.getpid(), None)
     return [p for p in seen.values() if p.pid not in keepers], [p for p in seen.values() if p.pid in keepers]
 
@@ -95,7 +95,7 @@ def kill(
     target.mark(reason, key)
     if not key:
         starting.abandon(part)
-    before = stacks.save(target, quickly=True) if evidence else None
+    before = stacks.evidence(target, quickly=True) if evidence else None
     keepers: List[Process] = []
 
     def find() -> List[Process]:
@@ -119,7 +119,7 @@ def warm_up() -> None:
     """Load what a kill needs, and look at the processes once, so that a later kill is quick."""
     from . import facts, stacks, starting  # noqa: F401
 
-    Family().variable(TOKEN)
+    Family().badges()
 
 
 def _await_record(part: Part, key: str) -> None:

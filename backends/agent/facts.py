@@ -11,7 +11,7 @@ from .procs import Process
 # A file that grows during a silence is taken for a snapshot being saved, unless it is a record of some kind.
 _RECORDS = (".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".wandb")
 _QUIET_S = 2
-_NEW_CHILDREN_S = 2.5
+NEW_CHILDREN_S = 2.5
 _LOW_DISK = 16 << 20
 _MAX_SNAPSHOT_FILES = 5000
 
@@ -81,7 +81,7 @@ class Observer:
         records = state["processes"]
         live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
         roots = {key: process for key, process in live.items() if process}
-        trees = dict(zip(roots, family.trees(list(roots.values()), _NEW_CHILDREN_S) if roots else []))
+        trees = dict(zip(roots, family.trees(list(roots.values()), NEW_CHILDREN_S) if roots else []))
         for key, record in records.items():
             size = self.part.log_size(key)
             process = facts["processes"][key] = {"pid": record["pid"], "size": size, "state": "running"}

@@ -6,15 +6,33 @@ read once holds until that parent is gone.
 
 import os
 import time
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from . import procs
+from .part import KEEPER_NAME, TOKEN
 from .procs import Process
 
 _SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
 _parents: Dict[int, Tuple[int, int]] = {}  # by pid: its folder's inode, and its parent
-_variables: Dict[Tuple[int, int, str], str] = {}  # by pid, inode and name
+_badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["Family"] = None
+
+
+class Badge(NamedTuple):
+    """What a process's token says of it."""
+
+    secret: str
+    part: str
+    key: str
+    is_keeper: bool
+
+
+def _read_badge(pid: int) -> Optional[Badge]:
+    token = procs.variable(pid, TOKEN)
+    if not token:
+        return None
+    secret, part, key = token.split(":") if token.count(":") == 2 else ("", "", "")
+    return Badge(secret, part, key, key == "keeper" and procs.arguments(pid)[-1:] == [KEEPER_NAME])
 
 
 class Family:
@@ -28,22 +46,22 @@ class Family:
         for pid, (_, parent) in parents.items():
             self._children.setdefault(parent, []).append(pid)
 
-    def variable(self, name: str) -> Dict[int, str]:
-        """Each process's value of it, or "". That of a process that has settled is read only once."""
-        global _variables
-        values, settled = {}, {}
+    def badges(self) -> Dict[int, Badge]:
+        """Those of the processes that have one. A process that has settled is read only once."""
+        global _badges
+        found, settled = {}, {}
         born_before = procs.uptime() - _SETTLED_S
         for pid, (inode, _) in self._parents.items():
-            value = _variables.get((pid, inode, name))
-            if value is None:
-                process, value = procs.look(pid), procs.variable(pid, name) or ""
-                if process and process.started < born_before:
-                    settled[pid, inode, name] = value
+            if (pid, inode) in _badges:
+                badge = settled[pid, inode] = _badges[pid, inode]
             else:
-                settled[pid, inode, name] = value
-            values[pid] = value
-        _variables = settled
-        return values
+                process, badge = procs.look(pid), _read_badge(pid)
+                if process and process.started < born_before:
+                    settled[pid, inode] = badge
+            if badge:
+                found[pid] = badge
+        _badges = settled
+        return found
 
     def children(self, pid: int) -> List[Process]:
         """The live children. Those of a child that has just ended stand in for it."""

@@ -34,8 +34,8 @@ def saved(part: Dict[str, Any]) -> Optional[Dict[str, Any]]:
     return evidence
 
 
-def save(part: Part, quickly: bool = False) -> Optional[Dict[str, Any]]:
-    """Keep the facts and stacks of a part that still runs. A kill has no time to measure rates."""
+def evidence(part: Part, quickly: bool = False) -> Optional[Dict[str, Any]]:
+    """The facts and stacks of a part that still runs. A kill has no time to measure rates."""
     observer = facts.Observer(part)
     seen = observer.facts()
     if all(process["state"] == "exited" for process in seen["processes"].values()):
@@ -43,25 +43,31 @@ def save(part: Part, quickly: bool = False) -> Optional[Dict[str, Any]]:
     if not quickly:
         time.sleep(0.2)
         seen = observer.facts()
-    evidence = {"facts": seen, "stacks": _of_part(part, None, _QUICK_WAIT_S if quickly else _WAIT_S)}
-    with contextlib.suppress(OSError):
-        with open(part.path("evidence.new"), "w") as file:
-            json.dump(evidence, file)
-        os.replace(part.path("evidence.new"), part.path("evidence.json"))
-    return evidence
+    return {"facts": seen, "stacks": _of_part(part, None, quickly)}
 
 
-def _of_part(part: Part, keys: Optional[List[str]], wait_s: float = _WAIT_S) -> Dict[str, str]:
+def save(part: Part) -> None:
+    """Keep the evidence on the node, for whoever attaches later."""
+    found = evidence(part)
+    if found:
+        with contextlib.suppress(OSError):
+            with open(part.path("evidence.new"), "w") as file:
+                json.dump(found, file)
+            os.replace(part.path("evidence.new"), part.path("evidence.json"))
+
+
+def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Dict[str, str]:
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id() or not state.get("stacks"):
         return {}
     found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
     roots = {key: process for key, process in found.items() if process}
-    trainers = {key: _trainer(tree) for key, tree in zip(roots, family.trees(list(roots.values())))}
-    return of_processes(trainers, part.path("stacks"), wait_s)
+    trees = family.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0)
+    trainers = {key: trainer(tree) for key, tree in zip(roots, trees)}
+    return of_processes(trainers, part.path("stacks"), _QUICK_WAIT_S if quickly else _WAIT_S)
 
 
-def _trainer(tree: List[Process]) -> Process:
+def trainer(tree: List[Process]) -> Process:
     """The process that trains: not a wrapper script above it, nor a data loader forked from it."""
     arguments = {process.pid: procs.arguments(process.pid) for process in tree}
     own = [

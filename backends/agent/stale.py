@@ -119,7 +119,7 @@ def examine(targets: List[List[Any]], looks: int, pause: float) -> Dict[str, Any
         time.sleep(pause if look else 0)
         roots = [process for process in (procs.find(*identity) for identity in targets) if process]
         trees = {str(tree[0].pid): tree for tree in family.trees(roots)}
-        dumps = stacks.of_processes({key: stacks._trainer(tree) for key, tree in trees.items()})
+        dumps = stacks.of_processes({key: stacks.trainer(tree) for key, tree in trees.items()})
         seen = {key: seen.get(key, {"looks": []}) for key in trees}
         for key, tree in trees.items():
             output = _output_file(tree[0].pid)

@@ -22,6 +22,9 @@ Rankwatch(home, env, cwd), or the fixture `rankwatch` (on `lab`): the real comma
   (*args, check=True, timeout=120, input=None, env=None) .json(*args) .start(*args) .job_processes() .close()
   .controllers() .kill_controllers(); jobs.py launches small programs with it
 
+Terminal(rankwatch, *args, size=(160, 50)): the same in a pseudo-terminal.
+  .press(keys) .sees(words) .shows(pattern) .answer_s(keys, pattern) .hang_up() .exit_status() .received .writes
+
 These three need root. `obstacle()` says why one cannot be had, and its fixture then skips.
 NamespaceLab(folder, hosts=2, ...), or `namespace_lab`: a Lab with a network for each host. .cut(host) .restore(host)
 SmallDisk(folder, megabytes=4), or `small_disk`: .path .fill() .free()
@@ -37,6 +40,7 @@ from tests.lab.lab import BANNER, PYTHON, Lab
 from tests.lab.namespaces import NamespaceLab
 from tests.lab.pythons import python36
 from tests.lab.slurm import Slurm
+from tests.lab.terminal import Terminal
 from tests.lab.waiting import eventually, until
 
 __all__ = [
@@ -47,6 +51,7 @@ __all__ = [
     "Rankwatch",
     "Slurm",
     "SmallDisk",
+    "Terminal",
     "eventually",
     "python36",
     "until",

@@ -32,11 +32,17 @@ def carrying(variables):
 
 def end_trees(processes):
     """Kill these psutil processes and their descendants."""
-    doomed = list(processes)
-    for process in processes:
+    doomed = {process.pid: process for process in processes if process.is_running()}
+    children = {}
+    for pid in psutil.pids() if doomed else ():
         with contextlib.suppress(psutil.Error):
-            doomed += process.children(recursive=True)
-    for process in doomed:
+            process = psutil.Process(pid)
+            children.setdefault(process.ppid(), []).append(process)
+    for pid in (pids := list(doomed)):
+        fresh = {child.pid: child for child in children.get(pid, []) if child.pid not in doomed}
+        doomed |= fresh
+        pids += fresh
+    for process in doomed.values():
         with contextlib.suppress(psutil.Error):
             process.kill()
 

@@ -1,19 +1,12 @@
 """The real command line in a real terminal: which bytes reach it, and every way of leaving."""
 
-import fcntl
-import os
-import pty
 import re
-import select
 import signal
-import struct
-import termios
 
 import pytest
 
 from rankwatch.runs.store.run import find_run
-from rankwatch.text import printable
-from tests.lab import until
+from tests.lab import Terminal
 from tests.lab.jobs import program
 
 HOSTILE = r"""
@@ -37,52 +30,9 @@ OURS = re.compile(
 )
 
 
-class Terminal:
-    def __init__(self, rankwatch, *args):
-        self.master, slave = pty.openpty()
-        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 40, 120, 0, 0))
-        self.process = rankwatch.start(
-            *args,
-            env={"TERM": "xterm-256color", "LANG": "C.UTF-8", "LC_ALL": "C.UTF-8", "COLUMNS": "120", "LINES": "40"},
-            **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
-            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
-        )
-        os.close(slave)
-        self.received, self._seen = b"", 0
-
-    def _read(self):
-        while select.select([self.master], [], [], 0)[0]:
-            try:
-                self.received += os.read(self.master, 1 << 16)
-            except OSError:
-                return
-
-    def sees(self, words):
-        """Wait until they are among what has come since the last key."""
-
-        def text():
-            self._read()
-            return printable(self.received[self._seen :].decode(errors="replace"))
-
-        try:
-            until(lambda: words in text())
-        except AssertionError:
-            raise AssertionError(f"never saw {words!r} in: {text()[-3000:]}") from None
-
-    def press(self, keys):
-        self._seen = len(self.received)
-        os.write(self.master, keys.encode())
-
-    def exit_status(self):
-        until(lambda: self._read() or self.process.poll() is not None)
-        self._read()
-        os.close(self.master)
-        return self.process.returncode
-
-
 def test_a_hostile_log_leaves_the_app_running_and_the_terminal_untouched(rankwatch, monkeypatch):
     monkeypatch.delenv("VTE_VERSION", raising=False)
-    terminal = Terminal(rankwatch, "run", "--name", "job", *program(HOSTILE))
+    terminal = Terminal(rankwatch, "run", "--name", "job", *program(HOSTILE), size=(120, 40))
     terminal.sees("\ufffd [bold red]markup[/nothing] [@click=app.quit]")
     for key, words in (("2", "log: all ranks"), ("3", "↑↓ choose"), ("5", "EVIL-7.pt"), ("6", "this run's hosts")):
         terminal.press(key)
@@ -107,11 +57,11 @@ def test_leaving_hands_the_run_over(rankwatch, way):
     terminal = Terminal(rankwatch, "run", "-H", "n1", *program("train(pace=0.01)"))
     terminal.sees("loss=0.0")
     if way == "closed terminal":
-        os.close(terminal.master)
-        terminal.process.wait(60)
+        terminal.hang_up()
+        terminal.popen.wait(60)
     else:
         if way == "SIGTERM":
-            terminal.process.send_signal(signal.SIGTERM)
+            terminal.popen.send_signal(signal.SIGTERM)
         elif way == "ctrl-c":
             terminal.press("\x03")
             terminal.sees("leave it running")
@@ -120,7 +70,7 @@ def test_leaving_hands_the_run_over(rankwatch, way):
             terminal.press("q")
         terminal.sees("goes on. `rankwatch watch")
         terminal.exit_status()
-    assert terminal.process.returncode == 0
+    assert terminal.popen.returncode == 0
     assert find_run("last").is_supervised()
     assert rankwatch.json("status", "last")["state"] == "running"
 
