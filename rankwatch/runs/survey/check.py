@@ -16,6 +16,7 @@ from rankwatch.runs.survey.rounds import Failure
 from rankwatch.runs.survey.vitals import Vitals, read_vitals
 
 PEERS = 16  # Each host tries the first, where a job meets, and this many of those after itself.
+_CROWD = 8
 _KNOCK_S = 2
 _SSH_PORT = 22  # A refusal is an answer too.
 _MARGIN_S = 0.7  # for the answer's way back
@@ -44,6 +45,11 @@ class HostCheck:
     may_trace: bool = False
     reaches: dict[str, bool] = field(default_factory=dict)  # by the labels of the hosts that it tried
 
+    @property
+    def was_too_slow(self) -> bool:
+        """Whether it logged in, and then its time ran out."""
+        return "did not finish" in str(self.failure or self.python_problem)
+
     def error(self, job: Job) -> str | None:
         """Why this job could not start here. Without --cwd, the folder is only a guess, and decides nothing."""
         if self.failure:
@@ -63,7 +69,9 @@ async def check(access: Access, job: Job, on_host: Callable[[HostCheck], None] =
         async def examine(seconds: float) -> None:
             nonlocal found
             deadline = time.monotonic() + seconds - _MARGIN_S
-            identities[host].set_result(own := await access.fleet.call(host, "network.identity"))
+            own = await access.fleet.call(host, "network.identity")
+            if not identities[host].done():
+                identities[host].set_result(own)
             peers = {peer: identities[peer] for peer in _peers(job.hosts, at)}
             knocking = asyncio.ensure_future(_knock_on_all(access, host, own, peers, deadline))
             try:
@@ -80,7 +88,15 @@ async def check(access: Access, job: Job, on_host: Callable[[HostCheck], None] =
             identities[host].set_result(None)
         return found
 
-    return await asyncio.gather(*(check_host(at, host) for at, host in enumerate(job.hosts)))
+    checks: dict[int, HostCheck] = {}
+    asked = list(range(len(job.hosts)))
+    while asked:
+        checks.update(zip(asked, await asyncio.gather(*(check_host(at, job.hosts[at]) for at in asked)), strict=True))
+        # Many hosts at once may slow each other, through the home folder or jump host that they share.
+        slow = [at for at in asked if checks[at].was_too_slow]
+        slow += [at for at in asked if slow and "no answer" in str(checks[at].failure)]
+        asked = slow if len(asked) > max(_CROWD, len(slow)) else []
+    return list(checks.values())
 
 
 async def _look(access: Access, job: Job, host: Host, seconds: float) -> HostCheck:

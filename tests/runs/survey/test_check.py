@@ -60,9 +60,11 @@ async def test_a_set_up_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
             return (await access.fleet.call(Host("localhost"), "interpreter.for_job", **arguments))["problem"]
 
         assert await problem("echo no such module; false", 60) == "--setup failed with exit status 1: no such module"
-        hangs = "trap 'echo > ~/tidied' EXIT; echo > ~/began; sleep 600"
-        while not (tmp_path / "began").exists():  # On a busy machine the time may be up before the shell is.
+        hangs = "trap 'echo > ~/tidied' EXIT; sleep 600"
+        for _ in range(20):  # On a busy machine the time may be up before the shell is, or before it has tidied.
             assert (await problem(hangs, 0.5)).startswith("--setup did not finish")
+            if (tmp_path / "tidied").exists():
+                break
         assert (tmp_path / "tidied").exists()
 
 
@@ -122,6 +124,17 @@ async def test_hosts_that_cannot_reach_each_other(tmp_path, monkeypatch):
     assert remarks == {("n1", "cannot reach n3"), ("n2", "can reach the others"), ("n3", "cannot reach n1")}
 
 
+@pytest.mark.slow
+async def test_a_host_that_was_slow_in_a_crowd_is_asked_again(lab, monkeypatch, tmp_path):
+    monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
+    slow_once = f"if mkdir {tmp_path}/first 2>/dev/null; then sleep 600; fi"
+    arrived = []
+    async with Access() as access:
+        found = await check(access, Job([], [Host(f"n{n}") for n in range(1, 10)], setup=slow_once), arrived.append)
+    assert any(each.was_too_slow for each in arrived)
+    assert [bool(each.python) for each in found] == [True] * 9
+
+
 async def test_a_silent_host_delays_no_other(lab, monkeypatch):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     with lab.cuttable("c1") as net:
@@ -140,8 +153,8 @@ async def test_a_silent_host_delays_no_other(lab, monkeypatch):
 @pytest.mark.slow
 async def test_a_persons_time_does_not_count_and_a_refusal_is_not_asked_again(lab, monkeypatch):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
-    person = Answers(False, delay=2.5)
-    async with Access(prompter=person, timeout_s=2) as access:
+    person = Answers(False, delay=5.5)
+    async with Access(prompter=person, timeout_s=5) as access:
         rounds = Rounds(access, [Host("stranger")], lambda host: asyncio.sleep(0), every_s=0)
         await rounds.run()
     assert (rounds.failures[Host("stranger")].cause, len(person.asked)) == ("unknown host key", 1)

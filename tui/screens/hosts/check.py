@@ -87,7 +87,7 @@ class CheckScreen(SurveyingScreen):
     def _show_progress(self) -> None:
         if self._drawn != len(self._arrived):
             self._drawn = len(self._arrived)
-            self.show(compare(self._arrived, self._job))
+            self.show(compare(list({found.host: found for found in self._arrived}.values()), self._job))
             answered = {found.host for found in self._arrived}
             awaited = fold(host.label for host in self._job.hosts if host not in answered)
             self._banner.show("info", f"Waiting for {awaited}…" if awaited else "Trying the network between them…")
