@@ -71,11 +71,10 @@ class TraceReader:
         text = self._tail + self._decode(data)
         *lines, self._tail = text.split("\n")
         if any(lines):
-            numbers = _parse_quickly(lines, text)
+            numbers = _parse_quickly(lines, text) if max(map(len, lines)) <= MAX_LINE else None
             self._keep(self._parse_carefully(lines) if numbers is None else numbers)
         self._lines += len(lines)
-        if len(self._tail) > MAX_LINE:
-            raise self._error(self._lines + 1, f"the line is over {MAX_LINE:,} characters long")
+        self._check_length(self._tail, self._lines + 1)
 
     def rows(self) -> tuple[dict[int, list[Array]], bool]:
         """Each rank's rows so far, as columns of seqno and FIELDS; and whether the last line is cut off."""
@@ -122,6 +121,7 @@ class TraceReader:
     def _parse_carefully(self, lines: list[str]) -> Array:
         rows = []
         for number, line in enumerate(lines, self._lines + 1):
+            self._check_length(line, number)
             fields = _split(line)
             if _is_header(fields):
                 self._check_header(fields, number)
@@ -129,6 +129,10 @@ class TraceReader:
             elif any(fields):
                 rows.append(self._parse_row(fields, number))
         return np.array(rows)
+
+    def _check_length(self, text: str, line: int) -> None:
+        if len(text) > MAX_LINE:
+            raise self._error(line, f"the line is over {MAX_LINE:,} characters long")
 
     def _check_header(self, fields: list[str], line: int) -> None:
         for column, field in zip(COLUMNS, map(str.lower, fields), strict=False):

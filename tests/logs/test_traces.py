@@ -110,6 +110,11 @@ def test_a_file_without_lines_is_refused_early():
         TraceReader("Trace.0").feed(b"x" * 5000)
 
 
+def test_a_long_line_is_refused_also_when_it_comes_whole():
+    with pytest.raises(InputError, match=r"Trace.0:1: the line is over"):
+        read("x" * 5000 + ROWS)
+
+
 @given(st.binary(max_size=12), st.integers(0, len(ROWS)), st.integers(1, 40))
 def test_damage_reads_the_same_in_any_pieces_and_never_crashes(damage, at, piece):
     def outcome(size):
@@ -119,3 +124,40 @@ def test_damage_reads_the_same_in_any_pieces_and_never_crashes(damage, at, piece
             return str(error)
 
     assert outcome(piece) == outcome(1000)
+
+
+ODD = [
+    "",
+    " 7 ",
+    "+7",
+    "-0",
+    "7.",
+    "1e3",
+    "1E-1",
+    "1_0",
+    "0x7",
+    "٧",
+    "7\0",
+    "\x0b7",
+    '"7"',
+    "9" * 19,
+    "rank",
+    "x" * 5000,
+]
+
+
+@pytest.mark.filterwarnings("ignore:loadtxt")
+@given(st.lists(st.tuples(st.integers(0, 12), st.sampled_from(ODD)), max_size=2), st.integers(1, 40))
+def test_a_row_reads_the_same_among_clean_rows_as_after_a_header(changes, piece):
+    """NumPy reads the first kind of file, and Python the second."""
+    fields = NEXT.split(",")
+    for at, odd in changes:
+        fields[at] = odd
+
+    def outcome(start, size):
+        try:
+            return read(start + ROWS + ",".join(fields) + "\n", piece=size).values.tolist()
+        except InputError as error:
+            return str(error)
+
+    assert outcome("\n", 1 << 20) == outcome(HEADER, 1 << 20) == outcome("\n", piece)

@@ -7,7 +7,7 @@ from rankwatch.analysis.benchmarks.scaling import Curve, Result
 from rankwatch.errors import InputError
 
 HEADER = ["num_gpus", "img_processed_per_sec"]
-MOST_DEVICES = 10**7
+MOST_DEVICES, MOST_LINES = 10**7, 1000
 
 
 def to_csv(curve: Curve) -> str:
@@ -17,7 +17,9 @@ def to_csv(curve: Curve) -> str:
 
 def from_csv(name: str, text: str, place: str) -> Curve:
     """`place` names the file in errors. The old script wrote 0 for a point that failed: that is a gap."""
-    lines = [(number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;"')]
+    if len(every := text.splitlines()) > MOST_LINES:
+        raise InputError(f"{place} has over {MOST_LINES:,} lines, too many for a sweep's table. Move it elsewhere.")
+    lines = [(number, line) for number, line in enumerate(every, 1) if line.strip(' \t,;"')]
     lines = [(number, line) for number, line in lines if not line.lower().startswith(("#", "sep="))]
     first = lines[0][1] if lines else ""
     delimiter = next((mark for mark in ";\t" if mark in first), ",")

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwatch.analysis.benchmarks import bandwidth, sparse
+from rankwatch.text import strict_json
 
 
 def bandwidth_text(seconds, store="dist_sync"):
@@ -66,3 +69,18 @@ def test_the_breakdown_is_per_batch_and_needs_every_rank():
         ("communication", None, None),
         ("whole", 0.4, 1),
     ]
+
+
+FIGURES = ["0", "0.000000", "-1", "nan", "-nan", "inf", "1e-400", "9" * 20, "9" * 5000, "٣", "", "\n", "\r"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 99), st.sampled_from(FIGURES)), max_size=5))
+def test_logs_with_any_figures_give_strict_json(changes):
+    parts = re.split(r"(\d[\d.]*)", bandwidth_text(0.1) + sparse_text(3.0))
+    for at, figure in changes:
+        parts[1 + 2 * (at % (len(parts) // 2))] = figure
+    rates = {0: bandwidth.read_log("".join(parts)), 1: bandwidth.read_log(bandwidth_text(0.1))}
+    epochs = {0: sparse.read_log("".join(parts))}
+    breakdown = sparse.breakdown(dict.fromkeys((*sparse.PARTS, "whole"), epochs), 1)
+    strict_json([bandwidth.as_json(rates, {0: "a", 1: "b"}), sparse.as_json(epochs, 1), list(map(vars, breakdown))])
+    assert not any(rate.slow for rate in bandwidth.host_rates(rates, {0: "a"}))

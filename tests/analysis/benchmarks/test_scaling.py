@@ -99,6 +99,11 @@ def test_a_bad_row_is_named(row):
         from_csv("n", f"{HEADER}1,5\n{row}\n", "f")
 
 
+def test_a_huge_table_is_refused():
+    with pytest.raises(InputError, match="over 1,000 lines"):
+        from_csv("n", HEADER + "1,5\n" * 1000, "f")
+
+
 @given(st.text('0123456789,;."e-\n\0 ', max_size=20))
 def test_any_table_is_read_or_refused(rows):
     try:
@@ -107,6 +112,14 @@ def test_any_table_is_read_or_refused(rows):
         assert str(error).startswith("f, line ")
     else:
         assert all(result.speed is None or result.speed > 0 for result in read.results)
+
+
+@given(st.dictionaries(st.sampled_from([1, 2, 3, 64, 10**7]), st.just(0) | st.floats(1e-14, 1e14), max_size=4))
+def test_any_table_that_is_read_can_be_shown_and_written_again(speeds):
+    read = from_csv("n", HEADER + "".join(f"{devices},{speed}\n" for devices, speed in speeds.items()), "f")
+    again = from_csv("n", to_csv(read), "f")
+    assert {r.devices: r.speed for r in again.results} == pytest.approx({n: s for n, s in speeds.items() if s})
+    assert verdict(read) and ElementTree.fromstring(speedup_svg([read])).tag.endswith("svg")
 
 
 def test_the_picture_has_tooltips_and_no_script():

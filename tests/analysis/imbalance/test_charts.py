@@ -1,7 +1,11 @@
+import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rankwatch.analysis.imbalance import charts, svg
 from tests.analysis.imbalance import made
@@ -76,3 +80,19 @@ def test_pictures_are_plain_svg_and_names_stay_text(rows):
 def test_pictures_of_many_ranks_stay_small(many):
     for picture in svg.of_run(many).values():
         assert int(ElementTree.fromstring(picture).get("height")) < 800
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=settings().max_examples // 3)
+@given(st.integers(1, 4), st.integers(1, 12), st.integers(0, 999), st.data())
+def test_any_numbers_that_can_be_read_can_be_judged_and_drawn(ranks, batches, seed, data):
+    rows, random = made.rows(ranks, batches), np.random.default_rng(seed)
+    extremes = st.lists(st.sampled_from([0, 1, 1000, 2**31 - 1, 2**53 - 1]), min_size=1, max_size=2)
+    for column in data.draw(st.sets(st.integers(2, 11))):
+        rows[:, :, column] = random.choice(
+            data.draw(extremes), data.draw(st.sampled_from([(ranks, 1), rows.shape[:2]]))
+        )
+    run = made.analysed(rows, batch=8)
+    json.dumps(run.document(), allow_nan=False)
+    for picture in [svg.of_comparison([run]), *svg.of_run(run).values()]:
+        assert not re.search(r"\b(nan|inf)\b", picture)

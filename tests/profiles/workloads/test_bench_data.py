@@ -2,6 +2,7 @@ import bz2
 import http.server
 import io
 import logging
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,37 @@ def test_workers_get_different_rows_and_equally_many(rows, workers, batch):
     parts = [part(lines, rank, workers, batch)[1].splitlines() for rank in range(workers)]
     assert {len(own) for own in parts} == {rows // workers // batch * batch}
     assert len({line for own in parts for line in own}) == workers * len(parts[0])
+
+
+WORDS = [
+    "1",
+    "-1",
+    "0",
+    "2.0",
+    "1e9",
+    "nan",
+    "inf",
+    "3:1",
+    "4:.5",
+    "3:1e39",
+    "٣:1",
+    "1_0:1",
+    ":",
+    "qid:",
+    "#",
+    "\n",
+    "\0",
+]
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=5))
+def test_any_rows_are_refused_or_written_as_mxnet_reads_them(words):
+    try:
+        _, written = part(["1 1:1", *" ".join(["1", *words]).split("\n")])
+    except Refused as error:
+        assert str(error).startswith("f, line ")
+    else:
+        assert re.fullmatch(rb"([0-3]( [0-9]+:[-+.e0-9]+)+\n)+", written)
 
 
 @pytest.fixture
