@@ -1,11 +1,19 @@
-"""Textual's terminal driver, made to outlive its terminal."""
+"""Textual's terminal driver, made to outlive its terminal and to answer keys at once."""
 
 import contextlib
 import os
 import signal
+import sys
 from typing import Any, TextIO
 
+from textual import events, screen
 from textual.drivers.linux_driver import LinuxDriver
+from textual.message import Message
+
+from rankwatch import courtesy
+
+_FRAME_S = 1 / 240  # A key's answer may take two frames. None is drawn while nothing changes.
+_THREAD_TURN_S = 0.001  # Keys are read, and frames written, by threads that wait this long for a busy one.
 
 
 class _Forgiving:
@@ -30,6 +38,13 @@ class Driver(LinuxDriver):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._file = _Forgiving(self._file)  # type: ignore[arg-type, assignment]
+        screen.UPDATE_PERIOD = _FRAME_S  # type: ignore[misc]
+        sys.setswitchinterval(_THREAD_TURN_S)
+
+    def process_message(self, message: Message) -> None:
+        if isinstance(message, events.Key | events.MouseDown):
+            courtesy.note_input()
+        super().process_message(message)
 
     def _run_input_thread(self) -> None:
         try:

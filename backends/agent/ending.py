@@ -1,12 +1,13 @@
 """Finding exactly an attempt's processes, and ending them."""
 
+import functools
 import os
 import signal
 import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from . import procs
-from .family import Family
+from .family import SETTLED_S, Family
 from .part import Part
 from .procs import Process
 
@@ -115,10 +116,12 @@ def kill(
     return {"survivors": describe(survivors), "facts": facts.Observer(target).facts(), "evidence": before}
 
 
+@functools.lru_cache(maxsize=None)
 def warm_up() -> None:
     """Load what a kill needs, and look at the processes once, so that a later kill is quick."""
     from . import facts, stacks, starting  # noqa: F401
 
+    time.sleep(SETTLED_S)
     Family().badges()
 
 

@@ -12,8 +12,8 @@ from . import procs
 from .part import KEEPER_NAME, TOKEN
 from .procs import Process
 
-_SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
-_parents: Dict[int, Tuple[int, int]] = {}  # by pid: its folder's inode, and its parent
+SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
+_parents: Dict[int, Tuple[int, int, float]] = {}  # by pid: its folder's inode, its parent, and when it started
 _badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["Family"] = None
 
@@ -40,23 +40,24 @@ class Family:
 
     def __init__(self) -> None:
         self.at = time.monotonic()
-        parents = _read_parents() if procs.HAS_PROC else {p.pid: (0, p.parent) for p in procs.table().values()}
-        self._parents = parents
+        self._parents = (
+            _read_parents() if procs.HAS_PROC else {p.pid: (0, p.parent, p.started) for p in procs.table().values()}
+        )
         self._children: Dict[int, List[int]] = {}
-        for pid, (_, parent) in parents.items():
+        for pid, (_, parent, _) in self._parents.items():
             self._children.setdefault(parent, []).append(pid)
 
     def badges(self) -> Dict[int, Badge]:
         """Those of the processes that have one. A process that has settled is read only once."""
         global _badges
         found, settled = {}, {}
-        born_before = procs.uptime() - _SETTLED_S
-        for pid, (inode, _) in self._parents.items():
+        born_before = procs.uptime() - SETTLED_S
+        for pid, (inode, _, started) in self._parents.items():
             if (pid, inode) in _badges:
                 badge = settled[pid, inode] = _badges[pid, inode]
             else:
-                process, badge = procs.look(pid), _read_badge(pid)
-                if process and process.started < born_before:
+                badge = _read_badge(pid)
+                if started < born_before:
                     settled[pid, inode] = badge
             if badge:
                 found[pid] = badge
@@ -72,15 +73,15 @@ class Family:
         return found
 
 
-def _read_parents() -> Dict[int, Tuple[int, int]]:
+def _read_parents() -> Dict[int, Tuple[int, int, float]]:
     global _parents
     listed = {int(entry.name): entry.inode() for entry in os.scandir("/proc") if entry.name.isdigit()}
     same = {pid: known for pid, known in _parents.items() if listed.get(pid) == known[0]}
     parents = {pid: known for pid, known in same.items() if known[1] in same or not known[1]}
     for pid in listed.keys() - parents.keys():
-        fields = procs.read_proc(pid, "stat").rpartition(b")")[2].split(None, 2)
-        if fields:
-            parents[pid] = (listed[pid], int(fields[1]))
+        fields = procs.read_proc(pid, "stat").rpartition(b")")[2].split(None, 20)
+        if len(fields) > 20:
+            parents[pid] = (listed[pid], int(fields[1]), int(fields[19]) / procs.TICKS)
     _parents = parents
     return parents
 

@@ -5,7 +5,7 @@ import os
 from .light import Dict, Iterable, List, NamedTuple, Optional
 
 HAS_PROC = os.path.exists("/proc/self/stat")
-_TICKS = os.sysconf("SC_CLK_TCK")
+TICKS = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -41,8 +41,8 @@ def look(pid: int) -> Optional[Process]:
     fields = read_proc(pid, "stat").rpartition(b")")[2].split()
     if len(fields) < 22 or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
-    cpu_s = (int(fields[11]) + int(fields[12])) / _TICKS
-    return Process(pid, int(fields[1]), fields[0].decode(), int(fields[19]) / _TICKS, cpu_s, int(fields[21]) * _PAGE)
+    cpu_s = (int(fields[11]) + int(fields[12])) / TICKS
+    return Process(pid, int(fields[1]), fields[0].decode(), int(fields[19]) / TICKS, cpu_s, int(fields[21]) * _PAGE)
 
 
 def find(pid: int, started: float) -> Optional[Process]:

@@ -9,6 +9,7 @@ from typing import Self
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
+from rankwatch.courtesy import give_way
 from rankwatch.errors import InputError
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.control.attempt_watch import Power
@@ -84,6 +85,7 @@ class RunHandle:
         while self.run.exists():
             self._news.clear()
             await self._take_or_yield_control()
+            await give_way()
             began = time.monotonic()
             is_read = self.digest.catch_up(_READ_S)
             if view := self.controller.step() if self.controller else self._follow():
@@ -101,6 +103,7 @@ class RunHandle:
         period = min(_LONGEST_PERIOD_S, max(_PERIOD_S, len(self.view.processes) / _PROCESSES_A_SECOND))
         while not (is_read or self.is_fetching) and time.monotonic() < began + period:
             await asyncio.sleep(_READ_S / 4)
+            await give_way()
             is_read = self.digest.catch_up(_READ_S)
         await asyncio.sleep(period / _NEWS_A_PERIOD)
         if not is_eager or not is_read:

@@ -64,13 +64,12 @@ class Following:
     async def keep_links_open(self) -> None:
         """So that a kill is instant, also when another process is the run's controller."""
         run, fleet = self.handle.run, self.handle.fleet
-        pause = _FIRST_SCREEN_S
         while True:
-            await asyncio.sleep(pause)
+            await asyncio.sleep(_FIRST_SCREEN_S)
             if not self.handle.view.finished and (attempt := run.latest()):
                 if not await get_ready_to_kill(attempt, fleet):
                     return  # Trying again would ask the user again.
-                pause = min(_RELINK_S, 3 * pause)  # An agent remembers a process only once that has settled.
+                await asyncio.sleep(_RELINK_S)
 
     async def keep_snapshots(self) -> None:
         """Keep `best` and `newest` up to date."""

@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from rankwatch.courtesy import give_way
 from rankwatch.errors import RankwatchError
 from rankwatch.runs.actions.why import investigate
 from rankwatch.runs.handle import Power, RunHandle
@@ -88,6 +89,7 @@ class RunScreen(BaseScreen[None]):
             while True:
                 view = await self.handle.next_view()
                 self._app.alert(view)
+                await give_way()
                 # News is drawn at once, and figures about once a second.
                 is_news, now = self._gist != self._gist_of(view), time.monotonic()
                 if self.is_current and (is_news or self._pace.is_due(now)):
