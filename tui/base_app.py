@@ -16,9 +16,9 @@ from textual.filter import LineFilter, Monochrome, NoColor
 from textual.markup import escape
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
+from textual.signal import Signal
 
 from rankwatch.errors import RankwatchError
-from rankwatch.text import printable
 from rankwatch.tui import ascii as ascii_fallback
 from rankwatch.tui.keys import is_forbidden, live_keys
 from rankwatch.tui.prompter import AppPrompter
@@ -26,6 +26,7 @@ from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.dialogs.help import HelpScreen
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
+from rankwatch.tui.widgets.drawn import wrap
 
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
@@ -37,7 +38,7 @@ _LEVELS: dict[Severity, SeverityLevel] = {
     "warn": "warning",
     "bad": "error",
 }
-_LONGEST_NOTICE = 600
+_LONGEST_NOTICE, _WIDEST_NOTICE = 600, 100
 _LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until it is closed.
 _NOT_IN_THE_PALETTE = ("command_palette", "escape", "move(", "page(", "step(", "shift(", "tab(")
 
@@ -67,6 +68,7 @@ class BaseApp(App[Result]):
         self.read_only = read_only
         self.prompter = AppPrompter(self)
         self.errands: dict[asyncio.Task[None], str] = {}  # those under way, and what each is doing
+        self.errand_ended = Signal[None](self, "errand ended")
         self.is_leaving = False
         self._unseen: list[str] = []  # what errands had to say once the app was closing
         self.animation_level = "none"
@@ -84,7 +86,9 @@ class BaseApp(App[Result]):
 
     def notice(self, text: str, severity: Severity = "info") -> None:
         """Show a passing message; the text is never markup. Any thread may call this."""
-        safe = "\n".join(map(printable, text[:_LONGEST_NOTICE].splitlines()))
+        # A toast that has to wrap its own text comes out a row too short.
+        lines = wrap(text[:_LONGEST_NOTICE], min(_WIDEST_NOTICE, self.size.width - 8))
+        safe = "\n".join(line.plain.rstrip() for line in lines)
         self.notify(safe, severity=_LEVELS[severity], timeout=10 if severity == "bad" else 5, markup=False)
 
     @contextmanager
@@ -107,6 +111,7 @@ class BaseApp(App[Result]):
                     self._report(await errand, failed=False)
             except Exception as bug:
                 self._handle_exception(bug)
+            self.errand_ended.publish(None)
 
         task = asyncio.create_task(work())
         self.errands[task] = what

@@ -180,6 +180,10 @@ async def test_a_sweep_is_started_steered_left_and_found_again(rankwatch, tmp_pa
         await until(pilot, "100%")
         await pilot.press("enter")
         await until(pilot, "efficiency stays at 100% or more up to 3 devices")
-        await pilot.press("q", "x", "y")
+        await pilot.press("q")
+        await until(pilot, "x forget")
+        await pilot.press("x")
+        await until(pilot, "Forget job?")
+        await pilot.press("y")
         await until(pilot, "No sweep or benchmark yet")
     assert (tmp_path / "benchmark/job.csv").read_text().split()[1:] == ["1,50", "2,100", "3,150"]

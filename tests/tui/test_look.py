@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -72,6 +73,19 @@ async def test_what_a_job_prints_stays_text(log):
         svg = screen_svg(pilot.app, MARKUP)
         assert MARKUP in [node.text for node in ElementTree.fromstring(svg).iter() if node.tag.endswith("}text")]
         assert "url(" not in svg and "─" not in svg
+
+
+async def test_without_colour_the_palette_shows_its_edge_and_its_choice(log, monkeypatch):
+    def is_bold(word):
+        texts = ElementTree.fromstring(screen_svg(pilot.app)).iter()
+        return any(node.text == word and node.get("font-weight") for node in texts)
+
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with showing(RunScreen(log)) as pilot:
+        await pilot.press("ctrl+p")
+        await until(pilot, lambda: re.search("│ +go to Events", screen_text(pilot.app)) and is_bold("(6)"))
+        await pilot.press("down")
+        await until(pilot, lambda: is_bold("(5)") and not is_bold("(6)"))
 
 
 async def test_ascii_without_colour(log, monkeypatch):

@@ -114,7 +114,7 @@ async def test_batches_and_epochs_are_not_called_steps(monkeypatch):
         write(run.attempt(), 0, f'Saved checkpoint to "m-000{epoch + 1}.params"\n')
         write(run.attempt(), 0, f"Epoch[{epoch}] Validation-cross-entropy=0.{9 - epoch}\n")
     async with opened(monkeypatch, run, running(run, step=20), size=(120, 24)) as pilot:
-        for words in ("epoch 2 batch 20", "@epoch 3", "│ batches "):
+        for words in ("epoch 2  batch 20", "@epoch 3", "│ batches "):
             await until(pilot, words)
         assert "step" not in screen_text(pilot.app)
 
@@ -148,6 +148,15 @@ async def test_a_log_without_series_is_shown_with_advice_until_one_comes(monkeyp
         train(run.attempt(), [20, 40])
         await until(pilot, "━ loss")
         assert "--pattern" not in screen_text(pilot.app)
+
+
+async def test_the_banner_does_not_offer_a_key_that_the_tab_has_taken(monkeypatch, run):
+    run.attempt().write("ready", {"places": [{"cwd": "/work"}] * 4})
+    async with opened(monkeypatch, run, stalled(run), size=(120, 24)) as pilot:
+        await until(pilot, "w why  r restart  k kill")
+        await pilot.press("5")
+        await until(pilot, "r restart here")
+        await until(pilot, lambda: "r restart  k kill" not in screen_text(pilot.app))
 
 
 async def test_old_figures_look_old(monkeypatch, run):

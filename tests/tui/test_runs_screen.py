@@ -1,6 +1,7 @@
 """The list of runs on made-up views, and the whole app on real runs."""
 
 import contextlib
+import re
 import shlex
 import sys
 
@@ -123,8 +124,7 @@ async def test_a_launch_that_fails_returns_to_the_form_and_leaving_says_what_goe
         await until(pilot, "New run")
         fill(pilot.app.screen, command="sleep 600", hosts="n1,refused")
         await pilot.press("enter")
-        await until(pilot, "did not start")
-        assert "n1,refused" in screen_text(pilot.app)
+        await until(pilot, lambda: re.search("New run.*hosts +n1,refused.*did not start", screen_text(pilot.app), re.S))
         fill(pilot.app.screen, hosts="n1")
         await pilot.press("enter")
         await until(pilot, "log: rank 0 on n1")

@@ -1,3 +1,4 @@
+import re
 import threading
 
 from textual.widgets import ContentSwitcher
@@ -107,6 +108,15 @@ async def test_dialogs_give_their_answers():
         assert await answer(pilot, Prompt("Fetch", "To:", "a"), "q", "?", "enter") == "aq?"
 
 
+async def test_a_long_notice_has_its_whole_frame():
+    async with showing(ProgressLine()) as pilot:
+        pilot.app.notice(
+            "Sweep s865f52 goes on, while this machine is awake. `rankwatch scale --resume s865f52` returns to it, "
+            "and `rankwatch scale --stop s865f52` ends it."
+        )
+        await until(pilot, lambda: re.search(r"it\. +│\n +╰─+╯", screen_text(pilot.app)))
+
+
 async def test_a_form_keeps_what_was_typed_when_it_is_refused():
     def build(values):
         if values["hosts"] != "n1":
@@ -119,6 +129,7 @@ async def test_a_form_keeps_what_was_typed_when_it_is_refused():
         await pilot.app.push_screen(form, answers.append)
         await pilot.press("n", "down", "space", "enter")
         await until(pilot, "No such host [/x].")
+        assert [row.name for row in form.query(".-current, .-wrong")] == ["hosts"]
         await pilot.press("1", "enter")
         await until(pilot, lambda: answers)
     assert answers == [{"hosts": "n1", "trace": True}]

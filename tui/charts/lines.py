@@ -43,8 +43,8 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
         elif point := curves.nearest(index, cursor):
             entry.append(number(point[1]), "bold")
             entry.append("" if point[0] == cursor else f"@{_place(point[0], chart.x_label)}", "muted")
-    measured = [entry for entry, line in zip(entries, chart.lines, strict=True) if not line.guide] or entries
-    measured[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
+    measured = [entry for entry, line in zip(entries, chart.lines, strict=True) if len(line.ys) and not line.guide]
+    (measured or entries)[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
     kinds = {marker.kind for marker in curves.markers}
     marks = [Text.assemble(mark, (f" {kind}", "muted")) for kind, mark in reversed(_MARKERS.items()) if kind in kinds]
     return frame.legend(entries, marks, width, most_rows)

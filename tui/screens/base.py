@@ -15,7 +15,7 @@ from rankwatch.tui.widgets.bars import KeyFooter, TabBar, TitleBar
 from rankwatch.waiting import within
 
 Result = TypeVar("Result")
-_REST_FOR_WORK, _LONGEST_REST_S = 30, 5
+_REST_FOR_WORK, _LONGEST_REST_S = 20, 5
 
 
 class BaseScreen(Screen[Result]):
@@ -54,7 +54,7 @@ class BaseScreen(Screen[Result]):
         return self.app
 
     def keep_up(self, look: Callable[[], Awaitable[None]], every_s: float = 1) -> None:
-        """Await `look` now and then while the screen is seen, and on coming back. A slow one comes less often."""
+        """Await `look` now and then while the screen is seen, on coming back, and after an errand. A slow one rests."""
 
         async def repeat() -> None:
             while True:
@@ -67,6 +67,7 @@ class BaseScreen(Screen[Result]):
                     await within(resumed.wait(), max(every_s, rest))
 
         self._wakers.append(resumed := asyncio.Event())
+        self.base_app.errand_ended.subscribe(self, lambda _: resumed.set())
         self.run_worker(repeat())
 
     def on_screen_resume(self) -> None:

@@ -148,7 +148,7 @@ class Banner(_Clickable):
     _shown: tuple[Severity, str, list[tuple[str, str]]] = ("info", "", [])
 
     def show(self, severity: Severity, sentence: str, hints: Sequence[tuple[str, str]] = ()) -> None:
-        """Hints are (key, words), such as ("w", "why"). Only those whose key is live are shown."""
+        """Hints are (key, words), as ("w", "why"). They show while the screen's own key is live, and no panel's."""
         self.display = True
         if (severity, sentence, list(hints)) != self._shown:
             self._shown = (severity, sentence, list(hints))
@@ -170,7 +170,9 @@ class Banner(_Clickable):
             Text.assemble(f" {' ' if row else sign} ", line, style=style)
             for row, line in enumerate(wrap(safe(sentence), width - 4)[:3])
         ]
-        live = {label: key.binding.key for key in live_keys(self.screen) for label in key.labels}
+        live = {
+            label: key.binding.key for key in live_keys(self.screen) if key.node is self.screen for label in key.labels
+        }
         hints = [(_hint(key, words), live[key]) for key, words in wanted if key in live]
         needed = sum(hint.cell_len + 2 for hint, _ in hints) - 1
         if hints and lines[-1].cell_len + 2 + needed > width:

@@ -29,7 +29,7 @@ class BandwidthScreen(SweepScreen):
     )
     AUTO_FOCUS = "Table"
     DEFAULT_CSS = """
-    BandwidthScreen Horizontal { height: 45%; }
+    BandwidthScreen Horizontal { height: 45%; max-height: 16; }
     BandwidthScreen Horizontal > Table { width: 1fr; min-width: 48; }
     BandwidthScreen Horizontal > StackedRows { width: 1fr; }
     """

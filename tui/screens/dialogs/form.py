@@ -67,7 +67,7 @@ class Form(Dialog[Result | None]):
     Form.-long VerticalScroll { height: 1fr; max-height: 100%; }
     Form .field { height: auto; }
     Form .field > Label { color: $muted; }
-    Form .field:focus-within > Label { color: $primary; text-style: bold; }
+    Form .field.-current > Label { color: $primary; text-style: bold; }
     Form .field.-wrong > Label { color: $error; text-style: bold; }
     Form > Vertical > TextPane { height: auto; min-height: 3; max-height: 8; margin-top: 1; }
     Form > Vertical > #buttons { height: 1; padding-top: 0; }
@@ -91,7 +91,7 @@ class Form(Dialog[Result | None]):
         self.set_class(len(fields) > _FEW_FIELDS, "-long")
         self._message = TextPane()
         self._message.can_focus = False
-        self._error = error
+        self._error, self._is_blamed = error, False
         self._wrong: str | None = fields[0].name if error else None
 
     def compose_body(self) -> ComposeResult:
@@ -114,6 +114,11 @@ class Form(Dialog[Result | None]):
         field = next((field for field in self._fields if self._controls[field.name] is self.focused), None)
         if field and field.name != self._wrong:
             self._error = ""
+        for row in self.query(".field"):
+            is_current = bool(field and row.name == field.name)
+            row.set_class(is_current, "-current").set_class(
+                is_current and self._is_blamed and bool(self._error), "-wrong"
+            )
         error = Text.assemble((f"✗ {self._error}", "bad"))
         self._message.show(error if self._error else Text.assemble((field.help if field else "", "muted")))
 
@@ -134,8 +139,7 @@ class Form(Dialog[Result | None]):
 
     def _refuse(self, error: RankwatchError) -> None:
         blamed = error.name if isinstance(error, FieldError) else None
-        for row in self.query(".field"):
-            row.set_class(row.name == blamed, "-wrong")
+        self._is_blamed = blamed in self._controls
         if blamed in self._controls:
             self.set_focus(self._controls[blamed])
         self._wrong = next((name for name, control in self._controls.items() if control is self.focused), None)

@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 
+from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.experiments import actions
 from rankwatch.runs.experiments.view import ExperimentView
 from rankwatch.runs.snapshots.listing import Listing
@@ -47,7 +48,8 @@ class PickScreen(BaseScreen[None]):
         listing = Listing(view.by, view.snapshots, view.snapshots, [], {})
         shown, chart = rows.rows_and_chart(listing, self._trainings.history(view), None)
         self._plot.show(chart)
-        self._table.show(shown, rows.columns(view.by, shown))
+        # Their ages are from when the training ended.
+        self._table.show(shown, [column for column in rows.columns(view.by, shown) if column.title != "age"])
         self._plot.cursor = self._table.current.x if self._table.current else None
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
@@ -56,5 +58,5 @@ class PickScreen(BaseScreen[None]):
     def on_table_selected(self, event: Table.Selected) -> None:
         with self.base_app.failure_noticed():
             picked = actions.pick(self._view, event.item.snapshot.path)
-            self.base_app.notice(f"The later stages get {picked.path}.", "good")
+            self.base_app.notice(f"The later stages get {base_name(picked.path)}.", "good")
             self.dismiss()

@@ -109,5 +109,5 @@ def stage_columns(stages: Sequence[StageView]) -> list[Column[StageView]]:
         Column("time", lambda stage: duration(stage.run.elapsed_s if stage.run else None), 6, right=True),
         Column("hosts", _hosts, _widest(list(map(_hosts, stages)), 5, 20), drop=1),
         Column("run", lambda stage: Text(stage.run.id if stage.run else "", "muted"), 7, drop=2),
-        Column("", _figures, 24, flex=1),
+        Column("", _figures, _widest(list(map(_figures, stages)), 24, 44), flex=1),
     ]

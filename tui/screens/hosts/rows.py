@@ -136,11 +136,18 @@ def columns(rows: list[HostRow]) -> list[Column[HostRow]]:
         _figure("ping", 5, _latency, lambda vitals: vitals.latency_s, drop=5),
         _figure("load", 8, _load, lambda vitals: vitals.load),
         _figure("memory", 9, lambda v: _share(v.memory_used, v.memory_total), lambda v: v.memory_used, drop=3),
-        _figure("free", 5, _disk, lambda vitals: vitals.disk_free, drop=4),
+        _figure("disk free", 9, _disk, lambda vitals: vitals.disk_free, drop=4),
         *(gpus if has_gpus else []),
         _figure("runs", 4, lambda vitals: _count(len(vitals.runs), "good"), lambda vitals: len(vitals.runs), drop=2),
         _figure("stale", 5, lambda vitals: _count(vitals.stale, "bold warn"), lambda vitals: vitals.stale),
         *([Column("GPU users", _users, 12, flex=1, drop=8)] if has_gpus else []),
+        Column(
+            "",
+            lambda row: Text(row.failure.detail if row.failure and not row.disabled else "", "muted"),
+            24,
+            flex=2,
+            drop=10,
+        ),
     ]
 
 
@@ -157,7 +164,9 @@ def details(row: HostRow) -> Text:
     if not (vitals := row.vitals):
         return Text("Logging in…", "muted")
     lines = [
-        _labelled(ping=_latency(vitals), memory=_share(vitals.memory_used, vitals.memory_total), free=_disk(vitals)),
+        _labelled(
+            ping=_latency(vitals), memory=_share(vitals.memory_used, vitals.memory_total), disk_free=_disk(vitals)
+        ),
         _labelled(runs=", ".join(vitals.runs) or "none", stale=_count(vitals.stale, "bold warn")),
     ]
     if vitals.gpu_problem:
@@ -168,7 +177,9 @@ def details(row: HostRow) -> Text:
 
 
 def _labelled(**figures: Text | str) -> Text:
-    return Text("  ").join(Text.assemble((f"{label} ", "muted"), value) for label, value in figures.items())
+    return Text("  ").join(
+        Text.assemble((f"{label.replace('_', ' ')} ", "muted"), value) for label, value in figures.items()
+    )
 
 
 def _gpu_line(gpu: Gpu) -> Text:

@@ -36,7 +36,7 @@ class HostsScreen(SurveyingScreen):
 
     HELP = (
         "Launch, check and stale take the marked hosts, or else all that are enabled. "
-        "Tab goes to the lists, and enter opens one. `free` is the disk that takes the logs."
+        "Tab goes to the lists, and enter opens one. The disk is the one that takes the logs."
     )
     DEFAULT_CSS = """
     HostsScreen #below { height: 40%; max-height: 12; }

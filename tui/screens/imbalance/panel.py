@@ -32,6 +32,8 @@ from rankwatch.tui.widgets.text_pane import TextPane
 PAGES = ("ranks", "batches", "spread", "heat", "best", "figures")
 _ALL = "all"
 _ROOM_FOR_ALL = (140, 36)
+_FEW_RANKS = 4
+_SPREAD = "slowest minus fastest rank, per batch"
 _WARMING_UP = "No batch after the warm-up yet."
 _SEVERITIES: dict[str, Severity] = {"stragglers": "warn", "input_length": "warn", "balanced": "good"}
 
@@ -68,9 +70,9 @@ class _PageBar(Drawn):
 class ImbalancePanel(Vertical, can_focus=True):
     DEFAULT_CSS = """
     ImbalancePanel #pages { layout: grid; grid-size: 1; height: 1fr; }
-    ImbalancePanel #pages.all { grid-size: 2 3; grid-rows: 3fr 4fr 3fr; }
+    ImbalancePanel #pages.all { grid-size: 2 3; grid-rows: 1fr; }
+    ImbalancePanel #pages.all.few { grid-rows: 8 1fr 1fr; }
     ImbalancePanel #lengths { height: 35%; min-height: 5; }
-    ImbalancePanel #lengths.flat { height: 1; min-height: 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "turn(1)", "chart", tooltip="the next chart"),
@@ -91,13 +93,13 @@ class ImbalancePanel(Vertical, can_focus=True):
         self._times = Plot(_WARMING_UP, title="time per batch", id="batches")
         self._lengths = Plot("", id="lengths")
         self._spreads = StackedColumns(_WARMING_UP)
-        self._heat = HeatMap(_WARMING_UP, title="work over the batch's median", id="heat")
+        self._heat = HeatMap(_WARMING_UP, title="each rank's work, as a multiple of the batch's median", id="heat")
         self._best = StackedGroups(title="as it is, and perfectly balanced", id="best")
         self._figures = TextPane(title="figures", id="figures")
         self._spread_page = Vertical(self._lengths, self._spreads, id="spread", classes="panel")
-        self._spread_page.border_title = "input length; slowest minus fastest rank"
+        self._spread_page.border_title = _SPREAD
         self._pages = Container(
-            self._ranks, self._times, self._spread_page, self._heat, self._best, self._figures, id="pages"
+            self._ranks, self._heat, self._times, self._spread_page, self._best, self._figures, id="pages"
         )
 
     def compose(self) -> ComposeResult:
@@ -123,8 +125,10 @@ class ImbalancePanel(Vertical, can_focus=True):
         self._ranks.show(drawing.phases, drawing.bars["host" if by_host else "worst"], "s")
         self._times.show(drawing.times)
         self._lengths.show(drawing.lengths)
-        self._lengths.set_class(len({*spreads.tracelen["largest"], *spreads.tracelen["smallest"]}) < 2, "flat")
-        values, total = np.array(list(spreads.stacked.values())).T, ("total", spreads.lines["total"])
+        self._lengths.display = len({*spreads.tracelen["largest"], *spreads.tracelen["smallest"]}) > 1
+        self._spread_page.border_title = "input length; below, " * self._lengths.display + _SPREAD
+        self._pages.set_class(run.ranks <= _FEW_RANKS, "few")
+        values, total = np.array(list(spreads.stacked.values())).T, ("whole batch", spreads.lines["total"])
         self._spreads.show(list(spreads.stacked), spreads.seqnos, values, "ms", over=total)
         self._heat.show(heat.values, heat.ranks, heat.seqnos, (1, heat.hottest))
         self._figures.show(drawing.figures)

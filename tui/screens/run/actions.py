@@ -123,7 +123,9 @@ async def ask_signal(app: "RankwatchApp", run: Run, process: Process | None) -> 
         Field("signal", "signal", placeholder="USR1, INT, STOP, CONT", help="A name or a number.", required=True),
         Field("to", "to", "choice", next(iter(targets)), list(targets), help="Left and right choose."),
     ]
-    form = Form("Send a signal", fields, lambda given: (killing.signal_name(given["signal"].strip()), given["to"]))
+    form = Form(
+        "Send a signal", fields, lambda given: (killing.signal_name(given["signal"].strip()), given["to"]), "next"
+    )
     if not (answer := await app.push_screen_wait(form)):
         return
     name, whom = answer

@@ -54,8 +54,6 @@ def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room:
     name.truncate(max(8, room // 4), overflow="ellipsis")
     unit = re.sub(r"/sec(ond)?$", "/s", view.speed_unit or "a second")
     step = _figure("step " if epoch is None else "batch ", view.step, old=old)
-    if step and epoch is not None:
-        step = Text.assemble(_figure("epoch ", epoch, old=old), " ", step)
     # The lower its number, the longer a part stays.
     parts = [
         (0, name),
@@ -63,7 +61,8 @@ def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room:
         (0, Text("unsupervised" * is_unsupervised(view), "warn")),
         (4 if view.attempt > 1 else 8, Text(f"attempt {view.attempt}", "muted")),
         (7, Text(size_of(view), "muted")),
-        (3, step),
+        (3, _figure("epoch ", epoch, old=old)),
+        (3 if epoch is None else 6, step),
         (1, _figure("", view.speed, f" {unit[:20]}", old)),
         (2, _figure("loss ", view.loss, old=old)),
         (5, _figure("best ", best.value, f" @{_place(best)}" * (best.step is not None)) if best else Text()),

@@ -44,7 +44,12 @@ def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> l
     name_width = min(28, max([8, *(len(view.name) for view in views)]))
     return [
         Column("name", lambda v: Text(v.name, "" if v.finished else "bold"), name_width, sort=lambda v: v.name.lower()),
-        Column("id", lambda view: Text(view.id, "muted"), 7, drop=4),
+        Column(
+            "id",
+            lambda view: Text(view.id, "muted"),
+            7,
+            drop=4 if len({view.name for view in views}) == len(views) else 1,
+        ),
         Column("state", state, 12, sort=lambda view: list(STATES).index(view.state)),
         figure("ranks", lambda view: len(view.workers) or None, 3),
         figure("attempt", lambda view: view.attempt, 7),

@@ -53,7 +53,7 @@ class SnapshotsPanel(TabBody):
         action("p", "pick", "pick", tooltip="pick this snapshot, or take the pick back"),
         action("f", "fetch", "fetch", tooltip="fetch this snapshot to this machine"),
         Binding("f", "stop_fetching", "stop fetching"),
-        Binding("c", "copy", "copy", tooltip="copy this snapshot's path"),
+        Binding("c", "copy", "copy", show=False, tooltip="copy this snapshot's path"),
         Binding("b", "rank_by", "rank by", tooltip="rank by another series"),
         action("x", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
     ]
@@ -67,7 +67,7 @@ class SnapshotsPanel(TabBody):
         self._folder = "."
         self._remarks, self._progress, self._detail = Banner(), ProgressLine(), TextPane("", id="detail")
         self._detail.can_focus = False
-        self.plot = Plot("No test result yet.", title="test loss")
+        self.plot = Plot("", title="test loss")
         self.table: Table[Row] = Table(
             [],
             key=lambda row: row.key,
@@ -108,6 +108,7 @@ class SnapshotsPanel(TabBody):
     def _draw(self, listing: Listing) -> None:
         self.listing, had_best = listing, any(row.is_best for row in self.table.rows)
         shown, chart = rows.rows_and_chart(listing, self._history(), self.shelf.picked())
+        self.plot.empty = "No test result yet."
         self.plot.show(chart)
         self.plot.set_title(chart.lines[0].name)
         self.table.empty = _NONE_YET.format(flag="--snapshot-dir" if self.shelf.run else "--dir")
