@@ -15,9 +15,8 @@ from rankwatch.tui.screens.snapshots import panel as snapshots_panel
 from rankwatch.tui.screens.snapshots import rows as snapshots_rows
 from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text
-from tests.cli.test_snapshots import LOSSES, save
-from tests.cli.test_watch_logs import TRACEBACK, append, following
-from tests.runs.test_resuming import log, train
+from tests.runs.following.helpers import TRACEBACK, append, following
+from tests.runs.snapshots.helpers import LOSSES, log, save, train
 from tests.tui.snapshots import assert_snapshot, until
 
 

@@ -7,8 +7,9 @@ import uuid
 import pytest
 
 from rankwatch.hosts.host import Host
-from rankwatch.runs.stale import finding as stale
-from rankwatch.runs.stale.finding import Ending, StaleJob, StaleProcess, Survey, Survivor
+from rankwatch.runs.stale.ending import Ending, Survivor
+from rankwatch.runs.stale.finding import Survey, Watch
+from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
 from rankwatch.runs.survey.rounds import Rounds
 from rankwatch.tui.screens.stale.screen import StaleScreen
 from tests.tui.snapshots import assert_snapshot, showing, until
@@ -45,14 +46,14 @@ def ended(monkeypatch):
         self.answers = self.answered_at = dict.fromkeys(self.hosts, 0)
 
     monkeypatch.setattr(Rounds, "run", run)
-    monkeypatch.setattr(stale.Watch, "survey", lambda _: Survey(JOBS, {N2: "n2: unreachable: no answer in 10 s."}))
-    monkeypatch.setattr(stale, "end", end)
+    monkeypatch.setattr(Watch, "survey", lambda _: Survey(JOBS, {N2: "n2: unreachable: no answer in 10 s."}))
+    monkeypatch.setattr("rankwatch.tui.screens.stale.screen.end", end)
     return kills
 
 
 async def test_the_look_and_what_a_kill_takes(ended):
     async with showing(screen := StaleScreen([N1, N2], "train")) as pilot:
-        screen.show(stale.Watch.survey(None))
+        screen.show(Watch.survey(None))
         await pilot.pause()
         await assert_snapshot(pilot, "stale")
         await pilot.press("k")
@@ -79,7 +80,7 @@ async def test_a_kill_is_seen_through_when_its_screen_is_left(ended, monkeypatch
     async def close():
         events.append("closed")
 
-    monkeypatch.setattr(stale, "end", end)
+    monkeypatch.setattr("rankwatch.tui.screens.stale.screen.end", end)
     async with showing(StaleScreen([N2])) as pilot:
         await pilot.app.push_screen(screen := StaleScreen([N1]))
         monkeypatch.setattr(screen.access.fleet, "close", close)

@@ -9,8 +9,6 @@ from rankwatch.analysis.health.failure_kinds import CANCELLED, HOST_OOM, NAN_LOS
 from rankwatch.analysis.health.incidents import Incident, Scanner
 from rankwatch.text import printable
 
-__all__ = ["Failure", "ends_in_traceback", "explain_log", "explain_process"]
-
 _SIGABRT, _SIGKILL, _SIGTERM = -6, -9, -15
 _NEAR = 3  # lines between two messages about one failure
 _BUFFERED_STEPS = 200  # A dying process flushes its standard output after its traceback.

@@ -6,12 +6,11 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from rankwatch.analysis.health.failures import Failure, ends_in_traceback, explain_process
+from rankwatch.analysis.health.failure_kinds import Failure
+from rankwatch.analysis.health.failures import ends_in_traceback, explain_process
 from rankwatch.analysis.health.stacks import Stack, parse_dump
 from rankwatch.analysis.health.verdict import Evidence, StackGroup, Suspect, Verdict
 from rankwatch.text import duration, plural, size
-
-__all__ = ["Evidence", "StackGroup", "Suspect", "Verdict", "find_suspects", "has_raised"]
 
 K = TypeVar("K", bound=Hashable)
 _BUSY_PCT = 20  # A spinning rank on a crowded host gets far less than a whole core.

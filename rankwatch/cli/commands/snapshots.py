@@ -6,7 +6,6 @@ A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 import argparse
 import asyncio
 import os
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -15,6 +14,7 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
+from rankwatch.cli.plain.snapshot_text import print_listing, to_json
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
@@ -26,7 +26,7 @@ from rankwatch.runs.snapshots.file_shelf import FileShelf
 from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.runs.snapshots.shelf import RunShelf, Shelf, why_no_best
 from rankwatch.runs.store.run import Run
-from rankwatch.text import duration, number, size
+from rankwatch.text import size
 
 EXAMPLES = [
     "rankwatch snapshots last",
@@ -150,9 +150,9 @@ async def _act(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
             raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Choose another with --step.")
         line = told["path"] = snapshot.path
     else:
-        return _list(shelf, listing, args)
+        return print_listing(shelf, listing, args.json, args.best)
     if args.json:
-        output.print_json(_document(shelf, listing) | told)
+        output.print_json(to_json(shelf, listing) | told)
     else:
         output.show(line)
     return 0
@@ -179,51 +179,7 @@ async def _prune(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> in
         output.say(problem)
     if args.json:
         deleted = [file["path"] for each in gone for file in each.files]
-        output.print_json(_document(shelf, await shelf.look(args.by)) | {"deleted": deleted, "problems": problems})
+        output.print_json(to_json(shelf, await shelf.look(args.by)) | {"deleted": deleted, "problems": problems})
     else:
         output.show(pruning.summary(gone))
     return int(bool(problems))
-
-
-def _document(shelf: Shelf, listing: Listing) -> dict[str, Any]:
-    best = analysis.best(listing.snapshots, listing.by)
-    return {
-        "by": listing.by,
-        "best": best and asdict(best),
-        "picked": shelf.picked(),
-        "snapshots": list(map(vars, analysis.in_order(listing.snapshots))),
-        "remarks": [*listing.remarks, *([] if best else [why_no_best(listing, bool(shelf.run))])],
-    }
-
-
-def _list(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
-    best, document = analysis.best(listing.snapshots, listing.by), _document(shelf, listing)
-    picked = document["picked"]
-    if args.json:
-        output.print_json(document)
-    elif args.best and best:
-        output.show(best.path)
-        if picked not in (None, best.path):
-            output.say(f"The picked snapshot is another, {picked}. --path prints that one.")
-    elif listing.snapshots and not args.best:
-        rows = [_row(snapshot, best, picked) for snapshot in analysis.rank(listing.snapshots, listing.by)]
-        output.show_table(("", "STEP", listing.by.upper(), "FROM BEST", "STATE", "SIZE", "AGE", "PATH"), rows)
-    for remark in document["remarks"]:
-        output.say(remark)
-    return 0 if best else 1
-
-
-def _row(snapshot: Snapshot, best: Snapshot | None, picked: str | None) -> Sequence[object]:
-    known = best and best.value is not None and snapshot.value is not None
-    distance = f"{(snapshot.value or 0) - (best.value or 0):+.4g}" if best and known and snapshot is not best else None
-    path = f"{snapshot.host}:{snapshot.path}" if snapshot.host else snapshot.path
-    return (
-        ", ".join(["best"] * (snapshot is best) + ["picked"] * (snapshot.path == picked)),
-        snapshot.step,
-        number(snapshot.value),
-        distance,
-        snapshot.state,
-        size(snapshot.size),
-        duration(snapshot.age_s),
-        f"{path}  ({snapshot.note})" if snapshot.note else path,
-    )

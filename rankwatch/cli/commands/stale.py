@@ -20,9 +20,9 @@ from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.connect import fleet_over
-from rankwatch.runs.stale import finding
-from rankwatch.runs.stale.finding import Ending
-from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
+from rankwatch.runs.stale.ending import GRACE_S, Ending, end
+from rankwatch.runs.stale.finding import choose_job, survey
+from rankwatch.runs.stale.jobs import StaleJob, StaleProcess, extent
 
 EXAMPLES = [
     "rankwatch stale -H 'node[01-16]'",
@@ -40,9 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--all", action="store_true", help="let --kill end every job that --match finds")
     parser.add_argument("--kill", action="store_true", help="end the listed processes, and confirm it")
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask first")
-    parser.add_argument(
-        "--grace", type=seconds, default=finding.GRACE_S, metavar="S", help="from TERM to KILL (default 5)"
-    )
+    parser.add_argument("--grace", type=seconds, default=GRACE_S, metavar="S", help="from TERM to KILL (default 5)")
     parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
     add_host_options(parser)
 
@@ -59,10 +57,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _list_and_end(args: argparse.Namespace, hosts: list[Host], fleet: Fleet, runner: asyncio.Runner) -> int:
-    found = runner.run(finding.survey(fleet, hosts, args.match))
+    found = runner.run(survey(fleet, hosts, args.match))
     for error in found.errors.values():
         output.say(error)
-    jobs = list({finding.choose_job(found.jobs, name): None for name in args.job} if args.job else found.jobs)
+    jobs = list({choose_job(found.jobs, name): None for name in args.job} if args.job else found.jobs)
     if not args.json:
         _show(jobs)
     if not jobs and (asked := fold(host.label for host in hosts if host not in found.errors)):
@@ -70,7 +68,7 @@ def _list_and_end(args: argparse.Namespace, hosts: list[Host], fleet: Fleet, run
         output.say(f"Nothing {'matches' if args.match else 'is left over'} on {asked}.{hint}")
     ending = None
     if args.kill and jobs and _confirm(args, jobs):
-        ending = runner.run(finding.end(fleet, _processes(jobs), args.grace))
+        ending = runner.run(end(fleet, _processes(jobs), args.grace))
         _report(ending, jobs)
     if args.json:
         output.print_json(_document(jobs, found.errors, ending))
@@ -83,7 +81,7 @@ def _processes(jobs: Sequence[StaleJob]) -> list[StaleProcess]:
 
 
 def _extent(jobs: Sequence[StaleJob]) -> str:
-    return finding.extent(_processes(jobs))
+    return extent(_processes(jobs))
 
 
 def _confirm(args: argparse.Namespace, jobs: list[StaleJob]) -> bool:

@@ -22,7 +22,8 @@ from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.following import slurm_jobs
 from rankwatch.runs.following.sources import at_hand
 from rankwatch.runs.refresh import refresh
-from rankwatch.runs.stale import finding
+from rankwatch.runs.stale.diagnosis import diagnose
+from rankwatch.runs.stale.finding import choose_job, survey
 from rankwatch.runs.store.run import Run
 
 EXAMPLES = [
@@ -94,16 +95,16 @@ async def _of_logs(args: argparse.Namespace) -> None:
 async def _of_match(args: argparse.Namespace) -> None:
     hosts = hosts_from(args)
     async with source_options.fleet_from(args) as fleet:
-        found = await finding.survey(fleet, hosts, args.match)
+        found = await survey(fleet, hosts, args.match)
         for error in found.errors.values():
             output.say(error)
-        jobs = [finding.choose_job(found.jobs, args.job)] if args.job else found.jobs
+        jobs = [choose_job(found.jobs, args.job)] if args.job else found.jobs
         if not jobs:
             raise RankwatchError(f"No process of yours matches {args.match!r}. For a run of rankwatch's, give its id.")
         if len(jobs) > 1:
             listed = (f"  {job.id}: {job.processes[0].command[:100]}" for job in jobs)
             raise InputError("\n".join([f"--match covers {len(jobs)} jobs. Say which with --job ID:", *listed]))
-        diagnosis = asdict(await finding.diagnose(fleet, jobs[0]))
+        diagnosis = asdict(await diagnose(fleet, jobs[0]))
     if args.json:
         rows = [
             {"role": each.role, "rank": each.rank, "host": each.host.label, "pid": each.pid, "command": each.command}

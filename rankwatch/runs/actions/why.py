@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis.health.failures import Failure, explain_log
+from rankwatch.analysis.health.failure_kinds import Failure
+from rankwatch.analysis.health.failures import explain_log
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, take_stacks, who

@@ -11,7 +11,8 @@ from dataclasses import asdict
 from typing import Any
 
 from rankwatch.analysis.health.failures import explain_process
-from rankwatch.analysis.health.suspects import Evidence, find_suspects, has_raised
+from rankwatch.analysis.health.suspects import find_suspects, has_raised
+from rankwatch.analysis.health.verdict import Evidence
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.runs.control.sighting import Sighting
 from rankwatch.runs.jobs.plan import process_name

@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rankwatch.analysis.health.failures import Failure, explain_log, explain_process
+from rankwatch.analysis.health.failure_kinds import Failure
+from rankwatch.analysis.health.failures import explain_log, explain_process
 from rankwatch.analysis.health.stalls import is_complaint
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError

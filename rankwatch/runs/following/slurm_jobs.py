@@ -12,7 +12,7 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.runs.following.sources import Source
-from rankwatch.runs.stale import finding
+from rankwatch.runs.stale import diagnosis
 from rankwatch.runs.stale.jobs import StaleJob, group_jobs
 
 _ENDS = {"COMPLETED": "succeeded", "CANCELLED": "killed", "TIMEOUT": "timed-out", "DEADLINE": "timed-out"}
@@ -101,7 +101,7 @@ async def diagnose(fleet: Fleet, job: SlurmJob) -> dict[str, Any]:
         if not found:
             summary = f"its nodes cannot be asked: {errors[0]}" if errors else "none of your processes is on its nodes"
             return {"suspects": [], "groups": [], "summary": summary}
-        verdict = asdict(await finding.diagnose(steps, max(found, key=_weight)))
+        verdict = asdict(await diagnosis.diagnose(steps, max(found, key=_weight)))
     return verdict | {"summary": "; ".join(filter(None, [verdict["summary"], *errors[:3]]))}
 
 

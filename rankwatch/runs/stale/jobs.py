@@ -3,11 +3,13 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rankwatch.hosts.host import Host
+from rankwatch.hosts.ranges import fold
+from rankwatch.text import plural
 
 _LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|::1|0\.0\.0\.0):")
 
@@ -55,6 +57,21 @@ class StaleJob:
     @property
     def command(self) -> str:
         return next((process for process in self.processes if process.role == "worker"), self.processes[0]).command
+
+
+def extent(processes: Sequence[StaleProcess]) -> str:
+    return f"{plural(len(processes), 'process', 'processes')} on {fold(process.host.label for process in processes)}"
+
+
+def by_host(processes: Iterable[StaleProcess]) -> dict[Host, list[StaleProcess]]:
+    grouped: dict[Host, list[StaleProcess]] = {}
+    for process in processes:
+        grouped.setdefault(process.host, []).append(process)
+    return grouped
+
+
+def identities(processes: list[StaleProcess]) -> list[tuple[int, float]]:
+    return [(process.pid, process.started) for process in processes]
 
 
 # What the agent says of a process, with the host, machine and newest of its report.

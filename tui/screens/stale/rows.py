@@ -6,7 +6,7 @@ from rich.text import Text
 
 from rankwatch import text
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.stale.finding import StaleJob, StaleProcess
+from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
 from rankwatch.tui.widgets.table import Column
 
 _STATES = {"R": ("running", "good"), "S": ("asleep", ""), "T": ("stopped", "bad"), "D": ("in I/O", "warn")}

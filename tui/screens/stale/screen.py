@@ -11,8 +11,10 @@ from rankwatch import text
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.stale import finding as stale
-from rankwatch.runs.stale.finding import StaleJob, StaleProcess, Survey
+from rankwatch.runs.stale.diagnosis import diagnose
+from rankwatch.runs.stale.ending import GRACE_S, end
+from rankwatch.runs.stale.finding import Survey, Watch, check_pattern
+from rankwatch.runs.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.runs.survey.access import Access, Kind
 from rankwatch.tui import keys
 from rankwatch.tui.screens.dialogs.confirm import Confirm
@@ -50,9 +52,9 @@ class StaleScreen(SurveyingScreen):
     ) -> None:
         super().__init__(transport, access)
         if match is not None:
-            stale.check_pattern(match)
+            check_pattern(match)
         self._hosts, self._match = list(hosts), match
-        self._watch: stale.Watch | None = None
+        self._watch: Watch | None = None
         self._drawn = 0
         self._outcome, self._trouble = Banner(), Banner()
         self._jobs: Table[StaleJob] = Table([], key=lambda job: job.id, multi=True, title="jobs")
@@ -72,7 +74,7 @@ class StaleScreen(SurveyingScreen):
         self._look(afresh=True)
 
     def _look(self, afresh: bool) -> None:
-        earlier, self._watch = self._watch, stale.Watch(self.access, self._hosts, self._match)
+        earlier, self._watch = self._watch, Watch(self.access, self._hosts, self._match)
         if earlier and earlier.match == self._match:
             self._watch.rounds.carry_on(earlier.rounds, failures=not afresh)
         self._drawn = -1
@@ -131,7 +133,7 @@ class StaleScreen(SurveyingScreen):
     def action_match(self) -> None:
         def build(values: dict[str, Any]) -> str:
             if pattern := str(values["match"]).strip():
-                stale.check_pattern(pattern)
+                check_pattern(pattern)
             return pattern
 
         def use(pattern: str | None) -> None:
@@ -154,17 +156,17 @@ class StaleScreen(SurveyingScreen):
             self.run_worker(self._kill(processes), group="kill")
 
     async def _kill(self, processes: list[StaleProcess]) -> None:
-        extent = stale.extent(processes)
-        if await self.app.push_screen_wait(Confirm(f"Kill {extent}?", stale_rows.listing(processes), yes="kill")):
-            self._outcome.show("info", f"Ending {extent}: TERM now, KILL after {stale.GRACE_S:g} s…")
-            self.base_app.carry_out(f"ending {extent}", self._end(processes, extent))
+        which = extent(processes)
+        if await self.app.push_screen_wait(Confirm(f"Kill {which}?", stale_rows.listing(processes), yes="kill")):
+            self._outcome.show("info", f"Ending {which}: TERM now, KILL after {GRACE_S:g} s…")
+            self.base_app.carry_out(f"ending {which}", self._end(processes, which))
 
-    async def _end(self, processes: list[StaleProcess], extent: str) -> str:
+    async def _end(self, processes: list[StaleProcess], which: str) -> str:
         """It goes on to KILL, and says how it went, also when the user has left this screen."""
-        ending = await stale.end(self.access.fleet, processes)
+        ending = await end(self.access.fleet, processes)
         left = [f"pid {one.pid} on {one.host.label} survived SIGKILL (state {one.state})" for one in ending.survivors]
         problems = "; ".join([*left, *ending.errors.values()])
-        words = f"Ended {extent}. All are gone." if ending.confirmed else f"Not all are gone: {problems}"
+        words = f"Ended {which}. All are gone." if ending.confirmed else f"Not all are gone: {problems}"
         if self.is_attached and self.is_current and not self.base_app.is_leaving:
             self._outcome.show("good" if ending.confirmed else "bad", words)
             self._look(afresh=False)
@@ -179,7 +181,7 @@ class StaleScreen(SurveyingScreen):
 
     async def _diagnose(self, job: StaleJob) -> None:
         self._outcome.show("info", f"Watching job {job.id} for a moment…")
-        verdict = await stale.diagnose(self.access.fleet, job)
+        verdict = await diagnose(self.access.fleet, job)
         findings = [
             f"{each.role} {'' if each.rank is None else f'{each.rank} on '}{each.host}: {each.reason}"
             for each in verdict.suspects

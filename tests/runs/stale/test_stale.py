@@ -19,7 +19,9 @@ import pytest
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transports import make_transport
 from rankwatch.hosts.host import Host
-from rankwatch.runs.stale import finding as stale
+from rankwatch.runs.stale.diagnosis import diagnose
+from rankwatch.runs.stale.ending import end
+from rankwatch.runs.stale.finding import survey
 from tests.lab import eventually, processes, until
 
 LOCAL = Host("localhost")
@@ -94,7 +96,7 @@ async def fleet():
 
 
 async def listed(fleet, jobs):
-    found = await stale.survey(fleet, [LOCAL], jobs.match)
+    found = await survey(fleet, [LOCAL], jobs.match)
     assert not found.errors
     return sorted(({process.pid for process in job.processes} for job in found.jobs), key=min)
 
@@ -161,10 +163,10 @@ async def test_other_users_are_never_listed(fleet, jobs):
 
 async def test_a_reused_pid_is_spared(fleet, jobs):
     pids = jobs.rank(0)
-    (job,) = (await stale.survey(fleet, [LOCAL], jobs.match)).jobs
+    (job,) = (await survey(fleet, [LOCAL], jobs.match)).jobs
     earlier = [replace(process, started=process.started - 1) for process in job.processes]
-    assert (await stale.end(fleet, earlier, grace=0)).confirmed
-    assert not (await stale.end(fleet, [replace(job.processes[0], machine="another")], grace=0)).confirmed
+    assert (await end(fleet, earlier, grace=0)).confirmed
+    assert not (await end(fleet, [replace(job.processes[0], machine="another")], grace=0)).confirmed
     assert jobs.alive() == pids
 
 
@@ -181,10 +183,10 @@ async def test_leftovers_are_stale_and_a_live_run_is_not(fleet, jobs):
     await start_attempt(fleet, jobs, live)
     await start_attempt(fleet, jobs, ended, "--leave")
     await eventually(lambda: jobs.ranks_up() == 2 and len(jobs.alive()) == 3)
-    (job,) = [job for job in (await stale.survey(fleet, [LOCAL])).jobs if job.run in (ended, live)]
+    (job,) = [job for job in (await survey(fleet, [LOCAL])).jobs if job.run in (ended, live)]
     assert (job.run, [(process.role, process.rank) for process in job.processes]) == (ended, [("worker", 0)])
-    assert [other.id for other in (await stale.survey(fleet, [LOCAL], jobs.match)).jobs] == [job.id]
-    assert (await stale.end(fleet, job.processes, grace=0)).confirmed
+    assert [other.id for other in (await survey(fleet, [LOCAL], jobs.match)).jobs] == [job.id]
+    assert (await end(fleet, job.processes, grace=0)).confirmed
     assert (len(jobs.alive()), await listed(fleet, jobs)) == (2, [])
 
 
@@ -192,8 +194,8 @@ async def test_leftovers_are_stale_and_a_live_run_is_not(fleet, jobs):
 async def test_a_stopped_rank_is_diagnosed(fleet, jobs):
     jobs.rank(0), jobs.rank(1), jobs.rank(2)
     jobs.started[1].send_signal(signal.SIGSTOP)
-    (job,) = (await stale.survey(fleet, [LOCAL], jobs.match)).jobs
-    assert [suspect.rank for suspect in (await stale.diagnose(fleet, job)).suspects] == [1]
+    (job,) = (await survey(fleet, [LOCAL], jobs.match)).jobs
+    assert [suspect.rank for suspect in (await diagnose(fleet, job)).suspects] == [1]
     assert len(jobs.alive()) == 6
 
 
@@ -202,7 +204,7 @@ async def test_a_stopped_rank_is_diagnosed(fleet, jobs):
     not importlib.util.find_spec("torch") or os.geteuid() != 0, reason="needs torch, and root for py-spy"
 )
 async def test_a_real_hang_is_diagnosed(fleet, jobs):
-    demo = Path(__file__).parents[2] / "profiles/workloads/demo_torch.py"
+    demo = Path(__file__).parents[3] / "profiles/workloads/demo_torch.py"
     env = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
     env["PATH"] = str(Path(sys.executable).parent)
     folder = jobs.script.with_suffix(".py.snapshots")
@@ -214,8 +216,8 @@ async def test_a_real_hang_is_diagnosed(fleet, jobs):
 
 
 async def until_blamed(fleet, jobs, summary):
-    (job,) = (await stale.survey(fleet, [LOCAL], jobs.match)).jobs
-    while not (verdict := await stale.diagnose(fleet, job)).suspects:
+    (job,) = (await survey(fleet, [LOCAL], jobs.match)).jobs
+    while not (verdict := await diagnose(fleet, job)).suspects:
         continue  # It is still making its last steps.
     assert (verdict.summary, [suspect.rank for suspect in verdict.suspects]) == (summary, [1])
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from rankwatch.analysis.health.failures import ends_in_traceback, explain_log, explain_process
 
-PUBLIC = Path(__file__).parents[3] / "shared/data/public"
+PUBLIC = Path(__file__).parents[4] / "shared/data/public"
 STEPS = "".join(f"step {step} loss=0.{step}\n" for step in range(1, 6))
 CLOSED = "RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [10.0.0.2]:4117"
 

@@ -17,17 +17,9 @@ from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.snapshots.resuming import launch_next
 from rankwatch.runs.store.run import find_run
 from tests.lab import Lab, Rankwatch, until
+from tests.runs.snapshots.helpers import SCRIPT, log, train
 
-SCRIPT = Path(__file__).with_name("saving.py")
 slow = pytest.mark.slow
-
-
-def train(rankwatch, words, *options, hosts="n1"):
-    return rankwatch.json("run", "-H", hosts, *options, "--", "python3", SCRIPT, *words.split(), check=False)
-
-
-def log(rankwatch, rank=0):
-    return rankwatch("logs", "last", "--rank", rank).stdout
 
 
 def points(rankwatch, name, attempt):

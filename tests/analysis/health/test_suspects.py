@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.analysis.health.suspects import Evidence, Verdict, find_suspects
-from tests.analysis.dumps import dump
+from rankwatch.analysis.health.suspects import find_suspects
+from rankwatch.analysis.health.verdict import Evidence, Verdict
+from tests.analysis.health.dumps import dump
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n'
 WAITS = {"stack": dump("torch/distributed/c10d.py all_reduce")}

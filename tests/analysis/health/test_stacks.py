@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rankwatch.analysis.health.stacks import parse_dump
 from rankwatch.backends.agent.stacks import FINISHED
-from tests.analysis.dumps import dump
+from tests.analysis.health.dumps import dump
 
 PRELUDE = """
 import atexit, faulthandler, threading, time

@@ -1,0 +1,57 @@
+"""A listing of snapshots, as a table or as JSON."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from rankwatch.analysis import snapshots as analysis
+from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.cli import output
+from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.runs.snapshots.shelf import Shelf, why_no_best
+from rankwatch.text import duration, number, size
+
+
+def to_json(shelf: Shelf, listing: Listing) -> dict[str, Any]:
+    best = analysis.best(listing.snapshots, listing.by)
+    return {
+        "by": listing.by,
+        "best": best and asdict(best),
+        "picked": shelf.picked(),
+        "snapshots": list(map(vars, analysis.in_order(listing.snapshots))),
+        "remarks": [*listing.remarks, *([] if best else [why_no_best(listing, bool(shelf.run))])],
+    }
+
+
+def print_listing(shelf: Shelf, listing: Listing, as_json: bool, only_best: bool) -> int:
+    """Returns the exit status."""
+    best, document = analysis.best(listing.snapshots, listing.by), to_json(shelf, listing)
+    picked = document["picked"]
+    if as_json:
+        output.print_json(document)
+    elif only_best and best:
+        output.show(best.path)
+        if picked not in (None, best.path):
+            output.say(f"The picked snapshot is another, {picked}. --path prints that one.")
+    elif listing.snapshots and not only_best:
+        rows = [_row(snapshot, best, picked) for snapshot in analysis.rank(listing.snapshots, listing.by)]
+        output.show_table(("", "STEP", listing.by.upper(), "FROM BEST", "STATE", "SIZE", "AGE", "PATH"), rows)
+    for remark in document["remarks"]:
+        output.say(remark)
+    return 0 if best else 1
+
+
+def _row(snapshot: Snapshot, best: Snapshot | None, picked: str | None) -> Sequence[object]:
+    known = best and best.value is not None and snapshot.value is not None
+    distance = f"{(snapshot.value or 0) - (best.value or 0):+.4g}" if best and known and snapshot is not best else None
+    path = f"{snapshot.host}:{snapshot.path}" if snapshot.host else snapshot.path
+    return (
+        ", ".join(["best"] * (snapshot is best) + ["picked"] * (snapshot.path == picked)),
+        snapshot.step,
+        number(snapshot.value),
+        distance,
+        snapshot.state,
+        size(snapshot.size),
+        duration(snapshot.age_s),
+        f"{path}  ({snapshot.note})" if snapshot.note else path,
+    )
