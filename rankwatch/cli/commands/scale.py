@@ -10,6 +10,7 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
+from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 from rankwatch.cli import output
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import sweep_text
@@ -55,9 +56,10 @@ def run(args: argparse.Namespace) -> int:
 def _show(args: argparse.Namespace) -> int:
     view = read_results(Path(args.show).expanduser())
     if args.svg:
-        from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
-
-        files.write_atomically(Path(args.svg), speedup_svg(view.curves, view.device, view.unit))
+        try:
+            files.write_atomically(Path(args.svg).expanduser(), speedup_svg(view.curves, view.device, view.unit))
+        except OSError as error:
+            raise InputError(f"Cannot write {args.svg}: {error.strerror}. Give --svg another file.") from None
     elif output.is_interactive() and not (args.json or args.plain):
         from rankwatch.tui.app import open_app
         from rankwatch.tui.screens.benchmarks.scale import ScaleScreen

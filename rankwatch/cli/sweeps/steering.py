@@ -10,7 +10,7 @@ from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.sweeps.attach import attach, detach, follow
 from rankwatch.cli.sweeps.starting import start
 from rankwatch.errors import InputError
-from rankwatch.runs.sweeps import control, results
+from rankwatch.runs.sweeps import control, results, wording
 from rankwatch.runs.sweeps.store import Recipe, Sweep, find_sweep
 from rankwatch.runs.sweeps.view import list_sweeps
 
@@ -57,6 +57,8 @@ def _steer(sweep: Sweep, args: argparse.Namespace) -> int:
         sweep_text.print_results(view, args.json)
         left = sweep.leftovers()
         output.say("\n".join(left or ["Nothing of it is running."]))
+        if view.state == "stopped":
+            output.say(wording.how_to_go_on(view.kind, view.id))
         return int(bool(left) or not view.finished)
     if args.resume is not None:
         control.resume(sweep)

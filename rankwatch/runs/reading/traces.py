@@ -66,7 +66,7 @@ class TraceFolder:
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
         if not found:
-            raise NoBatches(f"There are no {PREFIX}* files in {self.path}. Give the folder that holds them.")
+            raise NoBatches(f"There are no {PREFIX}* files in {self.path.absolute()}. Give the folder that holds them.")
 
     def _entries(self) -> list[os.DirEntry[str]]:
         if not self.path.exists():

@@ -231,5 +231,7 @@ def find_sweep(text: str, kind: str | None = None) -> Sweep:
     for sweep in sweeps:
         if text in (sweep.id, sweep.recipe.name, "last"):
             return sweep
+    if not sweeps:
+        raise InputError(f"There is no such sweep: none is stored yet. Start one with `rankwatch {kind or 'scale'}`.")
     hint = did_you_mean(text, [name for sweep in sweeps for name in (sweep.id, sweep.recipe.name)])
     raise InputError(f"There is no sweep {text!r}.{hint} `rankwatch {kind or 'scale'} --list` lists them.")

@@ -188,6 +188,8 @@ def test_the_old_scripts_tables_are_shown(tmp_path, capsys):
     found = json.loads(capsys.readouterr().out)
     assert column(found, "speedup") == [1, None, 12.2]
     assert "speedup 12.20" in (tmp_path / "net.svg").read_text()
+    assert main(["scale", "--show", ".", "--svg", "absent/net.svg"]) == 2
+    assert "Cannot write absent/net.svg" in capsys.readouterr().err
 
 
 def test_the_points_of_three_hosts_with_three_devices(capsys):
@@ -214,6 +216,7 @@ def test_the_points_of_three_hosts_with_three_devices(capsys):
         ("scale --networks mlp:8:28 --out train.py", "is a file"),
         ("scale --resume", "No stored sweep"),
         ("scale --show .", "no NAME.csv"),
+        ("sparse --stop", "none is stored yet"),
         ("bandwidth --kv-store local --gc-type 2bit", "cannot compress"),
         ("sparse --measure-only io --kvstore local", "uses no kvstore"),
         ("sparse --measure-only communication", "dist_async"),
