@@ -88,9 +88,14 @@ class Follower:
         return len(self.logs) + sum(log.read for log in self.logs.values())
 
     @property
+    def has_moved(self) -> bool:
+        """Whether the job was seen to make progress since we came."""
+        return bool(self.pulse.steps or self.pulse.gaps)
+
+    @property
     def is_quiet(self) -> bool:
         """Whether the job may have ended or hung. Of one never seen to move, nothing longer is expected."""
-        is_unseen = not (self.pulse.steps or self.pulse.gaps or self.pulse.stall_after)
+        is_unseen = not (self.has_moved or self.pulse.stall_after)
         return self.pulse.is_overdue or (is_unseen and self.pulse.quiet_s > SHORTEST_LIMIT_S)
 
     @property
@@ -153,6 +158,10 @@ class Follower:
         self._add(log := CopiedLog(source, self._formats, self.fleet, self._folder.name, piped))
         self._tasks.append(asyncio.create_task(log.follow(lambda: 1 / len(self.logs))))
 
+    def _growing(self) -> list[FollowedLog]:
+        """A copy's date says nothing of the job."""
+        return [log for log in self.logs.values() if not log.has_ended]
+
     def _in_place(self, host: Host) -> list[FollowedLog]:
         return [log for log in self.logs.values() if log.source.host == host and not isinstance(log, CopiedLog)]
 
@@ -176,7 +185,7 @@ class Follower:
             is_warm = all(host in self._looked or host in self.problems for host in self._hosts)
             is_warm &= all(log.is_warm for log in self.logs.values() if isinstance(log, CopiedLog))
             if not self.is_warm:
-                grown = [log.grew_at for log in self.logs.values() if log.grew_at is not None]
+                grown = [log.grew_at for log in self._growing() if log.grew_at is not None]
                 self.pulse.quiet_s = now - max(grown, default=now)
             elif self.logs and not self.problems and not (self.job and not self.job.has_started):
                 self.pulse.tick(now - before, counts[0] != earlier[0], counts[1] != earlier[1])
@@ -187,7 +196,7 @@ class Follower:
                 log.reader.finish()
             is_finished |= is_warm and not self.job and self._has_read_all()
             await self._explain(now)
-            if is_warm and self.is_quiet and now - self._writers_seen_at > _WRITERS_EVERY_S:
+            if is_warm and self.is_quiet and not self.job and now - self._writers_seen_at > _WRITERS_EVERY_S:
                 self.has_writer, self._writers_seen_at = await self._find_writer(), now
             self.is_warm, self.is_finished = is_warm, is_finished
             ticked, self._ticked = self._ticked, asyncio.Event()
@@ -196,7 +205,7 @@ class Follower:
     def _has_read_all(self) -> bool:
         """Beside packed files, a glob may find new ones."""
         has_glob = any(glob.has_magic(source.path) and not source.path.endswith(".gz") for source in self.sources)
-        return bool(self.logs) and not has_glob and all(log.has_ended for log in self.logs.values())
+        return bool(self.logs) and not (has_glob or self._growing())
 
     async def _find_writer(self) -> bool:
         async def on(host: Host) -> bool:
@@ -213,7 +222,7 @@ class Follower:
         reachable = [log for log in self.logs.values() if log.source.host not in self.problems]
         await asyncio.gather(*(log.explain(has_failed, now) for log in reachable))
         # Where another file has gone on since, the job has outlived the failure, or a new one has begun.
-        latest = max((log.stepped_at for log in self.logs.values()), default=-math.inf)
+        latest = max((log.stepped_at for log in self._growing()), default=-math.inf)
         recent = (log for log in self.logs.values() if has_failed or (log.grew_at or 0) + _OUTLIVED_S > latest)
         found = diagnosis_of_logs({log.source.name: log.failures for log in recent})
         self.diagnosis = found if found["failure"] else None

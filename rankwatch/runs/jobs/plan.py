@@ -72,7 +72,7 @@ class Plan:
     def find(self, rank: int, role: str = "worker") -> Process:
         peers = [process for process in self.processes if process.role == role]
         if not 0 <= rank < len(peers):
-            have = f"Its {role}s are 0 to {len(peers) - 1}." if peers else f"It has no {role}."
+            have = f"Its last {role} is number {len(peers) - 1}." if peers else f"It has no {role}."
             raise InputError(f"The run has no {process_name(role, rank)}. {have}")
         return peers[rank]
 

@@ -96,9 +96,10 @@ def test_a_progress_bar_is_progress_and_one_line(tmp_path):
 
 def test_an_old_log_is_stalled_only_while_a_process_has_it_open(tmp_path):
     async def state():
-        async with following(log) as follower:
+        async with following(log, packed) as follower:
             return view_of(follower).state
 
+    (packed := tmp_path / "earlier.gz").write_bytes(gzip.compress(lines([1]).encode()))
     with (log := tmp_path / "train.log").open("w") as writer:
         print(lines([1, 2]), file=writer, flush=True)
         os.utime(log, (1e9, 1e9))

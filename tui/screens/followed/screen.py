@@ -82,12 +82,13 @@ class FollowedScreen(BaseScreen[None]):
         self._view = view
         if len(earlier.files) != len(view.files):
             self.refresh_bindings()
-        if earlier.state == "running" and view.state in (*_ALARMING, "quiet") and earlier.read is None:
+        fell_quiet = view.state == "quiet" and self._follower.has_moved and not view.finished
+        if earlier.state == "running" and (view.state in _ALARMING or fell_quiet) and earlier.read is None:
             self.app.bell()
         self._overview.list_files(view)
         self.title_bar.show(*_title(view, self._overview.table.current))
         if sentence := " ".join([*view.warnings, view.reason] if view.state == "unknown" else _said(view)):
-            severity = _SEVERITIES.get(view.state, "warn" if view.warnings or view.diagnosis else "info")
+            severity = _SEVERITIES.get(view.state, "warn" if view.warnings or view.diagnosis or fell_quiet else "info")
             self._banner.show(severity, sentence, [("w", "why")] * bool(view.diagnosis or view.state == "stalled"))
         else:
             self._banner.clear()
