@@ -87,7 +87,8 @@ class RunHandle:
             await self._take_or_yield_control()
             await give_way()
             began = time.monotonic()
-            is_read = self.digest.catch_up(_READ_S)
+            # A command that only tidies shows nothing before the logs are in, and may not need their figures.
+            is_read = self.digest.catch_up(0 if self.power == Power.TIDY and self._fetches_backlog else _READ_S)
             if view := self.controller.step() if self.controller else self._follow():
                 self.view = view
                 viewed, self._viewed = self._viewed, asyncio.Event()
@@ -115,6 +116,11 @@ class RunHandle:
     def is_fetching(self) -> bool:
         """Whether our own controller has yet to get what the hosts had logged when it began."""
         return self.controller is not None and not all(watch.has_answers for watch in self.controller.watches.values())
+
+    @property
+    def _fetches_backlog(self) -> bool:
+        watches = self.controller.watches.values() if self.controller else ()
+        return any(copier.has_backlog for watch in watches for copier in watch.copiers)
 
     async def _take_or_yield_control(self) -> None:
         outranked = Power.LOOK < self.power < Power.ENFORCE and self.run.is_supervised()

@@ -16,8 +16,11 @@ from rankwatch.runs.reading.log_stream import LogStream
 from rankwatch.runs.refresh import refresh
 from rankwatch.runs.store.attempt import Attempt
 from rankwatch.runs.store.run import Run, find_run
+from rankwatch.runs.view import RunView
 
 EXAMPLES = ["rankwatch logs last -f", "rankwatch logs resnet --rank 0 --attempt 1 > rank0.log"]
+
+_PRINT_EVERY_S = 0.2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     if args.follow and not args.json:
         asyncio.run(_follow(run, stream, args))
         return 0
-    view = asyncio.run(refresh(run, prompter=prompter_for(), patience_s=3600, logs_only=True))
+    view = asyncio.run(_fetch(run, None if args.json else stream))
     if args.json:
         output.print_json({"logs": stream.documents()})
     else:
@@ -52,6 +55,15 @@ def _stream(attempt: Attempt, args: argparse.Namespace) -> LogStream:
 def _print(stream: LogStream, is_last: bool) -> None:
     sys.stdout.buffer.writelines(stream.read(is_last))
     sys.stdout.buffer.flush()
+
+
+async def _fetch(run: Run, stream: LogStream | None) -> RunView:
+    """Bring the stored logs up to date. A long backlog is printed as it comes."""
+    fetching = asyncio.create_task(refresh(run, prompter=prompter_for(), patience_s=3600, logs_only=True))
+    while not (await asyncio.wait([fetching], timeout=_PRINT_EVERY_S))[0]:
+        if stream:
+            await asyncio.to_thread(_print, stream, False)
+    return fetching.result()
 
 
 async def _follow(run: Run, stream: LogStream, args: argparse.Namespace) -> None:

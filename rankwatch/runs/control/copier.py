@@ -58,6 +58,11 @@ class Copier:
     def has_answered(self) -> bool:
         return self._is_current or bool(self.problem)
 
+    @property
+    def has_backlog(self) -> bool:
+        """Whether what the host had at the last `resync` is still coming in."""
+        return bool(self.facts) and not self.has_answered
+
     def resync(self) -> None:
         self._is_current, self._problem = False, ""
         self._again.set()
