@@ -97,7 +97,7 @@ class BaseApp(App[Result]):
         try:
             yield
         except (RankwatchError, OSError) as error:
-            self._report(str(error), failed=True)
+            self.report(str(error), "bad")
 
     def carry_out(self, what: str, errand: Coroutine[Any, Any, str]) -> asyncio.Task[None]:
         """Do something that must not be cut short, such as a kill, and show the sentence that it returns.
@@ -108,7 +108,7 @@ class BaseApp(App[Result]):
         async def work() -> None:
             try:
                 with self.failure_noticed():
-                    self._report(await errand, failed=False)
+                    self.report(await errand, "good")
             except Exception as bug:
                 self._handle_exception(bug)
             self.errand_ended.publish(None)
@@ -118,13 +118,14 @@ class BaseApp(App[Result]):
         task.add_done_callback(self.errands.pop)
         return task
 
-    def _report(self, words: str, failed: bool) -> None:
+    def report(self, words: str, severity: Severity) -> None:
+        """An outcome that must not be missed: a notice, a dialog for a long failure, or a line after the app closes."""
         if self.is_leaving:
             self._unseen.append(words)
-        elif failed and (len(words) > _LONGEST_PASSING or "\n" in words):
+        elif severity == "bad" and (len(words) > _LONGEST_PASSING or "\n" in words):
             self.push_screen(Choice("It did not work", words, [], cancel="close"))
         elif words:
-            self.notice(words, "bad" if failed else "good")
+            self.notice(words, severity)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual answers NO_COLOR with greys, which are still colours.

@@ -16,6 +16,7 @@ from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.view import HostView, ProcessView, RunView
 from rankwatch.tui import attachments
 from rankwatch.tui.app import RankwatchApp
+from tests.tui.snapshots import using
 
 NOON = 1_800_000_000
 
@@ -157,10 +158,5 @@ async def opened(monkeypatch, run, view, size=(80, 24), read_only=False):
     StillHandle.views[run.id] = view
     monkeypatch.setattr(attachments, "RunHandle", StillHandle)
     monkeypatch.setattr(attachments, "hand_over", lambda *_: [])
-    app = RankwatchApp(run, read_only=read_only)
-    try:
-        async with app.run_test(size=size, notifications=True) as pilot:
-            await pilot.pause()
-            yield pilot
-    finally:
-        await app.wind_up()
+    async with using(RankwatchApp(run, read_only=read_only), size) as pilot:
+        yield pilot

@@ -27,6 +27,17 @@ async def showing(subject, size=(80, 24), read_only=False):
         yield pilot
 
 
+@asynccontextmanager
+async def using(app, size=(80, 24)):
+    """A pilot for a RankwatchApp. Afterwards `app.farewells` has what it would print."""
+    try:
+        async with app.run_test(size=size, notifications=True) as pilot:
+            await pilot.pause()
+            yield pilot
+    finally:
+        app.farewells = await app.wind_up()
+
+
 async def until(pilot, condition):
     """Wait until a function returns true, or until the screen shows a text."""
     holds = condition if callable(condition) else lambda: condition in screen_text(pilot.app)

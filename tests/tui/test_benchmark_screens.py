@@ -20,7 +20,7 @@ from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
 from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
 from rankwatch.tui.screenshot import screen_text
-from tests.tui.snapshots import assert_snapshot, showing, until
+from tests.tui.snapshots import assert_snapshot, showing, until, using
 
 HOSTS = {0: "n1", 1: "n2", 2: "n3"}
 
@@ -102,13 +102,9 @@ async def test_the_forms_give_what_the_commands_would_and_blame_the_wrong_field(
 
 @asynccontextmanager
 async def app_on_benchmarks(read_only=False):
-    app = RankwatchApp(read_only=read_only)
-    try:
-        async with app.run_test(size=(120, 36)) as pilot:
-            await pilot.press("b")
-            yield pilot
-    finally:
-        await app.wind_up()
+    async with using(RankwatchApp(read_only=read_only), (120, 36)) as pilot:
+        await pilot.press("b")
+        yield pilot
 
 
 async def test_the_lists_of_runs_and_of_sweeps_name_one_that_is_unsupervised(tmp_path):

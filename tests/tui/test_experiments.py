@@ -17,7 +17,7 @@ from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.lab import eventually
 from tests.runs.experiments.helpers import calls, write_project
-from tests.tui.snapshots import assert_snapshot, showing, until
+from tests.tui.snapshots import assert_snapshot, showing, until, using
 
 NAMES = ["prepare", "train", "export"]
 
@@ -89,7 +89,7 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
     write_project(tmp_path)
     flags = ("--grid", "first=10,20", "--directory-format", "from{first}", "--stages", "train,export", "--pick")
     rankwatch("pipeline", "job.toml", "-H", "n1,n2", "--detach", *flags)
-    async with RankwatchApp().run_test(size=(100, 30), notifications=True) as pilot:
+    async with using(RankwatchApp(), (100, 30)) as pilot:
         await pilot.press("e")
         await until(pilot, "2 picking")
         await pilot.press("enter")
@@ -108,7 +108,6 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await until(pilot, "c continue")
         await pilot.press("c")
         await until(pilot, "1 picking")
-        await pilot.app.wind_up()
     # The driver that waits for that pick ends by itself once its store has gone.
     lock = batch_lock(Experiment(list_experiments()[1].key).plan().batch)
     assert lock.is_held()
@@ -134,7 +133,7 @@ for step in itertools.count(1):
 async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
     (tmp_path / "mine.toml").write_text('[launch]\nsnapshot_signal = "USR1"')
     rankwatch("run", "--profile", "mine.toml", "--detach", "--", "python", "-c", SAVES_ON_A_SIGNAL)
-    async with RankwatchApp(find_run("last")).run_test(size=(120, 30), notifications=True) as pilot:
+    async with using(RankwatchApp(find_run("last")), (120, 30)) as pilot:
         await until(pilot, lambda: pilot.app.screen.handle.view.step)
         await until(pilot, "v save now")
         await pilot.press("v")
@@ -144,4 +143,3 @@ async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
         await pilot.press("s")
         await until(pilot, "All its processes are gone")
         assert len(list(tmp_path.glob("step-*.ckpt"))) == 2
-        await pilot.app.wind_up()

@@ -1,6 +1,5 @@
 """The list of runs on made-up views, and the whole app on real runs."""
 
-import contextlib
 import re
 import shlex
 import sys
@@ -15,18 +14,7 @@ from rankwatch.tui.screens.runs.launch import job_fields, job_from
 from rankwatch.tui.screenshot import screen_text
 from tests.lab.jobs import PRELUDE, Job
 from tests.tui.made_runs import NOON, running, stalled, stored_run, train
-from tests.tui.snapshots import assert_snapshot, until
-
-
-@contextlib.asynccontextmanager
-async def app_open(run=None, read_only=False):
-    app = RankwatchApp(run, read_only=read_only)
-    try:
-        async with app.run_test(size=(80, 24), notifications=True) as pilot:
-            await pilot.pause()
-            yield pilot
-    finally:
-        app.farewells = await app.wind_up()
+from tests.tui.snapshots import assert_snapshot, until, using
 
 
 @pytest.fixture
@@ -44,7 +32,7 @@ def fill(form, **values):
 
 
 async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed():
-    async with app_open() as pilot:
+    async with using(RankwatchApp()) as pilot:
         await until(pilot, "Press d for a one-minute demo")
         await assert_snapshot(pilot, "runs_none")
         await pilot.click(offset=(30, 1))
@@ -80,7 +68,7 @@ async def test_runs_are_listed_filtered_and_compared(monkeypatch):
     publish(first, running(first, state="succeeded", finished=True, created=NOON - 90_000))
     publish(second, running(second, state="failed", finished=True, created=NOON - 7200, reason="Out of memory."))
     publish(third, stalled(third))
-    async with app_open(read_only=True) as pilot:
+    async with using(RankwatchApp(read_only=True)) as pilot:
         await until(pilot, "resnet-50 (res2345)")
         await assert_snapshot(pilot, "runs")
         await pilot.press("down", "space", "space", "c")
@@ -95,7 +83,7 @@ async def test_runs_are_listed_filtered_and_compared(monkeypatch):
 @pytest.mark.slow
 async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
     (tmp_path / "job.py").write_text(PRELUDE + "train()")
-    async with app_open() as pilot:
+    async with using(RankwatchApp()) as pilot:
         await pilot.press("n")
         await until(pilot, "New run")
         fill(pilot.app.screen, command=shlex.join([sys.executable, "job.py"]), hosts="n1,n2")
@@ -119,7 +107,7 @@ async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
 
 @pytest.mark.slow
 async def test_a_launch_that_fails_returns_to_the_form_and_leaving_says_what_goes_on(real):
-    async with app_open() as pilot:
+    async with using(RankwatchApp()) as pilot:
         await pilot.press("n")
         await until(pilot, "New run")
         fill(pilot.app.screen, command="sleep 600", hosts="n1,refused")
@@ -142,7 +130,7 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         train()
     """
     run = find_run(Job(real, source).id)
-    async with app_open(run) as pilot:
+    async with using(RankwatchApp(run)) as pilot:
         await until(pilot, "loss=0.")
         await pilot.press("down", "S")
         await until(pilot, "Send a signal")

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-from contextlib import asynccontextmanager
 
 import pytest
 
@@ -11,13 +10,14 @@ from rankwatch.runs.snapshots.listing import picked
 from rankwatch.runs.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
+from rankwatch.tui.screens.snapshots import fetching
 from rankwatch.tui.screens.snapshots import panel as snapshots_panel
 from rankwatch.tui.screens.snapshots import rows as snapshots_rows
 from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text
 from tests.runs.following.helpers import TRACEBACK, append, following
 from tests.runs.snapshots.helpers import LOSSES, log, save, train
-from tests.tui.snapshots import assert_snapshot, until
+from tests.tui.snapshots import assert_snapshot, until, using
 
 
 @pytest.fixture(autouse=True)
@@ -39,18 +39,9 @@ def job(tmp_path, monkeypatch):
     return tmp_path
 
 
-@asynccontextmanager
-async def running(app):
-    try:
-        async with app.run_test(size=(80, 24)) as pilot:
-            yield pilot
-    finally:
-        await app.wind_up()
-
-
 def test_followed_files_show_their_plots_log_and_failure(job):
     async def main():
-        async with following("*.log") as follower, running(RankwatchApp(screen=FollowedScreen(follower))) as pilot:
+        async with following("*.log") as follower, using(RankwatchApp(screen=FollowedScreen(follower))) as pilot:
             await until(pilot, lambda: all(text in screen_text(pilot.app) for text in ("ck/m_50.pt", "test loss 0.7")))
             await assert_snapshot(pilot, "followed")
             append(job / "worker[b].log", "\x1b]0;title\x07" + TRACEBACK)
@@ -71,7 +62,7 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
     async def main():
         async with (
             following("train.log") as follower,
-            running(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot,
+            using(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot,
         ):
             await pilot.press("4")
             await until(pilot, "✗ missing")
@@ -105,13 +96,26 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
     asyncio.run(main())
 
 
+async def test_a_fetch_that_leaving_cuts_short_is_reported(job, monkeypatch):
+    monkeypatch.setattr(fetching, "fetch", lambda *_: asyncio.Event().wait())
+    async with following("train.log") as follower, using(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot:
+        await pilot.press("4")
+        await until(pilot, "▸best")
+        await pilot.press("f")
+        await until(pilot, "into this folder")
+        await pilot.press("enter")
+        await until(pilot, "f stop fetching")
+        await pilot.press("q")
+    assert pilot.app.farewells == ["The fetch of m_30.pt was stopped, and left nothing behind."]
+
+
 @pytest.mark.slow
 def test_a_run_is_picked_and_restarted_from_the_tab_unless_it_is_read_only(rankwatch):
     train(rankwatch, "0.9 0.2 0.5 fail", "--resumes-itself", hosts="localhost")
     run = find_run("last")
 
     async def main(read_only):
-        async with running(RankwatchApp(run, read_only=read_only)) as pilot:
+        async with using(RankwatchApp(run, read_only=read_only)) as pilot:
             await until(pilot, "Snapshots")
             await pilot.press("5")
             await until(pilot, "3 snapshots")

@@ -1,6 +1,5 @@
 """The snapshots under their plot, and what can be done with one."""
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
@@ -11,23 +10,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.errors import RankwatchError
 from rankwatch.logs.names import better_of, is_test
-from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.reading.curves import History
-from rankwatch.runs.snapshots import pruning
-from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
 from rankwatch.runs.snapshots.listing import Listing
 from rankwatch.runs.snapshots.shelf import Shelf
-from rankwatch.text import plural, size
+from rankwatch.text import plural
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.snapshots import rows
+from rankwatch.tui.screens.snapshots.fetching import Fetcher
+from rankwatch.tui.screens.snapshots.pruning import ask_prune
 from rankwatch.tui.screens.snapshots.rows import Row
 from rankwatch.tui.screens.snapshots.series import SeriesChoice
-from rankwatch.tui.widgets.bars import Banner, ProgressLine
+from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.tab_body import TabBody
 from rankwatch.tui.widgets.table import Table
@@ -47,7 +43,6 @@ class SnapshotsPanel(TabBody):
     DEFAULT_CSS = """
     SnapshotsPanel Table { height: 1fr; }
     SnapshotsPanel #detail { height: auto; max-height: 2; padding: 0 1; }
-    SnapshotsPanel ProgressLine { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         action("p", "pick", "pick", tooltip="pick this snapshot, or take the pick back"),
@@ -64,8 +59,7 @@ class SnapshotsPanel(TabBody):
         self.listing: Listing | None = None
         self._revision: object = None
         self._is_looking, self._looked_at, self._took = False, -math.inf, 0.0
-        self._folder = "."
-        self._remarks, self._progress, self._detail = Banner(), ProgressLine(), TextPane("", id="detail")
+        self._remarks, self._fetcher, self._detail = Banner(), Fetcher(shelf), TextPane("", id="detail")
         self._detail.can_focus = False
         self.plot = Plot("", title="test loss")
         self.table: Table[Row] = Table(
@@ -78,7 +72,7 @@ class SnapshotsPanel(TabBody):
         self.main = self.table
 
     def compose(self) -> ComposeResult:
-        yield from (self._remarks, self.plot, self.table, self._detail, self._progress)
+        yield from (self._remarks, self.plot, self.table, self._detail, self._fetcher)
 
     @property
     def current(self) -> Snapshot | None:
@@ -139,7 +133,7 @@ class SnapshotsPanel(TabBody):
             self.table.move_to(min(placed, key=lambda row: abs((row.x or 0) - event.x)).key)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("fetch", "stop_fetching") and self._progress.display:
+        if action in ("fetch", "stop_fetching") and self._fetcher.display:
             return action == "stop_fetching"
         if action == "stop_fetching" or (action == "pick" and not self.shelf.run):
             return False
@@ -167,58 +161,14 @@ class SnapshotsPanel(TabBody):
                 self._by = name
                 self.table.move(-len(self.table.rows))
 
-    @work(group="fetch")
-    async def action_fetch(self) -> None:
-        if not ((snapshot := self.current) and (listing := self.listing)):
-            return
-        name = base_name(snapshot.path)
-        prompt = Prompt("Fetch", f"Copy {name} ({size(snapshot.size)}) into this folder:", self._folder)
-        if not (folder := await self.app.push_screen_wait(prompt)):
-            return
-        try:
-            plan, self._folder = await plan_fetch(self.shelf, listing, snapshot, folder), folder
-            question = await asyncio.to_thread(plan.question)
-            if question and not await self.app.push_screen_wait(Confirm("It is there already", question, "replace")):
-                return
-
-            def progress(done: int) -> None:
-                self._progress.show(f"fetching {name}", done / max(1, plan.size), f"{size(done)} of {size(plan.size)}")
-
-            progress(0)
-            self._show_progress(True)
-            await fetch(self.shelf.fleet, plan, progress)
-            app_of(self).notice(f"Fetched {plan.targets[0]}. Its checksum matches.", "good")
-        except (RankwatchError, OSError) as error:
-            app_of(self).notice(str(error), "bad")
-        finally:
-            self._show_progress(False)
-
-    def _show_progress(self, shown: bool) -> None:
-        if self.is_attached:
-            self._progress.display = shown
-            self.refresh_bindings()
+    def action_fetch(self) -> None:
+        if (snapshot := self.current) and self.listing:
+            self._fetcher.ask(self.listing, snapshot)
 
     def action_stop_fetching(self) -> None:
-        self.workers.cancel_group(self, "fetch")
-        app_of(self).notice("The fetch was stopped, and left nothing behind.")
+        self._fetcher.stop()
 
     @work(group="snapshot actions")
     async def action_prune(self) -> None:
-        question = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
-        if (answer := await self.app.push_screen_wait(Prompt("Prune", question, "3"))) is None:
-            return
-        with app_of(self).failure_noticed():
-            if not answer.strip().isdecimal():
-                raise InputError(f"Nothing was deleted: {answer!r} is no count. Give a number, such as 3.")
-            plan = await pruning.plan_pruning(self.shelf, await self.shelf.look(self._by), int(answer))
-            if not plan.doomed:
-                app_of(self).notice("There is nothing to delete.")
-            elif await self.app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
-                await asyncio.shield(app_of(self).carry_out("deleting snapshots", self._prune(plan)))
-                self.look_again()
-
-    async def _prune(self, plan: pruning.Pruning) -> str:
-        gone, problems = await pruning.prune(self.shelf, plan.doomed)
-        if problems:
-            raise RankwatchError(" ".join([pruning.summary(gone), *problems]))
-        return pruning.summary(gone)
+        await ask_prune(app_of(self), self.shelf, self._by)
+        self.look_again()

@@ -1,0 +1,39 @@
+"""Pruning snapshots: how many to keep, the list of what goes, then the deed."""
+
+import asyncio
+from typing import Any
+
+from rankwatch.errors import RankwatchError
+from rankwatch.runs.snapshots import pruning
+from rankwatch.runs.snapshots.shelf import Shelf
+from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.screens.dialogs.confirm import Confirm
+from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+
+_HELP = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
+
+
+def _count(values: dict[str, Any]) -> int:
+    if not (typed := values["keep"].strip()).isdecimal() or len(typed) > 9:
+        raise FieldError("keep", "Give a whole number, such as 3.")
+    return int(typed)
+
+
+async def ask_prune(app: BaseApp[Any], shelf: Shelf, by: str | None) -> None:
+    """Await it in a worker."""
+
+    async def prune(plan: pruning.Pruning) -> str:
+        gone, problems = await pruning.prune(shelf, plan.doomed)
+        if problems:
+            raise RankwatchError(" ".join([pruning.summary(gone), *problems]))
+        return pruning.summary(gone)
+
+    form = Form("Prune", [Field("keep", "keep", value="3", help=_HELP)], _count, submit="next")
+    if (kept := await app.push_screen_wait(form)) is None:
+        return
+    with app.failure_noticed():
+        plan = await pruning.plan_pruning(shelf, await shelf.look(by), kept)
+        if not plan.doomed:
+            app.notice("There is nothing to delete.")
+        elif await app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
+            await asyncio.shield(app.carry_out("deleting snapshots", prune(plan)))
