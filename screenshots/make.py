@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from pathlib import Path
 
 from textual.pilot import Pilot
@@ -16,9 +16,12 @@ from textual.pilot import Pilot
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import RunView, last_known
 from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.screens.followed.screen import FollowedScreen
 from rankwatch.tui.screens.run.tabs import TABS
 from rankwatch.tui.screenshot import screen_svg, screen_text
+from tests.cli.test_watch_logs import following
 from tests.lab import Lab, Rankwatch, eventually
+from tests.tui.snapshots import using
 
 HERE = Path(__file__).resolve().parent
 SMALL, MEDIUM, LARGE = (80, 24), (130, 36), (160, 50)
@@ -31,6 +34,7 @@ class Studio:
 
     def __init__(self, lab: Lab, rankwatch: Rankwatch, wanted: list[str]) -> None:
         self._lab, self._rankwatch, self._wanted = lab, rankwatch, wanted
+        self.home = lab.home
 
     def leave_behind(self, host: str, command: str) -> None:
         """Start a job by hand, as someone without rankwatch would. The lab ends it."""
@@ -45,15 +49,6 @@ class Studio:
         run = find_run("last")
         await eventually(lambda: until(last_known(run)), PATIENCE_S)
         return run
-
-    @contextlib.asynccontextmanager
-    async def app(self, run: Run | None = None, size: tuple[int, int] = MEDIUM) -> AsyncIterator[Pilot[None]]:
-        app = RankwatchApp(run)
-        try:
-            async with app.run_test(size=size) as pilot:
-                yield pilot
-        finally:
-            await app.wind_up()
 
     async def press(self, pilot: Pilot[None], *keys: str, showing: str = "") -> None:
         await pilot.press(*keys)
@@ -79,21 +74,28 @@ def tab(name: str) -> str:
 
 async def hang(studio: Studio) -> None:
     run = await studio.launch("demo --fault hang --seconds 30 -H n1,n2", lambda view: view.suspects)
-    async with studio.app(run) as pilot:
+    async with using(RankwatchApp(run), MEDIUM) as pilot:
         await studio.take(pilot, "stalled", showing="load_batch")
         await studio.take(pilot, "why", "w", showing="waitall (")
+        await studio.press(pilot, "q", showing="Overview")
+        await pilot.resize_terminal(*SMALL)
+        await studio.take(pilot, "kill", "k", showing="Kill demo?")
 
 
 async def healthy(studio: Studio) -> None:
-    run = await studio.launch("demo --seconds 45 -H n1,n2", lambda view: (view.elapsed_s or 0) > 28)
-    async with studio.app(run, LARGE) as pilot:
+    run = await studio.launch("demo --seconds 60 -H n1,n2", lambda view: (view.elapsed_s or 0) > 36)
+    async with using(RankwatchApp(run), LARGE) as pilot:
         await studio.take(pilot, "demo-160x50", showing="best")
         await pilot.resize_terminal(*SMALL)
         await studio.take(pilot, "demo-80x24")
+        await studio.take(pilot, "help", "question_mark", showing="This screen")
+        await studio.press(pilot, "escape")
         await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "light", "ctrl+t")
         await studio.press(pilot, "ctrl+t", tab("Logs"), showing="merge")
         await studio.take(pilot, "logs", "slash", *"Validation", "enter", showing="all ranks")
+        await studio.press(pilot, tab("Plots"), showing="choose")
+        await studio.take(pilot, "plots", "space", "left", showing="loss, test_loss")
         await studio.take(pilot, "snapshots", tab("Snapshots"), showing=".params")
 
 
@@ -101,7 +103,7 @@ async def straggler(studio: Studio) -> None:
     run = await studio.launch(
         "demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished
     )
-    async with studio.app(run, (130, 13)) as pilot:
+    async with using(RankwatchApp(run), LARGE) as pilot:
         await studio.take(pilot, "imbalance", tab("Imbalance"), showing="time per rank")
 
 
@@ -109,54 +111,78 @@ async def runs(studio: Studio) -> None:
     """The earlier scenes' runs fill the list."""
     await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.ended)
     await studio.launch("demo --name baseline --seconds 30 -H n1,n2", lambda view: view.test_loss)
-    async with studio.app(size=(130, 20)) as pilot:
+    async with using(RankwatchApp(), (130, 20)) as pilot:
         await studio.take(pilot, "runs", "down", showing="baseline")
+        await pilot.resize_terminal(130, 30)
+        await studio.take(pilot, "compare", "home", "space", "down", "space", "c", showing="comparing 2 runs")
+        await studio.press(pilot, "q", showing="stale processes")
         await pilot.resize_terminal(100, 30)
         await studio.take(pilot, "launch", "n", *"python train.py", showing="New run")
 
 
 async def hosts(studio: Studio) -> None:
     await studio.command("hosts add lab n[1-4],unreachable")
-    async with studio.app(size=(110, 24)) as pilot:
+    async with using(RankwatchApp(), (130, 20)) as pilot:
         await studio.take(pilot, "hosts", "h", showing="4 up")
+        await studio.take(pilot, "check", "c", showing="cannot run a job")
 
 
 async def stale(studio: Studio) -> None:
     # The lab's hosts share one process table, so one host is asked.
     studio.leave_behind("n1", "python -m torch.distributed.run --standalone --nproc-per-node 2 old_job.py --steps 9999")
     await studio.command("hosts add head n1")  # The first list by name opens.
-    async with studio.app(size=(130, 18)) as pilot:
+    async with using(RankwatchApp(), (130, 18)) as pilot:
         await studio.press(pilot, "h", showing="1 up")
         await studio.press(pilot, "p", showing="look again")
         await studio.press(pilot, "m", showing="Find jobs")
         await studio.take(pilot, "stale", *"old_job.py", "enter", showing="worker 1")
+    with contextlib.chdir(studio.home):
+        async with following("by-hand.log") as follower:
+            async with using(RankwatchApp(screen=FollowedScreen(follower)), MEDIUM) as pilot:
+                await studio.take(pilot, "followed", showing="test loss")
+
+
+async def _benchmark(studio: Studio, name: str, line: str, size: tuple[int, int]) -> None:
+    await studio.command(f"{line} --plain")
+    async with using(RankwatchApp(), size) as pilot:
+        await studio.press(pilot, "b", showing="100%")
+        await studio.take(pilot, name, "enter", showing="open run")
 
 
 async def sweep(studio: Studio) -> None:
-    await studio.command("demo scale -H n1,n2 --plain")
-    async with studio.app() as pilot:
-        await pilot.press("b")
-        await pilot.pause(1)
-        await studio.take(pilot, "sweep", "enter")
+    await _benchmark(studio, "sweep", "demo scale -H n1,n2", MEDIUM)
+
+
+async def bandwidth(studio: Studio) -> None:
+    line = "bandwidth -H n1,n2 --kv-store dist_sync --network resnet --num-layers 18 --num-batches 8 --device cpu"
+    await _benchmark(studio, "bandwidth", line, (130, 32))
+
+
+async def sparse(studio: Studio) -> None:
+    line = "sparse -H n1,n2 --kvstore dist_sync --dataset synthetic --num-epoch 5 --breakdown"
+    await _benchmark(studio, "sparse", line, (130, 30))
 
 
 async def experiments(studio: Studio) -> None:
     await studio.command("pipeline job.toml -H n1,n2,n3 --grid lr=0.01,0.1,1 --directory-format lr{lr} --plain")
-    async with studio.app() as pilot:
-        await pilot.press("e")
-        await pilot.pause(1)
-        await studio.take(pilot, "experiments", "enter", showing="lr0.01")
+    async with using(RankwatchApp(), MEDIUM) as pilot:
+        await studio.press(pilot, "e", showing="best first")
+        await studio.take(pilot, "experiments", "enter", showing="━ lr0.01")
+        await pilot.resize_terminal(130, 24)
+        await studio.take(pilot, "stages", "enter", showing="log of")
 
 
 SCENES = {
-    hang: ("stalled", "why"),
-    healthy: ("demo-160x50", "demo-80x24", "light", "logs", "snapshots"),
+    hang: ("stalled", "why", "kill"),
+    healthy: ("demo-160x50", "demo-80x24", "help", "light", "logs", "plots", "snapshots"),
     straggler: ("imbalance",),
-    runs: ("runs", "launch"),
-    hosts: ("hosts",),
+    runs: ("runs", "compare", "launch"),
+    hosts: ("hosts", "check"),
     sweep: ("sweep",),
-    experiments: ("experiments",),
-    stale: ("stale",),  # Last, because its job stays busy.
+    bandwidth: ("bandwidth",),
+    sparse: ("sparse",),
+    experiments: ("experiments", "stages"),
+    stale: ("stale", "followed"),  # Last, because its job stays busy.
 }
 
 
