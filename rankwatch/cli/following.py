@@ -14,7 +14,7 @@ from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
 from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.actions.why import passages
+from rankwatch.runs.actions.why_text import passages
 from rankwatch.runs.following.copies import PipedInput
 from rankwatch.runs.following.follower import Follower
 from rankwatch.runs.following.sources import check_sources

@@ -1,6 +1,7 @@
 """The entry point. Only the chosen command's module is imported, so that start-up stays quick."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -141,6 +142,7 @@ def _dispatch(argv: list[str]) -> int:
 
     output.begin_command()
     gc.set_threshold(50_000, 20, 100)  # By default, full collections stop a large run's screen every few seconds.
+    atexit.register(gc.freeze)  # Spares the collections at exit.
     args = parse(argv)
     if args.ssh_config:
         os.environ["RANKWATCH_SSH_CONFIG"] = os.path.abspath(args.ssh_config)

@@ -3,7 +3,7 @@
 import math
 from array import array
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 Better = Literal["min", "max"] | None
 
@@ -75,12 +75,6 @@ class Series:
             xs.append(x)
         self._x_offset = offset
         return xs
-
-    def points_json(self) -> list[dict[str, Any]]:
-        return [
-            {"step": whole(step), "epoch": whole(epoch), "value": value if math.isfinite(value) else None}
-            for step, epoch, value in zip(self.steps, self.epochs, self.values, strict=True)
-        ]
 
     def copy(self) -> "Series":
         xs = self.xs[:]  # brought up to date here, so that the next copy has only the new points to work on

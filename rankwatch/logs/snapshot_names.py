@@ -1,6 +1,7 @@
 """The numbers in a snapshot's name."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 _EXTENSION = re.compile(r"(?:\.[A-Za-z][A-Za-z0-9]*)+$")
@@ -26,6 +27,7 @@ def base_name(path: str) -> str:
     return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
+@lru_cache(4096)
 def numbers_in(path: str) -> Numbers:
     stem = _SCORE.sub("", _EXTENSION.sub("", base_name(path)))
     steps, epochs, bare = (pattern.findall(stem) for pattern in (_STEP, _EPOCH, _BARE))

@@ -108,7 +108,7 @@ def test_spoiled_logs_break_nothing(seed, monkeypatch):
     for (name, _), series in reader.series.items():
         assert all(math.isfinite(x) for x in series.xs)
         assert list(series.xs) == sorted(series.xs)
-        assert len(series.points_json()) == len(series)
+        assert len(series.steps) == len(series.epochs) == len(series.times) == len(series)
         snapshots.remarks([reader], snapshots.join([reader], name), name)
     assert not re.search(r"[\0-\x1f\x7f-\x9f]", reader.last_line)
     monkeypatch.setattr(reading, "BULK_BYTES", 0)

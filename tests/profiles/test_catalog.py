@@ -37,7 +37,7 @@ def test_the_manuals_example_works_from_the_profiles_folder(home):
 def test_a_pattern_adds_to_our_rules_and_may_spell_out_digits():
     formats = log_formats(None, [r"net1 u(?P<step>\d+) J=(?P<loss>\S+)"])
     reader = read("net1 u5 J=0.5\nnet2 u6 J=0.9\nnet1 u7 J=oops\nstep 7 val_loss=0.75\n", formats=formats)
-    assert [point["value"] for point in reader.series["loss", None].points_json()] == [0.5, None]
+    assert list(map(str, reader.series["loss", None].values)) == ["0.5", "nan"]
     assert list(reader.series["test_loss", None].values) == [0.75]
 
 

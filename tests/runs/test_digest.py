@@ -8,8 +8,9 @@ from rankwatch.logs.series import Series
 from rankwatch.runs.jobs.options import make_job
 from rankwatch.runs.jobs.plan import make_plan
 from rankwatch.runs.reading import digest as digest_module
-from rankwatch.runs.reading.digest import Digest, thin
-from rankwatch.runs.reading.log_text import ORDER_RECORD
+from rankwatch.runs.reading.digest import Digest
+from rankwatch.runs.reading.thinning import thin
+from rankwatch.runs.store.attempt import ORDER_RECORD
 from rankwatch.runs.store.run import create_run
 
 

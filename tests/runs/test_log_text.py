@@ -5,7 +5,9 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.runs.reading.log_text import LONGEST_LINE, ORDER_RECORD, FileText, MergedText
+from rankwatch.logs.formats import LONGEST_LINE
+from rankwatch.runs.reading.log_text import FileText, MergedText
+from rankwatch.runs.store.attempt import ORDER_RECORD
 
 
 def texts(lines):

@@ -11,7 +11,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.jobs.plan import make_plan
-from rankwatch.runs.reading.log_text import ORDER_RECORD
+from rankwatch.runs.store.attempt import ORDER_RECORD
 from rankwatch.runs.store.run import Run, create_run
 from rankwatch.runs.view import HostView, ProcessView, RunView
 from rankwatch.tui import attachments

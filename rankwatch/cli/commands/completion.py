@@ -39,10 +39,12 @@ def _names(kind: str) -> list[str]:
     """What the script asks for at each press of Tab."""
     from rankwatch.hosts import saved
     from rankwatch.profiles.catalog import profile_names
-    from rankwatch.runs.store.listing import list_runs
+    from rankwatch.runs.store.listing import RunListing
 
     if kind == "runs":
-        return list(dict.fromkeys(["last", *(word for view in list_runs()[0] for word in (view.name, view.id))]))
+        return list(
+            dict.fromkeys(["last", *(word for view in RunListing().read()[0] for word in (view.name, view.id))])
+        )
     return profile_names() if kind == "profiles" else [f"@{name}" for name in saved.names()]
 
 

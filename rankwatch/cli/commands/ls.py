@@ -4,7 +4,7 @@ import argparse
 import time
 
 from rankwatch.cli import output
-from rankwatch.runs.store.listing import list_runs
+from rankwatch.runs.store.listing import RunListing
 from rankwatch.runs.unsupervised import find_unsupervised
 from rankwatch.runs.view import RunView
 from rankwatch.text import duration, number
@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    views, problems = list_runs()
+    views, problems = RunListing().read()
     if not args.offline and not all(view.finished or view.supervised for view in views):
         import asyncio
 

@@ -18,6 +18,7 @@ from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.runs.actions import why
+from rankwatch.runs.actions.why_text import Passage, passages
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.following import slurm_jobs
 from rankwatch.runs.following.sources import at_hand
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show(passages: list[why.Passage]) -> None:
+def _show(passages: list[Passage]) -> None:
     for heading, lines in passages:
         output.show("\n".join(["", heading, *(f"  {line}" for line in lines)]))
 
@@ -68,7 +69,7 @@ async def _of_run(run: Run, as_json: bool) -> None:
         return
     healthy = "It is making progress." if view.state == "running" else ""
     output.show("\n".join(filter(None, [run_text.summary(view), view.reason or healthy, *view.warnings])))
-    _show(why.passages(diagnosis) if diagnosis else [])
+    _show(passages(diagnosis) if diagnosis else [])
 
 
 async def _of_logs(args: argparse.Namespace) -> None:
@@ -85,9 +86,9 @@ async def _of_logs(args: argparse.Namespace) -> None:
         output.print_json(diagnosis | ({"slurm": job.to_json()} if job else {}))
     elif job:
         output.show(job.sentence())
-        _show(why.passages(diagnosis | ({"suspects": []} if job.end else {})))
+        _show(passages(diagnosis | ({"suspects": []} if job.end else {})))
     elif diagnosis["failure"]:
-        _show(why.passages(diagnosis | {"suspects": []}))
+        _show(passages(diagnosis | {"suspects": []}))
     else:
         output.show("No failure is recognised in the log. For a job that hangs, try `rankwatch why --match`.")
 
@@ -113,4 +114,4 @@ async def _of_match(args: argparse.Namespace) -> None:
         output.print_json({"job": jobs[0].id, "processes": rows} | diagnosis)
     else:
         output.show(f"job {jobs[0].id}")
-        _show(why.passages(diagnosis))
+        _show(passages(diagnosis))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.reader import LogReader
-from rankwatch.logs.snapshot_names import numbers_in
+from rankwatch.logs.snapshot_names import counts_epochs
 from rankwatch.runs.actions.killing import end_attempts
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.launch.launcher import Progress, launching
@@ -100,9 +100,7 @@ def _steps_lost(digest: Digest, snapshot: Snapshot | None, up_to: int | None) ->
         return None
     if snapshot is None or snapshot.step is None:
         return int(series.xs[-1])
-    numbers = numbers_in(snapshot.path)
-    counts_epochs = numbers.step is None and (numbers.epoch is not None or snapshot.path.endswith(".params"))
-    if counts_epochs and math.isfinite(series.epochs[-1]):
+    if counts_epochs(snapshot.path) and math.isfinite(series.epochs[-1]):
         kept = bisect_left(series.epochs, snapshot.step)
         return int(series.xs[-1] - (series.xs[kept - 1] if kept else 0))
     return max(0, int(series.steps[-1]) - snapshot.step)

@@ -1,4 +1,4 @@
-"""The fullest diagnosis that can be had of a run, and its words."""
+"""The fullest diagnosis that can be had of a run."""
 
 import contextlib
 import zlib
@@ -9,19 +9,13 @@ from typing import Any
 from rankwatch.analysis.health.failure_kinds import Failure
 from rankwatch.analysis.health.failures import explain_log
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.hosts.ranges import fold
 from rankwatch.runs.control.diagnosis import Diagnosis, diagnose, from_saved, take_stacks, who
 from rankwatch.runs.control.sighting import Sighting
 from rankwatch.runs.reading.log_files import read_pieces
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import HostView, RunView
-from rankwatch.text import plural
 
-_SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
 _LONGEST_LINE = 64 << 10
-
-Passage = tuple[str, list[str]]
-"""A heading and its lines."""
 
 
 async def investigate(run: Run, fleet: Fleet, view: RunView) -> Diagnosis | None:
@@ -87,41 +81,3 @@ def _lines(name: str) -> Iterator[str]:
             *lines, rest = (rest[-_LONGEST_LINE:] + data).split(b"\n")
             yield from (line[-_LONGEST_LINE:].decode("utf-8", "replace") for line in lines)
     yield rest[-_LONGEST_LINE:].decode("utf-8", "replace")
-
-
-def passages(diagnosis: Diagnosis) -> list[Passage]:
-    told: list[Passage] = []
-    if suspects := diagnosis["suspects"]:
-        lines = [f"{who(suspect)}: {suspect['reason']}" for suspect in suspects[:_SHOWN_SUSPECTS]]
-        told.append(("Suspects, most likely first", lines + _more(len(suspects) - _SHOWN_SUSPECTS)))
-    if failure := diagnosis.get("failure"):
-        told.append((f"First failure: {who(failure)}", [failure["summary"], *filter(None, [failure["advice"]])]))
-        if failure["lines"]:
-            told.append(("Its last lines", list(failure["lines"])))
-        if later := failure["followed_by"]:
-            told.append(("Failed after it", [", ".join(later[:_SHOWN_SUSPECTS] + _more(len(later) - _SHOWN_SUSPECTS))]))
-    if diagnosis["summary"]:
-        told.append(("Where the ranks are", [diagnosis["summary"]]))
-    for group in diagnosis["groups"][:_SHOWN_GROUPS]:
-        frames = list(group["frames"])
-        told.append(
-            (
-                f"{_members(group['members'])} in {group['where']}",
-                frames[:_SHOWN_FRAMES] + _more(len(frames) - _SHOWN_FRAMES),
-            )
-        )
-    return told
-
-
-def _more(count: int) -> list[str]:
-    return [f"and {count:,} more"] * (count > 0)
-
-
-def _members(members: list[Any]) -> str:
-    parts = []
-    for role in dict.fromkeys(role for role, _ in members):
-        ranks = [rank for other, rank in members if other == role]
-        noun = "rank" if role == "worker" else role
-        folded = fold(f"r{rank}" for rank in ranks).strip("r[]")
-        parts.append(f"{noun} {folded}" if len(ranks) == 1 else f"{plural(len(ranks), noun)} ({folded[:60]})")
-    return ", ".join(parts)

@@ -10,8 +10,7 @@ from typing import Any
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import Link
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.reading.log_text import ORDER_RECORD
-from rankwatch.runs.store.attempt import Attempt
+from rankwatch.runs.store.attempt import ORDER_RECORD, Attempt
 from rankwatch.waiting import within
 
 _UNREACHABLE_S, _HANG_UP_S = 8, 25

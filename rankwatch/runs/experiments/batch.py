@@ -14,7 +14,7 @@ from rankwatch.runs.experiments.planning import Draft
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
 from rankwatch.runs.experiments.wording import command_for
 from rankwatch.runs.refresh import refresh, refresh_unsupervised
-from rankwatch.runs.store.listing import list_runs
+from rankwatch.runs.store.listing import RunListing
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import last_known
 
@@ -115,7 +115,7 @@ async def _reachable(pool: list[Host], fleet: Fleet) -> list[Host]:
 async def _hosts_with_runs(wanted: list[Host]) -> set[str]:
     """A run that nobody has reported on lately may well be going, so its hosts are asked."""
     labels, hosts = {host.label for host in wanted}, {}
-    views = [view for view in list_runs()[0] if not view.finished]
+    views = [view for view in RunListing().read()[0] if not view.finished]
     for view in views:
         with contextlib.suppress(InputError):  # It may have been removed just now.
             hosts[view.id] = labels.intersection(host.label for host in find_run(view.id).job.hosts)

@@ -18,9 +18,10 @@ from rankwatch.logs.names import is_test
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series
 from rankwatch.runs.following.sources import Source
-from rankwatch.runs.reading.digest import thin
+from rankwatch.runs.reading.log_bytes import LogBytes
 from rankwatch.runs.reading.log_files import wide_encoding
-from rankwatch.runs.reading.log_text import FileText, LogBytes, LogText
+from rankwatch.runs.reading.log_text import FileText, LogText
+from rankwatch.runs.reading.thinning import thin
 
 _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS, _MOST_RESULTS = 400_000, 128, 20_000, 100_000
 _KEPT_MARKS = 64

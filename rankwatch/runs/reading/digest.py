@@ -5,7 +5,6 @@ import json
 import math
 import os
 import time
-from array import array
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -14,11 +13,11 @@ from rankwatch.analysis.health.stalls import is_complaint
 from rankwatch.errors import InputError
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.names import is_test
-from rankwatch.logs.reader import LogReader, Mention
+from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series
 from rankwatch.profiles.catalog import load_profile, log_formats
-from rankwatch.runs.reading.log_text import ORDER_RECORD
-from rankwatch.runs.store.attempt import Attempt
+from rankwatch.runs.reading.thinning import thin
+from rankwatch.runs.store.attempt import ORDER_RECORD, Attempt
 from rankwatch.runs.store.run import Run
 
 _PIECE, _SMALLEST_PIECE = 1 << 20, 32 << 10
@@ -182,25 +181,3 @@ class Digest:
             self.attempts.append(AttemptDigest(attempt, formats_of(self.run), self._thins))
         deadline = time.monotonic() + seconds
         return all(attempt.read(deadline) for attempt in reversed(self.attempts))
-
-
-def thin(series: Series, most: int, snapshots: Sequence[Mention] = ()) -> None:
-    """Cut a series to about half of `most` points. Each stretch of x keeps its lowest and highest; the newest stay."""
-    import numpy as np
-
-    recent = most // 8
-    columns = (series.values, series.xs, series.steps, series.epochs, series.times)
-    values, xs = (np.array(column)[:-recent] for column in columns[:2])
-    starts = np.unique(np.searchsorted(xs, np.linspace(xs[0], xs[-1], most // 6, endpoint=False)))
-    stretch = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(xs)))
-    kept = [np.array([0]), np.arange(len(xs), len(series))]
-    for extreme in (np.fmin, np.maximum):  # The second keeps a NaN, which a plot shows as a gap.
-        wanted = extreme.reduceat(values, starts)[stretch]
-        found = np.flatnonzero((values == wanted) | (np.isnan(values) & np.isnan(wanted)))
-        kept.append(found[np.unique(stretch[found], return_index=True)[1]])
-    # Snapshots may be ranked by this series.
-    saved_at = [step for each in snapshots[-recent:] for step in (each.step, each.at_step) if step is not None]
-    kept.append(np.flatnonzero(np.isin(np.array(series.steps), saved_at))[-recent:])
-    indexes = np.unique(np.concatenate(kept))
-    for column in columns:
-        column[:] = array("d", np.array(column)[indexes].tobytes())

@@ -13,6 +13,7 @@ from functools import partial
 from itertools import chain
 
 from rankwatch.errors import InputError
+from rankwatch.files import BYTE_ORDER_MARKS
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.reader import LogReader
 
@@ -21,12 +22,6 @@ STANDARD_INPUT = "-"
 _CHUNK = 2 << 20
 GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {b"BZh9": "bzcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"PK\x03\x04": "unzip -p"}
-_WIDE = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 @dataclass(frozen=True)
@@ -101,7 +96,7 @@ def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def wide_encoding(first: bytes) -> str | None:
     """The encoding of a log that begins so, if it is UTF-16 or UTF-32."""
-    encoding = next((name for mark, name in _WIDE if first.startswith(mark)), None)
+    encoding = next((name for mark, name in BYTE_ORDER_MARKS if first.startswith(mark)), None)
     if encoding is None and len(first) > 3 and (first[0] == first[2] == 0) != (first[1] == first[3] == 0):
         return "utf-16-be" if first[0] == 0 else "utf-16-le"
     return encoding

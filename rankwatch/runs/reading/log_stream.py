@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rankwatch.runs.jobs.plan import Process
-from rankwatch.runs.reading.log_text import ORDER_RECORD, last_redraw
-from rankwatch.runs.store.attempt import Attempt
+from rankwatch.runs.reading.log_text import last_redraw
+from rankwatch.runs.store.attempt import ORDER_RECORD, Attempt
 from rankwatch.text import printable
 
 _PIECE = 1 << 20

@@ -1,6 +1,7 @@
 """What is stored of one launch of a run. docs/storage.md describes the files."""
 
 import os
+import struct
 import time
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -9,6 +10,9 @@ from typing import Any
 
 from rankwatch import files
 from rankwatch.runs.jobs.plan import Plan, Process
+
+ORDER_RECORD = struct.Struct("<IIQd")
+"""One chunk copied: process index, length, offset in that process's log, wall time of arrival."""
 
 
 @dataclass(frozen=True)

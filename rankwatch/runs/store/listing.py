@@ -1,16 +1,47 @@
 """All stored runs at a glance, with no host asked."""
 
+import os
+
+from rankwatch import files
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.store.run import all_runs
+from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import RunView, last_known
 
 
-def list_runs() -> tuple[list[RunView], list[str]]:
-    """The views, newest first, and a sentence for each run that cannot be read."""
-    views, problems = [], []
-    for run in all_runs():
-        try:
-            views.append(last_known(run))
-        except RankwatchError as error:
-            problems += [str(error)] * run.exists()
-    return sorted(views, key=lambda view: -view.created), problems
+class RunListing:
+    """A screen may read it every second: what has finished is read once."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, Run] = {}
+        self._finished: dict[str, tuple[object, RunView]] = {}
+
+    def run(self, run_id: str) -> Run:
+        return self._runs.get(run_id) or Run(files.home() / "runs" / run_id)
+
+    def read(self) -> tuple[list[RunView], list[str]]:
+        """The views, newest first, and a sentence for each run that cannot be read. It waits for the disk."""
+        folder = files.home() / "runs"
+        names = os.listdir(folder) if folder.is_dir() else []
+        runs = {name: self.run(name) for name in names if not name.startswith(".")}
+        views, problems, finished = [], [], {}
+        for name, run in runs.items():
+            stamp, (was, view) = _stamp(f"{folder}/{name}/status.json"), self._finished.get(name, (None, None))
+            try:
+                if not (view and stamp and stamp == was):
+                    view = last_known(run)
+            except RankwatchError as error:
+                problems += [str(error)] * run.exists()
+                continue
+            views.append(view)
+            if view.finished:
+                finished[name] = (stamp, view)
+        self._runs, self._finished = runs, finished
+        return sorted(views, key=lambda view: -view.created), problems
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.widget import Widget
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.actions.why import passages
+from rankwatch.runs.actions.why_text import passages
 from rankwatch.runs.following import slurm_jobs
 from rankwatch.runs.following.follower import Follower
 from rankwatch.runs.following.view import FileView, FollowedView, view_of

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.actions.why import passages
+from rankwatch.runs.actions.why_text import passages
 from rankwatch.runs.control.diagnosis import Diagnosis
 from rankwatch.runs.view import RunView
 from rankwatch.tui import keys

@@ -15,7 +15,7 @@ from textual.binding import Binding, BindingType
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.resolve import resolve
 from rankwatch.runs.refresh import refresh_unsupervised
-from rankwatch.runs.store.live_listing import LiveListing
+from rankwatch.runs.store.listing import RunListing
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.runs.view import RunView
@@ -63,7 +63,7 @@ class RunsScreen(BaseScreen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._listing = LiveListing()
+        self._listing = RunListing()
         self._views: list[RunView] = []
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []

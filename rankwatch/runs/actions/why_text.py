@@ -1,0 +1,50 @@
+"""A diagnosis in words, for the screen and the command alike."""
+
+from typing import Any
+
+from rankwatch.hosts.ranges import fold
+from rankwatch.runs.control.diagnosis import Diagnosis, who
+from rankwatch.text import plural
+
+_SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
+
+Passage = tuple[str, list[str]]
+"""A heading and its lines."""
+
+
+def passages(diagnosis: Diagnosis) -> list[Passage]:
+    told: list[Passage] = []
+    if suspects := diagnosis["suspects"]:
+        lines = [f"{who(suspect)}: {suspect['reason']}" for suspect in suspects[:_SHOWN_SUSPECTS]]
+        told.append(("Suspects, most likely first", lines + _more(len(suspects) - _SHOWN_SUSPECTS)))
+    if failure := diagnosis.get("failure"):
+        told.append((f"First failure: {who(failure)}", [failure["summary"], *filter(None, [failure["advice"]])]))
+        if failure["lines"]:
+            told.append(("Its last lines", list(failure["lines"])))
+        if later := failure["followed_by"]:
+            told.append(("Failed after it", [", ".join(later[:_SHOWN_SUSPECTS] + _more(len(later) - _SHOWN_SUSPECTS))]))
+    if diagnosis["summary"]:
+        told.append(("Where the ranks are", [diagnosis["summary"]]))
+    for group in diagnosis["groups"][:_SHOWN_GROUPS]:
+        frames = list(group["frames"])
+        told.append(
+            (
+                f"{_members(group['members'])} in {group['where']}",
+                frames[:_SHOWN_FRAMES] + _more(len(frames) - _SHOWN_FRAMES),
+            )
+        )
+    return told
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more"] * (count > 0)
+
+
+def _members(members: list[Any]) -> str:
+    parts = []
+    for role in dict.fromkeys(role for role, _ in members):
+        ranks = [rank for other, rank in members if other == role]
+        noun = "rank" if role == "worker" else role
+        folded = fold(f"r{rank}" for rank in ranks).strip("r[]")
+        parts.append(f"{noun} {folded}" if len(ranks) == 1 else f"{plural(len(ranks), noun)} ({folded[:60]})")
+    return ", ".join(parts)
