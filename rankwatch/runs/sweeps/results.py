@@ -142,7 +142,8 @@ def read_results(folder: Path) -> SweepView:
         for result in curve.results
     )
     words = {key: summary[key] for key in ("device", "unit", "note") if isinstance(summary.get(key), str)}
-    state = "failed" if any(point.state not in ("succeeded", "skipped") for point in points) else "succeeded"
+    is_whole = all(curve.results for curve in curves) and all(p.state in ("succeeded", "skipped") for p in points)
+    state = "succeeded" if is_whole else "failed"
     return SweepView("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
 
 

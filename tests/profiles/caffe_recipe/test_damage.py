@@ -47,9 +47,10 @@ def check_folding(net, weights):
     try:
         merged = merge(net, weights)
     except InputError:
-        return
+        return None
     parse(merged.net, "merged")
     Weights(merged.weights, "merged")
+    return merged
 
 
 @given(st.sampled_from(list(CASES)), edits)
@@ -64,4 +65,5 @@ def test_folding_a_damaged_snapshot(case, changes):
     damaged = bytearray(weights)
     for at, byte in changes:
         damaged[at % len(damaged)] = byte
-    check_folding(net, bytes(damaged))
+    if merged := check_folding(net, bytes(damaged)):
+        assert "n" in merged.folded | merged.left

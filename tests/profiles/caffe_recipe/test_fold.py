@@ -1,13 +1,10 @@
 """Folding, against OpenCV and against Caffe itself. The snapshots are encoded here, not by the code under test."""
 
-import contextlib
 import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rankwatch.errors import InputError
 from rankwatch.profiles.caffe_recipe import rewrite
@@ -224,11 +221,3 @@ def test_unusable_snapshots_are_refused():
     for data, message in ((b"\x89HDF\r\n\x1a\n...", "HDF5.*BINARYPROTO"), (weights[:-3], "cut off"), (b"", "cut off")):
         with pytest.raises(InputError, match=message):
             merge(net, data)
-
-
-@given(st.integers(0, 300), st.binary(min_size=1, max_size=4))
-def test_a_damaged_snapshot_is_reported_or_refused(at, junk):
-    net, weights = model(CASES["in place"][0])
-    with contextlib.suppress(InputError):
-        merged = merge(net, weights[:at] + junk + weights[at + len(junk) :])
-        assert "n" in merged.folded | merged.left

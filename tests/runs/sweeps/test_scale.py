@@ -192,6 +192,12 @@ def test_the_old_scripts_tables_are_shown(tmp_path, capsys):
     assert "Cannot write absent/net.svg" in capsys.readouterr().err
 
 
+def test_a_table_with_no_rows_has_not_succeeded(tmp_path, capsys):
+    (tmp_path / "net.csv").write_text("num_gpus,img_processed_per_sec\n")
+    assert main(["scale", "--show", ".", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["state"] == "failed"
+
+
 def test_the_points_of_three_hosts_with_three_devices(capsys):
     assert main(["scale", "--networks", "mlp:8:28", "-H", "a,b,c", "--gpu_count", "3", "--dry-run", "--json"]) == 0
     runs = json.loads(capsys.readouterr().out)["runs"]
