@@ -19,8 +19,8 @@ from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
 from rankwatch.tui.screens.run.tabs import TABS
 from rankwatch.tui.screenshot import screen_svg, screen_text
-from tests.cli.test_watch_logs import following
 from tests.lab import Lab, Rankwatch, eventually
+from tests.runs.following.helpers import following
 from tests.tui.snapshots import using
 
 HERE = Path(__file__).resolve().parent
@@ -137,9 +137,11 @@ async def stale(studio: Studio) -> None:
         await studio.press(pilot, "m", showing="Find jobs")
         await studio.take(pilot, "stale", *"old_job.py", "enter", showing="worker 1")
     with contextlib.chdir(studio.home):
-        async with following("by-hand.log") as follower:
-            async with using(RankwatchApp(screen=FollowedScreen(follower)), MEDIUM) as pilot:
-                await studio.take(pilot, "followed", showing="test loss")
+        async with (
+            following("by-hand.log") as follower,
+            using(RankwatchApp(screen=FollowedScreen(follower)), MEDIUM) as pilot,
+        ):
+            await studio.take(pilot, "followed", showing="test loss")
 
 
 async def _benchmark(studio: Studio, name: str, line: str, size: tuple[int, int]) -> None:
