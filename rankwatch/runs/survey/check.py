@@ -16,7 +16,7 @@ from rankwatch.runs.survey.rounds import Failure
 from rankwatch.runs.survey.vitals import Vitals, read_vitals
 
 PEERS = 16  # Each host tries the first, where a job meets, and this many of those after itself.
-_CROWD = 8
+_FEW = 8
 _KNOCK_S = 2
 _SSH_PORT = 22  # A refusal is an answer too.
 _MARGIN_S = 0.7  # for the answer's way back
@@ -88,15 +88,22 @@ async def check(access: Access, job: Job, on_host: Callable[[HostCheck], None] =
             identities[host].set_result(None)
         return found
 
-    checks: dict[int, HostCheck] = {}
-    asked = list(range(len(job.hosts)))
-    while asked:
-        checks.update(zip(asked, await asyncio.gather(*(check_host(at, job.hosts[at]) for at in asked)), strict=True))
-        # Many hosts at once may slow each other, through the home folder or jump host that they share.
-        slow = [at for at in asked if checks[at].was_too_slow]
-        slow += [at for at in asked if slow and "no answer" in str(checks[at].failure)]
-        asked = slow if len(asked) > max(_CROWD, len(slow)) else []
-    return list(checks.values())
+    checks = await asyncio.gather(*(check_host(at, host) for at, host in enumerate(job.hosts)))
+    slowed = _slowed_by_the_crowd(checks)
+    for start in range(0, len(slowed), _FEW):
+        few = slowed[start : start + _FEW]
+        for at, again in zip(few, await asyncio.gather(*(check_host(at, job.hosts[at]) for at in few)), strict=True):
+            checks[at] = again
+        if all(checks[at].was_too_slow or checks[at].failure for at in few):
+            break  # It was not the crowd.
+    return checks
+
+
+def _slowed_by_the_crowd(checks: Sequence[HostCheck]) -> list[int]:
+    """Many hosts at once may slow each other, through the home folder or the jump host that they share."""
+    slow = [at for at, found in enumerate(checks) if found.was_too_slow]
+    silent = [at for at, found in enumerate(checks) if "no answer" in str(found.failure)]
+    return slow + silent if slow and len(checks) > _FEW else []
 
 
 async def _look(access: Access, job: Job, host: Host, seconds: float) -> HostCheck:
