@@ -89,7 +89,7 @@ def make_rule(format_name: str, table: Mapping[str, Any], by_user: bool) -> Rule
             raise RuleError(key, f"there is no key {key!r}.{did_you_mean(key, list(_KEY_TYPES))}")
         if not isinstance(value, _KEY_TYPES[key]):
             raise RuleError(key, f"{key} must be {_TYPE_NAMES[_KEY_TYPES[key]]}.")
-    if "pattern" not in table:
+    if not table.get("pattern"):
         raise RuleError("", "the table needs a pattern, such as pattern = 'cost (?P<loss>{number})'.")
     rule = Rule(format_name, **{**table, "contains": table.get("contains", "").encode()}, by_user=by_user)
     if by_user:

@@ -24,6 +24,7 @@ from rankwatch.runs.view import RunView, blank_view, publish
 _PUBLISH_EVERY_S = 0.5
 _FIRST_ANSWERS_S = 1.5
 _CLAIM_S = 10
+_LAST_LINES_S = 0.02
 
 
 class Controller:
@@ -102,8 +103,9 @@ class Controller:
         if settled and time.time() >= (settled.retry_at or 0) and (hosts := policy.next_hosts(self.run, attempt)):
 
             async def restart() -> None:
+                logs = self.digest.readers if self.digest.catch_up(_LAST_LINES_S) else None
                 try:
-                    await launch_next(self.run, self.fleet, attempt, hosts)
+                    await launch_next(self.run, self.fleet, attempt, hosts, logs)
                 except (RankwatchError, OSError) as error:
                     self.run.note("failed", str(error), attempt.number + isinstance(error, LaunchError))
                     await asyncio.sleep(0 if isinstance(error, LaunchError) else _CLAIM_S)

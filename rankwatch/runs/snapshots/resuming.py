@@ -188,11 +188,13 @@ async def _seen_from_elsewhere(fleet: Fleet, listing: Listing, hosts: Sequence[H
     return replace(listing, snapshots=snapshots, of_this_run=own)
 
 
-async def launch_next(run: Run, fleet: Fleet, after: Attempt, hosts: Sequence[Host]) -> None:
-    """An automatic restart."""
+async def launch_next(
+    run: Run, fleet: Fleet, after: Attempt, hosts: Sequence[Host], logs: Sequence[LogReader] | None = None
+) -> None:
+    """An automatic restart. `logs` are as for `list_snapshots`."""
     async with launching(run):
         if run.attempt().number == after.number and not run.was_killed:
             for old, new in zip(after.plan.hosts, hosts, strict=True):
                 if old.label != new.label:
                     run.note("spare", f"The spare {new.label} replaces {old.label}.", after.number + 1)
-            await launch_from(run, fleet, after.number + 1, hosts, "latest", automatic=True)
+            await launch_from(run, fleet, after.number + 1, hosts, "latest", automatic=True, logs=logs)
