@@ -25,7 +25,7 @@ from tests.tui.snapshots import using
 
 HERE = Path(__file__).resolve().parent
 SMALL, MEDIUM, LARGE = (80, 24), (130, 36), (160, 50)
-PATIENCE_S = 180
+PATIENCE_S = 120
 PRIVATE = (str(HERE.parent), f"{Path.home()}/", f"{sys.base_prefix}/lib")
 
 
@@ -42,12 +42,16 @@ class Studio:
         subprocess.run(["ssh", "-n", "-F", self._lab.ssh_config, host, line], check=True)
 
     async def command(self, line: str) -> None:
-        await asyncio.to_thread(self._rankwatch, *line.split(), timeout=PATIENCE_S)
+        await asyncio.to_thread(self._rankwatch, *line.split(), timeout=3 * PATIENCE_S)
 
     async def launch(self, line: str, until: Callable[[RunView], object]) -> Run:
         await self.command(f"{line} --detach")
         run = find_run("last")
-        await eventually(lambda: until(last_known(run)), PATIENCE_S)
+        try:
+            await eventually(lambda: until(last_known(run)), PATIENCE_S)
+        except AssertionError:
+            told = self._rankwatch("why", run.id, check=False).stdout
+            raise SystemExit(f"`{line}` did not get where it should:\n{last_known(run)}\n{told}") from None
         return run
 
     async def press(self, pilot: Pilot[None], *keys: str, showing: str = "") -> None:
@@ -92,7 +96,7 @@ async def healthy(studio: Studio) -> None:
         await studio.press(pilot, "escape")
         await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "light", "ctrl+t")
-        await studio.press(pilot, "ctrl+t", tab("Logs"), showing="merge")
+        await studio.press(pilot, "ctrl+t", tab("Logs"), showing="log: all ranks")
         await studio.take(pilot, "logs", "slash", *"Validation", "enter", showing="all ranks")
         await studio.press(pilot, tab("Plots"), showing="choose")
         await studio.take(pilot, "plots", "space", "left", showing="loss, test_loss")

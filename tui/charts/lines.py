@@ -1,6 +1,7 @@
 """The picture of a line plot."""
 
 import math
+import re
 
 from rich.text import Text
 
@@ -42,7 +43,7 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
             entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
         elif point := curves.nearest(index, cursor):
             entry.append(number(point[1]), "bold")
-            entry.append("" if point[0] == cursor else f"@{_place(point[0], chart.x_label)}", "muted")
+            entry.append("" if point[0] == cursor else f" @{_place(point[0], chart.x_label)}", "muted")
     measured = [entry for entry, line in zip(entries, chart.lines, strict=True) if len(line.ys) and not line.guide]
     (measured or entries)[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
     kinds = {marker.kind for marker in curves.markers}
@@ -117,6 +118,8 @@ class Picture:
             canvas.put(column, row, *(("│", "muted") if glyph == " " else (glyph, f"{style} cursor")))
         label = f" {_place(cursor, self._x_label)} "
         start = min(max(column - len(label) // 2, self.margin), canvas.width - len(label))
-        canvas.write(self.margin, canvas.height - 1, " " * canvas.width, "")
+        for tick in re.finditer(r"\S+", "".join(canvas.glyphs[-1])):
+            if tick.start() >= self.margin and tick.start() <= start + len(label) and tick.end() >= start:
+                canvas.write(tick.start(), canvas.height - 1, " " * len(tick[0]), "")
         canvas.write(start, canvas.height - 1, label, "bold cursor")
         return canvas.lines()
