@@ -9,13 +9,6 @@ from typing import Any
 
 from rankwatch.errors import InputError, RankwatchError
 
-BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def home() -> Path:
     """The folder that holds runs, host lists and users' profiles."""
@@ -26,13 +19,24 @@ def home() -> Path:
     return platformdirs.user_state_path("rankwatch")
 
 
+def wide_encoding(start: bytes) -> str | None:
+    """The encoding of a file that begins so, if it is UTF-16 or UTF-32. Its decoder drops a byte order mark."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # With no mark, every other byte of plain letters is 0.
+    zeros = [byte == 0 for byte in start[:4]]
+    for encoding, pair in (("utf-16-be", [True, False]), ("utf-16-le", [False, True])):
+        if zeros in (pair, 2 * pair):
+            return encoding
+    return None
+
+
 def decode_text(data: bytes) -> str:
     """Text as editors save it (a byte order mark, UTF-16, Windows-1252, CRLF), with plain newlines."""
-    encoding = next((name for mark, name in BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        text = data.decode(encoding)
+        text = data.decode(wide_encoding(data) or "utf-8-sig")
     except UnicodeDecodeError:
         text = data.decode("cp1252", "replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,6 +1,7 @@
 """Textual's terminal driver, made to outlive its terminal and to answer keys at once."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -40,6 +41,8 @@ class Driver(LinuxDriver):
         self._file = _Forgiving(self._file)  # type: ignore[arg-type, assignment]
         screen.UPDATE_PERIOD = _FRAME_S  # type: ignore[misc]
         sys.setswitchinterval(_THREAD_TURN_S)
+        gc.freeze()  # What has been imported stays, and collections that skip it are short.
+        gc.set_threshold(10_000, 20, 100)
 
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.Key | events.MouseDown):

@@ -1,6 +1,5 @@
 """Finding exactly an attempt's processes, and ending them."""
 
-import functools
 import os
 import signal
 import time
@@ -116,7 +115,6 @@ def kill(
     return {"survivors": describe(survivors), "facts": facts.Observer(target).facts(), "evidence": before}
 
 
-@functools.lru_cache(maxsize=None)
 def warm_up() -> None:
     """Load what a kill needs, and look at the processes once, so that a later kill is quick."""
     from . import facts, stacks, starting  # noqa: F401

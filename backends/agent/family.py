@@ -13,6 +13,7 @@ from .part import KEEPER_NAME, TOKEN
 from .procs import Process
 
 SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
+_CROWD = 1000
 _parents: Dict[int, Tuple[int, int, float]] = {}  # by pid: its folder's inode, its parent, and when it started
 _badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["Family"] = None
@@ -39,13 +40,17 @@ class Family:
     """The processes that there are at one moment."""
 
     def __init__(self) -> None:
-        self.at = time.monotonic()
+        self._at = time.monotonic()
         self._parents = (
             _read_parents() if procs.HAS_PROC else {p.pid: (0, p.parent, p.started) for p in procs.table().values()}
         )
         self._children: Dict[int, List[int]] = {}
         for pid, (_, parent, _) in self._parents.items():
             self._children.setdefault(parent, []).append(pid)
+
+    def is_recent(self, max_age_s: float) -> bool:
+        """A look costs more on a crowded host, so there it serves for longer."""
+        return time.monotonic() - self._at < max_age_s * max(1, len(self._parents) / _CROWD)
 
     def badges(self) -> Dict[int, Badge]:
         """Those of the processes that have one. A process that has settled is read only once."""
@@ -87,9 +92,9 @@ def _read_parents() -> Dict[int, Tuple[int, int, float]]:
 
 
 def trees(roots: List[Process], max_age_s: float = 0) -> List[List[Process]]:
-    """Each root with its descendants, parents first. One that is younger than `max_age_s` may be left out."""
+    """Each root with its descendants, parents first. One that is younger than about `max_age_s` may be left out."""
     global _latest
-    family = _latest = _latest if _latest and time.monotonic() - _latest.at < max_age_s else Family()
+    family = _latest = _latest if _latest and _latest.is_recent(max_age_s) else Family()
     found = [[root] for root in roots]
     for tree in found:
         for process in tree:

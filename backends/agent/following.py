@@ -12,6 +12,7 @@ from .part import Part, size_of
 
 _TICK_S = 0.2
 _FACTS_EVERY_S = 1.0
+_GOLDEN_RATIO = 0.618  # Its multiples are spread evenly, however many there are.
 _BATCH = 1 << 20
 # Little enough that a reply, such as a kill's, never waits long behind a flood of log.
 _WINDOW = 4 * _BATCH
@@ -83,6 +84,8 @@ class Follower:
 
     def _follow(self) -> None:
         facts_at, exits, beats, has_caught_up = -_FACTS_EVERY_S, -1, 0, False
+        # Hosts begin together. Each takes a beat of its own, so that their reports do not come in bursts.
+        phase, pause = self.part.index * _GOLDEN_RATIO % 1 * _FACTS_EVERY_S, _TICK_S
         while self.stream in _followers:
             earlier, exits = exits, self._count_exits()
             due = exits != earlier or time.monotonic() - facts_at >= _FACTS_EVERY_S
@@ -96,12 +99,15 @@ class Follower:
             has_caught_up = has_caught_up or bool(facts and not self.is_behind)
             if facts:
                 facts_at, beats = time.monotonic(), beats + 1
+                if beats == 1:
+                    facts_at, pause = facts_at - phase, -phase % _TICK_S
                 channel.send({"stream": self.stream, "facts": dict(facts, behind=self.is_behind)})
                 if beats % 3 == 1:
                     self._show_attached(beats)
             with self.changed:
                 if not self.is_behind or self.in_flight >= _WINDOW:
-                    self.changed.wait(_TICK_S)
+                    self.changed.wait(pause)
+            pause = _TICK_S
 
     def _count_exits(self) -> int:
         try:

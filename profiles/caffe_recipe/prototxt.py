@@ -7,6 +7,7 @@ import codecs
 import re
 
 from rankwatch.errors import InputError
+from rankwatch.files import wide_encoding
 from rankwatch.profiles.caffe_recipe.tree import STRING, Block, Document, Field, Item, Items, Scalar, Source
 
 MAX_BYTES = 8 << 20
@@ -31,9 +32,7 @@ def parse(data: bytes, name: str) -> Document:
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES >> 20} MB, too large for a prototxt file. Check the path.")
     mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark, "utf-8")
-    if not mark and len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    encoding = _MARKS[mark] if mark else wide_encoding(data[:2]) or "utf-8"
     try:
         text = data[len(mark) :].decode(encoding, "surrogateescape" if encoding == "utf-8" else "strict")
     except UnicodeDecodeError:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankwatch.errors import InputError
+from rankwatch.files import wide_encoding
 
 Array = NDArray[Any]
 
@@ -94,7 +95,8 @@ class TraceReader:
             data = self._start = self._start + data
             if len(data) < 2:
                 return ""
-            self._decoder, self._start = codecs.getincrementaldecoder(_encoding(data))("replace"), b""
+            encoding = wide_encoding(data[:2]) or "utf-8-sig"
+            self._decoder, self._start = codecs.getincrementaldecoder(encoding)("replace"), b""
         text = self._decoder.decode(data)
         if text:
             ends_crlf = self._after_return and text[0] == "\n"
@@ -157,14 +159,6 @@ class TraceReader:
         return InputError(
             f"{self.name}:{line}: {problem}. Mend or remove line {line}. The columns are: {', '.join(COLUMNS)}."
         )
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if (start[0] == 0) != (start[1] == 0):
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
 
 
 def _parse_quickly(lines: list[str], text: str) -> Array | None:

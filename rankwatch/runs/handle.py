@@ -89,6 +89,7 @@ class RunHandle:
             began = time.monotonic()
             # A command that only tidies shows nothing before the logs are in, and may not need their figures.
             is_read = self.digest.catch_up(0 if self.power == Power.TIDY and self._fetches_backlog else _READ_S)
+            await give_way()
             if view := self.controller.step() if self.controller else self._follow():
                 self.view = view
                 viewed, self._viewed = self._viewed, asyncio.Event()

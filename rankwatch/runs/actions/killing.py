@@ -5,10 +5,13 @@ import contextlib
 import signal
 from dataclasses import asdict
 from typing import Any
+from weakref import WeakSet
 
 from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.link import Link
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
+from rankwatch.hosts.host import Host
 from rankwatch.runs.jobs.plan import Process
 from rankwatch.runs.store.attempt import Attempt, Cleanup, End
 from rankwatch.runs.store.run import Run
@@ -16,11 +19,18 @@ from rankwatch.runs.store.run import Run
 _MARKS = {"killed": "kill", "timed-out": "timeout"}
 _BEYOND_GRACE_S = 30
 _LAUNCH_WAIT_S = 10
+_warm: WeakSet[Link] = WeakSet()
 
 
 async def get_ready_to_kill(attempt: Attempt, fleet: Fleet) -> bool:
     """Open the links and load the agents, so that a kill is instant. False if a login needs more than we have."""
-    results = await each(attempt.plan.hosts, lambda host: fleet.call(host, "ending.warm_up"))
+
+    async def warm_up(host: Host) -> None:
+        if (link := await fleet.link(host)) not in _warm:
+            await link.call("ending.warm_up")
+            _warm.add(link)
+
+    results = await each(attempt.plan.hosts, warm_up)
     return not any(isinstance(result, HostError) and result.cause != "unreachable" for result in results)
 
 

@@ -13,13 +13,13 @@ from rankwatch.analysis.health.failures import explain_log, explain_process
 from rankwatch.analysis.health.stalls import is_complaint
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
+from rankwatch.files import wide_encoding
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.names import is_test
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series
 from rankwatch.runs.following.sources import Source
 from rankwatch.runs.reading.log_bytes import LogBytes
-from rankwatch.runs.reading.log_files import wide_encoding
 from rankwatch.runs.reading.log_text import FileText, LogText
 from rankwatch.runs.reading.thinning import thin
 

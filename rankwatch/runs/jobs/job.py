@@ -65,7 +65,9 @@ class Job:
         """The name; by default, that of the script."""
         if self.name:
             return self.name
-        words = [os.path.basename(word) for word in ([self.workload] if self.workload else self.command)]
+        given = [self.workload] if self.workload else self.command
+        is_inline = "-c" in given[1:2]  # Its last slash is no folder's.
+        words = [os.path.basename(word) for word in (given[:1] if is_inline else given)]
         script = next((word for word in words if word.endswith((".py", ".sh"))), None)
         program = next((word for word in words if not word.startswith(("-", *_INTERPRETERS))), words[0])
         return os.path.splitext(script or (program if program.replace("-", "_").isidentifier() else words[0]))[0][:40]

@@ -13,7 +13,7 @@ from functools import partial
 from itertools import chain
 
 from rankwatch.errors import InputError
-from rankwatch.files import BYTE_ORDER_MARKS
+from rankwatch.files import wide_encoding
 from rankwatch.logs.formats import Formats
 from rankwatch.logs.reader import LogReader
 
@@ -92,14 +92,6 @@ def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield unpacker.flush()
     if not unpacker.eof:
         raise EOFError
-
-
-def wide_encoding(first: bytes) -> str | None:
-    """The encoding of a log that begins so, if it is UTF-16 or UTF-32."""
-    encoding = next((name for mark, name in BYTE_ORDER_MARKS if first.startswith(mark)), None)
-    if encoding is None and len(first) > 3 and (first[0] == first[2] == 0) != (first[1] == first[3] == 0):
-        return "utf-16-be" if first[0] == 0 else "utf-16-le"
-    return encoding
 
 
 def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -45,7 +45,7 @@ class OverviewTab(Vertical):
 
     def __init__(self, following: Following, **options: Any) -> None:
         super().__init__(**options)
-        self._following, self._pace = following, Pace()
+        self._following, self._pace = following, Pace(share=0.01)
         self._view: RunView | None = None
         self._plots = SpeedAndLoss()
         self._advice = TextPane(Text(NO_SERIES, "muted"), id="advice")
