@@ -92,9 +92,9 @@ async def healthy(studio: Studio) -> None:
         await studio.take(pilot, "demo-160x50", showing="best")
         await pilot.resize_terminal(*SMALL)
         await studio.take(pilot, "demo-80x24")
+        await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "help", "question_mark", showing="This screen")
         await studio.press(pilot, "escape")
-        await pilot.resize_terminal(*MEDIUM)
         await studio.take(pilot, "light", "ctrl+t")
         await studio.press(pilot, "ctrl+t", tab("Logs"), showing="log: all ranks")
         await studio.take(pilot, "logs", "slash", *"Validation", "enter", showing="all ranks")
@@ -113,14 +113,16 @@ async def straggler(studio: Studio) -> None:
 
 async def runs(studio: Studio) -> None:
     """The earlier scenes' runs fill the list."""
-    await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.ended)
+    await studio.launch(
+        "demo --name crash --fault crash --seconds 6 --stall-after 10 -H n3,n4", lambda view: view.diagnosis
+    )
     await studio.launch("demo --name baseline --seconds 30 -H n1,n2", lambda view: view.test_loss)
     async with using(RankwatchApp(), (130, 20)) as pilot:
         await studio.take(pilot, "runs", "down", showing="baseline")
         await pilot.resize_terminal(130, 30)
         await studio.take(pilot, "compare", "home", "space", "down", "space", "c", showing="comparing 2 runs")
         await studio.press(pilot, "q", showing="stale processes")
-        await pilot.resize_terminal(100, 30)
+        await pilot.resize_terminal(110, 30)
         await studio.take(pilot, "launch", "n", *"python train.py", showing="New run")
 
 
@@ -175,7 +177,8 @@ async def experiments(studio: Studio) -> None:
         await studio.press(pilot, "e", showing="best first")
         await studio.take(pilot, "experiments", "enter", showing="━ lr0.01")
         await pilot.resize_terminal(130, 24)
-        await studio.take(pilot, "stages", "enter", showing="log of")
+        await studio.press(pilot, "enter", showing="log of")
+        await studio.take(pilot, "stages", "down", showing="log of train")
 
 
 SCENES = {
