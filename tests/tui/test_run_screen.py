@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rankwatch.runs.reading import curves, digest
+from rankwatch.runs.reading import combining, digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write
@@ -88,7 +88,7 @@ async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
 
 async def test_an_export_has_every_point_of_a_series_that_the_plot_thins(monkeypatch, tmp_path):
     monkeypatch.setattr(digest, "_MOST_POINTS", 128)
-    monkeypatch.setattr(curves, "_CELLS", 128)
+    monkeypatch.setattr(combining, "_CELLS", 128)
     monkeypatch.chdir(tmp_path)
     run = stored_run(hosts=1)
     train(run.attempt(), range(1, 301))

@@ -21,6 +21,8 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 _TABLE_FRAME = 3  # two borders and the heading
 _ROOMY = 28
+_PLOT_SHARE = 0.007  # of a core, for each
+_PLOTS_TAKE_TURNS_FROM = 256  # ranks: both at once would keep a key waiting
 _GRID_FROM_RANKS, _GRID_FROM_WIDTH, _BROAD_GRID_FROM_WIDTH = 17, 120, 180
 
 
@@ -45,9 +47,10 @@ class OverviewTab(Vertical):
 
     def __init__(self, following: Following, **options: Any) -> None:
         super().__init__(**options)
-        self._following, self._pace = following, Pace(share=0.01)
+        self._following = following
         self._view: RunView | None = None
         self._plots = SpeedAndLoss()
+        self._paces = {plot: Pace(_PLOT_SHARE) for plot in (self._plots.speed, self._plots.loss)}
         self._advice = TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
         self.table: Table[ProcessView] = Table(
@@ -83,13 +86,21 @@ class OverviewTab(Vertical):
             )
             self._arrange()
         self._show_log()
-        if self._pace.is_due(revision := (self._following.revision, view.caught_up)):
-            with self._pace.working(revision):
-                history, best = self._following.history(), self._following.best
-                self._plots.show(history, best.path if best else None)
-            has_printed = any(any(each.offsets) for each in self._following.handle.digest.attempts)
-            is_bare = not history.names and (has_printed or view.finished) and view.caught_up
-            self._plots.display, self._advice.display = not is_bare, is_bare
+        self._show_plots(view)
+
+    def _show_plots(self, view: RunView) -> None:
+        revision, best = (self._following.revision, view.caught_up), self._following.best
+        due = [plot for plot, pace in self._paces.items() if pace.is_due(revision)]
+        if not due:
+            return
+        history = self._following.history()
+        for plot in due[: 1 if len(view.processes) >= _PLOTS_TAKE_TURNS_FROM else None]:
+            self._paces[plot] = pace = self._paces.pop(plot)  # to the back of the queue
+            with pace.working(revision):
+                self._plots.show(history, best.path if best else None, only=plot)
+        has_printed = any(any(each.offsets) for each in self._following.handle.digest.attempts)
+        is_bare = not history.names and (has_printed or view.finished) and view.caught_up
+        self._plots.display, self._advice.display = not is_bare, is_bare
 
     def on_resize(self) -> None:
         view, self._view = self._view, None

@@ -35,17 +35,19 @@ class SpeedAndLoss(Horizontal):
     def compose(self) -> ComposeResult:
         yield from (self.speed, self.loss)
 
-    def show(self, history: History, best: str | None = None) -> None:
-        """`best` is the path of the best snapshot."""
+    def show(self, history: History, best: str | None = None, only: Plot | None = None) -> None:
+        """`best` is the path of the best snapshot. With `only`, the other plot stays as it is."""
         names, tested = history.names, choose_by(history.logs)
         second = [name for name in ("loss", tested) if name in names]
         if second == ["loss", "test_accuracy"]:
             second = ["loss"]  # They share no scale.
         second = second or [name for name in names if name != "speed"][:1]
         self.speed.display, self.loss.display = "speed" in names or not second, bool(second) or not names
-        self.speed.show(history.chart(["speed"]))
-        self.loss.show(history.chart(second, best=best))
-        self.loss.set_title(second[0].replace("_", " ") if second else "loss")
+        if only is not self.loss:
+            self.speed.show(history.chart(["speed"]))
+        if only is not self.speed:
+            self.loss.show(history.chart(second, best=best))
+            self.loss.set_title(second[0].replace("_", " ") if second else "loss")
 
 
 class PlotsPanel(Horizontal):
