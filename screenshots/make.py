@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from rankwatch.runs.store.run import Run, find_run
+from rankwatch.runs.store.run import Run, all_runs, find_run
 from rankwatch.runs.view import RunView, last_known
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
@@ -43,6 +44,11 @@ class Studio:
 
     async def command(self, line: str) -> None:
         await asyncio.to_thread(self._rankwatch, *line.split(), timeout=3 * PATIENCE_S)
+
+    async def clear_the_hosts(self) -> None:
+        for run in all_runs():
+            if not last_known(run).finished:
+                await self.command(f"kill {run.id}")
 
     async def launch(self, line: str, until: Callable[[RunView], object]) -> Run:
         await self.command(f"{line} --detach")
@@ -151,6 +157,7 @@ async def stale(studio: Studio) -> None:
 
 
 async def _benchmark(studio: Studio, name: str, line: str, size: tuple[int, int]) -> None:
+    await studio.clear_the_hosts()
     await studio.command(f"{line} --plain")
     async with using(RankwatchApp(), size) as pilot:
         await studio.press(pilot, "b", showing="100%")
@@ -172,6 +179,7 @@ async def sparse(studio: Studio) -> None:
 
 
 async def experiments(studio: Studio) -> None:
+    await studio.clear_the_hosts()  # A grid waits for free hosts.
     await studio.command("pipeline job.toml -H n1,n2,n3 --grid lr=0.01,0.1,1 --directory-format lr{lr} --plain")
     async with using(RankwatchApp(), MEDIUM) as pilot:
         await studio.press(pilot, "e", showing="best first")
@@ -202,6 +210,7 @@ def main() -> None:
     wanted = parser.parse_args().names or names
     if unknown := [name for name in wanted if name not in names]:
         parser.error(f"there is no picture {unknown[0]!r}; choose from {', '.join(names)}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is still cleared away
     with tempfile.TemporaryDirectory(prefix="", dir="/tmp") as temporary:
         folder = Path(temporary)
         # Stacks and command lines name the interpreter's folder, so the hosts reach it through a link.
