@@ -86,8 +86,10 @@ def of_processes(
     dumps = {}
     for key, process in processes.items():
         path = _dump_file(process, dump_folder) if dump_folder else None
+        if path and path.endswith(f"/{process.pid}.txt (deleted)"):
+            dumps[key] = FINISHED  # It removes an unused file at exit, and may then hang in a destructor.
         # A stopped process would answer only when it goes on, and one that does not catch the signal would die.
-        if path and process.state != "T" and _catches_signal(process):
+        elif path and process.state != "T" and _catches_signal(process):
             asked[key] = (path, size_of(path))
             procs.send_signal(process, _SIGNAL)
         elif path and not _catches_signal(process):
