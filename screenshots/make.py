@@ -119,9 +119,7 @@ async def straggler(studio: Studio) -> None:
 
 async def runs(studio: Studio) -> None:
     """The earlier scenes' runs fill the list."""
-    await studio.launch(
-        "demo --name crash --fault crash --seconds 6 --stall-after 10 -H n3,n4", lambda view: view.diagnosis
-    )
+    await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.ended)
     await studio.launch("demo --name baseline --seconds 30 -H n1,n2", lambda view: view.test_loss)
     async with using(RankwatchApp(), (130, 20)) as pilot:
         await studio.take(pilot, "runs", "down", showing="baseline")
