@@ -94,6 +94,7 @@ class Table(Searching, Generic[Item]):
         self._descending = False
         self._cursor = self._top = 0
         self._cursor_key: Hashable = None
+        self._plain_rows: dict[tuple[int, int], Text] = {}  # by index and width: kept while only the cursor moves
 
     def show(self, items: Sequence[Item], columns: Sequence[Column[Item]] | None = None) -> None:
         """Replace the rows, and the columns if given. Until the user sorts, rows keep this order."""
@@ -146,7 +147,13 @@ class Table(Searching, Generic[Item]):
         self.redraw()
 
     def move(self, lines: int) -> None:
+        kept = self._plain_rows
         self._place(self._cursor + lines)
+        self._plain_rows = kept
+
+    def redraw(self, layout: bool = False) -> None:
+        self._plain_rows = {}
+        super().redraw(layout)
 
     def needle_changed(self) -> None:
         self._arrange()
@@ -163,6 +170,7 @@ class Table(Searching, Generic[Item]):
     def action_mark(self) -> None:
         if self.rows:
             self._marks ^= {self._cursor_key}
+            self.redraw()
             self.move(1)
 
     def action_next_order(self) -> None:
@@ -204,8 +212,13 @@ class Table(Searching, Generic[Item]):
         room = max(1, height - 1 - filtering)
         top = self._top = max(0, min(self._top, self._cursor, len(self.rows) - room), self._cursor - room + 1)
         lines = [self._heading(columns)]
+        kept, self._plain_rows = self._plain_rows, {}
         for row, item in enumerate(self.rows[top : top + room]):
-            line = fit(self._row(item, columns, top + row == self._cursor), width - 1)
+            if top + row == self._cursor:
+                line = fit(self._row(item, columns, True), width - 1)
+            else:
+                line = kept.get((top + row, width)) or fit(self._row(item, columns, False), width - 1)
+                self._plain_rows[top + row, width] = line
             lines.append(Text.assemble(line, scroll_mark(row, room, top, len(self.rows))))
         if not self.rows:
             lines += centred("Nothing matches. Escape clears the search.", width, room)[:room]
