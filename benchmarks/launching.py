@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 from collections import defaultdict
 from statistics import median
 
@@ -12,6 +13,7 @@ from tests.lab import Terminal, until
 HOSTS = "n[1-64]"
 BY_HAND = "nohup sleep 600 >$LAB_HOST.log 2>&1 </dev/null &"
 REPEATS = 3
+SETTLE_S = 4  # The app gets its agents ready for a kill in its first seconds.
 
 
 def pdsh(lab, command):
@@ -70,6 +72,7 @@ def rows():
         def kill_ours():
             with Terminal(rankwatch, "run", "-H", HOSTS, "--", "sleep", 600) as app:
                 app.shows("(?i)running")
+                time.sleep(SETTLE_S)
                 await_calm()
                 app.answer_s("k", "TERM comes first")
                 taken = app.answer_s("y", "are gone")

@@ -1,6 +1,7 @@
 """What the parts of `make bench` share: rows, a lab, the load, and timing."""
 
 import contextlib
+import os
 import statistics
 import tempfile
 import time
@@ -85,6 +86,7 @@ def megabytes(processes):
 
 def await_calm():
     """Let what the last trial left, such as a controller's logins, finish before the next is timed."""
+    os.sync()
     for _ in range(60):
         if psutil.cpu_percent(0.5) < 45:
             return

@@ -18,6 +18,7 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.signal import Signal
 
+from rankwatch import courtesy
 from rankwatch.errors import RankwatchError
 from rankwatch.tui import ascii as ascii_fallback
 from rankwatch.tui.keys import is_forbidden, live_keys
@@ -125,6 +126,7 @@ class BaseApp(App[Result]):
         elif severity == "bad" and (len(words) > _LONGEST_PASSING or "\n" in words):
             self.push_screen(Choice("It did not work", words, [], cancel="close"))
         elif words:
+            courtesy.user_waits()
             self.notice(words, severity)
 
     def get_line_filters(self) -> Sequence[LineFilter]:

@@ -46,7 +46,7 @@ class Driver(LinuxDriver):
 
     def process_message(self, message: Message) -> None:
         if isinstance(message, events.Key | events.MouseDown):
-            courtesy.note_input()
+            courtesy.user_waits()
         super().process_message(message)
 
     def _run_input_thread(self) -> None:

@@ -6,7 +6,7 @@ import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from . import procs
-from .family import SETTLED_S, Family
+from .family import SETTLED_S, latest
 from .part import Part
 from .procs import Process
 
@@ -14,18 +14,18 @@ _AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stu
 _KEEPER_GRACE_S = 2
 
 
-def members(part: Part, key: Optional[str] = None) -> Tuple[List[Process], List[Process]]:
+def members(part: Part, key: Optional[str] = None, max_age_s: float = 0) -> Tuple[List[Process], List[Process]]:
     """The part's processes (or one rank's), and its keepers.
 
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
     """
-    family = Family()
+    family = latest(max_age_s)
     badges = family.badges()
     carried = {pid: badge for pid, badge in badges.items() if badge.secret == part.token}
     keepers = {pid for pid, badge in carried.items() if badge.is_keeper}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
     elsewhere = {carried[pid].part for pid in keepers} - {str(part.index)}
-    own = (procs.look(pid) for pid, b in carried.items() if b.part not in elsewhere and key in (None, b.key))
+    own = (family.look(pid) for pid, b in carried.items() if b.part not in elsewhere and key in (None, b.key))
     found = [process for process in own if process] + _launched(part, key)
     seen: Dict[int, Process] = {}
     for process in found:
@@ -96,10 +96,13 @@ def kill(
     if not key:
         starting.abandon(part)
     before = stacks.evidence(target, quickly=True) if evidence else None
-    keepers: List[Process] = []
+    # The evidence's look serves for the first TERMs. Only a new one can show that nothing is left.
+    first, keepers = members(target, key, facts.NEW_CHILDREN_S) if evidence else ([], [])
 
     def find() -> List[Process]:
-        found, keepers[:] = members(target, key)
+        found, first[:] = first[:], []
+        if not found:
+            found, keepers[:] = members(target, key)
         return found
 
     survivors = end_processes(find, grace)
@@ -120,7 +123,7 @@ def warm_up() -> None:
     from . import facts, stacks, starting  # noqa: F401
 
     time.sleep(SETTLED_S)
-    Family().badges()
+    latest().badges()
 
 
 def _await_record(part: Part, key: str) -> None:

@@ -69,11 +69,15 @@ class Family:
         _badges = settled
         return found
 
+    def look(self, pid: int) -> Optional[Process]:
+        """The process as it is now; None if it has ended, even when another has its pid."""
+        return procs.find(pid, self._parents[pid][2])
+
     def children(self, pid: int) -> List[Process]:
         """The live children. Those of a child that has just ended stand in for it."""
         found = []
         for child in self._children.get(pid, []):
-            process = procs.look(child)
+            process = self.look(child)
             found += [process] if process else self.children(child)
         return found
 
@@ -91,10 +95,15 @@ def _read_parents() -> Dict[int, Tuple[int, int, float]]:
     return parents
 
 
-def trees(roots: List[Process], max_age_s: float = 0) -> List[List[Process]]:
-    """Each root with its descendants, parents first. One that is younger than about `max_age_s` may be left out."""
+def latest(max_age_s: float = 0) -> Family:
     global _latest
     family = _latest = _latest if _latest and _latest.is_recent(max_age_s) else Family()
+    return family
+
+
+def trees(roots: List[Process], max_age_s: float = 0) -> List[List[Process]]:
+    """Each root with its descendants, parents first. One that is younger than about `max_age_s` may be left out."""
+    family = latest(max_age_s)
     found = [[root] for root in roots]
     for tree in found:
         for process in tree:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from rankwatch.backends.fleet import Fleet, each
+from rankwatch.courtesy import give_way
 from rankwatch.runs.actions.killing import end_attempt
 from rankwatch.runs.control import policy
 from rankwatch.runs.control.copier import Copier
@@ -188,6 +189,7 @@ class AttemptWatch:
             if was_unconfirmed and cleanup.confirmed:
                 self._note("cleanup", f"What attempt {self.attempt.number} had left is gone now.")
         self._changed()
+        await give_way()
         reached = [copier for copier in self.copiers if copier.host.label not in cleanup.unreachable]
         for copier in reached:
             copier.resync()

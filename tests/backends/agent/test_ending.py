@@ -59,6 +59,16 @@ def test_a_reused_pid_is_not_ours(part, start, shift, boot_id, is_ours):
     assert members(part) == ({pid} if is_ours else set())
 
 
+def test_a_pid_that_was_reused_since_the_last_look_is_not_ours(part, start):
+    pid = start("exec sleep 600", **{TOKEN: part.token_for("worker-0")})
+    assert members(part) == {pid}
+    seen = family.latest(60)._parents
+    inode, parent, started = seen[pid]
+    seen[pid] = (inode, parent, started - 1)
+    assert ending.members(part, max_age_s=60) == ([], [])
+    seen[pid] = (inode, parent, started)
+
+
 def test_what_survives_kill_is_returned(start, monkeypatch):
     pid, sent = start("exec sleep 600"), []
     monkeypatch.setattr(ending, "_AFTER_KILL_S", 0)
