@@ -86,6 +86,7 @@ def _sparse_findings(view: SweepView) -> list[str]:
     if not parts or not all(part.share for part in parts):
         return []
     largest = max(parts, key=lambda part: part.share or 0)
-    return [
-        f"{PART_NAMES[largest.name].capitalize()} costs most: alone it takes {percent(largest.share)} of the whole."
-    ]
+    name, share = PART_NAMES[largest.name].capitalize(), percent(largest.share)
+    if (largest.share or 0) > 1:
+        return [f"{name} alone takes {share} of the whole: the hosts may have been busy, or the run too short."]
+    return [f"{name} costs most: alone it takes {share} of the whole."]

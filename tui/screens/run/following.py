@@ -85,12 +85,16 @@ class Following:
             await asyncio.sleep(max(0.5, 200 * cost))
 
     def _snapshots_revision(self) -> object:
-        """Changes when a snapshot or a test result has come."""
+        """Changes when a snapshot or a test result has come, or the hosts can be asked."""
         readers, view = self.handle.digest.readers, self.handle.view
         saving = [reader for reader in readers if reader.snapshots] or readers[:1]
         by = analysis.choose_by(saving)
         results = sum(len(reader.series.get((by, reader.rank), ())) for reader in saving)
-        return sum(len(reader.snapshots) for reader in saving), results, view.state
+        return sum(len(reader.snapshots) for reader in saving), results, view.state, self._is_linked()
+
+    def _is_linked(self) -> bool:
+        hosts = (host for attempt in self.handle.run.attempts() for host in attempt.plan.hosts)
+        return all(host.is_local or self.handle.fleet.is_connected(host) for host in hosts)
 
     async def _find_snapshots(self) -> bool:
         """Hosts are asked only where that needs no login; else the logs are believed. Returns whether that is final."""
@@ -99,7 +103,7 @@ class Following:
             return True
         by = analysis.choose_by(logs)
         try:
-            if all(host.is_local or fleet.is_connected(host) for one in run.attempts() for host in one.plan.hosts):
+            if self._is_linked():
                 found = (await list_snapshots(run, fleet, logs=logs)).of_this_run
             else:
                 found = analysis.join(logs, by)
