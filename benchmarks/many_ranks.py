@@ -7,7 +7,7 @@ import time
 from benchmarks.measuring import LIGHT_RANK, Row, bench, cpu_share, megabytes, percentile
 from tests.lab import Terminal
 
-WATCH_S, KEYS = 45, 60
+WATCH_S, KEYS = 30, 200
 
 
 def line_delays(app, since):

@@ -76,7 +76,7 @@ def test_a_host_that_cannot_be_reached_is_named_and_cleaned_when_it_returns(rank
 
 def test_killing_one_rank_ends_the_attempt_and_is_never_undone(rankwatch):
     job = Job(rankwatch, "train()", "--restarts", 2)
-    assert "0 to 1" in rankwatch("kill", job.id, "--rank", 2, check=False).stderr
+    assert "Its last worker is number 1" in rankwatch("kill", job.id, "--rank", 2, check=False).stderr
     assert rankwatch.json("kill", job.id, "--rank", 1)["processes"][1]["state"] == "exited"
     run = job.wait()
     assert (run["state"], run["attempt"], run["reason"]) == ("failed", 1, "rank 1 on n2 was killed on request.")
