@@ -86,6 +86,6 @@ async def test_the_system_client_uses_an_open_master_and_never_prompts(lab, tmp_
                 assert await hosts.reaches("refused", "refused")
                 assert lab.logins() == logins
             finally:
-                master.terminate()
+                master.kill()  # ssh has been seen to sleep through a TERM.
                 master.wait()
     assert not (tmp_path / "asked").exists()
