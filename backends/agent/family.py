@@ -28,8 +28,8 @@ class Badge(NamedTuple):
     is_keeper: bool
 
 
-def _read_badge(pid: int) -> Optional[Badge]:
-    token = procs.variable(pid, TOKEN)
+def _read_badge(pid: int, block: bytes) -> Optional[Badge]:
+    token = procs.variable_in(block, TOKEN)
     if not token:
         return None
     secret, part, key = token.split(":") if token.count(":") == 2 else ("", "", "")
@@ -61,8 +61,10 @@ class Family:
             if (pid, inode) in _badges:
                 badge = settled[pid, inode] = _badges[pid, inode]
             else:
-                badge = _read_badge(pid)
-                if started < born_before:
+                block = procs.environment_block(pid)
+                badge = _read_badge(pid, block)
+                # The environment reads as empty for an instant during an exec, so that is no final answer.
+                if started < born_before and block:
                     settled[pid, inode] = badge
             if badge:
                 found[pid] = badge

@@ -66,8 +66,12 @@ def environment(pid: int) -> Dict[str, str]:
 
 
 def variable(pid: int, name: str) -> Optional[str]:
+    return variable_in(environment_block(pid), name)
+
+
+def variable_in(block: bytes, name: str) -> Optional[str]:
     """One variable, without the cost of parsing them all."""
-    _, found, rest = (b"\0" + environment_block(pid)).partition(b"\0" + name.encode() + b"=")
+    _, found, rest = (b"\0" + block).partition(b"\0" + name.encode() + b"=")
     return os.fsdecode(rest.partition(b"\0")[0]) if found else None
 
 

@@ -69,6 +69,16 @@ def test_a_pid_that_was_reused_since_the_last_look_is_not_ours(part, start):
     seen[pid] = (inode, parent, started)
 
 
+def test_a_process_that_was_first_seen_during_an_exec_is_found_later(part, start, monkeypatch):
+    pid = start("exec sleep 600", **{TOKEN: part.token_for("worker-0")})
+    until(lambda: procs.arguments(pid) == ["sleep", "600"])
+    monkeypatch.setattr(family, "SETTLED_S", -1)
+    with monkeypatch.context() as during_exec:
+        during_exec.setattr(procs, "environment_block", lambda _: b"")
+        assert members(part) == set()
+    assert members(part) == {pid}
+
+
 def test_what_survives_kill_is_returned(start, monkeypatch):
     pid, sent = start("exec sleep 600"), []
     monkeypatch.setattr(ending, "_AFTER_KILL_S", 0)
