@@ -120,6 +120,7 @@ class RunHandle:
 
     @property
     def _fetches_backlog(self) -> bool:
+        """Like `is_fetching`, but a host that has not been reached yet does not count."""
         watches = self.controller.watches.values() if self.controller else ()
         return any(copier.has_backlog for watch in watches for copier in watch.copiers)
 

@@ -2,9 +2,8 @@
 
 import os
 
-from rankwatch import files
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.store.run import Run
+from rankwatch.runs.store.run import Run, run_ids, runs_folder
 from rankwatch.runs.view import RunView, last_known
 
 
@@ -16,13 +15,11 @@ class RunListing:
         self._finished: dict[str, tuple[object, RunView]] = {}
 
     def run(self, run_id: str) -> Run:
-        return self._runs.get(run_id) or Run(files.home() / "runs" / run_id)
+        return self._runs.get(run_id) or Run(runs_folder() / run_id)
 
     def read(self) -> tuple[list[RunView], list[str]]:
         """The views, newest first, and a sentence for each run that cannot be read. It waits for the disk."""
-        folder = files.home() / "runs"
-        names = os.listdir(folder) if folder.is_dir() else []
-        runs = {name: self.run(name) for name in names if not name.startswith(".")}
+        folder, runs = runs_folder(), {name: self.run(name) for name in run_ids()}
         views, problems, finished = [], [], {}
         for name, run in runs.items():
             stamp, (was, view) = _stamp(f"{folder}/{name}/status.json"), self._finished.get(name, (None, None))

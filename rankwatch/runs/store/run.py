@@ -140,27 +140,32 @@ def create_run(job: Job) -> Run:
 
     profile = load_profile(job.profile)
     record = {"format": FORMAT, "created": time.time(), "name": job.title, "job": job.to_json()}
-    folder = _runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
+    folder = runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
     files.write_json(folder / "run.json", record | {"launch": profile.launch, "resume": profile.resume}, durable=True)
     return Run(folder)
 
 
-def _runs_folder() -> Path:
+def runs_folder() -> Path:
     return files.home() / "runs"
 
 
-def all_runs() -> list[Run]:
+def run_ids() -> list[str]:
     """In no order."""
-    folder = _runs_folder()
+    folder = runs_folder()
     names = os.listdir(folder) if folder.is_dir() else []
-    return [Run(folder / name) for name in names if os.path.exists(f"{folder}/{name}/run.json")]
+    return [name for name in names if not name.startswith(".") and os.path.exists(f"{folder}/{name}/run.json")]
+
+
+def all_runs() -> list[Run]:
+    folder = runs_folder()
+    return [Run(folder / name) for name in run_ids()]
 
 
 def find_run(text: str) -> Run:
     """The run with this id, or the newest of this name, or the only one whose id starts so, or the `last`."""
-    if text.isalnum() and (run := Run(_runs_folder() / text)).exists():
+    if text.isalnum() and (run := Run(runs_folder() / text)).exists():
         return run
     runs = sorted(filter(_is_readable, all_runs()), key=lambda run: -run.record["created"])
     if named := [run for run in runs if text in ("last", run.record["name"])]:

@@ -16,7 +16,7 @@ from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.locks import Lock
 from rankwatch.runs.jobs.job import Job
 from rankwatch.runs.store.records import read_record
-from rankwatch.runs.store.run import Run
+from rankwatch.runs.store.run import Run, runs_folder
 
 FORMAT = 1
 
@@ -192,7 +192,7 @@ class Sweep:
 
 def run_with(run_id: str) -> Run:
     """It may have been removed."""
-    return Run(files.home() / "runs" / run_id)
+    return Run(runs_folder() / run_id)
 
 
 def store_sweep(recipe: Recipe) -> Sweep:
