@@ -102,6 +102,20 @@ def test_tab_offers_runs_and_files_but_no_name_that_a_shell_would_run(shell, cap
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize("line", ["rankwatch run -H n1 -- python tra", "rankwatch watch other.log tra"])
+def test_zsh_completes_every_word_of_a_list(line, capsys, tmp_path):
+    if not shutil.which("zsh"):
+        pytest.skip("zsh is not installed")
+    main.main(["completion", "zsh"])
+    (tmp_path / "_rankwatch").write_text(capsys.readouterr().out)
+    (tmp_path / "train.py").touch()
+    typing = """zmodload zsh/zpty; zpty shell zsh -f
+                zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -uD; echo ready$?'
+                zpty -r shell seen '*ready0*'; zpty -wn shell "$LINE"$'\\t'; zpty -r shell seen '*train.py*'"""
+    env = os.environ | {"LINE": line, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    assert subprocess.run(["zsh", "-fc", typing], cwd=tmp_path, env=env, timeout=60).returncode == 0
+
+
 def test_zsh_asks_for_no_names_until_they_are_wanted(capsys):
     main.main(["completion", "zsh"])
     asking = [line for line in capsys.readouterr().out.splitlines() if "$(rankwatch" in line]

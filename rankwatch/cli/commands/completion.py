@@ -65,7 +65,9 @@ def _script(shell: str) -> str:
                 action.choices = action.metavar.split("|")
             elif known and action.nargs != 0:
                 vars(action)["complete"] = known
-    return str(shtab.complete(parser, shell))
+    script = str(shtab.complete(parser, shell))
+    # As shtab writes a list of arguments, zsh completes only its first: nothing after `--`, and no second log.
+    return re.sub(r'(?m)^  "\(\*\)::?', '  "*:', script) if shell == "zsh" else script
 
 
 def _completers() -> dict[str, Any]:
