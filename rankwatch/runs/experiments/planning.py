@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, did_you_mean
 from rankwatch.profiles.recipe import load_recipe
 from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.folder import Folder, Record
@@ -104,6 +104,11 @@ async def draft(request: Request, shared: Plan, fleet: Fleet) -> list[Draft]:
     return drafts
 
 
+def _needs_earlier_training(plan: Plan) -> bool:
+    chosen = [stage for stage in plan.stages if stage.name in plan.chosen]
+    return any(stage.uses_best for stage in chosen) and not any(stage.trains for stage in chosen)
+
+
 async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: Fleet) -> Draft:
     recipe, folder = load_recipe(request.recipe), await Folder.find(fleet, shared)
     record = await folder.record() if shared.resumed else None
@@ -127,13 +132,17 @@ async def _draft(request: Request, shared: Plan, given: dict[str, str], fleet: F
     if record and takes_up:
         plan = _from_first_unfinished(plan, record, known, state)
     is_unknown = f"There is no experiment in {folder.path} on {folder.host.label}"
+    is_new = plan.resumed and not record
+    hint = did_you_mean(plan.id, [each.id for _, each in all_experiments() if each.id != plan.id]) if is_new else ""
     try:
         set_up = await work_out(plan, fleet, copies)
+        if is_new and _needs_earlier_training(plan) and not await folder.logs():
+            raise InputError("These stages need its best snapshot, so train first.")
         if (host := Experiment(plan.key).state().host) in plan.pool[1:] and host:
             await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
     except InputError as error:
-        raise InputError(f"{is_unknown} to resume. {error}" if plan.resumed and not record else str(error)) from None
-    remarks = [f"{is_unknown}, so it starts anew."] * (plan.resumed and not record)
+        raise InputError(f"{is_unknown} to resume.{hint} {error}" if is_new else str(error)) from None
+    remarks = [f"{is_unknown}, so it starts anew.{hint}"] * is_new
     # An edited job file may put a new stage before the one that still runs.
     is_at_first = all(stage.state != "running" for name, stage in state.stages.items() if name != plan.chosen[0])
     goes_on = bool(record) and takes_up and is_at_first and set_up.record.parameters == stored

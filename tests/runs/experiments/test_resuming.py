@@ -35,6 +35,14 @@ def test_a_failure_stops_the_rest_and_resuming_starts_there(rankwatch, project, 
     assert stages_called(folder) == ["prepare", "train", "train", "export"]
 
 
+def test_a_mistyped_id_is_pointed_out(rankwatch, project):
+    rankwatch(*NEW, "--stages", "prepare")
+    mistyped = rankwatch(*AGAIN[:-1], "onee", "--stages", "export", check=False)
+    assert (mistyped.returncode, "to resume. Did you mean one?" in mistyped.stderr) == (2, True)
+    assert [plan.id for _, plan in all_experiments()] == ["one"]
+    assert "starts anew. Did you mean one?" in rankwatch(*AGAIN[:-1], "onne", "--dry-run").stderr
+
+
 def test_it_goes_on_when_the_user_leaves_and_after_a_crash(rankwatch, project, folder, home):
     for stage in ("prepare", "train"):
         (project / f"hold-{stage}").touch()
