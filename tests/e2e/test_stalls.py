@@ -31,6 +31,24 @@ def test_a_stopped_rank_is_named_at_once_and_cleared_when_it_goes_on(rankwatch):
     assert [event["kind"] for event in job.events()] == ["started", "stalled", "moving"]
 
 
+@pytest.mark.slow
+def test_a_stall_is_one_event_whoever_watches_and_while_nobody_can(rankwatch, lab):
+    with lab.cuttable("c1") as net:
+        job = Job(rankwatch, "train()", "--per-host", 2, hosts="c1")
+        victim = psutil.Process(job.until_training(1)["processes"][1]["pid"])
+        victim.suspend()
+        until(lambda: job.events()[-1]["kind"] == "stalled")
+        net.cut("c1")
+        job.until_state("unknown")
+        net.restore("c1")
+        job.until_state("stalled")
+        rankwatch.kill_controllers()
+        job.until_state("stalled")
+        victim.resume()
+        job.until_state("running")
+    assert [event["kind"] for event in job.events() if event["kind"] != "host"] == ["started", "stalled", "moving"]
+
+
 def test_the_odd_stack_is_blamed_and_its_evidence_outlasts_the_kill(rankwatch):
     job = Job(rankwatch, ONE_HANGS, "--per-host", 2, "--stall-after", 4, "--on-stall", "kill")
     run = job.wait()

@@ -48,7 +48,8 @@ class AttemptWatch:
         self._changed = changed
         self._news = asyncio.Event()
         self._has_begun = False
-        self._stall: Diagnosis | None = None
+        told = [each.kind for each in run.events() if each.attempt == self.attempt.number]
+        self._was_stalled = told.count("stalled") > told.count("moving")  # An earlier controller may have seen it.
         parts = range(len(self.attempt.plan.hosts)) if self.attempt.ready() else ()
         self.copiers = [Copier(self.attempt, index, fleet, power >= Power.COPY, self._hear) for index in parts]
         self.sighting = self._sight()
@@ -126,9 +127,10 @@ class AttemptWatch:
             return await self._explain(end)
         if raised := await self.vigil.look(self.sighting):
             return End("failed", headline(raised), may_retry=True, diagnosis=raised)
-        earlier, stall = self._stall, self.vigil.diagnosis
-        self._stall = stall
-        if bool(stall) != bool(earlier):
+        stall = self.vigil.diagnosis
+        can_tell = self.vigil.has_looked and any(host.reachable for host in self.sighting.hosts)
+        if can_tell and bool(stall) != self._was_stalled:
+            self._was_stalled = bool(stall)
             self._note(*(("stalled", "Stalled: " + headline(stall)) if stall else ("moving", "It is moving again.")))
             self._changed()
         action = self.run.job.on_stall
