@@ -54,6 +54,8 @@ def test_a_zoom_between_two_points_still_shows_the_line():
         (round_axis(3, 1241, 4), "500 1,000"),
         (round_axis(0, 450_000, 5), "0 100k 200k 300k 400k"),
         (round_axis(0, 2, 8, whole=True), "0 1 2"),
+        (round_axis(3, 93, 4, whole=True), "20 40 60 80"),
+        (round_axis(0.5, 1.5, 4, whole=True), "1"),
         (round_axis(0, 5500, 4, time=True), "0 30m 1h 1h30m"),
         (round_axis(1e-5, 0.02, 4, log=True), "1e-5 1e-4 0.001 0.01"),
         (row_axis(0.31, 0.69, 9), "0.3 0.4 0.5 0.6 0.7"),

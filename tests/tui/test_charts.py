@@ -11,7 +11,7 @@ from rankwatch.tui.charts.braille import rasterise
 from rankwatch.tui.charts.lines import Picture
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.screenshot import screen_text
-from rankwatch.tui.theme import Look
+from rankwatch.tui.theme import Look, series
 from rankwatch.tui.widgets.heat_map import HeatMap
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import Group, Stack, StackedColumns, StackedGroups, StackedRows
@@ -54,6 +54,14 @@ def test_any_numbers_make_bars_and_a_heat_map(rows, width, height):
     grouped.show("ab", [Group("g", stacks[:2]), Group("h", stacks[2:3])])
     heat.show(table, range(len(rows)), [0, 1])
     assert all(widget.draw(width, height) for widget in widgets)
+
+
+@pytest.mark.parametrize("colour", [True, False])
+def test_lines_that_coincide_are_all_seen(colour):
+    curves = Curves(Chart([Line(name, range(50), range(50)) for name in "abc"]))
+    drawn = Picture(curves, curves.extent, 60, 12, Look(colour=colour)).lines(None)
+    assert {series(index) for index in range(3)} <= {span.style for line in drawn for span in line.spans}
+    assert colour or {"+", "x"} <= set("".join(line.plain for line in drawn))
 
 
 def test_the_adapter_survives_what_aborts_plotext_and_leaves_gaps():

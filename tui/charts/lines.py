@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 
 from rich.text import Text
 
@@ -19,6 +20,8 @@ from rankwatch.tui.widgets.drawn import safe
 _MARKERS = {"attempt": ("┊", "muted"), "snapshot": ("◇", "text"), "picked": ("◆", "accent"), "best": ("★", "good")}
 _PATTERNS = "+x#%=~&"
 _MOST_DOTS = 200
+_DASH = 3  # cells
+_Alike = dict[tuple[int, int, str], list[tuple[str, str]]]  # by cell and dots: each line's pattern and style
 
 
 def _pattern(index: int, look: Look) -> str:
@@ -76,8 +79,10 @@ class Picture:
         for column in {self._column(marker.x) for marker in markers if marker.kind == "attempt"}:
             for row in range(self._rows):
                 self._canvas.put(column, row, *_MARKERS["attempt"])
+        alike: _Alike = defaultdict(list)
         for index in sorted(range(len(visible)), key=lambda index: not chart.lines[index].guide):
-            self._stroke(visible[index], "muted" if chart.lines[index].guide else series(index), _pattern(index, look))
+            style, shared = ("muted", defaultdict(list)) if chart.lines[index].guide else (series(index), alike)
+            self._stroke(visible[index], style, _pattern(index, look), shared)
         for index, line in enumerate(visible):
             self._dot(line, series(index), chart.lines[index].dots)
         for kind in ("snapshot", "picked", "best"):
@@ -91,14 +96,17 @@ class Picture:
     def _row(self, y: float) -> int:
         return self._rows - 1 - math.floor(self._y_axis.share(y) * (self._rows - 1) + 0.5)
 
-    def _stroke(self, line: list[Piece], style: str, pattern: str) -> None:
+    def _stroke(self, line: list[Piece], style: str, pattern: str, alike: _Alike) -> None:
+        """Lines that coincide take turns, as dashes, so that none hides another."""
         strokes = [(self.x_axis.shares(xs), self._y_axis.shares(ys)) for xs, ys in line]
         for row, glyphs in enumerate(rasterise(strokes, self.columns, self._rows)):
             for column, glyph in enumerate(glyphs, self.margin):
                 if glyph != " " and column < self._canvas.width:
                     under = ord(self._canvas.glyphs[row][column] or " ")
                     merged = chr(ord(glyph) | under) if BLANK <= under <= BLANK + 0xFF else glyph
-                    self._canvas.put(column, row, pattern or merged, style)
+                    (turns := alike[column, row, glyph]).append((pattern, style))
+                    its_pattern, its_style = turns[column // _DASH % len(turns)]
+                    self._canvas.put(column, row, its_pattern or merged, its_style)
 
     def _dot(self, line: list[Piece], style: str, every_point: bool) -> None:
         """A point that stands alone always gets a dot: one speck of braille is easy to miss."""

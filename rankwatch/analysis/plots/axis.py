@@ -51,8 +51,8 @@ def round_axis(low: float, high: float, most: int, log: bool = False, time: bool
         step = next((step for step in _TIME_STEPS if step >= least), None) or _DAY * next(_steps(least / _DAY))
         return Axis(low, high, [(value, _clock(value)) for value in _multiples(low, high, step)], log)
     step = next(_steps(least))
-    if len(_multiples(low, high, step)) < 2 and not whole:
-        step = next(_steps(step / 2.6))
+    if len(_multiples(low, high, step)) < 2:  # One tick gives no scale.
+        step = next(_steps(max(step / 2.6, 1 if whole else 0)))
     return Axis(low, high, _labelled(_multiples(low, high, step), step), log)
 
 
