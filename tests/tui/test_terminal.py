@@ -1,6 +1,7 @@
 """The real command line in a real terminal: which bytes reach it, and every way of leaving."""
 
 import re
+import shutil
 import signal
 
 import pytest
@@ -86,3 +87,20 @@ def test_ctrl_c_can_kill_and_says_so(rankwatch):
     assert terminal.exit_status() == 1
     assert b"goes on. `" not in terminal.received
     assert rankwatch.job_processes() == []
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ssh"), reason="ssh is not installed")
+def test_a_shell_on_a_host_borrows_the_terminal_and_gives_it_back(rankwatch):
+    rankwatch("hosts", "add", "lab", "n2")
+    with Terminal(rankwatch) as terminal:
+        terminal.sees("No runs yet")
+        terminal.press("h")
+        terminal.sees("1 up")
+        terminal.press("s")
+        terminal.shows(r"(?s)A shell on n2\. Type exit to return.*[$#] ")
+        terminal.press('echo "from $SSH_CONNECTION"; exit\n')
+        terminal.sees("from 127.")
+        terminal.sees("1 up")
+        terminal.press("q")
+        terminal.sees("No runs yet")

@@ -9,6 +9,7 @@ from textual.app import SuspendNotSupported
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.survey.access import Access
+from rankwatch.text import printable
 from rankwatch.tui.base_app import BaseApp
 
 
@@ -17,6 +18,7 @@ async def open_shell(app: BaseApp[Any], access: Access, host: Host) -> None:
     try:
         command = access.shell_command(host)
         with app.batch_update(), app.suspend():  # The batch keeps screens from drawing over the shell.
+            print(f"A shell on {printable(host.label)}. Type exit to return to rankwatch.", flush=True)
             problem = await _run(command)
     except SuspendNotSupported:
         problem = "this is not a terminal"
