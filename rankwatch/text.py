@@ -86,3 +86,8 @@ def size(count: float | None) -> str:
 
 def plural(count: int, noun: str, many: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def step_word(epoch: float | None) -> str:
+    """What to call a view's step. Beside an epoch, it counts that epoch's batches."""
+    return "step" if epoch is None else "batch"

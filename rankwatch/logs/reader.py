@@ -6,6 +6,7 @@ from math import nan
 
 from rankwatch.logs.formats import LONGEST_LINE, Formats
 from rankwatch.logs.recorder import Mention, Recorder
+from rankwatch.logs.series import whole
 from rankwatch.text import printable
 
 __all__ = ["LogReader", "Mention"]
@@ -37,6 +38,16 @@ class LogReader(Recorder):
     def last_line(self) -> str:
         """The last line that is not blank, finished or not, safe to show."""
         return printable((self.unfinished.strip() or self.finished).decode("utf-8", "replace")).removesuffix(" ^")
+
+    def epoch_of_batch(self, is_resumed: bool = False) -> int | float | None:
+        """The epoch, where `step` means nothing without it: MXNet and others count batches from 0 in each.
+
+        A log that begins in a later epoch has not shown how it counts, so a resumed one always has its epoch.
+        """
+        series = next((each for (name, _), each in self.series.items() if name in ("loss", "speed") and each), None)
+        if series and series.epochs[-1] > 0 and series.steps[-1] >= 0:
+            return whole(series.epochs[-1]) if is_resumed or series.xs[-1] > series.steps[-1] else None
+        return None
 
     def feed(self, data: bytes, at: float = nan) -> None:
         # Progress bars end their lines with carriage returns or backspaces.

@@ -59,6 +59,8 @@ class RunView:
     quiet_s: float | None = None
     stall_limit_s: float | None = None
     step: float | None = None
+    epoch: float | None = None
+    """Only where `step` counts the batches of this epoch."""
     speed: float | None = None
     speed_unit: str | None = None
     speed_ranks: int = 0

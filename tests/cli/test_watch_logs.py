@@ -30,6 +30,18 @@ def test_without_a_terminal_it_prints_lines_until_it_is_interrupted(rankwatch, t
     assert watching.returncode == 130
 
 
+def test_a_batch_is_given_with_its_epoch(rankwatch, tmp_path):
+    logged = [f"Epoch[{epoch}] Batch [{batch}]\tSpeed: 90 samples/sec\n" for epoch in range(3) for batch in (10, 20)]
+    (tmp_path / "0.log").write_text("".join(logged[:4]))
+    (tmp_path / "1.log").write_text("".join(logged[:5]))
+    followed = rankwatch.json("watch", "?.log")["files"]
+    assert [(file["epoch"], file["step"]) for file in followed] == [(1, 20), (2, 10)]
+    run = rankwatch.json("run", "--per-host", 2, "--", "sh", "-c", "cat $RANK.log")
+    assert (run["epoch"], run["step"]) == (2, 10)
+    assert "epoch 2  batch 10" in rankwatch("status", "last").stdout
+    assert re.search(r"EPOCH +STEP .*\n.* 2 +10 ", rankwatch("ls").stdout)
+
+
 def test_json_is_one_look_and_a_mistyped_name_is_an_error(home, tmp_path):
     (log := tmp_path / "train.log").write_text(lines([1, 2]))
     os.utime(log, (1e9, 1e9))

@@ -29,16 +29,17 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         output.print_json({"runs": [view.to_json() for view in views]})
     elif views:
-        header = ("ID", "NAME", "STATE", "ATTEMPT", "HOSTS", "RANKS", "STEP", "SPEED", "LOSS", "TIME", "STARTED")
-        output.show_table(header, map(_row, views))
+        figures = ["epoch"] * any(view.epoch for view in views) + ["step", "speed", "loss"]
+        header = ("ID", "NAME", "STATE", "ATTEMPT", "HOSTS", "RANKS", *map(str.upper, figures), "TIME", "STARTED")
+        output.show_table(header, (_row(view, figures) for view in views))
     else:
         output.say("There are no runs yet. Try `rankwatch demo`, or `rankwatch run -- python train.py`.")
     return 0
 
 
-def _row(view: RunView) -> list[object]:
+def _row(view: RunView, figures: list[str]) -> list[object]:
     state = view.state + " (unsupervised)" * (not view.finished and not view.supervised)
     sizes = [len(view.hosts) or None, len(view.workers) or None]
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created))
-    figures = map(number, (view.step, view.speed, view.loss))
-    return [view.id, view.name, state, view.attempt, *sizes, *figures, duration(view.elapsed_s), started]
+    values = (number(getattr(view, name)) for name in figures)
+    return [view.id, view.name, state, view.attempt, *sizes, *values, duration(view.elapsed_s), started]

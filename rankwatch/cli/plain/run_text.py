@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rankwatch.cli import output
 from rankwatch.runs.control.background import goes_on as goes_on
 from rankwatch.runs.view import ProcessView, RunView
-from rankwatch.text import duration, number, plural, size
+from rankwatch.text import duration, number, plural, size, step_word
 
 if TYPE_CHECKING:
     from rankwatch.runs.following.view import FileView
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def figures(view: "RunView | FileView") -> str:
     known = [
-        ("step ", view.step, ""),
+        ("epoch ", view.epoch, ""),
+        (f"{step_word(view.epoch)} ", view.step, ""),
         ("", view.speed, f" {view.speed_unit or 'a second'}"),
         ("loss ", view.loss, ""),
         ("test loss ", view.test_loss, ""),
@@ -43,7 +44,8 @@ def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> Non
     if with_processes and view.processes:
         watched = "" if view.finished else ", supervised" if view.supervised else ", unsupervised"
         output.show(f"\n{plural(len(view.workers), 'worker')} on {plural(len(view.hosts), 'host')}{watched}")
-        header = ("ROLE", "RANK", "HOST", "PID", "STATE", "STEP", "SPEED", "LOSS", "SILENT", "CPU", "MEM", "GPU")
+        step = step_word(view.epoch).upper()
+        header = ("ROLE", "RANK", "HOST", "PID", "STATE", step, "SPEED", "LOSS", "SILENT", "CPU", "MEM", "GPU")
         output.show_table(header, map(_row, view.processes))
 
 

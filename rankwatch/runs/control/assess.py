@@ -106,14 +106,22 @@ def _with_figures(view: RunView, sighting: Sighting, digest: AttemptDigest) -> R
         )
     workers = processes[: len(readers)]
     losses = [worker.loss for worker in workers if worker.loss is not None]
+    epoch, step = _furthest(readers, is_resumed=view.attempt > 1)
     return replace(
         view,
         processes=processes,
-        step=max((worker.step for worker in workers if worker.step is not None), default=None),
+        step=step,
+        epoch=epoch,
         loss=sum(losses) / len(losses) if losses else None,
         test_loss=next((value for reader in readers if (value := _latest(reader, "test_loss")) is not None), None),
         **_total_speed(speeds, len(workers)),
     )
+
+
+def _furthest(readers: list[LogReader], is_resumed: bool) -> tuple[float | None, float | None]:
+    """An epoch and a step. The first batch of an epoch is further than the last of the one before."""
+    places = [(each.epoch_of_batch(is_resumed), whole(each.step)) for each in readers if each.step is not None]
+    return max(places, key=lambda place: (place[0] or 0, place[1] or 0), default=(None, None))
 
 
 def _latest(reader: LogReader, name: str) -> float | None:

@@ -28,6 +28,7 @@ class FileView(NamedTuple):
     reachable: bool
     failed: bool
     step: float | None = None
+    epoch: float | None = None  # only where `step` counts the batches of this epoch
     speed: float | None = None
     speed_unit: str | None = None
     loss: float | None = None
@@ -51,7 +52,7 @@ class FollowedView:
     slurm: dict[str, Any] | None
 
     def to_json(self) -> dict[str, Any]:
-        figures = ("step", "speed", "speed_unit", "loss", "test_loss")
+        figures = ("step", "epoch", "speed", "speed_unit", "loss", "test_loss")
         files = [
             {"host": each.source.host.label, "path": each.source.path}
             | {name: getattr(each, name) for name in ("size", "silent_s", "reachable", "failed", *figures)}
@@ -112,7 +113,8 @@ def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
         return view
     unit = next((series.unit for series in log.series("speed")), None)
     speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
-    return view._replace(step=log.reader.step, speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
+    view = view._replace(step=log.reader.step, epoch=log.reader.epoch_of_batch())
+    return view._replace(speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
 
 
 def _state(follower: Follower) -> tuple[str, str]:

@@ -98,7 +98,10 @@ def _hosts(stage: StageView) -> Text:
 def _figures(stage: StageView) -> Text:
     if stage.note:
         return Text(stage.note.replace("\n", " "), "warn")
-    known = {"step": stage.run.step, "loss": stage.run.loss, "test loss": stage.run.test_loss} if stage.run else {}
+    if not (run := stage.run):
+        return Text()
+    place = {"step": run.step} if run.epoch is None else {"epoch": run.epoch}
+    known = place | {"loss": run.loss, "test loss": run.test_loss}
     return Text("  ".join(f"{name} {number(value)}" for name, value in known.items() if value is not None))
 
 

@@ -1,5 +1,6 @@
 """The first tab of followed logs: the chosen file's speed and loss, the files, and its last lines."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich.text import Text
@@ -33,15 +34,17 @@ def _name(file: FileView) -> Text:
     return Text.assemble(state_mark(trouble), " ", file.label) if trouble else Text(file.label)
 
 
-_COLUMNS: list[Column[FileView]] = [
-    Column("file", _name, 20, flex=1, sort=lambda file: file.label),
-    _figure("step", "step", 9),
-    _figure("speed", "speed", 8),
-    _figure("loss", "loss", 8),
-    _figure("test loss", "test_loss", 9, drop=1),
-    Column("silent", lambda file: duration(file.silent_s), 6, right=True, sort=lambda file: file.silent_s),
-    Column("size", lambda file: size(file.size), 5, right=True, drop=2, sort=lambda file: file.size),
-]
+def _columns(files: Sequence[FileView]) -> list[Column[FileView]]:
+    return [
+        Column("file", _name, 20, flex=1, sort=lambda file: file.label),
+        *[_figure("epoch", "epoch", 5, drop=1)] * any(file.epoch for file in files),
+        _figure("step", "step", 9),
+        _figure("speed", "speed", 8),
+        _figure("loss", "loss", 8),
+        _figure("test loss", "test_loss", 9, drop=1),
+        Column("silent", lambda file: duration(file.silent_s), 6, right=True, sort=lambda file: file.silent_s),
+        Column("size", lambda file: size(file.size), 5, right=True, drop=2, sort=lambda file: file.size),
+    ]
 
 
 class FollowedOverview(Vertical):
@@ -58,7 +61,7 @@ class FollowedOverview(Vertical):
         self._has_led = False
         self._plots, self._advice = SpeedAndLoss(), TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
-        self.table = Table(_COLUMNS, key=lambda file: file.source, search=lambda file: file.label, title="files")
+        self.table = Table(_columns([]), key=lambda file: file.source, search=lambda file: file.label, title="files")
         self._log = LogView(title="log", empty="Nothing has been written yet.")
 
     def compose(self) -> ComposeResult:
@@ -74,7 +77,7 @@ class FollowedOverview(Vertical):
         return self._follower.logs[file.source.host, file.source.path] if file else None
 
     def list_files(self, view: FollowedView) -> None:
-        self.table.show(view.files)
+        self.table.show(view.files, _columns(view.files))
         if view.read is None and view.leading and not self._has_led:
             self._has_led = True
             self.table.move_to(view.leading.source)

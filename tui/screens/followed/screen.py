@@ -16,7 +16,7 @@ from rankwatch.runs.following.follower import Follower
 from rankwatch.runs.following.view import FileView, FollowedView, view_of
 from rankwatch.runs.reading.curves import History
 from rankwatch.runs.snapshots.file_shelf import FileShelf
-from rankwatch.text import duration, number, plural
+from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.followed.overview import FollowedOverview
@@ -180,7 +180,8 @@ def _title(view: FollowedView, file: FileView | None) -> list[Text]:
     parts = [Text(view.name, "bold"), state]
     if file:
         unit = f" {file.speed_unit or 'a second'}"
-        for before, value, after in (("step ", file.step, ""), ("", file.speed, unit), ("loss ", file.loss, "")):
+        place = ("epoch ", file.epoch, ""), (f"{step_word(file.epoch)} ", file.step, "")
+        for before, value, after in (*place, ("", file.speed, unit), ("loss ", file.loss, "")):
             figure = (number(value), "" if file.reachable else "muted")
             parts += [Text.assemble((before, "muted"), figure, (after, "muted"))] * (value is not None)
     return parts + [Text(plural(len(view.files), "file"), "muted")] * (len(view.files) > 1)

@@ -38,18 +38,6 @@ class Following:
         readers = attempts[-1].readers if (attempts := self.handle.digest.attempts) else []
         return readers[rank].series.get((name, rank)) if rank < len(readers) else None
 
-    @property
-    def epoch(self) -> float | None:
-        """Only where a step means nothing without it."""
-        series = self._series("loss", 0) or self._series("speed", 0)
-        if (
-            series
-            and series.epochs[-1] > 0
-            and (series.xs[-1] > series.steps[-1] or len(self.handle.digest.attempts) > 1)
-        ):
-            return series.epochs[-1]
-        return None
-
     def trend(self, rank: int, count: int) -> Sequence[float]:
         return speed.values[-count:] if (speed := self._series("speed", rank)) else ()
 

@@ -82,7 +82,7 @@ class OverviewTab(Vertical):
         ):
             self.table.show(
                 ranks.worst_first(view),
-                ranks.columns_for(view, self._following.trend, self.app.size.width, self._following.epoch),
+                ranks.columns_for(view, self._following.trend, self.app.size.width),
             )
             self._arrange()
         self._show_log()

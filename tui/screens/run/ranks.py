@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.text import Text
 
 from rankwatch.runs.view import ProcessView, RunView
-from rankwatch.text import duration, number, percent, size
+from rankwatch.text import duration, number, percent, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.drawn import Words
@@ -66,7 +66,7 @@ def _state(process: ProcessView) -> Text:
     return state_mark("exited", f"exited {process.exit_code}")
 
 
-def columns_for(view: RunView, trend: Trend, width: int, epoch: float | None) -> list[Column[ProcessView]]:
+def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessView]]:
     """Only those of which something is known."""
     processes, suspected = view.processes, _suspected(view)
     limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
@@ -120,7 +120,7 @@ def columns_for(view: RunView, trend: Trend, width: int, epoch: float | None) ->
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
-        figure("step" if epoch is None else "batch", "step", number, 4 + (epoch is not None), 0),
+        figure(step_word(view.epoch), "step", number, len(step_word(view.epoch)), 0),
         *[figure("speed", "speed", number, 5, 0), Column("trend", spark, cells, drop=3)] * has_speed,
         figure("loss", "loss", number, 8, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),

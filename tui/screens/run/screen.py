@@ -122,8 +122,8 @@ class RunScreen(BaseScreen[None]):
         if self.handle.power == Power.ENFORCE and not view.supervised:
             view = replace(view, supervised=True)  # by us; the view is from before we came
         elapsed = "" if view.started is None else duration(view.elapsed_s)
-        room = self.size.width - len(f" rankwatch {elapsed} " + "read-only " * self._app.read_only)
-        self.title_bar.show(*words.title_parts(view, self._following.best, self._following.epoch, room), right=elapsed)
+        room = self.size.width - len(f" rankwatch  {elapsed} " + "read-only " * self._app.read_only)
+        self.title_bar.show(*words.title_parts(view, self._following.best, room), right=elapsed)
 
     async def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
         event.stop()

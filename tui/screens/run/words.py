@@ -8,7 +8,7 @@ from rich.text import Text
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.logs.snapshot_names import counts_epochs
 from rankwatch.runs.view import RunView
-from rankwatch.text import duration, number, plural
+from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.theme import Severity, state_mark
 from rankwatch.tui.widgets.drawn import safe
 
@@ -48,12 +48,11 @@ def _place(snapshot: Snapshot) -> str:
     return "epoch " * counts_epochs(snapshot.path) + str(snapshot.step)
 
 
-def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room: int) -> list[Text]:
-    """Those that fit, in the order of reading. `epoch` is given where steps count from 0 in each."""
+def title_parts(view: RunView, best: Snapshot | None, room: int) -> list[Text]:
+    """Those that fit, in the order of reading."""
     old, name = view.state == "unknown", safe(view.name, "bold")
     name.truncate(max(8, room // 4), overflow="ellipsis")
     unit = re.sub(r"/sec(ond)?$", "/s", view.speed_unit or "a second")
-    step = _figure("step " if epoch is None else "batch ", view.step, old=old)
     # The lower its number, the longer a part stays.
     parts = [
         (0, name),
@@ -61,8 +60,8 @@ def title_parts(view: RunView, best: Snapshot | None, epoch: float | None, room:
         (0, Text("unsupervised" * is_unsupervised(view), "warn")),
         (4 if view.attempt > 1 else 8, Text(f"attempt {view.attempt}", "muted")),
         (7, Text(size_of(view), "muted")),
-        (3, _figure("epoch ", epoch, old=old)),
-        (3 if epoch is None else 6, step),
+        (3, _figure("epoch ", view.epoch, old=old)),
+        (3 if view.epoch is None else 6, _figure(f"{step_word(view.epoch)} ", view.step, old=old)),
         (1, _figure("", view.speed, f" {unit[:20]}", old)),
         (2, _figure("loss ", view.loss, old=old)),
         (5, _figure("best ", best.value, f" @{_place(best)}" * (best.step is not None)) if best else Text()),

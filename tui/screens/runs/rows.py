@@ -53,6 +53,7 @@ def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> l
         Column("state", state, 12, sort=lambda view: list(STATES).index(view.state)),
         figure("ranks", lambda view: len(view.workers) or None, 3),
         figure("attempt", lambda view: view.attempt, 7),
+        *[figure("epoch", lambda view: view.epoch, 5)] * any(view.epoch for view in views),
         figure("step", lambda view: view.step, 5),
         figure("speed", lambda view: view.speed, 2),
         figure("loss", lambda view: view.loss, 1),
