@@ -47,15 +47,26 @@ async def until(pilot, condition):
         await pilot.pause(0.02)
 
 
-async def assert_snapshot(pilot, name):
+async def assert_snapshot(pilot, name, text_of=screen_text):
     """Panels that a worker fills may be drawn a moment after the rest, so this waits for the stored text."""
     path = _FOLDER / f"{name}.txt"
     if os.environ.get("UPDATE_SNAPSHOTS"):
         await pilot.pause(0.5)
         _FOLDER.mkdir(exist_ok=True)
-        path.write_text(screen_text(pilot.app), "utf-8")
+        path.write_text(text_of(pilot.app), "utf-8")
     assert path.exists(), f"no {path.name} yet; run with UPDATE_SNAPSHOTS=1 and read it"
     stored = path.read_text("utf-8")
     with suppress(AssertionError):
-        await until(pilot, lambda: screen_text(pilot.app) == stored)
-    assert screen_text(pilot.app) == stored, "if the change is meant, run with UPDATE_SNAPSHOTS=1"
+        await until(pilot, lambda: text_of(pilot.app) == stored)
+    assert text_of(pilot.app) == stored, "if the change is meant, run with UPDATE_SNAPSHOTS=1"
+
+
+async def assert_dialog(pilot, name, run_id="abc2345"):
+    """The dialog alone, so that the screen behind it may be live. A real run's id is stored as a made-up one."""
+    await until(pilot, lambda: pilot.app.screen.query("Dialog > Vertical") and _dialog_text(pilot.app))
+    await assert_snapshot(pilot, f"dialog_{name}", lambda app: _dialog_text(app).replace(run_id, "abc2345"))
+
+
+def _dialog_text(app):
+    box = app.screen.query_one("Dialog > Vertical").region
+    return "".join(line[box.x : box.right] + "\n" for line in screen_text(app).splitlines()[box.y : box.bottom])

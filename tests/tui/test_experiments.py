@@ -17,7 +17,7 @@ from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.lab import eventually
 from tests.runs.experiments.helpers import calls, write_project
-from tests.tui.snapshots import assert_snapshot, showing, until, using
+from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until, using
 
 NAMES = ["prepare", "train", "export"]
 
@@ -103,6 +103,7 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await until(pilot, "k stop")
         await pilot.press("k")
         await until(pilot, "Stop from20?")
+        await assert_dialog(pilot, "stop_experiment")
         await pilot.press("y")
         await until(pilot, "Stopped from20")
         await until(pilot, "c continue")
@@ -140,6 +141,7 @@ async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
         await until(pilot, "Saved ")
         await pilot.press("k")
         await until(pilot, "snapshot, then kill")
+        await assert_dialog(pilot, "snapshot_or_kill", find_run("last").id)
         await pilot.press("s")
         await until(pilot, "All its processes are gone")
         assert len(list(tmp_path.glob("step-*.ckpt"))) == 2

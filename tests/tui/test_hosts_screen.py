@@ -10,7 +10,7 @@ from rankwatch.runs.survey.rounds import Failure, Rounds
 from rankwatch.runs.survey.vitals import Gpu, GpuProcess, Vitals
 from rankwatch.tui.screens.hosts import HostsScreen
 from rankwatch.tui.screenshot import screen_text
-from tests.tui.snapshots import assert_snapshot, showing, until
+from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until
 
 GPUS = (
     Gpu(0, "GPU-a", "NVIDIA A100", 97, 30 << 30, 40 << 30, 88, (GpuProcess(4121, "ada", True, 29 << 30),)),
@@ -53,11 +53,13 @@ async def test_lists_are_made_edited_imported_and_deleted(made_up, tmp_path):
         await until(pilot, "No host lists are saved yet")
         await pilot.press("n", "a", "tab", *"-x", "ctrl+s")
         await until(pilot, "cannot start with '-'")
+        await assert_dialog(pilot, "host_list")
         await pilot.press("home", "delete", "ctrl+s")
         await until(pilot, "@a  1 host")
         await pilot.press("e", "b", "tab", "end", "enter", "y", "ctrl+s")
         await until(pilot, "@ab  2 hosts")
         await pilot.press("i")
+        await assert_dialog(pilot, "import")
         pilot.app.focused.value = str(tmp_path / "f")
         await pilot.press("tab", "a", "b", "enter")
         await until(pilot, lambda: all(words in screen_text(pilot.app) for words in ("@ab already", "Import a host")))
@@ -66,6 +68,7 @@ async def test_lists_are_made_edited_imported_and_deleted(made_up, tmp_path):
         assert saved.enabled("abc") == [Host("g1", slots=8)]
         await pilot.press("x")
         await until(pilot, "Delete the list @abc?")
+        await assert_dialog(pilot, "delete_list")
         await pilot.press("y")
         await until(pilot, "@ab  2 hosts")
     assert (saved.names(), saved.enabled("ab")) == (["ab"], parse_spec("x,y"))
@@ -97,7 +100,9 @@ async def test_the_look_of_the_check(made_up, monkeypatch):
         await pilot.press("c")
         await until(pilot, "cannot run a job")
         await assert_snapshot(pilot, "hosts_check")
-        await pilot.press("e", "m", "enter")
+        await pilot.press("e")
+        await assert_dialog(pilot, "check_with")
+        await pilot.press("m", "enter")
         await until(pilot, "✓ n[1-3]  torch 2.5.1")
 
 

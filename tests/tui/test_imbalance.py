@@ -15,7 +15,7 @@ from rankwatch.tui.screens.run.imbalance import ImbalanceTab
 from rankwatch.tui.screens.trace import TraceScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.analysis.imbalance import made
-from tests.tui.snapshots import assert_snapshot, showing, until
+from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +81,9 @@ async def test_a_large_screen_shows_all_and_exports(tmp_path, monkeypatch):
         await until(pilot, "follows input length")
         await until(pilot, "all-reduce")
         await assert_snapshot(pilot, "imbalance_all")
-        await pilot.press("e", "enter")
+        await pilot.press("e")
+        await assert_dialog(pilot, "export_charts", screen.run.id)
+        await pilot.press("enter")
         await until(pilot, "Wrote 5 charts")
         assert len(list(tmp_path.glob(f"imbalance-{screen.run.id}/*.svg"))) == 5
 

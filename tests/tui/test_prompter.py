@@ -7,7 +7,7 @@ from rankwatch.cli.prompter import TerminalPrompter
 from rankwatch.tui.prompter import AppPrompter
 from rankwatch.tui.screenshot import screen_text
 from rankwatch.tui.widgets.text_pane import EmptyState
-from tests.tui.snapshots import showing, until
+from tests.tui.snapshots import assert_dialog, showing, until
 
 
 async def test_questions_come_one_at_a_time_and_a_password_is_hidden():
@@ -16,9 +16,11 @@ async def test_questions_come_one_at_a_time_and_a_password_is_hidden():
         asked = asyncio.gather(prompter.secret("Password for [/me]@n1: ", False), prompter.confirm("Trust SHA256:abc?"))
         await until(pilot, "Password for [/me]@n1:")
         await pilot.press(*"xyzzy")
+        await assert_dialog(pilot, "password")
         assert "xyzzy" not in screen_text(pilot.app) and "SHA256" not in screen_text(pilot.app)
         await pilot.press("enter")
         await until(pilot, "Trust SHA256:abc?")
+        await assert_dialog(pilot, "host_key")
         await pilot.press("enter")  # A stray enter trusts nothing.
         assert await asked == ["xyzzy", False]
 

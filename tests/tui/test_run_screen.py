@@ -9,7 +9,7 @@ from rankwatch.runs.reading import combining, digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write
-from tests.tui.snapshots import assert_snapshot, until
+from tests.tui.snapshots import assert_dialog, assert_snapshot, until
 
 
 @pytest.fixture
@@ -61,7 +61,9 @@ async def test_logs_of_any_rank_and_attempt(monkeypatch, run):
         await pilot.press("a", "m")
         await until(pilot, "7 │ step 1240")
         await assert_snapshot(pilot, "run_logs")
-        await pilot.press("g", "0", "enter", "slash", *"l-200.", "enter")
+        await pilot.press("g")
+        await assert_dialog(pilot, "go_to_rank")
+        await pilot.press("0", "enter", "slash", *"l-200.", "enter")
         await until(pilot, "▸Saved checkpoint to model-200.pt")
 
 
@@ -76,6 +78,7 @@ async def test_plots_choose_a_series_and_export_it(monkeypatch, run, tmp_path):
         await assert_snapshot(pilot, "run_plots")
         await pilot.press("t", "e")
         await until(pilot, "every point")
+        await assert_dialog(pilot, "export")
         await pilot.press("ctrl+u", *"a.csv", "enter")
         await until(pilot, (tmp_path / "a.csv").exists)
         assert "test loss,1000,0.6\n" in (tmp_path / "a.csv").read_text()
@@ -113,7 +116,7 @@ async def test_batches_and_epochs_are_not_called_steps(monkeypatch):
             write(run.attempt(), 0, f"Epoch[{epoch}] Batch [{batch}]\tSpeed: 90 samples/sec\tcross-entropy=0.5\n")
         write(run.attempt(), 0, f'Saved checkpoint to "m-000{epoch + 1}.params"\n')
         write(run.attempt(), 0, f"Epoch[{epoch}] Validation-cross-entropy=0.{9 - epoch}\n")
-    async with opened(monkeypatch, run, running(run, step=20), size=(120, 24)) as pilot:
+    async with opened(monkeypatch, run, running(run, step=20, epoch=2), size=(120, 24)) as pilot:
         for words in ("epoch 2  batch 20", "@epoch 3", "│ batches "):
             await until(pilot, words)
         assert "step" not in screen_text(pilot.app)
@@ -188,6 +191,7 @@ async def test_leaving_warns_when_a_login_needed_a_person(monkeypatch, run):
         pilot.app.screen.handle.fleet.transport.needed_a_person = True
         await pilot.press("q")
         await until(pilot, "Leave it unsupervised?")
+        await assert_dialog(pilot, "unsupervised")
         await pilot.press("n")
         assert not pilot.app.is_leaving
         StillHandle.views[run.id] = running(run, state="succeeded", finished=True)

@@ -14,7 +14,7 @@ from rankwatch.tui.screens.runs.launch import job_fields, job_from
 from rankwatch.tui.screenshot import screen_text
 from tests.lab.jobs import PRELUDE, Job
 from tests.tui.made_runs import NOON, running, stalled, stored_run, train
-from tests.tui.snapshots import assert_snapshot, until, using
+from tests.tui.snapshots import assert_dialog, assert_snapshot, until, using
 
 
 @pytest.fixture
@@ -40,8 +40,9 @@ async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed()
         await pilot.press("escape", "escape", "ctrl+p")
         await until(pilot, "launch the demo")
         await assert_snapshot(pilot, "palette")
-        await pilot.press("escape")
-        await pilot.press("n")
+        await pilot.press("escape", "d")
+        await assert_dialog(pilot, "demo")
+        await pilot.press("escape", "n")
         await until(pilot, "New run")
         fill(pilot.app.screen, command="python train.py", per_host="many", cwd="/data")
         await pilot.press("enter")
@@ -100,6 +101,7 @@ async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
         await until(pilot, "x remove")
         await pilot.press("x")
         await until(pilot, "Remove job?")
+        await assert_dialog(pilot, "remove", find_run("last").id)
         await pilot.press("y")
         await until(pilot, "No runs yet")
     assert pilot.app.farewells == []
@@ -118,6 +120,7 @@ async def test_a_launch_that_fails_returns_to_the_form_and_leaving_says_what_goe
         await until(pilot, "log: rank 0 on n1")
         await pilot.press("ctrl+c")
         await until(pilot, "Leave rankwatch?")
+        await assert_dialog(pilot, "leave")
         await pilot.press("l")
     assert f"Run {find_run('last').id} goes on" in pilot.app.farewells[0]
     assert find_run("last").is_supervised()
@@ -134,8 +137,10 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         await until(pilot, "loss=0.")
         await pilot.press("down", "S")
         await until(pilot, "Send a signal")
+        await assert_dialog(pilot, "signal")
         await pilot.press(*"usr1", "enter")
         await until(pilot, "Send SIGUSR1 to rank 1?")
+        await assert_dialog(pilot, "signal_question")
         await pilot.press("y")
         await until(pilot, (real.cwd / "signalled-1").exists)
         assert not (real.cwd / "signalled-0").exists()
@@ -149,6 +154,7 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         await until(pilot, "● running  attempt 2")
         await pilot.press("end", "K")
         await until(pilot, "Kill rank 1?")
+        await assert_dialog(pilot, "kill_rank")
         await pilot.press("y")
         await until(pilot, lambda: pilot.app.screen.handle.view.finished)
     assert real.job_processes() == []

@@ -17,7 +17,7 @@ from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text
 from tests.runs.following.helpers import TRACEBACK, append, following
 from tests.runs.snapshots.helpers import LOSSES, log, save, train
-from tests.tui.snapshots import assert_snapshot, until, using
+from tests.tui.snapshots import assert_dialog, assert_snapshot, until, using
 
 
 @pytest.fixture(autouse=True)
@@ -78,15 +78,18 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
             assert pilot.app.clipboard == "ck/m_30.pt"
             await pilot.press("f")
             await until(pilot, "into this folder")
+            await assert_dialog(pilot, "fetch")
             await pilot.press("enter")
             await until(pilot, (job / "m_30.pt").exists)
             await pilot.press("b")
             await until(pilot, "Rank by")
+            await assert_dialog(pilot, "rank_by")
             await pilot.press("down", "enter")
             await until(pilot, "highest speed first")
             for answer, left in (("n", 5), ("y", 3)):
                 await pilot.press("x")
                 await until(pilot, "Keep how many")
+                await assert_dialog(pilot, "prune")
                 await pilot.press("enter")
                 await until(pilot, "Delete 2 snapshots")
                 await pilot.press(answer)

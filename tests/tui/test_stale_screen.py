@@ -12,7 +12,7 @@ from rankwatch.runs.stale.finding import Survey, Watch
 from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
 from rankwatch.runs.survey.rounds import Rounds
 from rankwatch.tui.screens.stale.screen import StaleScreen
-from tests.tui.snapshots import assert_snapshot, showing, until
+from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until
 
 N1, N2 = Host("n1"), Host("n2")
 
@@ -25,7 +25,7 @@ TREE = (
     process(70, 0, "/opt/bin/torchrun train.py", "launcher"),
     process(71, 1, "python train.py", "worker", 0),
     process(73, 2, "python [/x]\x1b[2J"),
-    process(72, 1, "python train.py", "worker", 1, "T"),
+    process(72, 1, "python train.py --data /scratch/imagenet --batch-size 256 --epochs 90", "worker", 1, "T"),
 )
 JOBS = (
     StaleJob("3fa9c1", None, "matches train; meets at n1:29500", 2, TREE),
@@ -58,6 +58,7 @@ async def test_the_look_and_what_a_kill_takes(ended):
         await assert_snapshot(pilot, "stale")
         await pilot.press("k")
         await until(pilot, "Kill 4 processes on n1?")
+        await assert_dialog(pilot, "stale_kill")
         await pilot.press("n", "tab", "down", "k")
         await until(pilot, "Kill 2 processes on n1?")
         await pilot.press("y")
@@ -113,6 +114,7 @@ async def test_one_of_two_real_jobs_is_seen_to_go():
             await until(pilot, "None of your jobs on localhost matches")
             await pilot.press("m", "ctrl+u", "(", "enter")
             await until(pilot, "not a regular expression")
+            await assert_dialog(pilot, "find_jobs")
             await pilot.press("ctrl+u", *name, "enter")
             await until(pilot, f"match {name}  2 processes")
             await pilot.press("k")

@@ -4,6 +4,8 @@ import threading
 from textual.widgets import ContentSwitcher
 
 from rankwatch.runs.reading.log_text import FileText
+from rankwatch.tui.keys import live_keys
+from rankwatch.tui.screens.dialogs import working
 from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.screens.dialogs.prompt import Prompt
@@ -13,7 +15,7 @@ from rankwatch.tui.widgets.grid import Grid
 from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Column, Table
 from tests.tui.gallery import COLUMNS, ranks
-from tests.tui.snapshots import showing, until
+from tests.tui.snapshots import assert_dialog, showing, until
 
 
 async def test_a_table_sorts_filters_marks_and_keeps_its_cursor_on_the_item():
@@ -30,6 +32,38 @@ async def test_a_table_sorts_filters_marks_and_keeps_its_cursor_on_the_item():
         assert ([row.rank for row in table.rows], table.marked) == ([6, 7], [])
         await pilot.press("escape")
         assert len(table.rows) == 8
+
+
+async def test_an_empty_table_offers_no_keys_for_rows():
+    table = Table(COLUMNS, key=lambda r: r.rank, search=lambda r: r.host, multi=True)
+    for_rows = {"mark", "sort", "search"}
+    async with showing(table) as pilot:
+        for rows, offered in (([], set()), (ranks(8), for_rows), ([], set())):
+            table.show(rows)
+            assert {key.binding.description for key in live_keys(pilot.app.screen)} & for_rows == offered
+        await pilot.press("slash")
+        assert not table.typing
+
+
+async def test_a_wait_shows_its_steps_and_is_stopped_once(monkeypatch):
+    monkeypatch.setattr(working, "duration", lambda _: "3s")
+    stops = []
+    async with showing(dialog := working.Working("Launching train", stop=lambda: stops.append(1))) as pilot:
+        for step in ("reaching 2 hosts", "copying 1 of 9 files", "copying 5 of 9 files"):
+            dialog.tell(step)
+        await pilot.press("escape", "escape")
+        await assert_dialog(pilot, "working")
+    assert stops == [1]
+
+
+async def test_a_question_clears_good_news_away_but_not_a_failure():
+    async with showing(Table(COLUMNS, key=id)) as pilot:
+        for words, severity in (("It was copied.", "information"), ("The disk is full.", "error")):
+            pilot.app.notify(words, severity=severity, timeout=600)
+            await until(pilot, words)
+        await pilot.app.push_screen(Prompt("Fetch", "Into which folder?"))
+        await until(pilot, lambda: pilot.app.screen.query("Toast"))
+        assert [toast.render().plain for toast in pilot.app.screen.query("Toast")] == ["The disk is full."]
 
 
 async def test_a_table_formats_only_what_is_seen_and_can_stay_on_the_worst():

@@ -53,7 +53,7 @@ class Searching(Scrolling):
     def on_key(self, event: events.Key) -> None:
         if not self.typing:
             # The binding alone would be too late: the letters typed right after it would reach the screen's keys.
-            if event.key != "slash" or not self.searchable:
+            if event.key != "slash" or not self.check_action("search", ()):
                 return
             self.action_search()
         elif event.key in ("enter", "escape"):

@@ -98,7 +98,9 @@ class Table(Searching, Generic[Item]):
 
     def show(self, items: Sequence[Item], columns: Sequence[Column[Item]] | None = None) -> None:
         """Replace the rows, and the columns if given. Until the user sorts, rows keep this order."""
-        self._items = tuple(items)
+        was_empty, self._items = not self._items, tuple(items)
+        if self.is_mounted and was_empty == bool(self._items):
+            self.refresh_bindings()
         if columns is not None:
             self.columns = list(columns)
         self._arrange()
@@ -159,6 +161,8 @@ class Table(Searching, Generic[Item]):
         self._arrange()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if not self._items and action in ("open", "mark", "search", "next_order", "reverse_order"):
+            return False
         if action.endswith("_order"):
             return any(column.sort for column in self.columns)
         return self._multi if action == "mark" else super().check_action(action, parameters)

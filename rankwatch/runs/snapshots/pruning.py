@@ -87,7 +87,7 @@ def _reasons_to_keep(shelf: Shelf, listing: Listing, files: dict[Snapshot, Repor
     latest = shelf.run.latest() if shelf.run else None
     in_use = (latest.record["resume"] or {}).get("path") if latest and not latest.end() else None
     picked, own = shelf.picked(), set(listing.of_this_run)
-    reasons = {each: "best" if at == 0 else f"number {at + 1}" for at, each in enumerate(ranked[:count])}
+    reasons = {each: "best" if at == 0 else f"ranked {at + 1}" for at, each in enumerate(ranked[:count])}
     for each in (each for each in listing.snapshots if each.state != "missing"):
         group = files.get(each, [])
         is_unfinished = each.state == "partial" and (not whole or (each.age_s or 0) <= (whole[0].age_s or 0))

@@ -45,6 +45,11 @@ class Dialog(ModalScreen[Result]):
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
 
+    def on_mount(self) -> None:
+        """A notice would cover the question. Only a warning or a failure is worth that."""
+        for notice in [each for each in self.app._notifications if each.severity == "information"]:
+            self.app._unnotify(notice)
+
     async def on_button_pressed(self, event: Button.Pressed) -> None:
         event.stop()
         await self.run_action(event.button.name or "cancel")

@@ -7,10 +7,11 @@ from rich.text import Text
 from rankwatch import text
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
+from rankwatch.tui.widgets.drawn import safe
 from rankwatch.tui.widgets.table import Column
 
 _STATES = {"R": ("running", "good"), "S": ("asleep", ""), "T": ("stopped", "bad"), "D": ("in I/O", "warn")}
-_LISTED_COMMAND = 50
+_LISTED_COMMAND = 56
 
 
 def _hosts(job: StaleJob) -> str:
@@ -74,13 +75,19 @@ def _branches(processes: Sequence[StaleProcess]) -> list[str]:
     return drawn[::-1]
 
 
+def _cut(command: str) -> Text:
+    line = safe(command)
+    line.truncate(_LISTED_COMMAND, overflow="ellipsis")
+    return line
+
+
 def listing(processes: Sequence[StaleProcess]) -> Text:
     """Exactly what a kill will end."""
     width = max(len(process.host.label) for process in processes)
     lines = [
         Text.assemble(
             (f"{each.host.label:{width}} {each.pid:7}  ", "muted"),
-            text.printable(_short(each.command))[:_LISTED_COMMAND],
+            _cut(_short(each.command)),
         )
         for each in processes
     ]
