@@ -140,7 +140,7 @@ class Log:
         unread = [
             (_age_order(path, file), file)
             for path, file in self._neighbours()
-            if _rotation_of(path) == self.path and file.status.st_mtime >= mtime and file.status.st_size
+            if rotation_of(path) == self.path and file.status.st_mtime >= mtime and file.status.st_size
             if not (_is_packed(file) or any(_was_read(file, mark) for mark in self.marks))
         ]
         return min(unread, key=lambda pair: pair[0])[1] if unread else None
@@ -170,7 +170,8 @@ class Log:
         return dict(report, age_s=max(0.0, time.time() - status.st_mtime) if status else None)
 
 
-def _rotation_of(path: str) -> Optional[str]:
+def rotation_of(path: str) -> Optional[str]:
+    """The log of which this would be an earlier part, going by its name."""
     found = _ROTATED.fullmatch(os.path.basename(path))
     return os.path.join(os.path.dirname(path), found.group(1)) if found else None
 
@@ -206,11 +207,11 @@ class Session:
         known = set(paths) | set(self.logs)
         older: Dict[Optional[str], List[str]] = {}
         for path in paths:
-            if _rotation_of(path) in known and path not in self.logs:
-                older.setdefault(_rotation_of(path), []).append(path)
+            if rotation_of(path) in known and path not in self.logs:
+                older.setdefault(rotation_of(path), []).append(path)
         self.skipped = {}
         for path in paths:
-            if path not in self.logs and _rotation_of(path) not in known:
+            if path not in self.logs and rotation_of(path) not in known:
                 self._add(path, older.get(path, []))
 
     def _add(self, path: str, rotated: List[str]) -> None:

@@ -116,3 +116,13 @@ def test_with_no_test_result_there_is_no_best(rankwatch, saved):
     assert (done.returncode, answer["best"]) == (1, None)
     assert [each["value"] for each in answer["snapshots"]] == [None] * 4
     assert "recognised" not in done.stderr
+
+
+@pytest.mark.parametrize("earlier", [(".10.gz", ".2", ".1"), ("-20240131.gz", "-20240201", "-20240202")])
+def test_the_parts_of_a_rotated_log_are_read_oldest_first(rankwatch, tmp_path, earlier):
+    names = [*(f"b.log{ending}" for ending in earlier), "b.log", "rank.0", "rank.1"]
+    for step, name in enumerate(names):
+        (tmp_path / name).write_bytes((gzip.compress if name.endswith(".gz") else bytes)(b"step %d loss=1\n" % step))
+    for sources in (["b.log*", "rank.*"], sorted(names)):
+        [series] = rankwatch.json("metrics", *sources)["series"]
+        assert [point["step"] for point in series["points"]] == list(range(6))

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from rankwatch.backends.agent.tailing import rotation_of
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.backends.link import NodeError
 from rankwatch.errors import InputError, RankwatchError
@@ -104,7 +105,22 @@ async def at_hand(fleet: Fleet, sources: Sequence[Source], may_lack: bool = Fals
                 if file not in found.values():
                     await _copy(fleet, file, copy := Path(folder, str(len(found))))
                     found[str(copy)] = file
-        yield found
+        yield dict(_oldest_first(found))
+
+
+def _oldest_first(found: dict[str, Source]) -> list[tuple[str, Source]]:
+    """In the given order, but the parts that were rotated out of a log come before it."""
+    places = {file: place for place, file in enumerate(found.values())}
+
+    def order(entry: tuple[str, Source]) -> tuple[int, bool, int, str]:
+        file = entry[1]
+        log = file._replace(path=rotation_of(file.path) or "")
+        if log not in places:
+            return places[file], True, 0, ""
+        count = re.fullmatch(r"\.(\d{1,3})(\.\w+)?", file.path.removeprefix(log.path))  # Counts go back; dates go on.
+        return places[log], False, -int(count[1]) if count else 0, file.path
+
+    return sorted(found.items(), key=order)
 
 
 async def _copy(fleet: Fleet, file: Source, target: Path) -> None:
