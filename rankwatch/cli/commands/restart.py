@@ -11,7 +11,7 @@ from rankwatch.cli.prompter import prompter_for
 from rankwatch.runs.actions.restarting import restart
 from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.jobs.options import read_options
+from rankwatch.runs.jobs.options import check_resume_args, read_options
 from rankwatch.runs.snapshots.resuming import set_arguments
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import started_view
@@ -40,7 +40,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     found = find_run(args.run)
     if args.resume_args is not None:
-        set_arguments(found, read_options({"resume_args": args.resume_args})["resume_args"])
+        check_resume_args(words := read_options({"resume_args": args.resume_args})["resume_args"])
+        set_arguments(found, words)
     return asyncio.run(restart_run(found, args.origin, args.json))
 
 

@@ -75,7 +75,7 @@ def outline(request: Request) -> Plan:
 
 def _stage(asked: StageRequest, common: dict[str, Any]) -> Stage:
     options = merge(common, asked.options)
-    job = make_job({"command": ["-"]} | options)
+    job = make_job({"command": ["-"]} | options, has_parameters=True)
     job = replace(job, command=options.get("command", []))
     return Stage(asked.name, job, asked.trains, asked.uses_best, bool(asked.options.keys() & _HOST_KEYS))
 
@@ -99,7 +99,8 @@ async def draft(request: Request, shared: Plan, fleet: Fleet) -> list[Draft]:
     drafts = [await _draft(request, shared, request.given | point, fleet) for point in request.combinations()]
     ((commonest, count),) = Counter(each.plan.id for each in drafts).most_common(1)
     if count > 1:
-        keys = "".join(f"_{{{key}}}" for key in request.grid)
+        used = names.used_in(request.directory_format or "")
+        keys = "".join(f"_{{{key}}}" for key in request.grid if key not in used) or "a separator"
         raise InputError(f"{count} combinations would share the id {commonest}. Add {keys} to --directory_format.")
     return drafts
 

@@ -11,6 +11,7 @@ from rankwatch.runs.experiments import names
 from rankwatch.runs.experiments.folder import Folder, Record
 from rankwatch.runs.experiments.store import Plan, Stage
 from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.options import check_resume_args
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ async def work_out(plan: Plan, fleet: Fleet, given: Mapping[str, bytes]) -> SetU
             copies[name] = Copy(await folder.read(file), f"{folder.path}/{file}")
     values = folder.values(parameters)
     for stage in plan.stages:
+        check_resume_args(stage.job.resume_args or [], [*values, *names.BEST])
         for template in templates(stage.job) if stage.name in plan.chosen else ():
             known = [*values, *names.BEST * stage.uses_best]
             names.check_placeholders(template, known, f"The stage {stage.name}")

@@ -1,7 +1,8 @@
 """The options of a job. One table serves the flags of `run`, the keys of a job file and the launch form."""
 
 import os
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ def _host_spec(value: Any) -> str:
 
 
 OPTIONS = {
-    "command": Option(values.words, "COMMAND", "what each process runs"),
+    "command": Option(values.command, "COMMAND", "what each process runs"),
     "hosts": Option(_host_spec, "SPEC", "a,b or node[01-16] or user@host or @saved-list"),
     "hostfile": Option(values.text, "FILE", "one host a line"),
     "name": Option(values.text, "NAME", "what to call the run (default: the script's name)"),
@@ -51,7 +52,7 @@ OPTIONS = {
     "snapshot_dir": Option(values.text, "DIR", "where the job saves snapshots, if its log does not say"),
     "resume_args": Option(values.words, "ARGS", "added to the command on a restart, with {snapshot} and {step}"),
     "resumes_itself": Option(values.switch, None, "the job finds its own snapshot when it is started again"),
-    "notify": Option(values.words, "COMMAND", "run here on each stall, failure and finish, with JSON on its input"),
+    "notify": Option(values.command, "COMMAND", "run here on each stall, failure and finish, with JSON on its input"),
     "pattern": Option(values.texts, "REGEX", "read more values from the log, such as 'err (?P<loss>\\S+)'", True),
     "trace": Option(values.switch, None, "time the phases of each batch, to find slow ranks"),
     "no_stacks": Option(values.switch, None, "do not have Python jobs offer their stacks"),
@@ -59,20 +60,27 @@ OPTIONS = {
     "port": Option(values.whole(1, 65535), "N", "the rendezvous port (default: a free one)"),
     "transport": Option(values.choice("asyncssh", "ssh", "srun"), "asyncssh|ssh|srun", "how to reach the hosts"),
 }
+_RESUME_PLACEHOLDERS = ("snapshot", "step", "stem", "prefix", "h5")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")
 
 
 def read_options(given: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
     """Check the options that flags, a form or a table of a job file give. None stands for not given."""
     options = {}
+    if any(spelled.lower() in ("stage", "stages") for spelled in given):
+        raise InputError(f"{file} has stages, so it is for `rankwatch pipeline`.")
     for spelled, value in given.items():
         key = spelled.lower().replace("-", "_")
         place = f"{file}: {spelled}" if file else "--" + key.replace("_", "-")
         if key not in OPTIONS:
-            hint = " A file with stages is for `rankwatch pipeline`." if key in ("stage", "stages") else ""
-            raise InputError(f"{place} is no option of a job.{hint or did_you_mean(key, list(OPTIONS))}")
+            raise InputError(f"{place} is no option of a job.{did_you_mean(key, list(OPTIONS))}")
         if value is None:
             continue
+        if key == "env" and isinstance(value, dict) and (stray := next(filter(OPTIONS.get, value), None)):
+            raise InputError(
+                f"{file}: {stray} stands under [env], which makes it a variable. Move it above that line. "
+                f'For a variable of that name, write env = ["{stray}=VALUE"].'
+            )
         try:
             options[key] = OPTIONS[key].read(value)
         except ValueError as error:
@@ -110,8 +118,18 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def make_job(options: Mapping[str, Any], **fields: Any) -> Job:
+def check_resume_args(words: Sequence[str], parameters: Iterable[str] = ()) -> None:
+    """A mistyped placeholder would show only at the first restart. Beside a known one, braces may be the job's own."""
+    used, known = re.findall(r"(?<!\$)\{([A-Za-z_]\w*)\}", " ".join(words)), [*_RESUME_PLACEHOLDERS, *parameters]
+    if used and not set(used) & set(known):
+        hint = did_you_mean(used[0], known)
+        raise InputError(f"--resume-args uses {{{used[0]}}}, which has no value.{hint} Use {{snapshot}} or {{step}}.")
+
+
+def make_job(options: Mapping[str, Any], has_parameters: bool = False, **fields: Any) -> Job:
     """The job for checked options. `fields` are those of Job that are no options, such as `workload`."""
+    if not has_parameters:
+        check_resume_args(options.get("resume_args", []))
     rest = dict(options)
     command = rest.pop("command", [])
     if not fields.get("workload") and not (command and command[0]):

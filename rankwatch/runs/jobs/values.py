@@ -10,6 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 _DURATION = re.compile(r"([0-9.e+]+?)\s*([smhd]?)", re.IGNORECASE)
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_FOR_A_SHELL = re.compile(r"\s(&&|\|\|?|[&\d]?>+|[<;&](?=\s|\Z))")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -33,6 +35,14 @@ def words(value: Any) -> list[str]:
     if not isinstance(value, list) or any(type(word) not in (str, int, float) or "\0" in str(word) for word in value):
         raise ValueError('give a list of words, such as ["python", "train.py"]')
     return [str(word) for word in value]
+
+
+def command(value: Any) -> list[str]:
+    """As `words`. What only a shell would understand is refused, since the program would get it as arguments."""
+    split = words(value)
+    if isinstance(value, str) and (found := _FOR_A_SHELL.search(_QUOTED.sub("_", value))):
+        raise ValueError(f"no shell reads it, so {found[1]} would be an argument. Use sh -c '...', or quote it")
+    return split
 
 
 def switch(value: Any) -> bool:
