@@ -11,6 +11,7 @@ from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.logs.names import better_of
 from rankwatch.runs.experiments.store import ACTIVE, Experiment, Plan, StageState, all_experiments, batch_lock
+from rankwatch.runs.store.attempt import Attempt
 from rankwatch.runs.view import RunView, last_known
 
 
@@ -19,7 +20,7 @@ class StageView:
     name: str
     state: str  # as in StageState, or skipped: not chosen, or after one that failed
     run: RunView | None = None
-    log: Path | None = None  # rank 0's
+    log: Path | None = None  # of the process that failed first, else rank 0's
     note: str = ""
 
 
@@ -111,10 +112,16 @@ def _stage(experiment: Experiment, name: str, stage: StageState | None, is_activ
     if stage is None or (stage.state == "waiting" and not is_active):
         return StageView(name, "skipped")
     run, own_log = stage.run, experiment.log_path(name)
-    attempt = run.latest() if run else None
+    attempt, view = (run.latest(), last_known(run)) if run else (None, None)
     has_own_log = stage.state == "succeeded" and own_log.exists()
-    log = attempt.log_path(attempt.plan.workers[0]) if attempt else own_log if has_own_log else None
-    return StageView(name, stage.state, last_known(run) if run else None, log, stage.note)
+    log = _telling_log(attempt, view) if attempt and view else own_log if has_own_log else None
+    return StageView(name, stage.state, view, log, stage.note)
+
+
+def _telling_log(attempt: Attempt, view: RunView) -> Path:
+    failure, plan = (view.diagnosis or {}).get("failure") or {}, attempt.plan
+    failed = (each for each in plan.processes if (each.role, each.rank) == (failure.get("role"), failure.get("rank")))
+    return attempt.log_path(next(failed, plan.workers[0]))
 
 
 def list_experiments(group: str | None = None) -> list[ExperimentView]:
@@ -162,7 +169,7 @@ def ranked(views: Iterable[ExperimentView]) -> list[ExperimentView]:
             return math.inf, view.created
         return view.by != "test_loss", -view.best_value if better_of(view.by) == "max" else view.best_value
 
-    return sorted(views, key=place)
+    return sorted(views, key=lambda view: (place(view), view.created, view.id))
 
 
 def varying(views: Iterable[ExperimentView]) -> list[str]:

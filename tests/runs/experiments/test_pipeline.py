@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -104,3 +105,11 @@ def test_a_dry_run_sets_up_and_does_not_use_up_the_id(rankwatch, project, folder
         printed = rankwatch(*NEW, "--dry-run", "--set", "note=a b").stdout
     assert f"prepare on localhost: python3 stage.py prepare {folder} 'a b'" in printed
     assert config(folder)["note"] == "a b" and (folder / "snapshots").is_dir() and not calls(folder)
+
+
+@pytest.mark.slow
+def test_a_failed_stage_gives_the_log_of_the_rank_that_failed(rankwatch, project):
+    command = '["sh", "-c", "test $RANK = 0 || { echo boom; exit 1; }"]'
+    (project / "job.toml").write_text(f'[[stage]]\nname = "a"\nper_host = 2\ncommand = {command}')
+    [stage] = rankwatch.json("pipeline", "job.toml", check=False)["stage_details"]
+    assert Path(stage["log"]).read_text() == "boom\n"

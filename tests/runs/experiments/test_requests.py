@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.agent.experiment import keep_log
 from rankwatch.cli.main import main
 from rankwatch.runs.experiments import names
+from rankwatch.runs.experiments.view import ExperimentView, ranked
 
 STAGE = '[[stage]]\nname = "a"\ncommand = "true"\n'
 
@@ -34,6 +36,8 @@ def refusal(project, monkeypatch, capsys):
         (["--directory_format", "{nope}"], "uses {nope}, which has no value"),
         (["--directory_format", "{first:03}"], "only a parameter's name"),
         (["--grid", "first=1,2", "--directory_format", "x"], "would share the id x"),
+        (["--grid", "first=1,2", "--grid", "note=a,b", "--directory_format", "{first}"], "Add _{note} to"),
+        (["--resume-args", "--from {snapshto}"], "Did you mean snapshot?"),
         (["--grid", "first=1,,2"], "empty value"),
         (["--grid", "first=1,2", "--resume_experiment_id", "x"], "Give one of them"),
         (["--set", "first"], "KEY=VALUE"),
@@ -61,6 +65,12 @@ def test_wrong_flags(refusal, flags, message):
 def test_wrong_job_files(refusal, project, text, message):
     (project / "job.toml").write_text(text)
     assert message in refusal()
+
+
+def test_of_equal_experiments_the_earlier_wins_in_any_order():
+    best = Snapshot(1, "a.pt", "ok", 0.5)
+    first, second = (ExperimentView(id, "g", id, "succeeded", [], [], {}, at, best=best) for at, id in enumerate("ba"))
+    assert ranked([first, second]) == ranked([second, first]) == [first, second]
 
 
 @given(st.text(), st.text())

@@ -10,6 +10,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.runs.experiments.store import Experiment
 from rankwatch.runs.experiments.view import ExperimentView, StageView, view_of
+from rankwatch.runs.jobs.plan import process_name
 from rankwatch.runs.reading.log_text import FileText
 from rankwatch.runs.store.run import find_run
 from rankwatch.text import number
@@ -21,6 +22,13 @@ from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Table
 
 _MOST_ROWS = 8
+
+
+def _whose(stage: StageView) -> str:
+    if not (stage.log and stage.run and len(stage.run.processes) > 1):
+        return ""
+    role, _, rank = stage.log.stem.rpartition("-")
+    return f": {process_name(role, int(rank))}"
 
 
 class StagesScreen(ExperimentsBase):
@@ -66,7 +74,7 @@ class StagesScreen(ExperimentsBase):
 
     def on_table_highlighted(self) -> None:
         if stage := self._table.current:
-            self._log.set_title(f"log of {stage.name}")
+            self._log.set_title(f"log of {stage.name}" + _whose(stage))
             self._log.empty = {"waiting": "It has not started yet.", "skipped": "It was not run."}.get(
                 stage.state, "No output."
             )
