@@ -38,6 +38,8 @@ COMMANDS = {
     "completion": "print a completion script for bash, zsh, fish or tcsh",
 }
 _HIDDEN = ("app", "supervise")
+_ONLY_PRINT = ("app", "ls", "status", "logs", "metrics", "why", "trace", "completion")
+_AS_BY_SIGPIPE = 141
 # What other tools call the same thing.
 _LIKE = {"ps": "ls", "list": "ls", "runs": "ls", "stop": "kill", "cancel": "kill", "attach": "watch", "tail": "logs"}
 _LIKE |= {"launch": "run", "submit": "run", "start": "run", "resume": "restart", "sweep": "scale", "delete": "rm"}
@@ -68,12 +70,16 @@ class Parser(argparse.ArgumentParser):
             choices = list(map(str, action.choices))
             self.error(f"There is no {value!r}.{did_you_mean(str(value), choices)} Choose from {', '.join(choices)}")
 
-    def refuse(self, word: str, may_be_the_programs: bool) -> NoReturn:
+    def refuse(self, word: str, may_be_the_programs: bool, follows_a_program: bool) -> NoReturn:
+        advice = " Put -- before your own command." * may_be_the_programs
         if not word.startswith("-"):
-            self.error(f"{word!r} is one argument too many")
-        flag = word.partition("=")[0]
-        hint = did_you_mean(flag, list(self._option_string_actions))
-        self.error(f"There is no option {flag}.{hint}" + " Put -- before your own command." * may_be_the_programs)
+            self.error(f"{word!r} is one argument too many.{advice}")
+        flag, flags = word.partition("=")[0], list(self._option_string_actions)
+        if flag == "--read-only":
+            self.error("--read-only goes only with `rankwatch` alone, and with `rankwatch watch`")
+        longer = [each for each in flags if each.startswith(flag + "-")]
+        hint = f" Did you mean {' or '.join(longer)}?" if longer else did_you_mean(flag, flags)
+        self.error(f"There is no option {flag}.{hint * (not (advice and follows_a_program))}{advice}")
 
 
 def configure(parser: argparse.ArgumentParser, name: str) -> None:
@@ -105,7 +111,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
             parser.add_argument(flag, help=argparse.SUPPRESS)
     args, unknown = (parser.parse_known_args if "--" in options else parser.parse_known_intermixed_args)(options)
     if unknown:
-        parser.refuse(unknown[0], bool(parser.get_default("takes_command")) and not command)
+        has_script = any(word.endswith((".py", ".sh")) for word in options)
+        parser.refuse(unknown[0], bool(parser.get_default("takes_command")) and not command, has_script)
     args.command = command
     return args
 
@@ -130,8 +137,6 @@ def _with_hyphens(word: str) -> str:
 
 
 def _dispatch(argv: list[str]) -> int:
-    if argv[:1] == ["help"]:
-        argv = [*argv[1:2], "--help"]
     if argv[:1] in (["-h"], ["--help"]):
         print(_HELP.format(commands="\n".join(f"  {name:<11} {summary}" for name, summary in COMMANDS.items())))
         return 0
@@ -154,12 +159,16 @@ def _dispatch(argv: list[str]) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     try:
         return _dispatch(argv)
     except BrokenPipeError:
-        # The reader of our output has gone, as `head` does. Keep Python from complaining at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        from rankwatch.cli import output
+
+        # The reader of our output has gone, as `head` does. A script must not take that for a job's success.
+        output.discard(sys.stdout)
+        return 0 if _take_command(argv)[0] in _ONLY_PRINT else _AS_BY_SIGPIPE
     except KeyboardInterrupt:
         return 130
     except (RankwatchError, OSError) as error:

@@ -1,14 +1,15 @@
 """What commands print. Results go to standard output; progress and messages to standard error."""
 
 import io
+import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rankwatch.errors import InputError
 from rankwatch.text import printable, strict_json
 
-_printed_json = False
+_printed_json = _is_unheard = False
 
 
 def is_interactive() -> bool:
@@ -28,8 +29,24 @@ def show(text: str = "") -> None:
 
 
 def say(message: str) -> None:
-    """Print progress or a remark."""
-    print(_safe(message), file=sys.stderr, flush=True)
+    """Print progress or a remark. A launch or a kill goes on when the reader has gone, as `head` does."""
+    global _is_unheard
+    try:
+        print(_safe(message), file=sys.stderr, flush=True)
+    except BrokenPipeError:
+        _is_unheard = True
+        discard(sys.stderr)
+
+
+def end_if_unheard() -> None:
+    """For a loop that only reports."""
+    if _is_unheard:
+        raise BrokenPipeError
+
+
+def discard(stream: TextIO) -> None:
+    """Keeps Python from complaining at exit about a closed pipe."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _safe(text: str) -> str:
@@ -63,7 +80,7 @@ def report_error(error: Exception, as_json: bool) -> None:
 
 
 def begin_command() -> None:
-    global _printed_json
-    _printed_json = False
+    global _printed_json, _is_unheard
+    _printed_json = _is_unheard = False
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log may hold what the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

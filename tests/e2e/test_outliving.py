@@ -155,3 +155,18 @@ def test_a_watcher_takes_over_from_a_controller_that_can_no_longer_log_in(rankwa
     assert job.status()["state"] == "running"
     job.touch("stop")
     assert job.wait()["state"] == "succeeded"
+
+
+def test_a_reader_that_has_gone_ends_no_job_and_fakes_no_success(rankwatch):
+    def status_into_a_closed_pipe(*words):
+        reading, writing = os.pipe()
+        os.close(reading)
+        with open(writing, "w") as pipe:
+            return rankwatch.start(*words, stdout=pipe, stderr=pipe).wait(100)
+
+    assert status_into_a_closed_pipe("run", "-H", "n1", *program("train()")) == 141
+    run = rankwatch.json("status", "last")
+    assert (run["state"], run["supervised"]) == ("running", True)
+    rankwatch("kill", "last")
+    assert "SIGTERM" in rankwatch("status", "last").stdout
+    assert [status_into_a_closed_pipe(command, "last") for command in ("wait", "status")] == [141, 0]

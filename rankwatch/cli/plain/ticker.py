@@ -18,6 +18,7 @@ class Ticker:
 
     def say(self, text: str) -> None:
         output.say(f"{time.strftime('%H:%M:%S')}  {text}")
+        output.end_if_unheard()
 
     def figures(self, line: str, news: Sequence[str] | None = None) -> None:
         """With `news`, which may be empty, the line is due now."""
