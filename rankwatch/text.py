@@ -12,6 +12,7 @@ _SEQUENCE = re.compile(
 )
 # Control codes, the marks that reorder text or break lines, and what XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
+_SIGNALS = {1: "SIGHUP", 2: "SIGINT", 6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM"}
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
@@ -86,6 +87,11 @@ def size(count: float | None) -> str:
 
 def plural(count: int, noun: str, many: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else many or noun + 's'}"
+
+
+def exit_words(code: int) -> str:
+    """How a process ended. A negative code is a signal's number."""
+    return _SIGNALS.get(-code) or f"exited {code}"
 
 
 def step_word(epoch: float | None) -> str:

@@ -71,6 +71,8 @@ class Keeper:
                 continue
             if os.path.isfile(program) and os.sep in program:
                 raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
+            if os.path.isfile(program):
+                raise Refusal("{0} is not on the PATH. Name its interpreter, or write ./{0}.".format(program))
             where = (
                 "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(self.environment.get("PATH"))
             )

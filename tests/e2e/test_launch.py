@@ -50,9 +50,14 @@ def test_one_bad_host_starts_nothing(rankwatch, tmp_path, host, cause):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [(["--cwd", "/no/such", "--", "true"], "n1: no such folder: /no/such"), (["--", "trane"], "n1: no such program")],
+    [
+        (["--cwd", "/no/such", "--", "true"], "n1: no such folder: /no/such"),
+        (["--", "trane"], "n1: no such program"),
+        (["--", "train.py"], "n1: train.py is not on the PATH. Name its interpreter"),
+    ],
 )
-def test_a_missing_folder_or_program_is_named(rankwatch, words, cause):
+def test_a_missing_folder_or_program_is_named(rankwatch, tmp_path, words, cause):
+    (tmp_path / "train.py").touch()
     done = rankwatch("run", "-H", "n1", *words, check=False)
     assert (done.returncode, cause in done.stderr) == (1, True)
     assert rankwatch.json("status", "last")["state"] == "failed"

@@ -5,6 +5,7 @@ flag wins over the file. The exit status is 0 if the run succeeded, and 1 if it 
 """
 
 import argparse
+import os
 import shlex
 
 from rankwatch.cli import starting
@@ -29,6 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     words = args.job_files
+    if words and args.hosts and args.command and not any(map(os.path.exists, words)) and ".toml" not in words[0]:
+        raise InputError(
+            f"There is no job file {words[0]}. Join hosts with commas: -H {','.join([args.hosts, *words])}"
+        )
     if len(words) > 1 or (words and words[0].endswith((".py", ".sh"))):
         command = shlex.join(["python"] * words[0].endswith(".py") + words)
         raise InputError(f"Put -- before the command: rankwatch run -- {command}")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from rankwatch.cli import output
 from rankwatch.runs.control.background import goes_on as goes_on
 from rankwatch.runs.view import ProcessView, RunView
-from rankwatch.text import duration, number, plural, size, step_word
+from rankwatch.text import duration, exit_words, number, plural, size, step_word
 
 if TYPE_CHECKING:
     from rankwatch.runs.following.view import FileView
@@ -50,7 +50,7 @@ def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> Non
 
 
 def _row(process: ProcessView) -> list[object]:
-    state = process.state if process.exit_code is None else f"exited {process.exit_code}"
+    state = process.state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
     silent = None if process.state == "exited" else duration(process.silent_s)
     values = map(number, (process.step, process.speed, process.loss))

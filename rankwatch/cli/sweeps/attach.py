@@ -36,7 +36,7 @@ def attach(sweep: Sweep, args: argparse.Namespace) -> int:
         view, notes, interrupted = asyncio.run(follow(sweep, args))
     sweep_text.print_results(view, args.json)
     left = sweep.leftovers()
-    for line in notes + left:
+    for line in notes + left + [wording.how_to_go_on(view.kind, view.id)] * (view.state == "stopped"):
         output.say(line)
     if view.finished:
         return int(view.state != "succeeded" or bool(left))

@@ -100,7 +100,7 @@ class OverviewTab(Vertical):
                 self._plots.show(history, best.path if best else None, only=plot)
         has_printed = any(any(each.offsets) for each in self._following.handle.digest.attempts)
         is_bare = not history.names and (has_printed or view.finished) and view.caught_up
-        self._plots.display, self._advice.display = not is_bare, is_bare
+        self._plots.display, self._advice.display = not is_bare, is_bare and view.state != "failed"
 
     def on_resize(self) -> None:
         view, self._view = self._view, None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rich.text import Text
 
 from rankwatch.runs.view import ProcessView, RunView
-from rankwatch.text import duration, number, percent, size, step_word
+from rankwatch.text import duration, exit_words, number, percent, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.drawn import Words
@@ -63,7 +63,7 @@ def grid_states(view: RunView) -> list[str]:
 def _state(process: ProcessView) -> Text:
     if process.exit_code is None:
         return state_mark(process.state)
-    return state_mark("exited", f"exited {process.exit_code}")
+    return state_mark("exited", exit_words(process.exit_code))
 
 
 def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessView]]:
