@@ -241,8 +241,8 @@ def remarks(logs: Sequence[Log], snapshots: Sequence[Snapshot], by: str) -> list
     if ranked and _has_value(ranked[0]) and ranked[0] is not winner:
         first = ranked[0]
         said.append(f"{first.path} has {by} {number(first.value)}, but it is {first.state}: {first.note}.")
-    if winner and winner.state == "unchecked" and winner.note:
-        said.append(f"{winner.path} is unchecked: {winner.note}.")
+    if winner and winner.note:
+        said.append(f"{winner.path} is {'unchecked' if winner.state == 'unchecked' else 'in doubt'}: {winner.note}.")
     is_max = better_of(by) == "max"
     sign = -1 if is_max else 1
     points = (

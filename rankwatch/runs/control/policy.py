@@ -5,10 +5,12 @@ import time
 from dataclasses import replace
 from itertools import takewhile
 
+from rankwatch.analysis.snapshots import USABLE
 from rankwatch.backends.fleet import Fleet
 from rankwatch.hosts.host import Host
 from rankwatch.runs.reading.digest import AttemptDigest
 from rankwatch.runs.snapshots.listing import list_snapshots
+from rankwatch.runs.snapshots.ownership import REWRITTEN
 from rankwatch.runs.snapshots.resuming import can_resume
 from rankwatch.runs.store.attempt import Attempt, Settlement
 from rankwatch.runs.store.run import Run
@@ -36,9 +38,22 @@ async def decide(run: Run, digest: AttemptDigest, fleet: Fleet) -> Settlement:
     if not can_resume(run) and any(s.state != "missing" for s in (await list_snapshots(run, fleet)).of_this_run):
         advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
         return replace(final, note=f"It is not restarted, since a new start could overwrite its snapshots. {advice}")
+    if can_resume(run) and not (job.resumes_itself or cleanup.unreachable) and (lost := await _lost_work(run, fleet)):
+        advice = f"See `rankwatch snapshots {run.id}`, and then use `rankwatch restart`."
+        return replace(final, note=f"It is not restarted, since it would start from the beginning: {lost}. {advice}")
     pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
     note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
     return replace(final, retry_at=time.time() + pause, note=note)
+
+
+async def _lost_work(run: Run, fleet: Fleet) -> str | None:
+    """Why no snapshot can be had, if several were saved. A single one may have been cut off by the failure."""
+    listing = await list_snapshots(run, fleet)
+    saved = [each for each in listing.snapshots if each.state == "missing" or each in listing.of_this_run]
+    saved += [each for each in listing.snapshots if each.note == REWRITTEN]
+    if len(saved) < 2 or any(each.state in USABLE for each in listing.of_this_run):
+        return None
+    return f"none of its snapshots can be used, such as {saved[-1].path} ({saved[-1].note})"
 
 
 def _reach(digest: AttemptDigest) -> list[float] | None:

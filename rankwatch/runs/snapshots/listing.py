@@ -2,7 +2,6 @@
 
 import asyncio
 import posixpath
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,13 +15,12 @@ from rankwatch.hosts.host import Host
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.reading.digest import formats_of, read_logs
+from rankwatch.runs.snapshots import ownership
 from rankwatch.runs.store.run import Run
 
 _SETTLE_S = 2  # A folder, or a file of a format that we cannot check, may be between two writes.
-_CLOCK_SLACK_S = 2
 _ASK_S = 30
 _MOST_PROBLEMS = 3
-_OLDER = "it is older than this run"
 BEING_WRITTEN = "it is still being written"
 
 
@@ -38,7 +36,7 @@ class Listing:
     snapshots: list[Snapshot]
     """In the order of saving as far as the logs tell, with absolute paths where a host was reached."""
     of_this_run: list[Snapshot]
-    """Without those that were in the folder before the run began."""
+    """Without those that were there before the run began, or that a later run has written."""
     remarks: list[str]
     places: dict[str, Place]
     """By the label in a snapshot's `host`; "" for none."""
@@ -59,7 +57,7 @@ class Listing:
     def newest_first(self) -> list[Snapshot]:
         """This run's whole snapshots."""
         whole = [each for each in reversed(self.of_this_run) if each.state == "ok"]
-        return sorted(whole, key=lambda each: each.age_s or 0)
+        return sorted(whole, key=lambda each: (each.note == ownership.OUT_OF_TURN, each.age_s or 0))
 
 
 async def list_snapshots(
@@ -107,14 +105,14 @@ async def list_snapshots(
     }
     for at, snapshot in zip(moved, await _check(fleet, places, list(moved.values()), is_live), strict=True):
         snapshots[at] = snapshot
-    lifetime = time.time() - run.record["created"] + _CLOCK_SLACK_S
-    for at in range(len(named), len(snapshots)):
-        if (snapshots[at].age_s or 0) > lifetime:  # This run's results say nothing about it.
-            snapshots[at] = replace(snapshots[at], value=None, note=_OLDER)
+    of_logs = [attempt for attempt in attempts for _ in attempt.plan.workers]
+    savers = [(of_logs[entry.log], entry.log) for entry in named.values()]
+    unnamed = [None] * (len(snapshots) - len(named))
+    snapshots = await asyncio.to_thread(ownership.judged, run, snapshots, [*savers, *unnamed])
     pruned = set(run.read("pruned") or ())
     there = (each for each in snapshots if not (each.state == "missing" and each.path in pruned))
     snapshots = list({(each.host, each.path): each for each in there}.values())
-    own = [each for each in snapshots if each.note != _OLDER]
+    own = [each for each in snapshots if each.note not in ownership.NOT_OURS]
     return Listing(by, snapshots, own, [*problems, *analysis.remarks(logs, snapshots, by)], places)
 
 
@@ -185,5 +183,7 @@ def chosen(run: Run, listing: Listing) -> Snapshot | None:
         found = next((each for each in listing.snapshots if each.path == path), None)
         if not found or found.state not in analysis.USABLE:
             raise RankwatchError(f"The picked snapshot {path} is {found.state if found else 'missing'}. Pick another.")
+        if found.note == ownership.REWRITTEN:
+            raise RankwatchError(f"The picked snapshot {path} is gone: {found.note}. Pick another.")
         return found
     return analysis.best(listing.snapshots, listing.by)

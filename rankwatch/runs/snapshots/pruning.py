@@ -11,6 +11,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.snapshots.listing import BEING_WRITTEN, Listing
+from rankwatch.runs.snapshots.ownership import IN_DOUBT
 from rankwatch.runs.snapshots.shelf import Shelf
 from rankwatch.text import plural, size
 
@@ -100,6 +101,7 @@ def _reasons_to_keep(shelf: Shelf, listing: Listing, files: dict[Snapshot, Repor
             "it may still be being written": each.note == BEING_WRITTEN or is_unfinished or _is_open(group),
             "it could not be checked": each.state == "unchecked",
             "it is not of this run": each not in own,
+            "it has changed since it was saved": each.note in IN_DOUBT,
             "it has no step": each.step is None,
             "the folder may hold more than a snapshot": is_odd_folder,
         }

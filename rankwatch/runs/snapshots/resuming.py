@@ -160,6 +160,8 @@ async def launch_from(
     await launch(run, fleet, number, hosts, automatic, resume, progress)
     if snapshot:
         run.note("resumed", f"Attempt {number} resumes from {snapshot.path}.", number)
+    elif _arguments(run) and origin == "latest":
+        run.note("resumed", f"Attempt {number} starts from the beginning: the run has no whole snapshot.", number)
     return snapshot
 
 
