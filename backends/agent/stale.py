@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, Optional, Sequence
 
 from . import ending, family, procs, stacks
 from .facts import Meter
@@ -17,14 +17,20 @@ _CPU_WINDOW_S = 0.2
 _TAIL = 64 << 10
 
 
-def survey(match: Optional[str]) -> Dict[str, Any]:
-    """`live` names the attempts that go on here. `newest` is the start time of the youngest process seen."""
+def survey(match: Optional[str], abandoned: Sequence[str] = ()) -> Dict[str, Any]:
+    """`live` names the attempts that go on here. `newest` is the start time of the youngest process seen.
+
+    `abandoned` are runs that the user has removed, which this host may not have heard of.
+    """
     census = Census()
     try:
         matching = {pid for pid, words in census.arguments.items() if not match or re.search(match, " ".join(words))}
     except re.error as error:
         raise Refusal("its Python cannot read the pattern: {}.".format(error)) from None
     endings = {folder: census.why_ended(folder) for folder in set(census.folders.values())}
+    for folder in endings:
+        if folder and _attempt(folder)[0] in abandoned:
+            endings[folder] = "which was removed"
     rows = [
         dict(_row(census, pid), attempt=_attempt(folder), ending=endings[folder], matches=pid in matching)
         for pid, folder in census.folders.items()

@@ -2,6 +2,7 @@ import json
 import signal
 
 import psutil
+import pytest
 
 from tests.lab import until
 from tests.lab.jobs import Job, program
@@ -58,6 +59,22 @@ def test_a_job_gets_one_term_and_its_grace_time_even_when_stopped(rankwatch):
     psutil.Process(job.until_training(1)["processes"][0]["pid"]).suspend()
     assert rankwatch.json("kill", job.id)["state"] == "killed"
     assert [line for line in job.log(0).split() if line.startswith(b"sav")] == [b"saving", b"saved"]
+
+
+@pytest.mark.slow
+def test_what_a_forced_removal_leaves_on_a_lost_host_is_found_as_stale(rankwatch, lab):
+    with lab.cuttable("c1") as net:
+        job = Job(rankwatch, "train()", hosts="c1")
+        [pid] = [process["pid"] for process in job.until_training(1)["processes"]]
+        net.cut("c1")
+        rankwatch("kill", job.id, check=False)
+        assert "`rankwatch stale -H c1` finds them" in rankwatch("rm", job.id, "--force").stderr
+        until(lambda: not rankwatch.controllers())
+        net.restore("c1")
+        [found] = [each for each in rankwatch.json("stale", "-H", "c1")["processes"] if each["run"] == job.id]
+        assert found["pid"] == pid
+        rankwatch("stale", "-H", "c1", "--job", found["job"], "--kill", "--yes")
+        assert not is_alive(pid)
 
 
 def test_a_host_that_cannot_be_reached_is_named_and_cleaned_when_it_returns(rankwatch, lab):

@@ -1,12 +1,15 @@
 """Forgetting an ended run, here and on its hosts."""
 
 import os
+import shlex
 import shutil
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import RankwatchError
+from rankwatch.hosts.write import to_spec
 from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store.abandoned import abandon
 from rankwatch.runs.store.run import Run
 
 
@@ -40,6 +43,9 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
                 ]
             )
         )
+    unconfirmed = [each for each in run.attempts() if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+    if unconfirmed:
+        abandon(run)
     # Renamed first, so that nobody sees half a run, and a controller writes nothing more into it.
     doomed = run.folder.with_name(f".removed-{run.id}")
     os.rename(run.folder, doomed)
@@ -47,4 +53,7 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
     shutil.rmtree(doomed, ignore_errors=True)
     kept = {reply: label for label, reply in reversed(replies.items()) if isinstance(reply, str)}
     remarks = [f"The job's own files stay in {label}:{folder}." for folder, label in kept.items()]
+    if unconfirmed:
+        hosts = to_spec(list({host.label: host for each in unconfirmed for host in each.plan.hosts}.values()))
+        remarks.append(f"Its processes may live on. `rankwatch stale -H {shlex.quote(hosts)}` finds them later.")
     return remarks + [f"Its logs stay on {error}" for error in errors]

@@ -9,6 +9,7 @@ from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.runs.stale.jobs import StaleJob, group_jobs
+from rankwatch.runs.store.abandoned import abandoned_ids
 from rankwatch.runs.survey.access import Access
 from rankwatch.runs.survey.rounds import Rounds
 
@@ -23,9 +24,13 @@ async def survey(fleet: Fleet, hosts: Sequence[Host], match: str | None = None) 
     """With `match`, the jobs that have a command in which this regular expression is found; else all leftovers."""
     if match is not None:
         check_pattern(match)
-    answers = await each(hosts, lambda host: fleet.call(host, "stale.survey", match=match))
+    answers = await each(hosts, lambda host: ask_for_leftovers(fleet, host, match))
     reports, errors = sort_out(hosts, answers)
     return Survey(tuple(group_jobs(reports, match)), errors)
+
+
+async def ask_for_leftovers(fleet: Fleet, host: Host, match: str | None) -> Any:
+    return await fleet.call(host, "stale.survey", match=match, abandoned=abandoned_ids())
 
 
 class Watch:
@@ -35,7 +40,7 @@ class Watch:
         if match is not None:
             check_pattern(match)
         self.match = match
-        self.rounds = Rounds(access, hosts, lambda host: access.fleet.call(host, "stale.survey", match=match))
+        self.rounds = Rounds(access, hosts, lambda host: ask_for_leftovers(access.fleet, host, match))
 
     def survey(self) -> Survey:
         hosts, answers, failures = self.rounds.hosts, self.rounds.answers, self.rounds.failures

@@ -9,6 +9,7 @@ from typing import Any
 from rankwatch.backends.agent.gpus import ABSENT
 from rankwatch.backends.fleet import Fleet
 from rankwatch.hosts.host import Host
+from rankwatch.runs.stale.finding import ask_for_leftovers
 from rankwatch.runs.survey.access import Access
 from rankwatch.runs.survey.rounds import Rounds
 
@@ -50,7 +51,7 @@ class Vitals:
 
 async def read_vitals(fleet: Fleet, host: Host) -> Vitals:
     latency_s, offset_s = min([await _ping(fleet, host) for _ in range(2)])
-    seen, census = await asyncio.gather(fleet.call(host, "vitals.read"), fleet.call(host, "stale.survey", match=None))
+    seen, census = await asyncio.gather(fleet.call(host, "vitals.read"), ask_for_leftovers(fleet, host, None))
     total, available, gpus = seen["memory_total"], seen["memory_available"], seen["gpus"]
     return Vitals(
         latency_s,
