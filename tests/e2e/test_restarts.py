@@ -73,6 +73,19 @@ def test_a_spare_replaces_a_lost_host_which_is_cleaned_when_it_returns(rankwatch
         run = job.until(lambda status: (status["attempt"], status["state"]) == (2, "running"))
         assert [process["host"] for process in run["processes"]] == ["n2", "n3"]
         assert len(rankwatch.job_processes()) == 3
+        assert run["warnings"][0].startswith("Of attempt 1, processes may be left on c1")
         net.restore("c1")
         until(lambda: len(rankwatch.job_processes()) == 2)
         assert job.status()["state"] == "running"
+
+
+@pytest.mark.slow
+def test_a_restart_ends_nothing_while_a_host_is_away_and_its_old_figures_do_not_count(rankwatch, lab):
+    with lab.cuttable("c1") as net:
+        job = Job(rankwatch, "print('step 1 loss=%d' % (1 + RANK)); time.sleep(600)", hosts="n2,c1")
+        job.until(lambda status: status["loss"] == 1.5)
+        net.cut("c1")
+        refused = rankwatch("restart", job.id, check=False)
+        assert (refused.returncode, "nothing was ended" in refused.stderr) == (1, True)
+        run = job.until(lambda status: status["processes"][1]["state"] == "unreachable")
+        assert (run["processes"][0]["state"], run["loss"]) == ("running", 1)

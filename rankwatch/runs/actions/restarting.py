@@ -8,6 +8,7 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from rankwatch.analysis.snapshots import Snapshot
+from rankwatch.backends.fleet import each
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import counts_epochs
@@ -52,6 +53,9 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
         with contextlib.suppress(TimeoutError):
             await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
         await preview(handle, origin)
+    if away := [str(reply) for reply in await each(old.plan.hosts, fleet.link) if isinstance(reply, RankwatchError)]:
+        advice = "Try again when all its hosts are back."
+        raise RankwatchError("\n".join([f"Run {run.id} is not restarted, and nothing was ended:", *away[:8], advice]))
     async with launching(run):
         if run.attempt().number != old.number:
             raise RankwatchError(f"Someone else has just restarted run {run.id}. `rankwatch watch {run.id}` shows it.")
@@ -59,7 +63,8 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
         run.note("restart", "Restart requested.", old.number)
         run.set_killed(False)
         if problems := await end_attempts(run, fleet, End("killed", "It was ended for a restart."), [old]):
-            raise RankwatchError("\n".join([f"Run {run.id} is not restarted on top of what may be left:", *problems]))
+            heading = f"Run {run.id} is not restarted on top of what may be left:"
+            raise RankwatchError("\n".join([heading, *problems, "Restart it again once that is gone."]))
         # The last lines may name one more snapshot.
         with contextlib.suppress(TimeoutError):
             await within(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
@@ -90,12 +95,12 @@ def _outcome(handle: RunHandle, snapshot: Snapshot | None, up_to: int | None = N
 
 def _steps_lost(digest: Digest, snapshot: Snapshot | None, up_to: int | None) -> int | None:
     found = (
-        each
+        one
         for attempt in reversed(digest.attempts[:up_to])
         for name in ("loss", "speed")
-        for each in attempt.series(name)
+        for one in attempt.series(name)
     )
-    series = next((each for each in found if math.isfinite(each.steps[-1])), None)
+    series = next((one for one in found if math.isfinite(one.steps[-1])), None)
     if series is None or (snapshot and snapshot.step is None):
         return None
     if snapshot is None or snapshot.step is None:

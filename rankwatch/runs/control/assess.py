@@ -10,9 +10,10 @@ from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series, whole
 from rankwatch.runs.control.attempt_watch import AttemptWatch
 from rankwatch.runs.control.diagnosis import headline
+from rankwatch.runs.control.policy import next_hosts
 from rankwatch.runs.control.sighting import Sighting
 from rankwatch.runs.reading.digest import AttemptDigest
-from rankwatch.runs.store.attempt import Attempt, End
+from rankwatch.runs.store.attempt import Attempt, Cleanup, End
 from rankwatch.runs.store.run import Run
 from rankwatch.runs.view import ProcessView, RunView, blank_view
 
@@ -72,7 +73,7 @@ def _ended(run: Run, view: RunView, attempt: Attempt, end: End, is_recorded: boo
     if not settled and is_recorded and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
         return replace(view, state="running", reason=f"Ending its processes. {reason}", ended=None, caught_up=False)
     if run.awaits_restart():
-        waits = cleanup and not cleanup.confirmed
+        waits = cleanup and not next_hosts(run, attempt)
         note = " The restart waits until the old processes are seen to be gone." if waits else ""
         if view.supervised:
             return replace(view, state="starting", reason=reason + note, ended=None)
@@ -95,7 +96,7 @@ def _with_figures(view: RunView, sighting: Sighting, digest: AttemptDigest) -> R
         figures: tuple[Any, ...] = ()
         if process.role == "worker" and readers:
             reader = readers[process.rank]
-            moves = view.ended is not None or (view.state == "running" and seen["state"] == "running")
+            moves = seen["state"] != "unreachable" if view.ended else view.state == seen["state"] == "running"
             speed = reader.series.get(("speed", process.rank)) if moves else None
             speeds += [speed] if speed and math.isfinite(speed.values[-1]) else []
             step = None if reader.step is None else whole(reader.step)
@@ -105,7 +106,8 @@ def _with_figures(view: RunView, sighting: Sighting, digest: AttemptDigest) -> R
             ProcessView(process.role, process.rank, host, seen["state"], *map(seen.get, _MEASURES), *figures)
         )
     workers = processes[: len(readers)]
-    losses = [worker.loss for worker in workers if worker.loss is not None]
+    with_loss = [worker for worker in workers if worker.loss is not None]
+    losses = [worker.loss or 0 for worker in [each for each in with_loss if each.state != "unreachable"] or with_loss]
     epoch, step = _furthest(readers, is_resumed=view.attempt > 1)
     return replace(
         view,
@@ -141,10 +143,14 @@ def _total_speed(speeds: list[Series], workers: int) -> dict[str, Any]:
 
 def _warnings(run: Run, view: RunView, sighting: Sighting, watch: AttemptWatch | None) -> list[str]:
     cleanup = run.attempt(view.attempt).cleanup()
-    warnings = cleanup.problems() if cleanup else [host.problem for host in view.hosts if host.problem]
+    warnings = _left_by(cleanup, "") if cleanup else [host.problem for host in view.hosts if host.problem]
+    for earlier in run.attempts()[: view.attempt - 1]:
+        if not earlier.is_complete() and (left := earlier.cleanup()):
+            warnings += _left_by(left, f"of attempt {earlier.number}, ")
     if view.loss is not None and not math.isfinite(view.loss):
-        rank = next((worker.rank for worker in view.workers if not math.isfinite(worker.loss or 0)), 0)
-        warnings.append(f"The loss of rank {rank} is {view.loss}. Restart from an earlier snapshot, or lower the rate.")
+        ranks = [worker.rank for worker in view.workers if not math.isfinite(worker.loss or 0)]
+        whose = f"rank {ranks[0]}" if len(ranks) == 1 else f"{len(ranks):,} ranks"
+        warnings.append(f"The loss of {whose} is {view.loss}. Restart from an earlier snapshot, or lower the rate.")
     full = [
         host.name for host, facts in zip(view.hosts, sighting.facts, strict=True) if facts and facts.get("disk_full")
     ]
@@ -156,6 +162,10 @@ def _warnings(run: Run, view: RunView, sighting: Sighting, watch: AttemptWatch |
     if not view.ended:
         warnings += (run.attempt(view.attempt).ready() or {}).get("warnings", [])
     return warnings
+
+
+def _left_by(cleanup: Cleanup, whose: str) -> list[str]:
+    return [(sentence := whose + problem)[0].upper() + sentence[1:] for problem in cleanup.problems()]
 
 
 def _own_disk_problem(watch: AttemptWatch) -> str:
