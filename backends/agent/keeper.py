@@ -14,6 +14,7 @@ from .light import Any, Dict, List, Optional, signal, to_json
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
 
+_SHOWN_PATH = 120
 _PR_SET_CHILD_SUBREAPER = 36
 _RECORD_EVERY_S = 5
 _FIRST_EVIDENCE_S = 30
@@ -73,9 +74,9 @@ class Keeper:
                 raise Refusal("{} is not executable. Run chmod +x on it, or name its interpreter.".format(program))
             if os.path.isfile(program):
                 raise Refusal("{0} is not on the PATH. Name its interpreter, or write ./{0}.".format(program))
-            where = (
-                "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(self.environment.get("PATH"))
-            )
+            path = self.environment.get("PATH", "")
+            shown = path if len(path) <= _SHOWN_PATH else path[:_SHOWN_PATH].rpartition(":")[0] + ":..."
+            where = "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(shown)
             raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
         if port is not None:
             from . import ports

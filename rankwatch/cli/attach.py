@@ -55,8 +55,9 @@ def _leave(run: Run, view: RunView, fleet: Fleet, args: argparse.Namespace, inte
         if args.json and view.state != "succeeded":
             output.say("\n".join([run_text.summary(view), *run_text.details(view)]))
         return int(view.state != "succeeded")
-    output.say("\n".join([run_text.goes_on(run.id), *notes]))
-    return 128 + interrupted[0] if interrupted else int(getattr(args, "patience", None) is not None)
+    has_run_out = not interrupted and getattr(args, "patience", None) is not None
+    output.say("\n".join(["The wait has run out. " * has_run_out + run_text.goes_on(run.id), *notes]))
+    return 128 + interrupted[0] if interrupted else int(has_run_out)
 
 
 def _pass_on_the_schedulers_signals(handle: RunHandle) -> None:

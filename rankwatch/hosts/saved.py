@@ -113,7 +113,7 @@ def _path(name: str) -> Path:
 def _existing_path(name: str) -> Path:
     path = _path(name)
     if not path.exists():
-        hint = did_you_mean(name, names()) or f" Make it with `rankwatch hosts add {name} HOSTS`."
+        hint = did_you_mean(name, names()) or f" `rankwatch hosts add {name} HOSTS` would make it."
         raise InputError(f"There is no saved host list {name!r}.{hint}")
     return path
 

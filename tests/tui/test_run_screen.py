@@ -103,6 +103,8 @@ async def test_an_export_has_every_point_of_a_series_that_the_plot_thins(monkeyp
         await until(pilot, "every point")
         await pilot.press("backspace", "enter")
         await until(pilot, "Nothing was written")
+        await pilot.press("ctrl+u", *"no/a.csv", "enter")
+        await until(pilot, "there is no folder")
         await pilot.press("ctrl+u", *"a.csv", "enter")
         await until(pilot, "Wrote ")
     times = [float(row.split(",")[1]) for row in (tmp_path / "a.csv").read_text().split()[1:]]

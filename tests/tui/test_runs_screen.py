@@ -1,5 +1,6 @@
 """The list of runs on made-up views, and the whole app on real runs."""
 
+import asyncio
 import re
 import shlex
 import sys
@@ -158,3 +159,15 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         await pilot.press("y")
         await until(pilot, lambda: pilot.app.screen.handle.view.finished)
     assert real.job_processes() == []
+
+
+@pytest.mark.slow
+async def test_a_run_that_another_shell_removes_offers_no_more_actions(real):
+    real("run", "--", "true")
+    async with using(RankwatchApp(find_run("last"))) as pilot:
+        await until(pilot, "r restart")
+        await asyncio.to_thread(real, "rm", "last")
+        await until(pilot, "has been removed")
+        await pilot.resize_terminal(100, 30)
+        await until(pilot, lambda: "restart" not in screen_text(pilot.app))
+        assert "has been removed" in screen_text(pilot.app)

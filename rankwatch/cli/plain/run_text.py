@@ -52,6 +52,6 @@ def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> Non
 def _row(process: ProcessView) -> list[object]:
     state = process.state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
-    silent = None if process.state == "exited" else duration(process.silent_s)
+    silent = None if process.state in ("exited", "unreachable") else duration(process.silent_s)
     values = map(number, (process.step, process.speed, process.loss))
     return [process.role, process.rank, process.host, process.pid, state, *values, silent, cpu, size(process.rss), gpu]

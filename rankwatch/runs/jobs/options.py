@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ OPTIONS = {
     "stall_after": Option(values.positive_seconds, "S", "stalled after this long without progress (default: learned)"),
     "on_stall": Option(values.choice("warn", "kill", "restart"), "warn|kill|restart", "what to do about a stall"),
     "restarts": Option(values.whole(0, 100_000), "N", "restart up to N times (default 0; 3 with --on-stall restart)"),
-    "spare": Option(_host_spec, "HOSTS", "hosts that replace a lost or blamed one in an automatic restart"),
+    "spare": Option(_host_spec, "HOSTS", "replace a lost or blamed host after a failure, or with --on-stall restart"),
     "snapshot_dir": Option(values.text, "DIR", "where the job saves snapshots, if its log does not say"),
     "resume_args": Option(values.words, "ARGS", "added to the command on a restart, with {snapshot} and {step}"),
     "resumes_itself": Option(values.switch, None, "the job finds its own snapshot when it is started again"),
@@ -144,6 +145,8 @@ def make_job(options: Mapping[str, Any], has_parameters: bool = False, **fields:
         raise InputError(f"The profile {job.profile} only reads logs. Launch with plain, torch, mxnet, mpi or caffe.")
     if job.sync and not os.path.isdir(job.sync):
         raise InputError(f"--sync: there is no folder {job.sync}. Check the path.")
+    if job.notify and not shutil.which(job.notify[0]):
+        raise InputError(f"--notify: there is no program {job.notify[0]} on this machine. Give its path.")
     if job.pattern:
         log_formats(job.profile, tuple(job.pattern))  # A bad pattern is refused before anything starts.
     return job

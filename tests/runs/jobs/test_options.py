@@ -46,6 +46,7 @@ def test_what_only_a_shell_understands_is_refused_unless_it_is_quoted(key, endin
 @pytest.mark.parametrize(
     ("table", "advice"),
     [
+        ({"command": "true", "notify": "no-such-pager now"}, "no program no-such-pager"),
         ({"group": "g", "stage": []}, "rankwatch pipeline"),
         ({"command": "true", "env": {"A": 1, "per_host": 2}}, "per_host stands under"),
         ({"command": "true", "resume_args": "--from {checkpoint}"}, "uses {checkpoint}, which has no value"),

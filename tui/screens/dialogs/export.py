@@ -26,6 +26,8 @@ def _path(values: dict[str, Any]) -> Path:
     path = Path(os.path.abspath(os.path.expanduser(values["file"].strip())))
     if path.suffix.lower() not in (".svg", ".csv"):
         raise FieldError("file", "Nothing was written: end the name in .svg or .csv.")
+    if not os.path.isdir(path.parent):
+        raise FieldError("file", f"Nothing was written: there is no folder {path.parent}.")
     return path
 
 

@@ -1,6 +1,9 @@
 """The pause of --pick: choosing the snapshot that the later stages get."""
 
+from typing import ClassVar
+
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 
 from rankwatch.logs.snapshot_names import base_name
 from rankwatch.runs.experiments import actions
@@ -18,6 +21,9 @@ from rankwatch.tui.widgets.table import Table
 class PickScreen(BaseScreen[None]):
     HELP = "Enter gives the snapshot at the cursor to the later stages. If you go back, the experiment keeps waiting."
     AUTO_FOCUS = "Table"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "choose", "pick", tooltip="give this snapshot to the later stages", priority=True)
+    ]
 
     def __init__(self, view: ExperimentView) -> None:
         super().__init__()
@@ -54,6 +60,9 @@ class PickScreen(BaseScreen[None]):
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         self._plot.cursor = event.item.x
+
+    def action_choose(self) -> None:
+        self._table.action_open()
 
     def on_table_selected(self, event: Table.Selected) -> None:
         with self.base_app.failure_noticed():

@@ -93,7 +93,7 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
         return Text(label, "" if process.role == "worker" else "muted")
 
     def silent(process: ProcessView) -> Words:
-        if process.state == "exited" or process.role != "worker" or process.silent_s is None:
+        if process.state in ("exited", "unreachable") or process.role != "worker" or process.silent_s is None:
             return Text("-", "muted")
         return Text(duration(process.silent_s), "warn" if process.silent_s > limit else "")
 

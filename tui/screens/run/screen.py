@@ -33,6 +33,8 @@ from rankwatch.tui.widgets.bars import Banner, TabBar
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
 
+_NEED_THE_RUN = ("why", "kill", "restart", "snapshot_now", "kill_rank", "signal")
+
 
 class RunScreen(BaseScreen[None]):
     """It is given a handle from the app's `attachments`, and releases it when it closes."""
@@ -59,6 +61,7 @@ class RunScreen(BaseScreen[None]):
         self._overview = OverviewTab(self._following)
         self._tabs: dict[str, Tab] = {"Overview": self._overview}  # The others are made when first chosen.
         self._tab: Tab = self._overview
+        self._trouble = ""  # why the run is no longer followed
         self._pace, self._gist = Pace(share=1, shortest_s=0.9), cast(object, None)
 
     @property
@@ -96,7 +99,9 @@ class RunScreen(BaseScreen[None]):
                     with self._pace.working(now):
                         self._show()
         except (RankwatchError, OSError) as error:
-            self._banner.show("bad", f"{error} This screen no longer follows it.", [("q", "back")])
+            self._trouble = f"{error} This screen no longer follows it."
+            self._banner.show("bad", self._trouble)
+            self.refresh_bindings()
 
     def _gist_of(self, view: RunView) -> object:
         killable = actions.can_be_killed(view)
@@ -109,7 +114,9 @@ class RunScreen(BaseScreen[None]):
             self.name_back_key("back" if not self.is_first else "quit" if view.finished else "leave running")
             self.refresh_bindings()
         self._show_title(view)
-        if doing := self._app.doing.get(view.id):
+        if self._trouble:
+            self._banner.show("bad", self._trouble)
+        elif doing := self._app.doing.get(view.id):
             self._banner.show("info", f"{doing[0].upper()}{doing[1:]}…")
         elif notice := words.notice_for(view, self._following.newest, self._following.best):
             self._banner.show(*notice)
@@ -153,6 +160,8 @@ class RunScreen(BaseScreen[None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         view = self.handle.view
+        if action in _NEED_THE_RUN and self._trouble and not self.handle.run.exists():
+            return False
         if action == "kill":
             return actions.can_be_killed(view)
         if action == "snapshot_now":

@@ -30,6 +30,8 @@ class SnapshotsTab(SnapshotsPanel):
         self.keep_up((self._handle.digest.revision, view.state))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        if action in ("restart_here", "pick", "prune") and not self._handle.run.exists():
+            return False
         if action == "restart_here":
             return self.current is not None and self._handle.run.id not in app_of(self).doing
         return super().check_action(action, parameters)

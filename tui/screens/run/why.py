@@ -33,8 +33,9 @@ def explanation(view: RunView, diagnosis: Diagnosis | None) -> Text:
     told = passages(_suspects_first(diagnosis)) if diagnosis else []
     lines = [] if view.suspects or not view.reason else [Text(view.reason), Text()]
     if not view.reason and not view.suspects:
+        verdict = "No stall or failure is seen" if view.warnings else "Nothing is seen to be wrong"
         lines += [
-            Text(f"Nothing is seen to be wrong: {view.name} {'has ' * view.finished or 'is '}{view.state}."),
+            Text(f"{verdict}: {view.name} {'has ' * view.finished or 'is '}{view.state}."),
             Text(),
         ]
     for index, (heading, body) in enumerate(told + [("Warnings", view.warnings)] * bool(view.warnings)):
