@@ -174,5 +174,9 @@ def main(argv: list[str] | None = None) -> int:
     except (RankwatchError, OSError) as error:
         from rankwatch.cli import output
 
-        output.report_error(error, as_json="--json" in (argv[: argv.index("--")] if "--" in argv else argv))
+        try:
+            output.report_error(error, as_json="--json" in (argv[: argv.index("--")] if "--" in argv else argv))
+            sys.stdout.flush()
+        except BrokenPipeError:
+            output.discard(sys.stdout)
         return error.exit_status if isinstance(error, RankwatchError) else 1

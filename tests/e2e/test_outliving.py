@@ -170,3 +170,4 @@ def test_a_reader_that_has_gone_ends_no_job_and_fakes_no_success(rankwatch):
     rankwatch("kill", "last")
     assert "SIGTERM" in rankwatch("status", "last").stdout
     assert [status_into_a_closed_pipe(command, "last") for command in ("wait", "status")] == [141, 0]
+    assert status_into_a_closed_pipe("status", "nothing", "--json") == 2
