@@ -12,7 +12,7 @@ from rankwatch.runs.reading.digest import AttemptDigest
 from rankwatch.runs.snapshots.listing import list_snapshots
 from rankwatch.runs.snapshots.ownership import REWRITTEN
 from rankwatch.runs.snapshots.resuming import can_resume
-from rankwatch.runs.store.attempt import Attempt, Settlement
+from rankwatch.runs.store.attempt import Attempt, Cleanup, Settlement
 from rankwatch.runs.store.run import Run
 
 _FRUITLESS_RESTARTS = 3
@@ -35,25 +35,30 @@ async def decide(run: Run, digest: AttemptDigest, fleet: Fleet) -> Settlement:
         return replace(final, note=f"It is not restarted again: --restarts is {job.restarts_allowed}.")
     if fruitless >= _FRUITLESS_RESTARTS:
         return replace(final, note=f"It is not restarted again: {fruitless} restarts in a row made no progress.")
-    if not can_resume(run) and any(s.state != "missing" for s in (await list_snapshots(run, fleet)).of_this_run):
-        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
-        return replace(final, note=f"It is not restarted, since a new start could overwrite its snapshots. {advice}")
-    if can_resume(run) and not (job.resumes_itself or cleanup.unreachable) and (lost := await _lost_work(run, fleet)):
-        advice = f"See `rankwatch snapshots {run.id}`, and then use `rankwatch restart`."
-        return replace(final, note=f"It is not restarted, since it would start from the beginning: {lost}. {advice}")
+    if obstacle := await _danger_to_snapshots(run, fleet, cleanup):
+        return replace(final, note=f"It is not restarted, since {obstacle}")
     pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
     note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
     return replace(final, retry_at=time.time() + pause, note=note)
 
 
-async def _lost_work(run: Run, fleet: Fleet) -> str | None:
-    """Why no snapshot can be had, if several were saved. A single one may have been cut off by the failure."""
-    listing = await list_snapshots(run, fleet)
-    saved = [each for each in listing.snapshots if each.state == "missing" or each in listing.of_this_run]
-    saved += [each for each in listing.snapshots if each.note == REWRITTEN]
-    if len(saved) < 2 or any(each.state in USABLE for each in listing.of_this_run):
+async def _danger_to_snapshots(run: Run, fleet: Fleet, cleanup: Cleanup) -> str | None:
+    """Why a restart would lose saved work, and what to do."""
+    if run.job.resumes_itself or (can_resume(run) and cleanup.unreachable):
         return None
-    return f"none of its snapshots can be used, such as {saved[-1].path} ({saved[-1].note})"
+    listing = await list_snapshots(run, fleet)
+    own = listing.of_this_run
+    if not can_resume(run):
+        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
+        has_some = listing.too_old or any(each.state != "missing" for each in own)
+        return f"a new start could overwrite its snapshots. {advice}" if has_some else None
+    saved = [*own, *(each for each in listing.snapshots if each.note == REWRITTEN), *listing.too_old]
+    # The failure itself may have cut off a first save.
+    has_saved = listing.too_old or len({each.step for each in saved} - {None}) > 1
+    if not has_saved or any(each.state in USABLE for each in own):
+        return None
+    example = f"{saved[-1].path}: {saved[-1].note}"
+    return f"it would start from the beginning ({example}). See `rankwatch snapshots {run.id}`, and restart it by hand."
 
 
 def _reach(digest: AttemptDigest) -> list[float] | None:

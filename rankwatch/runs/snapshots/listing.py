@@ -2,6 +2,7 @@
 
 import asyncio
 import posixpath
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -54,6 +55,11 @@ class Listing:
             raise InputError(f"There is no snapshot {what} {there}")
         return min(reversed(named), key=lambda each: (each.state != "ok", each not in self.of_this_run))
 
+    @property
+    def too_old(self) -> list[Snapshot]:
+        """Whole ones that the log names, and that look older than the run: a clock may be wrong."""
+        return [each for each in self.snapshots if each.state == "ok" and each.note == ownership.NAMED_BUT_OLDER]
+
     def newest_first(self) -> list[Snapshot]:
         """This run's whole snapshots."""
         whole = [each for each in reversed(self.of_this_run) if each.state == "ok"]
@@ -95,7 +101,8 @@ async def list_snapshots(
         for at, snapshot in enumerate(analysis.join(logs, by, listed))
     ]
     is_live = bool(attempts and not attempts[-1].end())
-    snapshots = await _check(fleet, places, joined, is_live)
+    now = time.time()
+    snapshots = await _check(fleet, places, joined, is_live, now)
     # A log often gives a name without its folder, and a folder may have been moved.
     in_folder = {base_name(snapshot.path): snapshot for snapshot in listed}
     moved = {
@@ -103,12 +110,12 @@ async def list_snapshots(
         for at, snapshot in enumerate(snapshots)
         if snapshot.state in ("missing", "unchecked") and (found := in_folder.get(base_name(snapshot.path)))
     }
-    for at, snapshot in zip(moved, await _check(fleet, places, list(moved.values()), is_live), strict=True):
+    for at, snapshot in zip(moved, await _check(fleet, places, list(moved.values()), is_live, now), strict=True):
         snapshots[at] = snapshot
     of_logs = [attempt for attempt in attempts for _ in attempt.plan.workers]
     savers = [(of_logs[entry.log], entry.log) for entry in named.values()]
     unnamed = [None] * (len(snapshots) - len(named))
-    snapshots = await asyncio.to_thread(ownership.judged, run, snapshots, [*savers, *unnamed])
+    snapshots = await asyncio.to_thread(ownership.judged, run, snapshots, [*savers, *unnamed], now)
     pruned = set(run.read("pruned") or ())
     there = (each for each in snapshots if not (each.state == "missing" and each.path in pruned))
     snapshots = list({(each.host, each.path): each for each in there}.values())
@@ -137,14 +144,19 @@ async def _ask(fleet: Fleet, place: Place, op: str, **arguments: Any) -> Any:
     return await fleet.call(place.host, op, wait_s=_ASK_S, cwd=place.cwd, **arguments)
 
 
-async def _check(fleet: Fleet, places: dict[str, Place], snapshots: list[Snapshot], is_live: bool) -> list[Snapshot]:
+async def _check(
+    fleet: Fleet, places: dict[str, Place], snapshots: list[Snapshot], is_live: bool, now: float
+) -> list[Snapshot]:
+    """Ages are as of `now`, however long each host takes to answer."""
     by_host: dict[str, list[int]] = defaultdict(list)
     for index, snapshot in enumerate(snapshots):
         by_host[snapshot.host or ""].append(index)
 
     async def inspect(label: str) -> Any:
         paths = [snapshots[index].path for index in by_host[label]]
-        return await _ask(fleet, places[label], "files.inspect", paths=paths)
+        reports = await _ask(fleet, places[label], "files.inspect", paths=paths)
+        waited = time.time() - now
+        return [report | {"age_s": report["age_s"] and max(0, report["age_s"] - waited)} for report in reports]
 
     result = list(snapshots)
     for (label, indexes), reports in zip(by_host.items(), await each(by_host, inspect), strict=True):

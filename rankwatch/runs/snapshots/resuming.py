@@ -153,6 +153,9 @@ async def launch_from(
     lost = next((each.host for each in reversed(listing.of_this_run) if each.state == "unchecked"), None)
     if lost and not snapshot and origin == "latest":
         raise RankwatchError(f"The snapshots are on {lost}, which cannot be reached. The restart waits for it.")
+    if listing.too_old and not (snapshot or automatic) and origin == "latest":
+        last = listing.too_old[-1]
+        raise InputError(f"{last.path} is in doubt: {last.note}. Choose with --from STEP, or --from none.")
     if not automatic:
         went_back = {"at": time.time(), "path": snapshot.path if snapshot else None}
         run.write("went-back", {} if origin == "latest" else went_back)

@@ -10,9 +10,9 @@ from rankwatch.runs.snapshots import ownership
 from rankwatch.runs.store.attempt import End, Settlement
 from tests.lab import until
 from tests.runs.snapshots.helpers import save, train
-from tests.tui.made_runs import stored_run
+from tests.tui.made_runs import NOON, new_attempt, stored_run
 
-OLD, NEW, TURN, END = ownership.OLDER, ownership.REWRITTEN, ownership.OUT_OF_TURN, ownership.AFTER_THE_END
+OLD, NEW, TURN, END = ownership.NAMED_BUT_OLDER, ownership.REWRITTEN, ownership.OUT_OF_TURN, ownership.AFTER_THE_END
 
 
 @pytest.mark.parametrize(
@@ -29,17 +29,38 @@ OLD, NEW, TURN, END = ownership.OLDER, ownership.REWRITTEN, ownership.OUT_OF_TUR
     ],
 )
 def test_what_file_times_say(written, ended, rerun, notes):
-    began, run = time.time() - 1000, stored_run()
-    run.record["created"] = run.attempt().record["created"] = began
+    run = timed_run(ended, rerun)
+    assert notes_on(run, written) == notes
+
+
+def timed_run(ended, rerun):
+    """It began at NOON. The others are seconds from then, or None."""
+    run = stored_run()
+    run.record["created"] = run.attempt().record["created"] = NOON
     if ended:
-        run.attempt().conclude(End("succeeded", at=began + ended))
+        run.attempt().conclude(End("succeeded", at=NOON + ended))
         run.attempt().settle(Settlement(True))
     if rerun:
         other = stored_run("again", id="def2345")
-        other.write("run", other.record | {"created": began + rerun})
-    snapshots = [Snapshot(step, f"{step}.pt", "ok", 0.5, age_s=1000 - at) for step, at in enumerate(written)]
-    judged = ownership.judged(run, snapshots, [(run.attempt(), 0)] * 3)
-    assert [(each.note, each.value) for each in judged] == [(note, None if note == NEW else 0.5) for note in notes]
+        other.write("run", other.record | {"created": NOON + rerun})
+    return run
+
+
+def notes_on(run, written, name="m-{}.pt", is_named=True):
+    snapshots = [Snapshot(step, name.format(step), "ok", 0.5, age_s=1000 - at) for step, at in enumerate(written)]
+    judged = ownership.judged(run, snapshots, [(run.attempt(1), 0) if is_named else None] * len(written), NOON + 1000)
+    assert [each.value for each in judged] == [None if each.note == NEW else 0.5 for each in judged]
+    return [each.note for each in judged]
+
+
+def test_a_folder_that_a_later_run_only_added_to_keeps_its_result():
+    assert notes_on(timed_run(40, 50), [10, 60, 30], "checkpoint-{}") == [None, TURN, None]
+
+
+def test_a_restart_does_not_adopt_what_another_run_wrote_in_between():
+    run = timed_run(40, 50)
+    new_attempt(run).record["created"] = NOON + 100
+    assert notes_on(run, [20, 60, 110], is_named=False) == [None, NEW, None]
 
 
 @pytest.mark.slow
@@ -61,10 +82,13 @@ def test_a_file_from_before_the_run_is_not_pruned_or_resumed_though_the_log_name
     for step in (1, 2):
         save(tmp_path / f"ck/m_{step}.pt")
     lines = "".join(f"step {step} val_loss={step}\nSaving checkpoint to ck/m_{step}.pt\n" for step in (1, 2))
-    rankwatch("run", "--resumes-itself", "--", "printf", lines)
+    options = ("--restarts", 1, "--resume-args", "{snapshot}")
+    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; exit 1", check=False)
+    assert (run["attempt"], "older than this run" in run["reason"]) == (1, True)
     rankwatch("snapshots", "last", "--prune", 0, "--yes")
     assert len(os.listdir(tmp_path / "ck")) == 2
-    assert rankwatch.json("restart", "last")["resumed_from"] is None
+    assert "Choose with --from" in rankwatch("restart", "last", check=False).stderr
+    assert rankwatch.json("restart", "last", "--from", 2)["resumed_from"] == f"{tmp_path}/ck/m_2.pt"
 
 
 @pytest.mark.slow
@@ -72,7 +96,9 @@ def test_a_file_from_before_the_run_is_not_pruned_or_resumed_though_the_log_name
     ("saves", "attempts", "told"), [(1, 2, "2 starts from the beginning"), (2, 1, "not restarted")]
 )
 def test_a_run_never_starts_over_unnoticed(rankwatch, home, saves, attempts, told):
-    lines = "".join(f"step {step} loss=1\nSaved checkpoint to gone/m_{step}.pt\n" for step in range(saves))
+    lines = "".join(
+        f"step {n} loss=1\nSaved checkpoint to gone{shard}/m_{n}.pt\n" for n in range(saves) for shard in "ab"
+    )
     options = ("--restarts", 1, "--resume-args", "{snapshot}")
     run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; exit 1", check=False)
     assert (run["attempt"], told in (home / "runs" / run["id"] / "journal.jsonl").read_text()) == (attempts, True)
