@@ -42,11 +42,12 @@ class LogReader(Recorder):
     def epoch_of_batch(self, is_resumed: bool = False) -> int | float | None:
         """The epoch, where `step` means nothing without it: MXNet and others count batches from 0 in each.
 
-        A log that begins in a later epoch has not shown how it counts, so a resumed one always has its epoch.
+        A resumed log has not shown how it counts until its first epoch is over, so it has its epoch until then.
         """
         series = next((each for (name, _), each in self.series.items() if name in ("loss", "speed") and each), None)
         if series and series.epochs[-1] > 0 and series.steps[-1] >= 0:
-            return whole(series.epochs[-1]) if is_resumed or series.xs[-1] > series.steps[-1] else None
+            is_unknown = is_resumed and series.epochs[0] == series.epochs[-1]
+            return whole(series.epochs[-1]) if is_unknown or series.xs[-1] > series.steps[-1] else None
         return None
 
     def feed(self, data: bytes, at: float = nan) -> None:

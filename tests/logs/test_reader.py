@@ -175,3 +175,19 @@ def test_a_state_that_is_damaged_or_of_other_rules_is_refused():
     ):
         with pytest.raises(ValueError, match="damaged"):
             LogReader.restore(formats, stored)
+
+
+@pytest.mark.parametrize(
+    ("places", "is_resumed", "epoch"),
+    [
+        ([(0, 10), (0, 20)], False, None),
+        ([(0, 20), (1, 10)], False, 1),
+        ([(0, 20), (1, 30)], False, None),
+        ([(3, 10), (3, 20)], True, 3),
+        ([(3, 20), (4, 20)], True, 4),
+        ([(3, 70), (4, 90)], True, None),
+    ],
+)
+def test_a_step_needs_its_epoch_only_where_it_counts_again(places, is_resumed, epoch):
+    reader = read(*(f"epoch {number} step {step} loss=0.5\n" for number, step in places))
+    assert reader.epoch_of_batch(is_resumed) == epoch
