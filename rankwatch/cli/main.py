@@ -76,7 +76,7 @@ class Parser(argparse.ArgumentParser):
             self.error(f"{word!r} is one argument too many.{advice}")
         flag, flags = word.partition("=")[0], list(self._option_string_actions)
         if flag == "--read-only":
-            self.error("--read-only goes only with `rankwatch` alone, and with `rankwatch watch`")
+            self.error("--read-only goes only with `rankwatch` alone, `watch` and `trace`")
         longer = [each for each in flags if each.startswith(flag + "-")]
         hint = f" Did you mean {' or '.join(longer)}?" if longer else did_you_mean(flag, flags)
         self.error(f"There is no option {flag}.{hint * (not (advice and follows_a_program))}{advice}")

@@ -43,7 +43,8 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
                 ]
             )
         )
-    unconfirmed = [each for each in run.attempts() if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+    started = [each for each in run.attempts() if each.ready()]
+    unconfirmed = [each for each in started if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
     if unconfirmed:
         abandon(run)
     # Renamed first, so that nobody sees half a run, and a controller writes nothing more into it.
