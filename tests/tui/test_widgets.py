@@ -1,10 +1,13 @@
+import asyncio
 import re
 import threading
 
+from textual.containers import Vertical
 from textual.widgets import ContentSwitcher
 
 from rankwatch.runs.reading.log_text import FileText
 from rankwatch.tui.keys import live_keys
+from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.dialogs import working
 from rankwatch.tui.screens.dialogs.confirm import Choice
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
@@ -64,6 +67,26 @@ async def test_a_question_clears_good_news_away_but_not_a_failure():
         await pilot.app.push_screen(Prompt("Fetch", "Into which folder?"))
         await until(pilot, lambda: pilot.app.screen.query("Toast"))
         assert [toast.render().plain for toast in pilot.app.screen.query("Toast")] == ["The disk is full."]
+
+
+async def test_no_worker_of_a_closing_screen_sees_its_widgets_taken_apart():
+    table, seen = Table(COLUMNS, key=id), set()
+
+    class Busy(BaseScreen):
+        def compose_body(self):
+            yield Vertical(table)
+
+    async def look():
+        while True:
+            seen.add(table.is_attached)
+            await asyncio.sleep(0)
+
+    async with showing(Table(COLUMNS, key=id)) as pilot:
+        await pilot.app.push_screen(screen := Busy())
+        for node in (screen, table.parent):
+            node.run_worker(look())
+        await pilot.app.pop_screen()
+    assert seen == {True}
 
 
 async def test_a_table_formats_only_what_is_seen_and_can_stay_on_the_worst():

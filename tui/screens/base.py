@@ -70,6 +70,12 @@ class BaseScreen(Screen[Result]):
         self.base_app.errand_ended.subscribe(self, lambda _: resumed.set())
         self.run_worker(repeat())
 
+    async def _message_loop_exit(self) -> None:
+        """Textual ends a node's workers only after it has taken the node's children apart, which they may still use."""
+        for node in self.walk_children(with_self=True):
+            self.workers.cancel_node(node)
+        await super()._message_loop_exit()
+
     def on_screen_resume(self) -> None:
         for waker in self._wakers:
             waker.set()

@@ -99,7 +99,7 @@ class Table(Searching, Generic[Item]):
     def show(self, items: Sequence[Item], columns: Sequence[Column[Item]] | None = None) -> None:
         """Replace the rows, and the columns if given. Until the user sorts, rows keep this order."""
         was_empty, self._items = not self._items, tuple(items)
-        if self.is_mounted and was_empty == bool(self._items):
+        if self.is_attached and was_empty == bool(self._items):
             self.refresh_bindings()
         if columns is not None:
             self.columns = list(columns)

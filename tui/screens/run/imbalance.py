@@ -38,7 +38,7 @@ class ImbalanceTab(TabBody):
     def show(self, view: RunView) -> None:
         if self._untraced.display:
             self._untraced.show(self._why_untraced, view.workers)
-        if self.is_mounted and self._reading.begin():
+        if self.is_mounted and self.is_running and self._reading.begin():
             self._read(view)
 
     def _analyse(self) -> list[Imbalance]:

@@ -81,7 +81,7 @@ class SnapshotsPanel(TabBody):
     def keep_up(self, revision: object) -> None:
         """`revision` changes when the logs have grown. What was missing is looked for again either way."""
         rest = max(_SOON_S if revision != self._revision else _ANYWAY_S, _REST_FOR_WORK * min(self._took, _ANYWAY_S))
-        if self.is_mounted and not self._is_looking and time.monotonic() - self._looked_at >= rest:
+        if self.is_mounted and self.is_running and not self._is_looking and time.monotonic() - self._looked_at >= rest:
             self._revision, self._is_looking = revision, True
             self._look()
 
