@@ -118,7 +118,7 @@ def started_view(run: Run) -> RunView:
     plan, end, started = attempt.plan, attempt.end(), attempt.read("started")
     view = replace(blank_view(run, "running"), started=attempt.record["created"], supervised=run.is_supervised())
     if end and not started:
-        is_over = bool((cleanup := attempt.cleanup()) and cleanup.confirmed) and not end.may_retry
+        is_over = attempt.is_confirmed_gone() and not end.may_retry
         return replace(
             view, state=end.state, reason=end.reason, diagnosis=end.diagnosis, ended=end.at, finished=is_over
         )

@@ -58,7 +58,7 @@ async def end_attempts(run: Run, fleet: Fleet, end: End, attempts: list[Attempt]
             busy.take()
             for attempt in attempts:
                 attempt.conclude(end)
-        unconfirmed = [each for each in attempts if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+        unconfirmed = [each for each in attempts if not each.is_confirmed_gone()]
         cleanups = await asyncio.gather(*(end_attempt(run, attempt, fleet, end) for attempt in unconfirmed))
     finally:
         busy.release()

@@ -43,8 +43,7 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
                 ]
             )
         )
-    started = [each for each in run.attempts() if each.ready()]
-    unconfirmed = [each for each in started if not ((cleanup := each.cleanup()) and cleanup.confirmed)]
+    unconfirmed = [each for each in run.attempts() if each.ready() and not each.is_confirmed_gone()]
     if unconfirmed:
         abandon(run)
     # Renamed first, so that nobody sees half a run, and a controller writes nothing more into it.

@@ -166,7 +166,7 @@ def ranked(views: Iterable[ExperimentView]) -> list[ExperimentView]:
 
     def place(view: ExperimentView) -> tuple[float, float]:
         if view.best_value is None or not math.isfinite(view.best_value):
-            return math.inf, view.created
+            return math.inf, 0
         return view.by != "test_loss", -view.best_value if better_of(view.by) == "max" else view.best_value
 
     return sorted(views, key=lambda view: (place(view), view.created, view.id))

@@ -124,6 +124,10 @@ class Attempt:
     def cleanup(self) -> Cleanup | None:
         return Cleanup(**stored) if (stored := self.read("cleanup")) else None
 
+    def is_confirmed_gone(self) -> bool:
+        """Whether a kill has seen, on every host, that none of its processes is left."""
+        return bool((cleanup := self.cleanup()) and cleanup.confirmed)
+
     def settlement(self) -> Settlement | None:
         return Settlement(**stored) if (stored := self.read("settled")) else None
 
