@@ -8,7 +8,19 @@ from importlib import resources
 from rankwatch.backends.agent import loader
 
 # A launch waits for these. A node with our version of Python is spared compiling them.
-LAUNCHING = ["channel", "gpu_use", "keeper", "light", "part", "procs", "server", "spawning", "starting", "wire"]
+LAUNCHING = [
+    "channel",
+    "gpu_use",
+    "keeper",
+    "light",
+    "logind",
+    "part",
+    "procs",
+    "server",
+    "spawning",
+    "starting",
+    "wire",
+]
 _MARSHAL_VERSION = 4  # the newest that Python 3.6 reads
 
 

@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 
-from . import gpu_use, loader, spawning, wire
+from . import gpu_use, loader, logind, spawning, wire
 from .light import Any, Dict, List, Optional, Tuple
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
@@ -58,11 +58,12 @@ def prepare(
         from . import launchers
 
         launchers.install(target, stub_ranks)
+    logout_warning = logind.outlive_login()
     line = _start_keeper(target, cwd, env, setup, conda)
     _waiting[target.folder] = line
     place = _ask(target, line, dict(checks, part=part, env=env))
     gpus = dict(gpu_use.survey(_GPUS_S), visible=place.pop("visible"))
-    return dict(place, gpus=gpus, hostname=os.uname()[1])
+    return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1])
 
 
 def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:

@@ -231,6 +231,7 @@ class _Launch:
             stub_ranks=ranks if self.commands.launcher else None,
         )
         survey = place.pop("gpus")
+        self.warnings.insert(0, (host.label, place.pop("logout_warning")))  # First, since only a few are shown.
         self.warnings += warnings_of(job, self.plan, index, survey)
         return (
             place

@@ -44,6 +44,7 @@ class HostCheck:
     interactive_python: Python | None = None
     may_trace: bool = False
     reaches: dict[str, bool] = field(default_factory=dict)  # by the labels of the hosts that it tried
+    logout_warning: str | None = None
 
     @property
     def was_too_slow(self) -> bool:
@@ -110,7 +111,7 @@ async def _look(access: Access, job: Job, host: Host, seconds: float) -> HostChe
     call, names = access.fleet.call, [job.python] if job.python else ["python", "python3"]
     # Only then can the user be expecting the Python that they get when they log in.
     is_left_to_path = not (job.setup or job.conda or host.is_local or "/" in names[0])
-    vitals, seen, interactive = await asyncio.gather(
+    vitals, seen, interactive, logout_warning = await asyncio.gather(
         read_vitals(access.fleet, host),
         call(
             host,
@@ -122,9 +123,11 @@ async def _look(access: Access, job: Job, host: Host, seconds: float) -> HostChe
             seconds=seconds,
         ),
         call(host, "interpreter.for_person", names=names, seconds=seconds) if is_left_to_path else asyncio.sleep(0),
+        call(host, "logind.outlive_login"),
     )
     python, interactive = (described and Python(**described) for described in (seen["python"], interactive))
-    return HostCheck(host, None, vitals, seen["folder"], python, seen["problem"], interactive, seen["may_trace"])
+    found = HostCheck(host, None, vitals, seen["folder"], python, seen["problem"], interactive, seen["may_trace"])
+    return replace(found, logout_warning=logout_warning)
 
 
 def _peers(hosts: Sequence[Host], at: int) -> list[Host]:

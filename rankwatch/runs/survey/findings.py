@@ -48,6 +48,7 @@ def compare(checks: Sequence[HostCheck], job: Job) -> Report:
         *_fold("network", [check for check in reached if check.reaches], _network),
         *_fold("stacks", with_python, _stacks),
         *_fold("stale", reached, _stale),
+        *_fold("logout", [check for check in reached if check.logout_warning], _logout),
     ]
     return Report(tuple(findings), tuple(_advice(reached, findings)), *_summary(checks, findings, job))
 
@@ -142,6 +143,10 @@ def _stale(check: HostCheck) -> Reading:
     return (
         ("warn", "ended runs left processes") if check.vitals and check.vitals.stale else ("good", "nothing left over")
     )
+
+
+def _logout(check: HostCheck) -> Reading:
+    return "warn", check.logout_warning or ""
 
 
 def _advice(reached: Sequence[HostCheck], findings: Sequence[Finding]) -> list[str]:
