@@ -127,7 +127,7 @@ class Observer:
         self._file_sizes = sizes
 
     def _may_be_snapshot(self, path: str) -> bool:
-        elsewhere = ("/dev/", "/proc/", "/sys/", self.part.path("stacks"))
+        elsewhere = ("/dev/", "/proc/", "/sys/", self.part.path("probe"))
         return not (path.endswith(_RECORDS) or "tfevents" in path or path.startswith(elsewhere))
 
 

@@ -112,7 +112,7 @@ class Keeper:
         environment["PYTHONPATH"] = os.pathsep.join(
             filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")])
         )
-        for name in ("stacks", "trace"):
+        for name in ("probe", "trace"):
             os.makedirs(self.part.path(name), exist_ok=True)
         pid = spawning.spawn(argv, environment, self.part.path(key + ".log"))
         self.state["processes"][key] = dict(_identity(pid), size=0, grew=time.monotonic())

@@ -1,22 +1,18 @@
-"""Python stacks of a job's processes: from the dump that the job registered at start-up, or from py-spy."""
+"""Python stacks of a job's processes: from the probe in each of them, or from py-spy."""
 
 import contextlib
 import json
 import os
-import signal
 import time
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional
 
-from . import facts, family, procs
-from .part import Part, size_of
+from . import facts, family, probes, procs
+from .part import Part
 from .procs import Process
 from .spawning import which
 
-_SIGNAL = getattr(signal, "SIGRTMIN", 0) + 7  # The same in profiles/inject/sitecustomize.py.
 _WAIT_S = 1.5
 _QUICK_WAIT_S = 0.3
-FINISHED = "The interpreter has finished; the process is still exiting.\n"
-_MAX_BYTES = 256 << 10
 
 
 def take(part: Dict[str, Any], keys: Optional[List[str]] = None) -> Dict[str, str]:
@@ -63,11 +59,12 @@ def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Di
     found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
     roots = {key: process for key, process in found.items() if process}
     trees = family.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0)
-    trainers = {key: trainer(tree) for key, tree in zip(roots, trees)}
-    return of_processes(trainers, part.path("stacks"), _QUICK_WAIT_S if quickly else _WAIT_S)
+    folder = part.path("probe")
+    trainers = {key: trainer(tree, folder) for key, tree in zip(roots, trees)}
+    return of_processes(trainers, folder, _QUICK_WAIT_S if quickly else _WAIT_S)
 
 
-def trainer(tree: List[Process]) -> Process:
+def trainer(tree: List[Process], folder: Optional[str] = None) -> Process:
     """The process that trains: not a wrapper script above it, nor a data loader forked from it."""
     arguments = {process.pid: procs.arguments(process.pid) for process in tree}
     own = [
@@ -76,57 +73,25 @@ def trainer(tree: List[Process]) -> Process:
         if arguments[process.pid] != arguments.get(process.parent)
         and "--multiprocessing-fork" not in arguments[process.pid]
     ]
-    return max(reversed(own or tree), key=lambda process: (_catches_signal(process), process.cpu_s))
+    if folder and len(own) > 1:
+        found = [probes.Probe(process, folder) for process in own]
+        own = [probe.process for probe in found if probe.listens or probe.has_finished] or own
+    return max(reversed(own or tree), key=lambda process: process.cpu_s)
 
 
 def of_processes(
-    processes: Dict[str, Process], dump_folder: Optional[str] = None, wait_s: float = _WAIT_S
+    processes: Dict[str, Process], folder: Optional[str] = None, wait_s: float = _WAIT_S
 ) -> Dict[str, str]:
-    asked: Dict[str, Tuple[str, int]] = {}
-    dumps = {}
-    for key, process in processes.items():
-        path = _dump_file(process, dump_folder) if dump_folder else None
-        if path and path.endswith(f"/{process.pid}.txt (deleted)"):
-            dumps[key] = FINISHED  # It removes an unused file at exit, and may then hang in a destructor.
-        # A stopped process would answer only when it goes on, and one that does not catch the signal would die.
-        elif path and process.state != "T" and _catches_signal(process):
-            asked[key] = (path, size_of(path))
-            procs.send_signal(process, _SIGNAL)
-        elif path and not _catches_signal(process):
-            dumps[key] = FINISHED  # It opened the file at its start, and Python drops the handler last of all.
-    for key, dump in _collect(asked, wait_s).items():
-        pid = processes[key].pid
-        facts.dumped[pid] = facts.dumped.get(pid, 0) + len(dump)
-        dumps[key] = os.fsdecode(dump)
-    dumps.update(_py_spy({key: process for key, process in processes.items() if key not in dumps}, wait_s))
-    return dumps
-
-
-def _catches_signal(process: Process) -> bool:
-    _, found, rest = procs.read_proc(process.pid, "status").partition(b"SigCgt:")
-    return bool(found and int(rest.split()[0], 16) >> (_SIGNAL - 1) & 1)
-
-
-def _dump_file(process: Process, folder: str) -> Optional[str]:
-    prefix = os.path.realpath(folder) + os.sep
-    return next((path for path in procs.open_files(process.pid).values() if path.startswith(prefix)), None)
-
-
-def _collect(asked: Dict[str, Tuple[str, int]], wait_s: float) -> Dict[str, bytes]:
-    """What each file gains, once it has stopped growing."""
-    deadline = time.monotonic() + wait_s
-    sizes = {key: offset for key, (_, offset) in asked.items()}
-    while asked and time.monotonic() < deadline:
-        time.sleep(wait_s / 60)
-        earlier, sizes = sizes, {key: size_of(path) for key, (path, _) in asked.items()}
-        if sizes == earlier and all(sizes[key] > offset for key, (_, offset) in asked.items()):
-            break
-    dumps = {}
-    for key, (path, offset) in asked.items():
-        if sizes[key] > offset:
-            with open(path, "rb") as file:
-                file.seek(max(offset, sizes[key] - _MAX_BYTES))  # The main thread comes last.
-                dumps[key] = file.read(_MAX_BYTES)
+    """`folder` has the files of the processes' probes, if rankwatch started them."""
+    found = {key: probes.Probe(process, folder) for key, process in processes.items()} if folder else {}
+    dumps = {key: probes.FINISHED for key, probe in found.items() if probe.has_finished}
+    # A stopped process would answer only when it goes on.
+    asked = {key: probe for key, probe in found.items() if probe.listens and probe.process.state not in "Tt"}
+    dumps.update(probes.answers(asked, wait_s))
+    silent = {key: probe for key, probe in asked.items() if key not in dumps}
+    spied = _py_spy({key: process for key, process in processes.items() if key not in dumps}, wait_s)
+    dumps.update(spied)
+    dumps.update(probes.of_gil_holders(silent, spied, wait_s / 3))
     return dumps
 
 
@@ -153,5 +118,5 @@ def _py_spy(processes: Dict[str, Process], wait_s: float) -> Dict[str, str]:
             spy.communicate()
             continue
         if spy.returncode == 0:
-            dumps[key] = os.fsdecode(output[:_MAX_BYTES])
+            dumps[key] = os.fsdecode(output[: probes.MAX_BYTES])
     return dumps

@@ -3,34 +3,10 @@
 import os
 import sys
 
-STACKS_SIGNAL_OFFSET = 7  # from SIGRTMIN
-
 
 def _offer_stacks(folder: str) -> None:
-    """Dump every thread's stack into FOLDER/PID.txt on a signal."""
-    import atexit
-    import faulthandler
-
-    signal = __import__("_signal")  # `signal` itself imports enum, which takes milliseconds
-    if not hasattr(signal, "SIGRTMIN"):
-        return
-    number = signal.SIGRTMIN + STACKS_SIGNAL_OFFSET
-    pid = os.getpid()
     os.makedirs(folder, 0o700, exist_ok=True)
-    path = os.path.join(os.path.abspath(folder), f"{pid}.txt")
-    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-
-    def remove_if_empty() -> None:
-        try:
-            if os.getpid() == pid and not os.path.getsize(path):
-                os.unlink(path)
-        except OSError:
-            return
-
-    atexit.register(remove_if_empty)
-    # faulthandler puts the earlier action back as Python ends. A late signal must not be fatal then.
-    signal.signal(number, signal.SIG_IGN)
-    faulthandler.register(number, file, all_threads=True)
+    __import__("rankwatch_probe").install(os.path.abspath(folder))
 
 
 def _run_users_sitecustomize() -> None:
@@ -58,7 +34,7 @@ def _start() -> None:
         if os.environ.get("RANKWATCH_STACKS"):
             _offer_stacks(os.environ["RANKWATCH_STACKS"])
     except Exception:
-        pass  # The job matters more than its stacks. The agent sees that the signal is not caught.
+        pass  # The job matters more than its stacks.
     try:
         if os.environ.get("RANKWATCH_TRACE_HOOKS") == "1" and os.environ.get("RANKWATCH_TRACE_DIR"):
             __import__("rankwatch_imports").install()

@@ -1,4 +1,4 @@
-"""Where a Python process is, from a dump by faulthandler or py-spy."""
+"""Where a Python process is, from a dump by the probe, faulthandler or py-spy."""
 
 import re
 from dataclasses import dataclass
@@ -10,9 +10,17 @@ from rankwatch.text import printable
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) ")
 _FAULTHANDLER_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?P<line>\d{1,9}|\?+) in (?P<function>.+)')
 _PY_SPY_FRAME = re.compile(r"\s+(?P<function>\S+) \((?P<file>.*?)(?::(?P<line>\d{1,9}))?\)")
-_FINISHED = "The interpreter has finished"  # what the agent gives in place of a dump
+# What the probe and the agent add to a dump, or give in place of one.
+_FINISHED = "The program has ended, and Python is exiting."
+_HOLDS_GIL = "A long call holds the GIL."
+# A main thread whose outermost frame is one of these was called by Python's exit.
+_EXIT_HANDLERS = {
+    ("_notify_shutdown", "base.py"),  # MXNet
+    ("_exit_function", "util.py"),  # multiprocessing
+    ("_exitfunc", "weakref.py"),
+}
 _MAX_LINE = 1200
-_NOT_THE_JOBS = re.compile(r"^<frozen importlib|/lib/rankwatch_(?:hook|imports)\w*\.py$")
+_NOT_THE_JOBS = re.compile(r"^<frozen importlib|/lib/rankwatch_(?:hook|imports|probe)\w*\.py$")
 
 _FRAMEWORK = re.compile(
     r"(?:^|-packages/|/python/|/pytorch/)"
@@ -60,6 +68,7 @@ class Stack:
 
     frames: tuple[Frame, ...] = ()
     main_finished: bool = False
+    holds_gil: bool = False
 
     @property
     def known(self) -> bool:
@@ -102,25 +111,23 @@ class Stack:
 
 
 def parse_dump(text: str) -> Stack:
-    if text.startswith(_FINISHED):
-        return Stack(main_finished=True)
+    lines = text.splitlines()
     threads: list[tuple[str, list[str]]] = []
-    for line in text.splitlines():
+    for line in lines:
         if _THREAD.match(line):
             threads.append((line, []))
         elif threads and line.strip():
             threads[-1][1].append(line[:_MAX_LINE].rstrip())
-    lines = _main_thread(threads, text)
-    if lines is None:
-        return Stack()
-    frames = [frame for frame in map(_frame, lines) if frame]
-    cut_short = any(line.strip() == "..." for line in lines)
-    in_program = any(frame.function in ("<module>", "_run_module_as_main") for frame in frames)
+    frames = [frame for frame in map(_frame, _main_thread(threads, text) or []) if frame]
+    shown = tuple(frame for frame in frames if not _NOT_THE_JOBS.search(frame.file))
+    return Stack(shown, _FINISHED in lines or _is_exiting(frames), _HOLDS_GIL in lines)
+
+
+def _is_exiting(frames: list[Frame]) -> bool:
+    """A stack that lacks the program's module is no proof: a greenlet's does too, and one that was cut short."""
+    names = [(frame.function, frame.file.rpartition("/")[2]) for frame in frames]
     # A forked or spawned child leaves through multiprocessing, with the frames of its parent's module still below.
-    finished = (not in_program and not cut_short and (bool(frames) or any("<no Python" in line for line in lines))) or (
-        any(frame.function == "_shutdown" and frame.file.endswith("threading.py") for frame in frames)
-    )
-    return Stack(tuple(frame for frame in frames if not _NOT_THE_JOBS.search(frame.file)), finished)
+    return ("_shutdown", "threading.py") in names or (bool(names) and names[-1] in _EXIT_HANDLERS)
 
 
 def _main_thread(threads: list[tuple[str, list[str]]], text: str) -> list[str] | None:

@@ -204,6 +204,8 @@ def _place(stack: Stack) -> str:
 def _signs(process: _Process) -> str:
     seen = process.seen
     signs = [f"using {seen.cpu_pct:.0f}% CPU" if process.activity == _BUSY else process.activity]
+    if process.stack.holds_gil:
+        signs.append("holding the GIL")
     if seen.io_rate:
         signs.append(f"reading or writing {size(seen.io_rate)}/s")
     if seen.has_printed and seen.silent_s is not None:
@@ -241,7 +243,9 @@ def _condition(process: _Process) -> str:
         return "gave up on another rank" if process.failure.secondary else "failed"
     if seen.state != "running":
         return seen.state
-    return f"in {process.stack.where}" if process.stack.known else "with no stack"
+    if process.stack.known:
+        return f"in {process.stack.where}"
+    return "holding the GIL, with no stack" if process.stack.holds_gil else "with no stack"
 
 
 def _summary(processes: list[_Process], has_suspects: bool) -> str:

@@ -76,7 +76,7 @@ def process_variables(
     if "sync" in place:
         variables["RANKWATCH_SYNC"] = place["sync"]
     if not job.no_stacks:
-        variables["RANKWATCH_STACKS"] = f"{place['folder']}/stacks"
+        variables["RANKWATCH_STACKS"] = f"{place['folder']}/probe"
     if process.role == "worker":
         variables |= {
             "RANK": str(process.rank),

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwatch.analysis.health.stacks import parse_dump
-from rankwatch.backends.agent.stacks import FINISHED
+from rankwatch.backends.agent.probes import FINISHED, HOLDS_GIL
 from tests.analysis.health.dumps import dump
 
 PRELUDE = """
@@ -22,7 +22,8 @@ def load_image(depth=0):
     [
         ("load_image()", "load_image", False),
         ("load_image(200)", "load_image", False),
-        ("atexit.register(load_image)", "Python's exit", True),
+        ("atexit.register(load_image)", "load_image", False),  # Only the probe can tell this from a greenlet.
+        ("import weakref; weakref.finalize(time, load_image)", "Python's exit", True),
         (
             "threading.Thread(target=lambda: (threading.main_thread().join(), load_image())).start()",
             "Python's exit",
@@ -69,6 +70,9 @@ def test_py_spy_and_faulthandler_agree():
 def test_no_frames():
     assert parse_dump(FINISHED).main_finished
     assert not parse_dump("").known
+    assert (parse_dump(HOLDS_GIL).holds_gil, parse_dump(HOLDS_GIL).known) == (True, False)
+    # An older keeper saved this for any process that had lost its signal handler.
+    assert not parse_dump("The interpreter has finished; the process is still exiting.\n").known
     assert not parse_dump(dump("train.py load") + "...\n").known
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rankwatch.analysis.health.suspects import find_suspects
 from rankwatch.analysis.health.verdict import Evidence, Verdict
+from rankwatch.backends.agent.probes import FINISHED
 from tests.analysis.health.dumps import dump
 
 TRACEBACK = 'Traceback (most recent call last):\n  File "train.py", line 9, in <module>\n'
@@ -14,7 +15,7 @@ WAITS = {"stack": dump("torch/distributed/c10d.py all_reduce")}
 AT_BARRIER = {"stack": dump("torch/distributed/c10d.py barrier")}
 LOADS = {"stack": dump("train.py load_image")}
 IN_LOOP = {"stack": dump("train.py loop")}
-AT_EXIT = {"stack": "Current thread 0x1 (most recent call first):\n  <no Python frame>\n"}
+AT_EXIT = {"stack": FINISHED}
 IDLE = {"cpu_pct": 0, "wchan": "futex_wait"}
 ASLEEP = {"cpu_pct": 0, "wchan": "hrtimer_nanosleep"}
 BUSY = {"cpu_pct": 99}

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 TRACED = {"RANKWATCH_TRACE_HOOKS": "1", "RANKWATCH_TRACE_DIR": "trace"}
@@ -19,22 +17,10 @@ def test_an_error_in_the_users_own_is_reported_as_without_us(python, tmp_path):
 
 
 def test_it_loads_only_what_is_switched_on(python):
-    assert python(LOADED, **TRACED, RANKWATCH_STACKS="stacks").stdout == "faulthandler rankwatch_imports\n"
+    assert (
+        python(LOADED, **TRACED, RANKWATCH_STACKS="stacks").stdout == "faulthandler rankwatch_imports rankwatch_probe\n"
+    )
     assert python(LOADED, **TRACED | {"RANKWATCH_TRACE_HOOKS": "0"}).stdout == "\n"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs real-time signals")
-def test_a_signal_dumps_the_stacks_and_the_job_goes_on(python, tmp_path):
-    python("pass", RANKWATCH_STACKS="stacks")
-    code = """
-        import os, signal
-        def deep_in_training(): os.kill(os.getpid(), signal.SIGRTMIN + 7)
-        deep_in_training()
-        print(os.getpid())
-    """
-    pid = python(code, RANKWATCH_STACKS="stacks").stdout.strip()
-    (dump,) = (tmp_path / "stacks").iterdir()
-    assert (dump.name, "deep_in_training" in dump.read_text()) == (f"{pid}.txt", True)
 
 
 def test_a_folder_that_cannot_be_made_harms_nothing(python, tmp_path):

@@ -1,0 +1,167 @@
+"""A thread of ours in each of a job's Pythons, which writes down every thread's stack when the agent asks.
+
+It holds the GIL while it reads frames, and it is asked through a FIFO, so no signal cuts a call of the job's short.
+backends/agent/probes.py is the other end. A process's files in the folder are:
+
+    NAME.fifo      any byte is a request
+    NAME.txt       the latest answer, whose first line numbers it
+    NAME.main.txt  the main thread's stack, written on a signal, for when a long call keeps the GIL from our thread
+"""
+
+import _thread
+import atexit
+import faulthandler
+import gc
+import posix  # gevent and eventlet replace the functions of `os`.
+import sys
+
+TYPE_CHECKING = False  # `typing` is too slow to import in every Python
+if TYPE_CHECKING:
+    import signal
+    from types import FrameType
+    from typing import List, Optional
+else:
+    import _signal as signal  # `signal` itself imports enum, which takes milliseconds
+
+# These two are the same in backends/agent/probes.py.
+_SIGNAL_OFFSET = 8  # from SIGRTMIN
+_FINISHED = "The program has ended, and Python is exiting.\n"
+_MAX_FRAMES = 200
+_MAX_THREADS = 100
+_FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
+
+
+class _Probe:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._pid = posix.getpid()
+        self._main_thread = _thread.get_ident()
+        # A pid alone comes again after an exec, and in another container.
+        self._name = f"{folder}/{self._pid}-{posix.urandom(4).hex()}"
+        self._is_stopping = False
+        self._running = _thread.allocate_lock()
+        posix.mkfifo(self._name + ".fifo", 0o600)
+        self._fifo = posix.open(self._name + ".fifo", posix.O_RDWR)
+        self._inode = posix.fstat(self._fifo)[1:3]
+
+    def start(self) -> None:
+        # A thread inherits the mask. With all signals blocked in ours, they reach the job's threads as before.
+        every_signal = [*range(1, 32), *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)]
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, every_signal)
+        try:
+            self._running.acquire()
+            _thread.start_new_thread(self._serve, ())  # `threading` would list it among the job's own.
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        atexit.register(self._stop)
+        if sys.version_info >= (3, 12):
+            posix.register_at_fork(before=self._hide_from_fork_warning)
+        number = signal.SIGRTMIN + _SIGNAL_OFFSET
+        dump = posix.open(self._name + ".main.txt", posix.O_WRONLY | posix.O_CREAT | posix.O_APPEND, 0o600)
+        # faulthandler puts the earlier action back as Python ends. A late signal must not be fatal then.
+        signal.signal(number, signal.SIG_IGN)
+        # Reading other threads' frames from a signal handler can crash the process.
+        faulthandler.register(number, dump, all_threads=False)
+
+    def _has_fifo(self) -> bool:
+        """A job may close descriptors that are not its own, and get their numbers for other files."""
+        try:
+            return posix.fstat(self._fifo)[1:3] == self._inode
+        except OSError:
+            return False
+
+    def _serve(self) -> None:
+        try:
+            answers = 0
+            while self._has_fifo() and posix.read(self._fifo, 4096) and not self._is_stopping:
+                answers += 1
+                self._write(f"Answer {answers}\n{self._describe()}")
+        except BaseException:
+            return  # An error of ours must not reach the job's log.
+        finally:
+            self._running.release()
+
+    def _describe(self) -> str:
+        # A collection inside _current_frames() can deadlock Python 3.11, and would run the job's finalizers here.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            frames = sys._current_frames()
+            del frames[_thread.get_ident()]
+            main = _thread_lines(self._main_thread, frames.pop(self._main_thread, None))
+            others = [line for ident in list(frames)[:_MAX_THREADS] for line in _thread_lines(ident, frames[ident])]
+            del frames
+        finally:
+            if was_collecting:
+                gc.enable()
+        return "".join(others + main) + (_FINISHED if _has_program_ended() else "")
+
+    def _write(self, text: str) -> None:
+        try:
+            file = posix.open(self._name + ".new.txt", posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600)
+            try:
+                data = text.encode("utf-8", "replace")
+                is_whole = posix.write(file, data) == len(data)
+            finally:
+                posix.close(file)
+            if is_whole:
+                posix.rename(self._name + ".new.txt", self._name + ".txt")
+        except OSError:
+            return  # The disk may have room again at the next request.
+
+    def _stop(self) -> None:
+        """The last exit handler to run. A thread that wakes while Python is taken apart can crash it."""
+        is_called_by_job = sys._getframe().f_back is not None
+        if posix.getpid() != self._pid or is_called_by_job:
+            return
+        self._is_stopping = True
+        try:
+            if self._has_fifo():
+                posix.write(self._fifo, b".")
+                if self._running.acquire(timeout=1):
+                    posix.close(self._fifo)
+            # The open folder tells the agent that the program has ended, should a destructor now hang.
+            posix.open(self._folder, posix.O_RDONLY)
+            for suffix in (".fifo", ".main.txt", ".txt"):  # The last is there only if somebody has asked.
+                posix.unlink(self._name + suffix)
+        except OSError:
+            return
+
+    def _hide_from_fork_warning(self) -> None:
+        """Python warns of a fork in a process with threads. It should only if the job has threads of its own."""
+        try:
+            import re
+            import warnings
+
+            ours = ("ignore", re.compile(_FORK_WARNING), DeprecationWarning, None, 0)
+            is_here = posix.getpid() == self._pid and self._running.locked()
+            filters: list = warnings.filters  # type: ignore[assignment,type-arg]
+            if ours in filters:
+                filters.remove(ours)
+            if is_here and len(posix.listdir("/proc/self/task")) == 2:
+                filters.insert(0, ours)
+        except Exception:
+            return  # A needless warning is better than our traceback.
+
+
+def _thread_lines(ident: int, frame: "Optional[FrameType]") -> "List[str]":
+    """In faulthandler's format."""
+    lines = [f"Thread 0x{ident:016x} (most recent call first):\n"]
+    while frame is not None and len(lines) <= _MAX_FRAMES:
+        code = frame.f_code
+        lines.append(f'  File "{code.co_filename}", line {frame.f_lineno or "???"} in {code.co_name}\n')
+        frame = frame.f_back
+    return lines
+
+
+def _has_program_ended() -> bool:
+    """`threading` notes the end before Python waits for threads and runs exit handlers."""
+    threading = sys.modules.get("threading")
+    main_thread = getattr(threading, "_main_thread", None)
+    return bool(getattr(threading, "_SHUTTING_DOWN", False) or getattr(main_thread, "_is_stopped", False))
+
+
+def install(folder: str) -> None:
+    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()  # Without one, frames change while they are read.
+    if has_gil and hasattr(signal, "SIGRTMIN"):
+        _Probe(folder).start()
