@@ -43,7 +43,7 @@ def _launch(line: int) -> Optional["Keeper"]:
         for request, _ in wire.read_frames(line):
             if not keeper:
                 keeper = Keeper(Part(**request["part"]), dict(os.environ, **request["env"]))
-                _reply(line, keeper.check(request["programs"], request["port"]))
+                _reply(line, keeper.check(request))
             else:
                 keeper.start(request["processes"], request["settings"])
                 _reply(line, {})
@@ -65,9 +65,9 @@ class Keeper:
         self.state: Dict[str, Any] = {}
         self.lock = threading.Lock()
 
-    def check(self, programs: List[str], port: Optional[int]) -> Dict[str, Any]:
+    def check(self, request: Dict[str, Any]) -> Dict[str, Any]:
         """Refuse what cannot start. A port of 0 asks for a free one."""
-        for program in map(_from_home, programs):
+        for program in map(_from_home, request["programs"]):
             if spawning.which(program, self.environment.get("PATH")):
                 continue
             if os.path.isfile(program) and os.sep in program:
@@ -78,12 +78,19 @@ class Keeper:
             shown = path if len(path) <= _SHOWN_PATH else path[:_SHOWN_PATH].rpartition(":")[0] + ":..."
             where = "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(shown)
             raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
+        port = request["port"]
         if port is not None:
             from . import ports
 
-            port = ports.reserve_port(port)
+            try:
+                port = ports.reserve_port(port)
+            except Refusal:
+                if not request.get("port_is_optional"):
+                    raise
+                port = None
+        preset = [name for name in request.get("defaults", []) if name in self.environment]
         visible = self.environment.get("CUDA_VISIBLE_DEVICES")
-        return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port, "visible": visible}
+        return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port, "visible": visible, "preset": preset}
 
     def start(self, processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
         if self.part.marks():

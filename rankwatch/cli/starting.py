@@ -94,6 +94,7 @@ def _print_plan(job: Job, as_json: bool) -> None:
     commands = Commands(job, table, plan)
     place = {
         "folder": "<the run's folder>",
+        "run": "<the run's id>",
         "address": job.address or "<found at launch>",
         "port": job.port or "<a free port>",
     }

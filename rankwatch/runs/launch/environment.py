@@ -54,7 +54,10 @@ def host_variables(job: Job, host: Host) -> dict[str, str]:
 def process_variables(
     job: Job, launch: Mapping[str, Any], plan: Plan, process: Process, place: Mapping[str, Any]
 ) -> dict[str, str]:
-    """`place` has the part's folder and, where the profile needs them, address, own_address and port."""
+    """`place` has the part's folder, the run's id, and what was found of address, own_address and port.
+
+    Its `preset` names the profile's defaults for which the host has a value already.
+    """
     known = {
         "role": process.role,
         "rank": process.rank,
@@ -64,10 +67,12 @@ def process_variables(
         "workers": len(plan.workers),
         "servers": plan.counts["server"],
         "local_workers": plan.local_workers[process.host],
+        # Ranks that share a host would each start a thread for every core.
+        "threads": 1 if plan.local_workers[process.host] > 1 else None,
         **place,
     }
     own = job.env.keys() | job.private_env.keys()
-    table = launch.get("env", {})
+    table = _defaults(launch, known, place.get("preset", [])) | launch.get("env", {})
     if "launcher" in launch and process.role == "scheduler":
         table = launch.get("launcher_env", {})
     variables = {name: fill(str(value), known) for name, value in table.items() if name not in own}
@@ -86,6 +91,16 @@ def process_variables(
             "RANKWATCH_TRACE_HOOKS": "1" if job.trace or job.workload else "0",
         }
     return variables
+
+
+def _defaults(launch: Mapping[str, Any], known: Mapping[str, Any], preset: Collection[str]) -> dict[str, Any]:
+    """The profile's variables that give way to the host's own, and are left out when their value was not found."""
+    missing = {name for name, value in known.items() if value is None}
+    return {
+        name: value
+        for name, value in launch.get("defaults", {}).items()
+        if name not in preset and missing.isdisjoint(_PLACEHOLDER.findall(str(value)))
+    }
 
 
 def _gpu_variables(plan: Plan, process: Process, own_gpus: bool, given: Collection[str]) -> dict[str, str]:

@@ -171,12 +171,9 @@ class _Launch:
             await self._sync(self.job.sync)
         self.places = await self._on_every_host("preparing", self._prepare)
         port = self.places[0]["port"]
-        for place in self.places:
-            place["port"] = port
-        if rendezvous.needs(self.table, "address", "own_address"):
-            address, own = await rendezvous.find_addresses(self.fleet, self.plan.hosts, port or 9, self.job.address)
-            for place, own_address in zip(self.places, own, strict=True):
-                place.update(address=address, own_address=own_address)
+        addresses = await rendezvous.addresses_for(self.table, self.fleet, self.plan.hosts, port, self.job.address)
+        for place, found in zip(self.places, addresses, strict=True):
+            place.update(found, port=port, run=self.run.id)
         if resume := self.resume:
             self.delivered = await self._on_every_host(
                 "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index]["cwd"])
@@ -215,7 +212,7 @@ class _Launch:
 
     async def _prepare(self, index: int) -> Any:
         host, job = self.plan.hosts[index], self.job
-        wants_port = index == 0 and rendezvous.needs(self.table, "port")
+        wants_port = index == 0 and rendezvous.wants(self.table, "port")
         ranks = [process.rank for process in self.plan.by_host[index] if process.role == "worker"]
         place = await self.fleet.call(
             host,
@@ -227,7 +224,12 @@ class _Launch:
             setup=job.setup,
             conda=job.conda,
             files=environment.our_files(job),
-            checks={"programs": self.commands.programs(index), "port": (job.port or 0) if wants_port else None},
+            checks={
+                "programs": self.commands.programs(index),
+                "port": (job.port or 0) if wants_port else None,
+                "port_is_optional": not rendezvous.needs(self.table, "port"),
+                "defaults": list(self.table.get("defaults", {})),
+            },
             stub_ranks=ranks if self.commands.launcher else None,
         )
         survey = place.pop("gpus")

@@ -1,7 +1,7 @@
 """The address at which every host can reach the first. An ssh alias, or the address that we use, may not be it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
@@ -9,16 +9,42 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 
 LOOPBACK = "127.0.0.1"
+_DISCARD_PORT = 9
 
 
 def needs(launch: Mapping[str, Any], *names: str) -> bool:
-    """Whether the profile's variables use one of these placeholders."""
-    values = [*launch.get("env", {}).values(), *launch.get("launcher_env", {}).values()]
-    return any(f"{{{name}}}" in str(value) for value in values for name in names)
+    """Whether a launch must fail without one of these placeholders."""
+    return _uses(launch.get("env", {}), names) or _uses(launch.get("launcher_env", {}), names)
+
+
+def wants(launch: Mapping[str, Any], *names: str) -> bool:
+    """Whether any of the profile's variables use one of these placeholders."""
+    return needs(launch, *names) or _uses(launch.get("defaults", {}), names)
+
+
+def _uses(variables: Mapping[str, Any], names: Sequence[str]) -> bool:
+    return any(f"{{{name}}}" in str(value) for value in variables.values() for name in names)
+
+
+async def addresses_for(
+    launch: Mapping[str, Any], fleet: Fleet, hosts: list[Host], port: int | None, chosen: str | None
+) -> Sequence[Mapping[str, str | None]]:
+    """Each host's {address} and {own_address}. They are None where the profile can do without, and none is found."""
+    if not wants(launch, "address", "own_address"):
+        return [{}] * len(hosts)
+    try:
+        address, own = await find_addresses(fleet, hosts, port or _DISCARD_PORT, chosen)
+    except RankwatchError:
+        if needs(launch, "address", "own_address"):
+            raise
+        return [{"address": None, "own_address": None}] * len(hosts)
+    return [{"address": address, "own_address": own_address} for own_address in own]
 
 
 async def find_addresses(fleet: Fleet, hosts: list[Host], port: int, chosen: str | None) -> tuple[str, list[str]]:
     """The first host's address, and each host's own address on its route there."""
+    if not chosen and len(hosts) == 1:
+        return LOOPBACK, [LOOPBACK]
     identities = await asyncio.gather(*(fleet.call(host, "network.identity") for host in hosts))
     if not chosen and len({identity["stack"] for identity in identities}) == 1:
         return LOOPBACK, [LOOPBACK] * len(hosts)
