@@ -35,7 +35,8 @@ def show(job: str) -> Dict[str, Optional[str]]:
     scontrol = _program("scontrol")
     if not scontrol:
         raise Refusal("Slurm's scontrol is not there. Name the cluster's login host with -H.")
-    return {"said": _run([scontrol, "show", "job", job]), "srun": os.path.join(os.path.dirname(scontrol), "srun")}
+    said = _run([scontrol, "--details", "show", "job", job])
+    return {"said": said, "srun": os.path.join(os.path.dirname(scontrol), "srun")}
 
 
 def account(job: str) -> Optional[Dict[str, str]]:

@@ -1,6 +1,7 @@
 """A short visit to the nodes of someone's Slurm job, by steps that a login host starts."""
 
 from rankwatch.backends.transport import Pipe, Transport
+from rankwatch.backends.transports.slurm_gpus import GpuRequest, gpu_requests
 from rankwatch.hosts.host import Host
 
 _STEP = ("--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--job-name=rankwatch")
@@ -9,7 +10,9 @@ _STEP = ("--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none"
 class StepsThroughLogin:
     """Whatever the command leaves running ends with its step. `inner` stays open afterwards."""
 
-    def __init__(self, inner: Transport, login: Host, srun: str, job: str) -> None:
+    def __init__(self, inner: Transport, login: Host, srun: str, job: str, shown: str) -> None:
+        """`shown` is what `scontrol --details` says of the job."""
+        self._gpus = gpu_requests(shown, job)
         self._inner, self._login = inner, login
         self._srun = [srun, f"--jobid={job}", *_STEP]
 
@@ -21,8 +24,9 @@ class StepsThroughLogin:
         return self._inner.shell_command(self._login)
 
     async def open(self, host: Host, argv: list[str]) -> Pipe:
-        step = [*self._srun, f"--nodelist={host.name}", "--quiet", "--unbuffered"]
-        return await self._inner.open(self._login, [*step, *argv])
+        gpus = self._gpus.get(host.name, GpuRequest())
+        step = [*self._srun, *gpus.options, f"--nodelist={host.name}", "--quiet", "--unbuffered"]
+        return await self._inner.open(self._login, gpus.without_variables([*step, *argv]))
 
     async def close(self) -> None:
         """Nothing is its own."""

@@ -1,13 +1,16 @@
 """A step in a Slurm allocation, for sites that forbid SSH to the nodes."""
 
 import asyncio
+import contextlib
 import inspect
 import os
 import re
+import subprocess
 
 from rankwatch.backends.transport import HostError, Pipe
 from rankwatch.backends.transports import pacing, srun_task
 from rankwatch.backends.transports.process import ProcessPipe
+from rankwatch.backends.transports.slurm_gpus import GpuRequest, gpu_requests
 from rankwatch.hosts.host import Host
 from rankwatch.text import printable
 
@@ -25,13 +28,20 @@ class SrunTransport:
     def __init__(self, job: str | None) -> None:
         self._job = job
         self._gate = pacing.Gate(pacing.LOGINS_AT_ONCE, patience=0.5)
+        self._gpus: dict[str, GpuRequest] | None = None
+        self._asking: asyncio.Task[None] | None = None
 
     def shell_command(self, host: Host) -> list[str]:
-        return [*self._srun(host), "--pty", "bash"]
+        return self._gpus_on(host).without_variables([*self._srun(host), "--pty", "bash"])
 
     async def open(self, host: Host, argv: list[str]) -> Pipe:
         task = ["python3", "-I", "-S", "-c", inspect.getsource(srun_task), *argv]
-        env = {name: value for name, value in os.environ.items() if not _UNWANTED.fullmatch(name)}
+        if self._job and self._gpus is None:
+            if not self._asking or self._asking.done():
+                self._asking = asyncio.create_task(asyncio.to_thread(self._ask_for_gpus, self._job))
+            await asyncio.shield(self._asking)
+        unset = self._gpus_on(host).unset
+        env = {name: value for name, value in os.environ.items() if not (_UNWANTED.fullmatch(name) or name in unset)}
         async with self._gate.slot():
             pipe = await _StepPipe.start(host, [*self._srun(host), "--quiet", "--unbuffered", *task], env)
             try:
@@ -52,7 +62,17 @@ class SrunTransport:
     def _srun(self, host: Host) -> list[str]:
         if not self._job:
             raise HostError(host, "bad set-up", "srun needs an allocation. Run rankwatch inside salloc or sbatch.")
-        return ["srun", f"--jobid={self._job}", *_STEP, f"--nodelist={host.name}"]
+        return ["srun", f"--jobid={self._job}", *_STEP, *self._gpus_on(host).options, f"--nodelist={host.name}"]
+
+    def _gpus_on(self, host: Host) -> GpuRequest:
+        return (self._gpus or {}).get(host.name, GpuRequest())
+
+    def _ask_for_gpus(self, job: str) -> None:
+        """Once for all hosts. If Slurm does not answer, srun says why, and the next step asks again."""
+        command, nothing = ["scontrol", "--details", "show", "job", job], subprocess.DEVNULL
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            shown = subprocess.check_output(command, stdin=nothing, stderr=nothing, timeout=pacing.SESSION_TIMEOUT)
+            self._gpus = gpu_requests(os.fsdecode(shown), job)
 
     def _explain(self, host: Host, errors: str) -> HostError:
         if "python3: No such file" in errors:

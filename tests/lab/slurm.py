@@ -18,15 +18,18 @@ _PROGRAMS = ("munged", "slurmctld", "slurmd", "srun", "salloc", "sbatch")
 
 
 class Slurm:
-    """Nodes s1 and s2. Put `env` in the environment of whatever is to see the cluster."""
+    """Nodes s1 and s2. Put `env` in the environment of whatever is to see the cluster.
+
+    Each node has `gpus` files that Slurm hands out as GPUs.
+    """
 
     nodes = ("s1", "s2")
 
-    def __init__(self, folder, proctrack="linuxproc"):
+    def __init__(self, folder, proctrack="linuxproc", gpus=0):
         self.folder = Path(folder).resolve()
         self.log = self.folder / "slurm.log"
         self.env = {"SLURM_CONF": str(self.folder / "slurm.conf")}
-        self._proctrack = proctrack
+        self._proctrack, self._gpus = proctrack, gpus
         self._cleanup = contextlib.ExitStack()
 
     @staticmethod
@@ -112,6 +115,11 @@ class Slurm:
             "KillWait": 5,
         }
         lines = [f"{name}={value}" for name, value in settings.items()]
+        if self._gpus:
+            lines += ["GresTypes=gpu", f"NodeName=DEFAULT Gres=gpu:fake:{self._gpus}"]
+            for index in range(self._gpus):
+                (folder / f"gpu{index}").symlink_to(os.devnull)
+            (folder / "gres.conf").write_text(f"Name=gpu Type=fake File={folder}/gpu[0-{self._gpus - 1}]\n")
         for node, port in zip(self.nodes, ports, strict=True):
             lines.append(f"NodeName={node} NodeHostname={here} NodeAddr=127.0.0.1 Port={port} CPUs=8")
         lines.append("PartitionName=lab Nodes=ALL Default=YES State=UP")

@@ -26,6 +26,7 @@ class SlurmJob:
     id: str  # as the user gave it, which may be an array's 12_3
     fields: dict[str, str]  # by scontrol's names
     srun: str
+    shown: str = ""  # all that scontrol said
 
     @property
     def state(self) -> str:
@@ -73,7 +74,7 @@ async def find_job(fleet: Fleet, login: Host, job_id: str) -> SlurmJob:
     if len(records) > 1:
         raise InputError(f"Job {job_id} has several parts. Name one, as in slurm:{job_id}_1 for an array's task.")
     if records:
-        return SlurmJob(login, job_id, records[0], shown["srun"])
+        return SlurmJob(login, job_id, records[0], shown["srun"], shown["said"])
     if "Invalid job id" not in shown["said"]:
         raise RankwatchError(f"Slurm on {login.label} cannot be asked: {shown['said'].strip()[-300:]}")
     if kept := await fleet.call(login, "slurm.account", job=job_id, wait_s=90):
@@ -94,7 +95,7 @@ def _fields(record: str) -> dict[str, str]:
 async def diagnose(fleet: Fleet, job: SlurmJob) -> dict[str, Any]:
     """Look at a running job's processes, from a short step on each of its nodes. Returns suspects, groups, summary."""
     nodes, number = parse_spec(job.fields["NodeList"], "Slurm's node list"), job.fields["JobId"]
-    async with Fleet(StepsThroughLogin(fleet.transport, job.login, job.srun, number)) as steps:
+    async with Fleet(StepsThroughLogin(fleet.transport, job.login, job.srun, number, job.shown)) as steps:
         replies = await each(nodes, lambda node: steps.call(node, "stale.of_slurm_job", job=number))
         errors = [str(reply) for reply in replies if isinstance(reply, RankwatchError)]
         found = group_jobs({node: reply for node, reply in zip(nodes, replies, strict=True) if type(reply) is dict}, "")

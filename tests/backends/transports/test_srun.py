@@ -135,3 +135,40 @@ def test_how_long_a_detached_process_lives(tmp_path, proctrack, outlives_a_plain
             slurm.run("srun", f"--jobid={job}", "--overlap", "-N1", "true")
             assert alive(held) and len(steps()) == 1
         assert alive(held) == outlives_slurm
+
+
+VISIBLE = """
+import asyncio, os, subprocess
+from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
+from rankwatch.hosts.host import Host
+async def main():
+    job = os.environ["SLURM_JOB_ID"]
+    shown = subprocess.getoutput(f"scontrol --details show job {job}")
+    visit = StepsThroughLogin(make_transport("asyncssh"), Host("localhost"), "srun", job, shown)
+    for transport in (make_transport("srun"), visit):
+        for node in ("s1", "s2"):
+            pipe = await transport.open(Host(node), ["sh", "-c", "echo $CUDA_VISIBLE_DEVICES; read _"])
+            print((await pipe.read()).decode().split()[0])
+            pipe.close()
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_a_step_has_all_the_gpus_of_its_node(tmp_path):
+    if reason := Slurm.obstacle():
+        pytest.skip(reason)
+    requests = {
+        "--ntasks=6 --gpus-per-task=1": ["0,1,2,3", "0,1"],
+        "--gpus=6": ["0,1,2,3", "0,1"],
+        "--gpus=fake:6": ["0,1,2,3", "0,1"],
+        "--ntasks=4 --ntasks-per-gpu=2": ["0", "0"],
+        "--gpus-per-node=fake:3 --gpu-bind=single:1": ["0,1,2", "0,1,2"],
+        "--gres=gpu:2": ["0,1", "0,1"],
+    }
+    with Slurm(tmp_path, gpus=4) as slurm:
+        for request, visible in requests.items():
+            said = slurm.run("salloc", "--nodes=2", *request.split(), sys.executable, "-c", VISIBLE).stdout
+            assert said.split() == 2 * visible, request
+            until(lambda: not slurm.run("squeue", "--noheader").stdout)
