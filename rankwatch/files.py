@@ -1,9 +1,13 @@
 """Where rankwatch keeps things, and the safe ways to read and write small files."""
 
 import codecs
+import errno
+import itertools
 import json
 import os
+import stat
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +70,25 @@ def write_atomically(path: Path, data: bytes | str, mode: int = 0o666, durable: 
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_output(path: Path, text: str) -> None:
+    """Write a file that the user named. A link, a pipe or a device stays what it is, and a file keeps its mode."""
+    if not path.exists():
+        write_atomically(path.resolve(), text)
+    elif not path.is_file():
+        path.write_bytes(text.encode("utf-8", "surrogateescape"))
+    elif os.access(path, os.W_OK):
+        write_atomically(path.resolve(), text, stat.S_IMODE(path.stat().st_mode))
+    else:
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+
+
+def move_aside(path: Path) -> Path:
+    """Rename it to NAME_TIMESTAMP, and return that."""
+    first = f"{path.name}_{time.strftime('%Y%m%d-%H%M%S')}"
+    names = itertools.chain([first], (f"{first}-{count}" for count in itertools.count(2)))
+    return path.rename(next(free for free in map(path.with_name, names) if not os.path.lexists(free)))
 
 
 def write_json(path: Path, document: Any, durable: bool = False) -> None:

@@ -57,7 +57,7 @@ def _show(args: argparse.Namespace) -> int:
     view = read_results(Path(args.show).expanduser())
     if args.svg:
         try:
-            files.write_atomically(Path(args.svg).expanduser(), speedup_svg(view.curves, view.device, view.unit))
+            files.write_output(Path(args.svg).expanduser(), speedup_svg(view.curves, view.device, view.unit))
         except OSError as error:
             raise InputError(f"Cannot write {args.svg}: {error.strerror}. Give --svg another file.") from None
     elif output.is_interactive() and not (args.json or args.plain):

@@ -10,7 +10,7 @@ from rankwatch.analysis.imbalance.charts import Order
 from rankwatch.analysis.imbalance.layout import Layout, from_name
 from rankwatch.analysis.imbalance.report import Imbalance, NoBatches, analyse, named_ranks
 from rankwatch.errors import InputError
-from rankwatch.files import write_atomically
+from rankwatch.files import write_output
 from rankwatch.logs.traces import Table, TraceReader, tabulate
 from rankwatch.runs.store.attempt import Attempt
 from rankwatch.runs.store.run import Run
@@ -147,7 +147,7 @@ def write_charts(runs: Sequence[Imbalance], folder: Path, order: Order) -> int:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, picture in pictures.items():
-            write_atomically(folder / f"{name}.svg", picture)
+            write_output(folder / f"{name}.svg", picture)
     except OSError as error:
         raise InputError(f"Cannot write the charts to {folder}: {error.strerror}. Name another folder.") from None
     return len(pictures)

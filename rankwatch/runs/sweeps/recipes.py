@@ -24,7 +24,7 @@ SCALE = (
     Flag("gpu-count", "", "devices per host (default: the hosts' slots, else 1)", whole(1, 1024)),
     Flag("repeat", "1", "runs per point, for a median and a spread", whole(1, 100)),
     DEVICE,
-    Flag("out", "benchmark", "the folder for the results; one that exists is moved aside"),
+    Flag("out", "benchmark", "the folder for the results; an earlier sweep's is moved aside"),
 )
 POINT_TIMEOUT_S = 600
 _SERVERS_PER_HOST = 2

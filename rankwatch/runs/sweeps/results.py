@@ -1,7 +1,6 @@
 """A scaling sweep's folder of results: making it, filling it, and reading one back."""
 
 import contextlib
-import itertools
 import json
 import re
 import time
@@ -16,11 +15,10 @@ from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.runs.reading.log_stream import LogStream
+from rankwatch.runs.sweeps.out_folder import LOG, PLOT, SUMMARY, make_room
 from rankwatch.runs.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
 from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepReader, SweepView
 from rankwatch.text import printable, strict_json
-
-_SUMMARY = "sweep.json"
 
 
 def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
@@ -28,20 +26,7 @@ def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
     if recipe.kind != "scale":
         return store_sweep(recipe), []
     out = Path(recipe.out) if recipe.out else None
-    owner = sweep_in(out) if out else None
-    if owner and owner.lock().is_held():
-        raise InputError(
-            f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
-            "or give another --out."
-        )
-    notes = []
-    try:
-        if out and (aside := _move_aside(out, recipe, owner)):
-            notes.append(f"The earlier {out} is now {aside}.")
-        if out:
-            out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Give another --out.") from None
+    owner, notes = _take_folder(out, Path(recipe.job.origin)) if out else (None, [])
     if owner and owner.has_work():
         owner.mark("stopped")
         recipe = replace(recipe, replaces=owner.id)
@@ -52,28 +37,33 @@ def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
     return sweep, notes
 
 
-def _move_aside(out: Path, recipe: Recipe, owner: Sweep | None) -> Path | None:
-    if not out.exists():
-        return None
-    if not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    for needed in (Path(recipe.job.origin), Path.home(), files.home()):
-        if needed.resolve().is_relative_to(out.resolve()):
-            raise InputError(f"--out {out} would be moved aside, and {needed} with it. Name a new folder.")
-    if not owner and not any(out.iterdir()):
-        return None
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    names = (out.with_name(f"{out.name}_{stamp}" + f"-{count}" * (count > 1)) for count in itertools.count(1))
-    aside = out.rename(next(name for name in names if not name.exists()))
-    if owner:
-        owner.set_out(aside)
-    return aside
+def _take_folder(out: Path, origin: Path) -> tuple[Sweep | None, list[str]]:
+    """Returns the sweep that had it, and what the user should know."""
+    owners = _sweeps_at(out)
+    for owner in owners:
+        if owner.lock().is_held():
+            raise InputError(
+                f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
+                "or give another --out."
+            )
+    try:
+        aside = make_room(out, origin, is_stored=bool(owners))
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Give another --out.") from None
+    # One whose results were deleted must not write over those of the new sweep.
+    for owner in owners:
+        owner.set_out(aside if aside and owner is owners[0] else owner.folder / "results")
+    return next(iter(owners), None), [f"The earlier {out} is now {aside}."] if aside else []
+
+
+def _sweeps_at(folder: Path) -> list[Sweep]:
+    """Newest first. The folder may have been deleted."""
+    return [sweep for sweep in all_sweeps() if sweep.recipe.kind == "scale" and sweep.out.resolve() == folder.resolve()]
 
 
 def sweep_in(folder: Path) -> Sweep | None:
     """The stored sweep whose results these are."""
-    scales = (sweep for sweep in all_sweeps() if sweep.recipe.kind == "scale")
-    return next((sweep for sweep in scales if folder.is_dir() and sweep.out.resolve() == folder.resolve()), None)
+    return next(iter(_sweeps_at(folder)), None) if folder.is_dir() else None
 
 
 def _file_name(name: str) -> str:
@@ -85,7 +75,7 @@ def log(sweep: Sweep, text: str) -> None:
     if sweep.recipe.kind == "scale":
         with contextlib.suppress(OSError):
             sweep.out.mkdir(parents=True, exist_ok=True)
-            with (sweep.out / "benchmark.log").open("a", encoding="utf-8") as file:
+            with (sweep.out / LOG).open("a", encoding="utf-8") as file:
                 file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n")
 
 
@@ -99,9 +89,9 @@ def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> No
             _write_point(sweep, point.label)
     for curve in view.curves:
         files.write_atomically(out / f"{_file_name(curve.name)}.csv", to_csv(curve))
-    files.write_atomically(out / "speedup.svg", speedup_svg(view.curves, view.device, view.unit))
+    files.write_atomically(out / PLOT, speedup_svg(view.curves, view.device, view.unit))
     kept = {key: value for key, value in view.to_json().items() if key not in ("state", "problem", "left_s", "out")}
-    files.write_atomically(out / _SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
+    files.write_atomically(out / SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
 
 
 def _log_path(sweep: Sweep, label: str) -> Path:
@@ -126,7 +116,7 @@ def read_results(folder: Path) -> SweepView:
     if not folder.exists():
         raise InputError(f"There is no folder {folder}. Give the --out of a sweep.")
     tables = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv") if folder.is_dir() else [folder]
-    summary = _read_summary(folder / _SUMMARY)
+    summary = _read_summary(folder / SUMMARY)
     known = {_file_name(curve.name): curve for curve in summary.get("curves", ())}
     curves = []
     for path in (path for path in tables if not path.name.startswith(".")):

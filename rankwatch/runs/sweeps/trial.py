@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from rankwatch import files
 from rankwatch.analysis.benchmarks import sparse
 from rankwatch.analysis.benchmarks.device import device_in
 from rankwatch.analysis.benchmarks.scaling_speed import Measurement, measure
@@ -161,6 +162,8 @@ class TrialRunner:
             with draft.open("wb") as file:
                 async for piece in self.fleet.read(attempt.plan.hosts[host], path):
                     file.write(piece)
+            if os.path.lexists(target):
+                files.move_aside(target)
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

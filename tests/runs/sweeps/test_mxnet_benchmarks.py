@@ -103,13 +103,16 @@ def test_sparse_learns_a_file_on_two_workers_and_runs_every_mode(rankwatch, tmp_
     rows = (f"{row % 3} {row % 3 + 1}:1 {10 + row % 17}:0.5\n" for row in range(640))
     (tmp_path / "rows.svm").write_text("".join(rows))
     more = ("--kvstore", "dist_sync", "--num-epoch", 2, "--breakdown", "--profiler", 1, "--out", "back", "--json")
+    name = "profile_rows.svm_cpu_nworker2_batchsize16_outdim4.json"
+    (tmp_path / "back/rank0").mkdir(parents=True)
+    (tmp_path / "back/rank0" / name).write_text("earlier")
     done = rankwatch(*SPARSE, *more, timeout=280)
+    assert [path.read_text() for path in tmp_path.glob(f"back/rank0/{name}_*")] == ["earlier"]
     found = json.loads(done.stdout)
     assert found["workers"] == 2
     assert all(len(rank["epoch_seconds"]) == 2 and rank["accuracy"][-1] > 0.9 for rank in found["ranks"])
     assert [part["name"] for part in found["breakdown"] if part["share"]] == ["io", "compute", "communication", "whole"]
     assert "num_worker = 2, rank = 0, time cost" in done.stderr and "rank = 1" not in done.stderr
-    name = "profile_rows.svm_cpu_nworker2_batchsize16_outdim4.json"
     assert found["profiles"] == [str(tmp_path / f"back/rank{rank}" / name) for rank in (0, 1)]
     assert json.loads(Path(found["profiles"][1]).read_text())["traceEvents"]
     assert not rankwatch.job_processes()

@@ -48,7 +48,8 @@ def test_a_sweep_stops_an_endless_point_and_writes_the_old_files(rankwatch, tmp_
     wish("endless_4")
     (tmp_path / "hosts").write_text("n1\nn2\nn3\n")
     (out := tmp_path / "benchmark").mkdir()
-    (out / "precious").touch()
+    (out / "benchmark.log").touch()
+    (out / "speedup.svg").touch()
     found = rankwatch.json("scale", "--worker_file", "hosts", "--worker_count", 2, "--gpu_count", 2, *COMMAND)
     assert column(found, "devices") == [1, 2, 4]
     assert column(found, "efficiency") == [1, 1, 0.8]
@@ -58,7 +59,7 @@ def test_a_sweep_stops_an_endless_point_and_writes_the_old_files(rankwatch, tmp_
     assert "[3] step 9 speed 80" in (out / "train_4_log").read_text()
     assert "train on 4 devices: 320 samples/s" in (out / "benchmark.log").read_text()
     assert "speedup 3.20" in "".join(ElementTree.parse(out / "speedup.svg").getroot().itertext())
-    assert len(list(tmp_path.glob("benchmark_*/precious"))) == 1
+    assert len(list(tmp_path.glob("benchmark_*/speedup.svg"))) == 1
     assert rankwatch.json("status", "train_4")["state"] == "succeeded"
     assert not rankwatch.job_processes()
 

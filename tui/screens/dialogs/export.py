@@ -39,7 +39,7 @@ async def ask_export(app: BaseApp[Any], plot: Plot, title: str, name: str, whole
         is_table = path.suffix.lower() == ".csv"
         text = to_csv(whole() if whole else chart) if is_table else to_svg(chart, title, window)
         try:
-            files.write_atomically(path, text)
+            files.write_output(path, text)
         except OSError as error:
             raise RankwatchError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
         return f"Wrote {path}."
