@@ -20,6 +20,11 @@ def make_folders(paths: List[str]) -> None:
         os.makedirs(path, exist_ok=True)
 
 
+def keep_copy(path: str, suffix: str) -> None:
+    """Move aside a file that another host's is about to replace."""
+    os.rename(path, "{}.replaced-{}".format(path, suffix))
+
+
 def keep_log(folder: str, owner: str, offset: int = 0, data: bytes = b"") -> Optional[int]:
     """Write a piece of `owner`'s training log, moving another's aside first. A repeat changes nothing.
 

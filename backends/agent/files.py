@@ -99,11 +99,15 @@ def delete(paths: List[str]) -> None:
 def forget(root: Optional[str], run: str, work: bool = False) -> Optional[str]:
     """Remove what rankwatch stored of a run's attempts. Returns the run's own working folder, if that stays."""
     folder = os.path.join(root_folder(root), run)
-    with contextlib.suppress(OSError):  # Another host that shares this home may be removing them too.
-        for name in os.listdir(folder):
-            if name.isdigit() or work:
-                shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
-        os.rmdir(os.path.join(folder, "work"))
-    with contextlib.suppress(OSError):
-        os.rmdir(folder)
+    try:
+        names = os.listdir(folder)
+    except FileNotFoundError:
+        return None
+    ours = [os.path.join(folder, name) for name in names if name.isdigit() or (work and name == "work")]
+    for path in ours:
+        shutil.rmtree(path, ignore_errors=True)  # Another host that shares this home may be removing it too.
+    delete(ours)  # If anything is left, this says why.
+    for empty in (os.path.join(folder, "work"), folder):
+        with contextlib.suppress(OSError):
+            os.rmdir(empty)
     return os.path.join(folder, "work") if os.path.isdir(os.path.join(folder, "work")) else None

@@ -23,16 +23,15 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
     if not (view.finished and not view.survivors and view.state != "unknown") and not (force and is_lost):
         remedy = "Add --force to forget it here anyway" if is_lost else f"End it first with `rankwatch kill {run.id}`"
         raise RankwatchError(f"Run {run.id} is not seen to have ended: it is {view.state}. {remedy}.")
-    parts = {
-        host.label: (host, a.part(i), bool(a.ready())) for a in run.attempts() for i, host in enumerate(a.plan.hosts)
-    }
+    parts = {host.label: (host, a.part(i)) for a in run.attempts() for i, host in enumerate(a.plan.hosts)}
+    used = {host.label for attempt in run.attempts() if attempt.ready() for host in attempt.plan.hosts}
 
     async def forget(label: str) -> Any:
-        host, part, _ = parts[label]
+        host, part = parts[label]
         return await fleet.call(host, "files.forget", wait_s=120, root=part["root"], run=run.id, work=outputs)
 
     replies = dict(zip(parts, await each(parts, forget), strict=True))
-    errors = [str(reply) for label, reply in replies.items() if isinstance(reply, RankwatchError) and parts[label][2]]
+    errors = [str(reply) for label, reply in replies.items() if isinstance(reply, RankwatchError) and label in used]
     if errors and not force:
         raise RankwatchError(
             "\n".join(

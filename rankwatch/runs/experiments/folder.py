@@ -11,7 +11,7 @@ from typing import Self
 from rankwatch import files
 from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.backends.fleet import Fleet
-from rankwatch.errors import RankwatchError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.recipe import Made
 from rankwatch.runs.experiments import names
@@ -66,9 +66,20 @@ class Folder:
     def _settings(self, parameters: Mapping[str, str]) -> dict[str, str]:
         return {names.GROUP: self._group, names.ID: self._id, names.MODEL_DIR: self._model_dir, **parameters}
 
-    async def entries(self) -> list[str]:
-        listing = await self.fleet.call(self.host, "files.listing", folder=self.path)
+    async def entries(self, host: Host | None = None) -> list[str]:
+        listing = await self.fleet.call(host or self.host, "files.listing", folder=self.path)
         return [name for name, _ in listing["entries"]]
+
+    async def is_ours(self) -> bool:
+        return _RECORD in await self.entries()
+
+    async def check_free(self, made: Made, host: Host) -> None:
+        """Raises InputError if the set-up would replace a file there."""
+        if taken := sorted({_CONFIG, _RECORD, *made.files}.intersection(await self.entries(host))):
+            raise InputError(
+                f"{self.path} on {host.label} holds {taken[0]} already, which a new experiment would replace. "
+                "Move it away, or choose another id."
+            )
 
     async def logs(self) -> list[str]:
         """The training logs' paths, oldest first."""
@@ -112,7 +123,7 @@ class Folder:
         )
         written = {_CONFIG: os.fsencode("".join(lines))}
         if host is None:
-            written[_RECORD] = json.dumps({"format": FORMAT} | asdict(record)).encode()
+            written = {_RECORD: json.dumps({"format": FORMAT} | asdict(record)).encode()} | written
         await self.put(Made(written), host)
 
     async def put(self, made: Made, host: Host | None = None) -> None:
@@ -140,6 +151,8 @@ class Folder:
             (report,) = await self.fleet.call(host, "files.inspect", paths=[file])
             theirs = None if report["state"] == "missing" else await self._checksum(host, file)
             if theirs is None or theirs != await self._checksum(self.host, file):
+                if theirs is not None:  # It may be a rank's own file of the same name.
+                    await self.fleet.call(host, "experiment.keep_copy", path=file, suffix=theirs[:12])
                 await self.fleet.write(host, file, self.fleet.read(self.host, file))
 
     async def _checksum(self, host: Host, path: str) -> str:

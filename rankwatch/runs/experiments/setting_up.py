@@ -1,9 +1,11 @@
 """Making an experiment's files where its stages run, and filling in a stage's job."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.recipe import Copy, Made, load_recipe
@@ -24,8 +26,8 @@ class SetUp:
     made: Made
 
     async def write(self) -> None:
+        await self.folder.save(self.record)  # First, so that a set-up that is cut short is known to be ours.
         await self.folder.put(self.made)
-        await self.folder.save(self.record)
         for host in other_hosts(self.plan, self.folder):
             await self.folder.put(self.made, host)
             await self.folder.save(self.record, host)
@@ -59,7 +61,12 @@ async def work_out(plan: Plan, fleet: Fleet, given: Mapping[str, bytes]) -> SetU
         for template in templates(stage.job) if stage.name in plan.chosen else ():
             known = [*values, *names.BEST * stage.uses_best]
             names.check_placeholders(template, known, f"The stage {stage.name}")
-    return SetUp(plan, folder, record, recipe.set_up(values, copies, plan.chosen, record.stages))
+    made = recipe.set_up(values, copies, plan.chosen, record.stages)
+    if not (entries or await folder.is_ours()):
+        for host in (folder.host, *other_hosts(plan, folder)):
+            with contextlib.suppress(HostError):  # Nothing can be written there either.
+                await folder.check_free(made, host)
+    return SetUp(plan, folder, record, made)
 
 
 def templates(job: Job) -> list[str]:

@@ -47,7 +47,7 @@ async def plan_fetch(shelf: Shelf, listing: Listing, snapshot: Snapshot, folder:
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder to fetch into.")
     ((own, *others),) = await shelf.files_of(listing, [snapshot])
-    if host.is_local and own["entry"] == str(target.resolve() / base_name(snapshot.path)):
+    if host.is_local and Path(own["entry"]).is_relative_to(target.resolve() / base_name(snapshot.path)):
         raise InputError(f"{snapshot.path} is already in {target}. Name another folder to fetch into.")
     paths = [own["path"], *(file["path"] for file in others if file["state"] == "ok")]
     return Fetch(host, target, {path: await shelf.fleet.call(host, "files.walk", path=path) for path in paths})
@@ -63,12 +63,20 @@ async def fetch(fleet: Fleet, plan: Fetch, progress: Callable[[int], None] = lam
             await _copy(fleet, plan, Path(draft, "new"), progress)
             Path(draft, "old").mkdir()
             for target in reversed(plan.targets):  # The snapshot comes last, when what it needs is there.
-                new = Path(draft, "new", target.name)
-                if os.path.lexists(target) and (target.is_dir() or new.is_dir()):
-                    target.rename(Path(draft, "old", target.name))
-                new.replace(target)
+                _replace(target, Path(draft, "new", target.name), Path(draft, "old", target.name))
     except OSError as error:
         raise RankwatchError(f"Cannot write in {plan.folder}: {error.strerror}. Choose another folder.") from None
+
+
+def _replace(target: Path, new: Path, old: Path) -> None:
+    if os.path.lexists(target) and (target.is_dir() or new.is_dir()):
+        target.rename(old)
+    try:
+        new.replace(target)
+    except OSError:
+        if os.path.lexists(old):
+            old.rename(target)
+        raise
 
 
 async def _copy(fleet: Fleet, plan: Fetch, draft: Path, progress: Callable[[int], None]) -> None:

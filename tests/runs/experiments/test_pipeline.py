@@ -89,15 +89,28 @@ def test_files_are_made_where_the_stages_run(project, home):
     flags = ("-H", "n2", "--cwd", "~", "--model-dir", "/proc/self/cwd/models")
     with Lab(project / "lab", hosts=3, separate_homes=True) as lab:
         rankwatch = Rankwatch(home, lab.env, project)
+        (theirs := lab.home_of("n3") / "models/g/one/snapshots").mkdir(parents=True)
+        (theirs / "step-2.ckpt").write_text("its own")
+        (theirs.parent / "config.txt").write_text("another experiment's")
         try:
+            assert "on n3 holds config.txt" in rankwatch(*NEW, *flags, check=False).stderr
+            (theirs.parent / "config.txt").unlink()
             rankwatch(*NEW, *flags)
         finally:
             rankwatch.close()
         unused, trainer, exporter = (lab.home_of(host) / "models/g/one" for host in ("n1", "n2", "n3"))
         assert (stages_called(trainer), stages_called(exporter)) == (["prepare", "train"], ["export"])
         assert config(trainer)["best_loss"] == config(exporter)["best_loss"] == "0.2"
-        assert [path.read_text() for path in exporter.glob("snapshots/*")] == ["weights 0.2"]
+        assert [path.read_text() for path in sorted(exporter.glob("snapshots/*"))] == ["weights 0.2", "its own"]
         assert not unused.exists() and not (project / "models").exists()
+
+
+def test_a_new_experiment_replaces_no_file_of_the_users(rankwatch, folder):
+    folder.mkdir(parents=True)
+    (folder / "config.txt").write_text("mine")
+    refused = rankwatch(*NEW, check=False)
+    assert refused.returncode == 2 and "holds config.txt already" in refused.stderr
+    assert [path.read_text() for path in folder.iterdir()] == ["mine"]
 
 
 def test_a_dry_run_sets_up_and_does_not_use_up_the_id(rankwatch, project, folder):

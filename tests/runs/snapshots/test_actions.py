@@ -84,6 +84,33 @@ def test_companions_are_fetched_and_pruned_with_their_snapshot(tmp_path):
     assert sorted(path.name[11:13] for path in tmp_path.glob("model*")) == ["20", "20", "50", "50"]
 
 
+def test_a_fetch_never_replaces_a_folder_that_holds_the_snapshot(tmp_path):
+    save(tmp_path / "checkpoint-20/again/checkpoint-20/model.pt")
+
+    async def action(shelf, listing):
+        await plan_fetch(shelf, listing, listing.find("20"), str(tmp_path))
+
+    with pytest.raises(RankwatchError, match="is already in"):
+        with_shelf(log_of(tmp_path / "checkpoint-20/again", "checkpoint-{}"), action)
+
+
+def test_a_fetch_that_fails_at_its_last_step_keeps_the_earlier_copy(tmp_path, monkeypatch):
+    save(tmp_path / "checkpoint-20/model.pt")
+    save(tmp_path / "out/checkpoint-20/old.pt")
+
+    def refuse(*_):
+        raise OSError(28, "No space left on device")
+
+    async def action(shelf, listing):
+        plan = await plan_fetch(shelf, listing, listing.find("20"), str(tmp_path / "out"))
+        monkeypatch.setattr(type(tmp_path), "replace", refuse)
+        await fetch(shelf.fleet, plan)
+
+    with pytest.raises(RankwatchError, match="No space"):
+        with_shelf(log_of(tmp_path, "checkpoint-{}"), action)
+    assert os.listdir(tmp_path / "out/checkpoint-20") == ["old.pt"]
+
+
 def test_a_folder_is_fetched_whole_or_not_at_all(tmp_path):
     for name in ("model.pt", "inner/optimizer.pt"):
         save(tmp_path / "checkpoint-20" / name, payload=os.urandom(3 << 20))
