@@ -10,10 +10,12 @@ from rankwatch.backends.agent import loader
 # A launch waits for these. A node with our version of Python is spared compiling them.
 LAUNCHING = [
     "channel",
+    "containers",
     "gpu_use",
     "keeper",
     "light",
     "logind",
+    "machine",
     "part",
     "procs",
     "server",

@@ -5,10 +5,11 @@ import signal
 import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
-from . import procs
+from . import containers, procs
 from .family import SETTLED_S, latest
 from .part import Part
 from .procs import Process
+from .wire import Refusal
 
 _AFTER_KILL_S = 10  # Freeing a large process takes a while; past this it is stuck in the kernel.
 _KEEPER_GRACE_S = 2
@@ -98,11 +99,15 @@ def kill(
     before = stacks.evidence(target, quickly=True) if evidence else None
     # The evidence's look serves for the first TERMs. Only a new one can show that nothing is left.
     first, keepers = members(target, key, facts.NEW_CHILDREN_S) if evidence else ([], [])
+    clients: List[containers.Client] = []
+    seen: Set[int] = set()
 
     def find() -> List[Process]:
         found, first[:] = first[:], []
         if not found:
             found, keepers[:] = members(target, key)
+        clients.extend(containers.note(target, [process for process in found if process.pid not in seen]))
+        seen.update(process.pid for process in found)
         return found
 
     survivors = end_processes(find, grace)
@@ -115,7 +120,18 @@ def kill(
             survivors = end_processes(lambda: [p for group in members(target) for p in group], 0)
     if key:
         _await_record(target, key)
-    return {"survivors": describe(survivors), "facts": facts.Observer(target).facts(), "evidence": before}
+    doubt = containers.doubt(clients + containers.noted(target, key))
+    return {
+        "survivors": describe(survivors),
+        "doubt": doubt,
+        "facts": facts.Observer(target).facts(),
+        "evidence": before,
+    }
+
+
+def reach(part: Dict[str, Any]) -> None:
+    """Refuse if a kill would: when this is not the part's machine."""
+    Part(**part)
 
 
 def warm_up() -> None:
@@ -136,5 +152,6 @@ def send(part: Dict[str, Any], key: str, name: str) -> Optional[int]:
     """Send a signal to the process that was started for a rank. Returns its pid; None when it has ended."""
     launched = _launched(Part(**part), key)
     for process in launched:
-        procs.send_signal(process, getattr(signal, name))
+        if not procs.send_signal(process, getattr(signal, name)):
+            raise Refusal("pid {} did not get {}: it has just ended, or is another user's.".format(process.pid, name))
     return launched[0].pid if launched else None

@@ -22,7 +22,11 @@ _followers: Dict[int, "Follower"] = {}
 
 def follow(stream: int, part: Dict[str, Any], offsets: Dict[str, int]) -> None:
     """Start sending events. `offsets` names each file to follow, and how much of it the other side has."""
-    _followers[stream] = Follower(stream, Part(**part), offsets)
+    try:
+        _followers[stream] = Follower(stream, Part(**part), offsets)
+    except (OSError, wire.Refusal) as error:
+        channel.send({"stream": stream, "error": str(error)})
+        return
     threading.Thread(target=_followers[stream].run, daemon=True).start()
 
 

@@ -9,14 +9,14 @@ import sys
 import threading
 import time
 
-from . import procs, spawning, wire
+from . import containers, procs, spawning, wire
 from .light import Any, Dict, List, Optional, signal, to_json
+from .machine import RECORD_EVERY_S
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
 
 _SHOWN_PATH = 120
 _PR_SET_CHILD_SUBREAPER = 36
-_RECORD_EVERY_S = 5
 _FIRST_EVIDENCE_S = 30
 
 
@@ -122,6 +122,7 @@ class Keeper:
         for name in ("probe", "trace"):
             os.makedirs(self.part.path(name), exist_ok=True)
         pid = spawning.spawn(argv, environment, self.part.path(key + ".log"))
+        containers.note_launch(self.part, key, argv, environment)
         self.state["processes"][key] = dict(_identity(pid), size=0, grew=time.monotonic())
 
     def _save(self, must: bool = False) -> None:
@@ -153,7 +154,7 @@ class Keeper:
         deadline = self.state["began"] + self.state["timeout"] if self.state.get("timeout") else float("inf")
         evidence_after, beats = _FIRST_EVIDENCE_S, None
         while time.monotonic() < deadline:
-            time.sleep(max(0, min(_RECORD_EVERY_S, deadline - time.monotonic())))
+            time.sleep(max(0, min(RECORD_EVERY_S, deadline - time.monotonic())))
             silent_s = self._note_growth()
             earlier, beats = beats, size_of(self.part.path("attached"))
             if silent_s < _FIRST_EVIDENCE_S:
@@ -166,6 +167,7 @@ class Keeper:
         if any("ended" not in record for record in self.state["processes"].values()):
             self._save_evidence()
             self.part.mark("timeout")
+        containers.note(self.part, ending.members(self.part)[0])
         ending.end_processes(lambda: ending.members(self.part)[0], self.state["grace"])
 
     def _note_growth(self) -> float:

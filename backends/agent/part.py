@@ -13,6 +13,7 @@ import os
 import time
 
 from .light import Any, Dict, List, Optional, from_json
+from .machine import verify
 from .wire import Refusal
 
 FORMAT = 1
@@ -27,12 +28,23 @@ def root_folder(root: Optional[str]) -> str:
 
 
 class Part:
-    def __init__(self, root: Optional[str], run: str, attempt: int, index: int, token: str) -> None:
+    def __init__(
+        self,
+        root: Optional[str],
+        run: str,
+        attempt: int,
+        index: int,
+        token: str,
+        machine: Optional[Dict[str, Any]] = None,
+    ) -> None:
+        """`machine` is where the part was started. Any other refuses here, before it can look, mark or signal."""
         self.index = index
         self.token = token
         self.attempt_folder = os.path.join(root_folder(root), run, str(attempt))
         self.work_folder = os.path.join(root_folder(root), run, "work")
         self.folder = os.path.join(self.attempt_folder, "host-%d" % index)
+        if machine:
+            verify(machine, self.state(), self.path("state.json"))
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)

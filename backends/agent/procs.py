@@ -145,10 +145,12 @@ def boot_id() -> str:
     return str(first.started if first else "")
 
 
-def send_signal(process: Process, number: int) -> None:
-    """Signal the process, unless its pid has been reused."""
+def send_signal(process: Process, number: int) -> bool:
+    """Signal the process, unless its pid has been reused. Returns whether the signal was sent."""
     try:
         if find(process.pid, process.started):
             os.kill(process.pid, number)
+            return True
     except (ProcessLookupError, PermissionError):
-        return  # Whoever wants it gone looks again, and reports what is left.
+        pass  # Whoever wants it gone looks again, and reports what is left.
+    return False

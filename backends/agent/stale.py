@@ -5,8 +5,9 @@ import re
 import time
 from typing import Any, Dict, List, Optional, Sequence
 
-from . import ending, family, procs, stacks
+from . import containers, ending, family, procs, stacks
 from .facts import Meter
+from .machine import identity as machine_identity
 from .part import TOKEN, size_of
 from .procs import Process
 from .strays import Census, place
@@ -63,8 +64,7 @@ def _attempt(folder: str) -> List[str]:
 
 def _machine() -> str:
     """The same for two names that lead to the same processes."""
-    namespace = os.readlink("/proc/self/ns/pid") if os.path.exists("/proc/self/ns/pid") else ""
-    return "{} {} {}".format(procs.boot_id(), namespace, os.getuid())
+    return "{boot_id} {pid_namespace} {uid}".format(**machine_identity())
 
 
 def _row(census: Census, pid: int) -> Dict[str, Any]:
@@ -109,7 +109,12 @@ def end(targets: List[List[Any]], machine: str, newest: float, grace: float) -> 
         # The oldest first: a launcher must not see its workers die, and start others.
         return sorted(set(found + born), key=lambda process: (process.started, process.pid))
 
-    return ending.describe(ending.end_processes(find, grace))
+    clients = containers.among(find())
+    survivors = ending.end_processes(find, grace)
+    doubt = containers.doubt(clients)
+    if doubt and not survivors:
+        raise Refusal(doubt)
+    return ending.describe(survivors)
 
 
 def _same_run(process: Process, ancestor: Process) -> bool:

@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 
-from . import gpu_use, loader, logind, spawning, wire
+from . import gpu_use, loader, logind, machine, spawning, wire
 from .light import Any, Dict, List, Optional, Tuple
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
@@ -63,7 +63,7 @@ def prepare(
     _waiting[target.folder] = line
     place = _ask(target, line, dict(checks, part=part, env=env))
     gpus = dict(gpu_use.survey(_GPUS_S), visible=place.pop("visible"))
-    return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1])
+    return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1], machine=machine.identity())
 
 
 def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:

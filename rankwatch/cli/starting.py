@@ -67,7 +67,9 @@ async def launch_new(job: Job, fleet: Fleet, progress: Progress, as_json: bool =
     except asyncio.CancelledError:
         cleanup = (latest := run.latest()) and latest.cleanup()
         left = cleanup.problems() if cleanup else []
-        output.say("\n".join(["The launch was interrupted, and what had started was ended.", *left]))
+        output.say(
+            "\n".join([f"The launch was interrupted{':' if left else ', and what had started was ended.'}", *left])
+        )
         raise
     attempt = run.attempt()
     size = f"{plural(len(attempt.plan.workers), 'worker')} on {plural(len(attempt.plan.hosts), 'host')}"

@@ -11,7 +11,10 @@ __all__ = ["Fleet", "Prompter", "fleet_for", "fleet_over", "holding_the_terminal
 
 
 def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:
-    config = os.environ.get("RANKWATCH_SSH_CONFIG") or job.ssh_config
+    """Another ssh config may give the job's host names to other machines, so it serves only if the job's is gone."""
+    config = job.ssh_config
+    if not os.path.exists(config or os.path.expanduser("~/.ssh/config")):
+        config = os.environ.get("RANKWATCH_SSH_CONFIG") or config
     return Fleet(make_transport(job.transport, config, prompter, job.slurm_job))
 
 

@@ -85,8 +85,9 @@ class RunView:
 
     @property
     def is_locked_out(self) -> bool:
-        """Whether a host refuses the controller's login, as after a forwarded SSH agent has gone."""
-        return any(": login refused: " in host.problem for host in self.hosts)
+        """Whether we may reach a host that the controller cannot: its SSH agent has gone, or it runs elsewhere."""
+        causes = (": login refused: ", ": another machine: ")
+        return any(cause in host.problem for host in self.hosts for cause in causes)
 
     @property
     def workers(self) -> list[ProcessView]:

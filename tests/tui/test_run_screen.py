@@ -156,7 +156,7 @@ async def test_a_log_without_series_is_shown_with_advice_until_one_comes(monkeyp
 
 
 async def test_the_banner_does_not_offer_a_key_that_the_tab_has_taken(monkeypatch, run):
-    run.attempt().write("ready", {"places": [{"cwd": "/work"}] * 4})
+    run.attempt().write("ready", {"places": [{"cwd": "/work", "hostname": "node"}] * 4})
     async with opened(monkeypatch, run, stalled(run), size=(120, 24)) as pilot:
         await until(pilot, "w why  r restart  k kill")
         await pilot.press("5")

@@ -12,7 +12,7 @@ from rankwatch.cli.options.arguments import add_process_flags, add_run_argument,
 from rankwatch.cli.plain.run_text import print_run
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.errors import RankwatchError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.runs.actions import killing
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.control.background import hand_over
@@ -33,9 +33,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--grace", type=seconds, metavar="S", help="from TERM to KILL (default: the job's, 10)")
     parser.add_argument("--signal", metavar="NAME", help="only send this signal, to the rank or to every worker")
     parser.add_argument("--snapshot", action="store_true", help="have it save a snapshot first, as Caffe can")
+    parser.add_argument(
+        "--assume-gone",
+        action="append",
+        default=[],
+        metavar="HOST",
+        help="take your word that nothing is left on this host, which cannot confirm it; may repeat",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.assume_gone and (args.signal or args.rank is not None):
+        raise InputError("--assume-gone goes with a kill of the whole run. Leave out --rank and --signal.")
     return asyncio.run(_kill(find_run(args.run), args))
 
 
@@ -84,4 +93,8 @@ async def _act(run: Run, fleet: Fleet, args: argparse.Namespace) -> tuple[list[s
     if process:
         return await killing.kill_process(run, fleet, process, args.grace), f"{process.name} of run {run.id} is gone."
     done = "had ended already" if run.attempts() and run.is_closed() else "is killed"
-    return await killing.kill_run(run, fleet, args.grace), f"Run {run.id} {done}. All its processes are gone."
+    for label in args.assume_gone:
+        killing.assume_gone(run, label)
+    assumed = ", ".join(sorted({label for attempt in run.attempts() for label in attempt.assumed_gone()}))
+    left = f"Its processes on {assumed} are assumed to be gone." if assumed else "All its processes are gone."
+    return await killing.kill_run(run, fleet, args.grace), f"Run {run.id} {done}. {left}"

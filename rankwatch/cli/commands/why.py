@@ -18,7 +18,7 @@ from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.runs.actions import why
-from rankwatch.runs.actions.why_text import Passage, passages
+from rankwatch.runs.actions.why_text import Passage, passages, verdict
 from rankwatch.runs.connect import fleet_for
 from rankwatch.runs.following import slurm_jobs
 from rankwatch.runs.following.sources import at_hand
@@ -64,11 +64,11 @@ async def _of_run(run: Run, as_json: bool) -> None:
     async with fleet_for(run.job, prompter_for()) as fleet:
         view = await refresh(run, fleet)
         diagnosis = await why.investigate(run, fleet, view)
+    view = why.updated(view, diagnosis)
     if as_json:
         output.print_json(view.to_json() | (diagnosis or {"groups": [], "summary": ""}))
         return
-    healthy = "It is making progress." if view.state == "running" else ""
-    output.show("\n".join(filter(None, [run_text.summary(view), view.reason or healthy, *view.warnings])))
+    output.show("\n".join(filter(None, [run_text.summary(view), verdict(view), *view.warnings])))
     _show(passages(diagnosis) if diagnosis else [])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 from rankwatch.backends.fleet import Fleet, each
-from rankwatch.backends.link import Link
+from rankwatch.backends.link import Link, NodeError
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
@@ -45,9 +45,9 @@ async def kill_run(run: Run, fleet: Fleet, grace: float | None = None) -> list[s
     # A launch that is under way sees the kill and undoes itself.
     for _ in range(_LAUNCH_WAIT_S * 20):
         if not run.lock("launch").is_held():
-            break
+            return problems
         await asyncio.sleep(0.05)
-    return problems
+    return [*problems, "a launch of the run is still under way, and has not seen the kill"]
 
 
 async def end_attempts(run: Run, fleet: Fleet, end: End, attempts: list[Attempt]) -> list[str]:
@@ -72,7 +72,6 @@ async def end_attempt(
     end = end or attempt.end()
     assert end, "the end is recorded first"
     grace = run.job.grace if end.grace is None else end.grace
-    earlier = attempt.cleanup()
     hosts = attempt.plan.hosts
 
     async def kill_part(index: int) -> Any:
@@ -89,19 +88,58 @@ async def end_attempt(
         )
 
     replies = await each(range(len(hosts)), kill_part)
+    earlier = attempt.cleanup()  # Read only now: a kill from another machine may have been confirmed meanwhile.
     cleanup = Cleanup(earlier.facts if earlier else [None] * len(hosts))
+    assumed, doubted = attempt.assumed_gone(), []
     for index, (host, reply) in enumerate(zip(hosts, replies, strict=True)):
+        error = reply if isinstance(reply, RankwatchError) else _doubt(host, reply)
         if not isinstance(reply, RankwatchError):
             cleanup.facts[index] = reply["facts"]
             cleanup.survivors.extend(dict(survivor, host=host.label) for survivor in reply["survivors"])
-        elif attempt.ready() and not (earlier and earlier.has_confirmed(host.label)):
-            cleanup.unreachable[host.label] = str(reply)
+        elif not attempt.ready() or (earlier and earlier.has_confirmed(host.label)):
+            continue
+        if error and host.label not in assumed:
+            cleanup.unreachable[host.label] = str(error)
+            if isinstance(error, NodeError):
+                doubted.append(host.label)
     evidence = [None if isinstance(reply, RankwatchError) else reply.get("evidence") for reply in replies]
     with contextlib.suppress(OSError):
+        if doubted != attempt.doubted():
+            attempt.write("doubted", doubted)
         attempt.write("cleanup", asdict(cleanup))
         if any(evidence) and not earlier:
             attempt.write("before-kill", evidence)
     return cleanup
+
+
+def _doubt(host: Host, reply: dict[str, Any]) -> NodeError | None:
+    """What a host that has ended its processes still cannot vouch for, such as a container."""
+    return NodeError(host, reply["doubt"]) if reply.get("doubt") else None
+
+
+async def out_of_reach(attempt: Attempt, fleet: Fleet) -> list[str]:
+    """A line for each host that does not answer, or is another machine than the one that may hold processes."""
+    hosts, assumed, is_gone = attempt.plan.hosts, attempt.assumed_gone(), attempt.is_confirmed_gone()
+
+    async def reach(index: int) -> None:
+        link = await fleet.link(hosts[index])
+        if not is_gone and hosts[index].label not in assumed:
+            await link.call("ending.reach", part=attempt.part(index))
+
+    return [str(error) for error in await each(range(len(hosts)), reach) if error]
+
+
+def assume_gone(run: Run, label: str) -> None:
+    """Take the user's word that nothing of the run's attempts so far is left on a host."""
+    labels = sorted({host.label for attempt in run.attempts() for host in attempt.plan.hosts})
+    if label not in labels:
+        raise InputError(f"Run {run.id} has no host {label!r}. Its hosts are {', '.join(labels)}.")
+    for attempt in run.attempts():
+        is_there = any(host.label == label for host in attempt.plan.hosts)
+        is_confirmed = (cleanup := attempt.cleanup()) and cleanup.has_confirmed(label)
+        if is_there and not is_confirmed:
+            attempt.write("assumed-gone", sorted({*attempt.assumed_gone(), label}))
+            run.note("kill", f"Its processes on {label} are assumed to be gone, on request.", attempt.number)
 
 
 async def kill_process(run: Run, fleet: Fleet, process: Process, grace: float | None = None) -> list[str]:
@@ -123,7 +161,8 @@ async def kill_process(run: Run, fleet: Fleet, process: Process, grace: float | 
         )
     except RankwatchError as error:
         return Cleanup([], unreachable={host.label: str(error)}).problems()
-    return Cleanup([], [dict(survivor, host=host.label) for survivor in reply["survivors"]]).problems()
+    survivors = [dict(survivor, host=host.label) for survivor in reply["survivors"]]
+    return Cleanup([], survivors, {host.label: str(doubt)} if (doubt := _doubt(host, reply)) else {}).problems()
 
 
 def signal_name(text: str) -> str:
@@ -146,5 +185,7 @@ async def send_signal(run: Run, fleet: Fleet, name: str, processes: list[Process
         if await fleet.call(host, "ending.send", part=part, key=process.key, name=name) is None:
             raise RankwatchError(f"{process.name} on {host.label} has ended.")
 
-    run.note("signal", f"{name} sent to {processes[0].name if len(processes) == 1 else 'all ranks'}.", attempt.number)
-    return [str(error) for error in await each(processes, send) if error]
+    problems = [str(error) for error in await each(processes, send) if error]
+    whom = processes[0].name if len(processes) == 1 else "all ranks"
+    run.note("signal", f"{name} did not reach {whom}." if problems else f"{name} sent to {whom}.", attempt.number)
+    return problems

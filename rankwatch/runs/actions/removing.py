@@ -23,6 +23,11 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
     if not (view.finished and not view.survivors and view.state != "unknown") and not (force and is_lost):
         remedy = "Add --force to forget it here anyway" if is_lost else f"End it first with `rankwatch kill {run.id}`"
         raise RankwatchError(f"Run {run.id} is not seen to have ended: it is {view.state}. {remedy}.")
+    unconfirmed = [each for each in run.attempts() if each.ready() and not each.is_confirmed_gone()]
+    if unconfirmed and not force:
+        left = [problem for each in unconfirmed if (cleanup := each.cleanup()) for problem in cleanup.problems()]
+        heading = f"Run {run.id} is kept, since its processes are not seen to be gone."
+        raise RankwatchError("\n".join([heading, *left[:8], "Try again, or add --force."]))
     parts = {host.label: (host, a.part(i)) for a in run.attempts() for i, host in enumerate(a.plan.hosts)}
     used = {host.label for attempt in run.attempts() if attempt.ready() for host in attempt.plan.hosts}
 
@@ -42,7 +47,6 @@ async def remove_run(run: Run, fleet: Fleet, force: bool = False, outputs: bool 
                 ]
             )
         )
-    unconfirmed = [each for each in run.attempts() if each.ready() and not each.is_confirmed_gone()]
     if unconfirmed:
         abandon(run)
     # Renamed first, so that nobody sees half a run, and a controller writes nothing more into it.

@@ -8,11 +8,10 @@ from bisect import bisect_left
 from typing import NamedTuple
 
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.backends.fleet import each
 from rankwatch.errors import RankwatchError
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import counts_epochs
-from rankwatch.runs.actions.killing import end_attempts
+from rankwatch.runs.actions.killing import end_attempts, out_of_reach
 from rankwatch.runs.handle import RunHandle
 from rankwatch.runs.launch.launcher import Progress, launching
 from rankwatch.runs.reading.digest import Digest
@@ -53,7 +52,7 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
         with contextlib.suppress(TimeoutError):
             await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
         await preview(handle, origin)
-    if away := [str(reply) for reply in await each(old.plan.hosts, fleet.link) if isinstance(reply, RankwatchError)]:
+    if away := await out_of_reach(old, fleet):
         advice = "Try again when all its hosts are back."
         raise RankwatchError("\n".join([f"Run {run.id} is not restarted, and nothing was ended:", *away[:8], advice]))
     async with launching(run):

@@ -3,7 +3,7 @@
 import contextlib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from rankwatch.analysis.health.failure_kinds import Failure
@@ -23,6 +23,7 @@ async def investigate(run: Run, fleet: Fleet, view: RunView) -> Diagnosis | None
     if view.diagnosis or view.state in ("starting", "succeeded") or not run.latest():
         return view.diagnosis
     attempt = run.attempt(view.attempt)
+    unreachable: dict[str, str] = {}
     if attempt.end():
         stall = [
             event.kind
@@ -40,12 +41,36 @@ async def investigate(run: Run, fleet: Fleet, view: RunView) -> Diagnosis | None
             range(len(hosts)), lambda i: fleet.call(hosts[i], "facts.measure", wait_s=10, part=attempt.part(i))
         )
         seen = [reply if isinstance(reply, dict) else None for reply in replies]
+        answers = zip(hosts, replies, strict=True)
+        unreachable = {host.label: str(reply) for host, reply in answers if not isinstance(reply, dict)}
         sighting = Sighting(
             attempt.plan, seen, [HostView(host.label, bool(facts)) for host, facts in zip(hosts, seen, strict=True)]
         )
         stacks = await take_stacks(attempt, fleet, sighting)
     found = await diagnose(attempt, sighting, stacks, None, save=False)
+    if unreachable:
+        found["unreachable"] = unreachable
     return found if sighting.where("stopped") else _without_blame(found)
+
+
+def updated(view: RunView, diagnosis: Diagnosis | None) -> RunView:
+    """The view, with the hosts that `investigate` has just failed to reach. A controller takes seconds to notice."""
+    lost: dict[str, str] = (diagnosis or {}).get("unreachable", {})
+    if not lost:
+        return view
+    hosts = [HostView(host.name, False, lost[host.name]) if host.name in lost else host for host in view.hosts]
+    processes = [
+        process._replace(state="unreachable", speed=None)
+        if process.host in lost and process.state != "exited"
+        else process
+        for process in view.processes
+    ]
+    known = {host.name for host in view.hosts if host.problem}
+    warnings = view.warnings + [problem for name, problem in lost.items() if name not in known]
+    view = replace(view, hosts=hosts, processes=processes, warnings=warnings, speed=None)
+    if view.state == "running" and not any(host.reachable for host in hosts):
+        return replace(view, state="unknown", reason="No host can be asked; the job may be running.")
+    return view
 
 
 def _without_blame(diagnosis: Diagnosis) -> Diagnosis:

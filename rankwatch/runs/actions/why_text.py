@@ -4,12 +4,27 @@ from typing import Any
 
 from rankwatch.hosts.ranges import fold
 from rankwatch.runs.control.diagnosis import Diagnosis, who
-from rankwatch.text import plural
+from rankwatch.runs.view import RunView
+from rankwatch.text import duration, plural
 
 _SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
+_QUIET_S = 10
 
 Passage = tuple[str, list[str]]
 """A heading and its lines."""
+
+
+def verdict(view: RunView) -> str:
+    """The run's state in a sentence. Progress is claimed only for a job that is seen to take steps."""
+    if view.reason or view.state != "running":
+        return view.reason
+    if lost := [host.name for host in view.hosts if host.reachable is False]:
+        return f"Whether it is making progress is not known: {fold(lost)} cannot be reached."
+    if any(process.state == "stopped" for process in view.processes):
+        return "A process is stopped."
+    if (view.quiet_s or 0) > _QUIET_S:
+        return f"It has been quiet for {duration(view.quiet_s)}, which does not count as a stall yet."
+    return "It is running, and has shown no step yet." if view.step is None else "It is making progress."
 
 
 def passages(diagnosis: Diagnosis) -> list[Passage]:

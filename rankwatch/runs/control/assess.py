@@ -6,6 +6,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from rankwatch.hosts.ranges import fold
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.series import Series, whole
 from rankwatch.runs.control.attempt_watch import AttemptWatch
@@ -79,7 +80,7 @@ def _ended(run: Run, view: RunView, attempt: Attempt, end: End, is_recorded: boo
             return replace(view, state="starting", reason=reason + note, ended=None)
         return replace(view, reason=f"{end.reason} A restart is due: `rankwatch watch {run.id}` makes it.")
     if cleanup and cleanup.unreachable and end.state == "killed" and not end.diagnosis:
-        view = replace(view, state="unknown", reason="The kill is not confirmed: a host cannot be reached.")
+        view = replace(view, state="unknown", reason=f"The kill is not confirmed on {fold(cleanup.unreachable)}.")
     return replace(
         view,
         finished=settled is not None,
@@ -144,6 +145,8 @@ def _total_speed(speeds: list[Series], workers: int) -> dict[str, Any]:
 def _warnings(run: Run, view: RunView, sighting: Sighting, watch: AttemptWatch | None) -> list[str]:
     cleanup = run.attempt(view.attempt).cleanup()
     warnings = _left_by(cleanup, "") if cleanup else [host.problem for host in view.hosts if host.problem]
+    if assumed := run.attempt(view.attempt).assumed_gone():
+        warnings.append(f"Its processes on {fold(assumed)} are assumed to be gone.")
     for earlier in run.attempts()[: view.attempt - 1]:
         if not earlier.is_complete() and (left := earlier.cleanup()):
             warnings += _left_by(left, f"of attempt {earlier.number}, ")

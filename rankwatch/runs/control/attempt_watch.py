@@ -188,7 +188,7 @@ class AttemptWatch:
             if cleanup:
                 await self._settle(False)  # Nobody should wait a second time for a host that is gone.
             was_unconfirmed, cleanup = bool(cleanup), await end_attempt(self.run, self.attempt, self.fleet)
-            if was_unconfirmed and cleanup.confirmed:
+            if was_unconfirmed and cleanup.confirmed and not self.attempt.assumed_gone():
                 self._note("cleanup", f"What attempt {self.attempt.number} had left is gone now.")
         self._changed()
         await give_way()
@@ -197,7 +197,9 @@ class AttemptWatch:
             copier.resync()
         while not all(copier.has_answered for copier in reached):
             await asyncio.sleep(_POLL_S)
-        return await self._settle(cleanup.confirmed and all(copier.is_current for copier in self.copiers))
+        given_up = self.attempt.assumed_gone()
+        has_logs = all(copier.is_current or copier.host.label in given_up for copier in self.copiers)
+        return await self._settle(cleanup.confirmed and has_logs)
 
     async def _settle(self, complete: bool) -> bool:
         earlier = self.attempt.settlement()

@@ -85,7 +85,7 @@ def _count_fruitless(run: Run, restarts: list[Attempt], latest_reach: list[float
 def next_hosts(run: Run, attempt: Attempt) -> list[Host] | None:
     """The hosts of an automatic restart, with spares for the lost and the blamed. None while it has to wait."""
     end, cleanup = attempt.end(), attempt.cleanup()
-    if not end or not cleanup or cleanup.survivors:
+    if not end or not cleanup or cleanup.survivors or attempt.doubted():
         return None
     used = {host.label for each in run.attempts() for host in each.plan.hosts}
     spares = [host for host in run.job.spare if host.label not in used]

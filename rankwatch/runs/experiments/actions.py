@@ -15,6 +15,7 @@ from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.runs.experiments.view import ExperimentView
 from rankwatch.runs.experiments.wording import command_for, state_word
 from rankwatch.runs.refresh import refresh
+from rankwatch.runs.store.run import Run
 
 _DRIVER_S, _VIEW_S = 20, 5
 
@@ -40,14 +41,28 @@ async def stop(experiments: list[Experiment], prompter: Prompter | None = None) 
     active = [experiment for experiment in experiments if experiment.state().state in ACTIVE]
     for experiment in active:  # All first, or one that waits would take the host of one that ends.
         experiment.ask("stop")
-    if not active:
-        return []
-    async with fleet_for(active[0].plan().home, prompter) as fleet:
-        runs = [run for experiment in active for run in live_runs(experiment)]
-        problems = await asyncio.gather(*(kill_run(run, fleet) for run in runs))
-        await asyncio.gather(*(refresh(run, fleet, patience_s=_VIEW_S) for run in runs))
+    runs = {run.id: run for experiment in active for run in live_runs(experiment)}
+    runs |= {run.id: run for experiment in experiments for run in _unconfirmed_runs(experiment)}
+    routes: dict[object, list[Run]] = {}
+    for run in runs.values():
+        routes.setdefault((run.job.transport, run.job.ssh_config, run.job.slurm_job), []).append(run)
+    problems = await asyncio.gather(*(_kill_runs(alike, prompter) for alike in routes.values()))
     unconfirmed = await asyncio.gather(*map(_see_stopped, active))
     return [problem for some in (*problems, *unconfirmed) for problem in some]
+
+
+def _unconfirmed_runs(experiment: Experiment) -> list[Run]:
+    """Those of its stages that have ended, but whose processes were not seen to be gone."""
+    runs = filter(None, (stage.run for stage in experiment.state().stages.values()))
+    return [run for run in runs if (last := run.latest()) and last.cleanup() and not last.is_confirmed_gone()]
+
+
+async def _kill_runs(runs: list[Run], prompter: Prompter | None) -> list[str]:
+    """The runs reach their hosts in the same way, so they share their logins."""
+    async with fleet_for(runs[0].job, prompter) as fleet:
+        problems = await asyncio.gather(*(kill_run(run, fleet) for run in runs))
+        await asyncio.gather(*(refresh(run, fleet, patience_s=_VIEW_S) for run in runs))
+    return [problem for some in problems for problem in some]
 
 
 async def _see_stopped(experiment: Experiment) -> list[str]:

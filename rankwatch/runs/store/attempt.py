@@ -96,7 +96,11 @@ class Attempt:
         """What names one host's part of this attempt to its agent."""
         root = str(files.home() / "node") if self.plan.hosts[index].is_local else None
         run_id = self.folder.parent.parent.name
-        return {"root": root, "run": run_id, "attempt": self.number, "index": index, "token": self.record["token"]}
+        part = {"root": root, "run": run_id, "attempt": self.number, "index": index, "token": self.record["token"]}
+        if ready := self.ready():
+            place = ready["places"][index]  # The first release stored only the host name.
+            part["machine"] = place.get("machine") or {"hostname": place["hostname"]}
+        return part
 
     def read(self, name: str) -> Any:
         return files.read_json(self.folder / f"{name}.json")
@@ -127,6 +131,14 @@ class Attempt:
     def is_confirmed_gone(self) -> bool:
         """Whether a kill has seen, on every host, that none of its processes is left."""
         return bool((cleanup := self.cleanup()) and cleanup.confirmed)
+
+    def assumed_gone(self) -> list[str]:
+        """The hosts on which the user's word stands in for a confirmed kill."""
+        return list(self.read("assumed-gone") or [])
+
+    def doubted(self) -> list[str]:
+        """The hosts that answered the latest kill, but could not confirm it. They are not lost, so no spare helps."""
+        return list(self.read("doubted") or [])
 
     def settlement(self) -> Settlement | None:
         return Settlement(**stored) if (stored := self.read("settled")) else None

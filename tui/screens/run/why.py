@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
+from rankwatch.runs.actions.why import updated
 from rankwatch.runs.actions.why_text import passages
 from rankwatch.runs.control.diagnosis import Diagnosis
 from rankwatch.runs.view import RunView
@@ -30,6 +31,7 @@ def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
 
 
 def explanation(view: RunView, diagnosis: Diagnosis | None) -> Text:
+    view = updated(view, diagnosis)
     told = passages(_suspects_first(diagnosis)) if diagnosis else []
     lines = [] if view.suspects or not view.reason else [Text(view.reason), Text()]
     if not view.reason and not view.suspects:

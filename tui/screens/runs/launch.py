@@ -145,7 +145,9 @@ async def _launch(app: "RankwatchApp", job: Job) -> str:
             except asyncio.CancelledError:
                 cleanup = (latest := run.latest()) and latest.cleanup()
                 left = cleanup.problems() if cleanup else []
-                problem = "\n".join(["The launch was stopped, and what had started was ended.", *left])
+                problem = "\n".join(
+                    [f"The launch was stopped{':' if left else ', and what had started was ended.'}", *left]
+                )
             finally:
                 del app.doing[run.id]
             if app.is_leaving:
