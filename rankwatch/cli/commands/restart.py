@@ -7,12 +7,11 @@ from rankwatch.cli import output
 from rankwatch.cli.options.arguments import add_run_argument
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
-from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.actions.restarting import restart
+from rankwatch.cli.prompter import TerminalPrompter, prompter_for
+from rankwatch.runs.actions.restarting import Restart, restart
 from rankwatch.runs.control.background import hand_over
 from rankwatch.runs.handle import Power, RunHandle
 from rankwatch.runs.jobs.options import check_resume_args, read_options
-from rankwatch.runs.snapshots.resuming import set_arguments
 from rankwatch.runs.store.run import Run, find_run
 from rankwatch.runs.view import started_view
 
@@ -35,23 +34,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume-args", metavar="ARGS", help="add these to the command from now on, with {snapshot} and {step}"
     )
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask, even if it may not resume")
 
 
 def run(args: argparse.Namespace) -> int:
-    found = find_run(args.run)
+    found, words = find_run(args.run), None
     if args.resume_args is not None:
         check_resume_args(words := read_options({"resume_args": args.resume_args})["resume_args"])
-        set_arguments(found, words)
-    return asyncio.run(restart_run(found, args.origin, args.json))
+    return asyncio.run(restart_run(found, args.origin, args.json, args.yes, words))
 
 
-async def restart_run(run: Run, origin: str, as_json: bool) -> int:
+async def restart_run(run: Run, origin: str, as_json: bool, yes: bool, resume_args: list[str] | None = None) -> int:
+    async def agree(expected: Restart, is_worth_asking: bool) -> bool:
+        with progress.aside():
+            output.say(expected.describe())
+            if is_worth_asking and not yes and output.is_interactive():
+                return await TerminalPrompter().confirm(f"Restart run {run.id}?")
+        return True
+
     progress = Progress()
     handle = RunHandle(run, Power.TIDY, prompter=prompter_for(progress))
     try:
         async with handle:
             with progress:
-                result = await restart(handle, origin, progress)
+                result = await restart(handle, origin, progress, resume_args, agree)
     finally:
         notes = hand_over(run, handle.fleet.transport.needed_a_person)
     view = started_view(run)
@@ -59,6 +65,6 @@ async def restart_run(run: Run, origin: str, as_json: bool) -> int:
         "\n".join([f"Attempt {view.attempt} has started. {result.describe()}", run_text.goes_on(run.id), *notes])
     )
     if as_json:
-        snapshot = result.snapshot and result.snapshot.path
-        output.print_json(view.to_json() | {"resumed_from": snapshot, "steps_lost": result.steps_lost})
+        added = {"resumed_from": result.resumed_from, "steps_lost": result.steps_lost, "resumes": result.resumes}
+        output.print_json(view.to_json() | added | {"snapshot": result.snapshot and result.snapshot.path})
     return 0

@@ -55,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--step", help="the snapshot for --path, --fetch or --restart (default: the picked one, else the best)"
     )
-    parser.add_argument("--yes", "-y", action="store_true", help="delete or replace without asking")
+    parser.add_argument("--yes", "-y", action="store_true", help="delete, replace or restart without asking")
     log_options.add_format_options(parser)
     source_options.add_source_options(parser)
 
@@ -122,7 +122,7 @@ async def _of_run(run: Run, args: argparse.Namespace) -> int:
         listing = await shelf.look(args.by)
         if not args.restart:
             return await _act(shelf, listing, args)
-    return await restart_run(run, _one(shelf, listing, args.step).path, args.json)
+    return await restart_run(run, _one(shelf, listing, args.step).path, args.json, args.yes)
 
 
 def _one(shelf: Shelf, listing: Listing, step: str | None) -> Snapshot:

@@ -117,18 +117,6 @@ def _doubt(host: Host, reply: dict[str, Any]) -> NodeError | None:
     return NodeError(host, reply["doubt"]) if reply.get("doubt") else None
 
 
-async def out_of_reach(attempt: Attempt, fleet: Fleet) -> list[str]:
-    """A line for each host that does not answer, or is another machine than the one that may hold processes."""
-    hosts, assumed, is_gone = attempt.plan.hosts, attempt.assumed_gone(), attempt.is_confirmed_gone()
-
-    async def reach(index: int) -> None:
-        link = await fleet.link(hosts[index])
-        if not is_gone and hosts[index].label not in assumed:
-            await link.call("ending.reach", part=attempt.part(index))
-
-    return [str(error) for error in await each(range(len(hosts)), reach) if error]
-
-
 def assume_gone(run: Run, label: str) -> None:
     """Take the user's word that nothing of the run's attempts so far is left on a host."""
     labels = sorted({host.label for attempt in run.attempts() for host in attempt.plan.hosts})

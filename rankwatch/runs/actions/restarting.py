@@ -5,19 +5,28 @@ import contextlib
 import math
 import time
 from bisect import bisect_left
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.errors import RankwatchError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.logs.reader import LogReader
 from rankwatch.logs.snapshot_names import counts_epochs
-from rankwatch.runs.actions.killing import end_attempts, out_of_reach
+from rankwatch.runs.actions.killing import end_attempts
 from rankwatch.runs.handle import RunHandle
+from rankwatch.runs.jobs import shell
+from rankwatch.runs.launch import preflight
 from rankwatch.runs.launch.launcher import Progress, launching
 from rankwatch.runs.reading.digest import Digest
-from rankwatch.runs.snapshots.listing import list_snapshots
-from rankwatch.runs.snapshots.resuming import can_resume, choose_snapshot, launch_from
+from rankwatch.runs.snapshots.resuming import (
+    find_resumption,
+    launch_from,
+    record_origin,
+    set_arguments,
+    wanted_arguments,
+)
 from rankwatch.runs.store.attempt import End
+from rankwatch.runs.store.run import Run
 from rankwatch.text import plural
 from rankwatch.waiting import within
 
@@ -27,37 +36,66 @@ _TURN_S = 0.02
 
 class Restart(NamedTuple):
     snapshot: Snapshot | None
+    """The one in RANKWATCH_SNAPSHOT."""
+    resumes: bool | None
+    """None where only the job's script knows."""
     steps_lost: int | None
     warning: str = ""
 
+    @property
+    def resumed_from(self) -> str | None:
+        return self.snapshot.path if self.snapshot and self.resumes else None
+
     def describe(self) -> str:
-        start = f"It resumes from {self.snapshot.path}" if self.snapshot else "It starts from the beginning"
-        if self.steps_lost is None:
-            return f"{start}. {self.warning}".strip()
-        lost = f"{plural(self.steps_lost, 'step')} {'is' if self.steps_lost == 1 else 'are'} lost"
-        return f"{start}: {lost}. {self.warning}".strip()
+        if self.resumes is None:
+            return self.warning
+        start = f"It resumes from {self.resumed_from}" if self.resumes else "It starts from the beginning"
+        return f"{start}{_losing(self.steps_lost)}. {self.warning}".strip()
 
 
-async def preview(handle: RunHandle, origin: str = "latest") -> Restart:
-    """What a restart would do now. `origin` is as for `choose_snapshot`."""
-    listing = await list_snapshots(handle.run, handle.fleet, logs=await _logs_of(handle.digest))
-    return _outcome(handle, await choose_snapshot(handle.run, handle.fleet, listing, origin))
+Agree = Callable[[Restart, bool], Awaitable[bool]]
+"""Is told what will happen and whether that is worth a question, before anything is ended. False calls it off."""
 
 
-async def restart(handle: RunHandle, origin: str = "latest", progress: Progress = lambda _: None) -> Restart:
-    """End what is left, and launch the next attempt. Nothing is ended for an `origin` that cannot be had."""
-    run, fleet = handle.run, handle.fleet
-    old = run.attempt()
-    if origin not in ("latest", "none"):
+async def preview(handle: RunHandle, origin: str = "latest", resume_args: list[str] | None = None) -> Restart:
+    """What a restart would do now. Raises if it is plain that it cannot. `origin` is as for `choose_snapshot`."""
+    run, hosts = handle.run, handle.run.attempt().plan.hosts
+    with _nothing_ended(run):
+        shell.check_reach(run.job.command, resume_args or [])
+        preflight.check_room(run)
+        await preflight.check_reachable(run.attempt(), handle.fleet)
         with contextlib.suppress(TimeoutError):
-            await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
-        await preview(handle, origin)
-    if away := await out_of_reach(old, fleet):
-        advice = "Try again when all its hosts are back."
-        raise RankwatchError("\n".join([f"Run {run.id} is not restarted, and nothing was ended:", *away[:8], advice]))
+            if not handle.view.caught_up:
+                await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
+        resume = await find_resumption(run, handle.fleet, hosts, origin, logs=await _logs_of(handle.digest))
+    return _outcome(handle, resume.snapshot if resume else None, origin, resume_args)
+
+
+async def restart(
+    handle: RunHandle,
+    origin: str = "latest",
+    progress: Progress = lambda _: None,
+    resume_args: list[str] | None = None,
+    agree: Agree | None = None,
+) -> Restart:
+    """Check, end what is left, and launch the next attempt. `resume_args` replace the job's from now on."""
+    run, fleet = handle.run, handle.fleet
+    old, was_killed = run.attempt(), run.was_killed
+    expected = await preview(handle, origin, resume_args)
+    is_as_asked = expected.resumes is (origin != "none") and not expected.warning
+    if agree and not await agree(expected, not is_as_asked):
+        raise RankwatchError(f"Run {run.id} is not restarted, and nothing was ended.")
     async with launching(run):
         if run.attempt().number != old.number:
             raise RankwatchError(f"Someone else has just restarted run {run.id}. `rankwatch watch {run.id}` shows it.")
+        if not old.is_confirmed_gone():
+            progress("checking that it can start again")
+            with _nothing_ended(run):
+                await preflight.check_hosts(run, fleet, old.plan.hosts)
+        if run.was_killed and not was_killed:
+            raise RankwatchError(f"Run {run.id} has just been killed, so it is not restarted.")
+        if resume_args is not None:
+            set_arguments(run, resume_args)
         progress(f"ending attempt {old.number}")
         run.note("restart", "Restart requested.", old.number)
         run.set_killed(False)
@@ -67,9 +105,25 @@ async def restart(handle: RunHandle, origin: str = "latest", progress: Progress 
         # The last lines may name one more snapshot.
         with contextlib.suppress(TimeoutError):
             await within(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
-        logs = await _logs_of(handle.digest)
-        snapshot = await launch_from(run, fleet, old.number + 1, old.plan.hosts, origin, progress=progress, logs=logs)
-    return _outcome(handle, snapshot, old.number)
+        resume = await find_resumption(run, fleet, old.plan.hosts, origin, logs=await _logs_of(handle.digest))
+        snapshot = resume.snapshot if resume else None
+        if expected.snapshot and not snapshot:
+            raise RankwatchError(
+                f"Attempt {old.number} has ended, and {expected.snapshot.path} is no longer whole, so nothing was "
+                f"started. See `rankwatch snapshots {run.id}`, or start from the beginning with --from none."
+            )
+        record_origin(run, origin, snapshot)
+        await launch_from(run, fleet, old.number + 1, old.plan.hosts, resume, progress=progress)
+    return _outcome(handle, snapshot, origin, resume_args, old.number)
+
+
+@contextlib.contextmanager
+def _nothing_ended(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except RankwatchError as error:
+        kind = InputError if isinstance(error, InputError) else RankwatchError
+        raise kind(f"Run {run.id} is not restarted, and nothing was ended:\n{error}") from None
 
 
 async def _logs_of(digest: Digest) -> list[LogReader] | None:
@@ -82,14 +136,34 @@ async def _logs_of(digest: Digest) -> list[LogReader] | None:
     return digest.readers
 
 
-def _outcome(handle: RunHandle, snapshot: Snapshot | None, up_to: int | None = None) -> Restart:
-    warning = ""
-    if snapshot and not can_resume(handle.run):
-        warning = (
-            "Warning: unless the script reads RANKWATCH_SNAPSHOT, it starts again from step 0 and may overwrite its "
-            "snapshots. Say how it resumes, as in `rankwatch restart RUN --resume-args '--resume {snapshot}'`."
-        )
-    return Restart(snapshot, _steps_lost(handle.digest, snapshot, up_to), warning)
+def _outcome(
+    handle: RunHandle, snapshot: Snapshot | None, origin: str, resume_args: list[str] | None, up_to: int | None = None
+) -> Restart:
+    job, lost = handle.run.job, _steps_lost(handle.digest, snapshot, up_to)
+    words = wanted_arguments(handle.run) if resume_args is None else resume_args
+    swallower = shell.swallowing_shell(job.command, words)
+    if not snapshot and job.resumes_itself:
+        return Restart(None, None, None, "It is given no snapshot: it starts from the beginning unless it finds one.")
+    if not snapshot:
+        return Restart(None, False, lost)
+    if words and not swallower:
+        return Restart(snapshot, True, lost)
+    if job.resumes_itself:
+        caveat = "That holds if the script reads RANKWATCH_SNAPSHOT. One that finds its own snapshot may take another."
+        return Restart(snapshot, True, lost, "" if origin == "latest" else caveat)
+    advice = "Say how it resumes, as in `rankwatch restart RUN --resume-args '--resume {snapshot}'`."
+    if keeper := swallower or shell.swallowing_shell(job.command, ["--resume"]):
+        advice = f"`{keeper} -c` keeps any arguments from the program. {shell.remedy(keeper)}"
+    warning = (
+        "Warning: unless the script finds its own snapshot or reads RANKWATCH_SNAPSHOT, it starts from the beginning "
+        f"and may overwrite its snapshots{_losing(_steps_lost(handle.digest, None, up_to))}. "
+        f"That variable names {snapshot.path}. {advice}"
+    )
+    return Restart(snapshot, None, None, warning)
+
+
+def _losing(steps: int | None) -> str:
+    return "" if steps is None else f": {plural(steps, 'step')} {'is' if steps == 1 else 'are'} lost"
 
 
 def _steps_lost(digest: Digest, snapshot: Snapshot | None, up_to: int | None) -> int | None:

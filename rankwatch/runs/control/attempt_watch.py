@@ -26,6 +26,7 @@ _POLL_S = 0.03
 _LOOK_S = 0.25
 _OTHERS_FAIL_S, _FIRST_CAUSE_S = 0.5, 5
 _CLEAN_AGAIN_S = 5
+_FIRST_RECHECK_S, _RAREST_RECHECK_S = 2, 300
 
 
 class Power(IntEnum):
@@ -48,6 +49,8 @@ class AttemptWatch:
         self._changed = changed
         self._news = asyncio.Event()
         self._has_begun = False
+        self._obstacle: str | None = None
+        self._recheck_at, self._recheck_s = 0.0, _FIRST_RECHECK_S
         told = [each.kind for each in run.events() if each.attempt == self.attempt.number]
         self._was_stalled = told.count("stalled") > told.count("moving")  # An earlier controller may have seen it.
         parts = range(len(self.attempt.plan.hosts)) if self.attempt.ready() else ()
@@ -135,11 +138,28 @@ class AttemptWatch:
             self._changed()
         action = self.run.job.on_stall
         if stall and action != "warn" and self.power == Power.ENFORCE and self.vigil.is_firm(self.sighting):
+            if action == "restart" and not await self._can_restart(stall):
+                return None
             reason = f"It stalled for {duration(self.vigil.pulse.quiet_s)}, and --on-stall ended it. {headline(stall)}"
             return End(
                 "killed" if action == "kill" else "failed", reason, action == "restart", None, stall, after_stall=True
             )
         return None
+
+    async def _can_restart(self, stall: Diagnosis) -> bool:
+        """A stalled job may yet go on, so it is not ended for a restart that would fail."""
+        if time.monotonic() < self._recheck_at:
+            return False
+        lost = [host.name for host in self.sighting.hosts if host.reachable is False]
+        earlier, self._obstacle = self._obstacle, await policy.obstacle_to_restart(self.run, self.fleet, lost, stall)
+        if not self._obstacle:
+            # The check took time, in which the job may have moved or ended.
+            return self.vigil.is_firm(self.sighting) and not self.sighting.outcome()
+        if not earlier:
+            self._note("policy", f"It is left running, since it could not be restarted: {self._obstacle}")
+        self._recheck_at = time.monotonic() + self._recheck_s
+        self._recheck_s = min(_RAREST_RECHECK_S, 2 * self._recheck_s)
+        return False
 
     async def _explain(self, end: End) -> End:
         saves = self.power >= Power.TIDY

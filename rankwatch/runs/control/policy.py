@@ -2,17 +2,21 @@
 
 import math
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import takewhile
 
 from rankwatch.analysis.snapshots import USABLE
 from rankwatch.backends.fleet import Fleet
+from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.runs.control.diagnosis import Diagnosis
+from rankwatch.runs.launch import preflight
 from rankwatch.runs.reading.digest import AttemptDigest
 from rankwatch.runs.snapshots.listing import list_snapshots
 from rankwatch.runs.snapshots.ownership import REWRITTEN
-from rankwatch.runs.snapshots.resuming import can_resume
-from rankwatch.runs.store.attempt import Attempt, Cleanup, Settlement
+from rankwatch.runs.snapshots.resuming import can_resume, find_resumption
+from rankwatch.runs.store.attempt import Attempt, Settlement
 from rankwatch.runs.store.run import Run
 
 _FRUITLESS_RESTARTS = 3
@@ -27,7 +31,7 @@ async def decide(run: Run, digest: AttemptDigest, fleet: Fleet) -> Settlement:
     is_latest = attempt.number == len(run.attempts())
     if not (end and cleanup and end.may_retry and job.restarts_allowed and is_latest) or run.was_killed:
         return final
-    restarts = list(takewhile(lambda each: each.record["automatic"], reversed(run.attempts())))
+    restarts = _automatic_restarts(run)
     fruitless = _count_fruitless(run, restarts, reach)
     if cleanup.survivors:
         return replace(final, note="It is not restarted, since a process survived the kill.")
@@ -35,16 +39,39 @@ async def decide(run: Run, digest: AttemptDigest, fleet: Fleet) -> Settlement:
         return replace(final, note=f"It is not restarted again: --restarts is {job.restarts_allowed}.")
     if fruitless >= _FRUITLESS_RESTARTS:
         return replace(final, note=f"It is not restarted again: {fruitless} restarts in a row made no progress.")
-    if obstacle := await _danger_to_snapshots(run, fleet, cleanup):
+    if obstacle := await _danger_to_snapshots(run, fleet, cleanup.unreachable):
         return replace(final, note=f"It is not restarted, since {obstacle}")
     pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
     note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
     return replace(final, retry_at=time.time() + pause, note=note)
 
 
-async def _danger_to_snapshots(run: Run, fleet: Fleet, cleanup: Cleanup) -> str | None:
+def _automatic_restarts(run: Run) -> list[Attempt]:
+    """Those since the last start by hand, the latest first."""
+    return list(takewhile(lambda each: each.record["automatic"], reversed(run.attempts())))
+
+
+async def obstacle_to_restart(run: Run, fleet: Fleet, lost: Collection[str], stall: Diagnosis) -> str | None:
+    """Why no attempt could follow if the stalled one were ended now. `lost` are the hosts that cannot be reached."""
+    if len(_automatic_restarts(run)) >= run.job.restarts_allowed:
+        return None  # None is meant to follow.
+    if not (hosts := _with_spares(run, run.attempt(), lost, stall)):
+        return f"{', '.join(lost)} cannot be reached, and there are too few spares."
+    try:
+        preflight.check_room(run)
+        await preflight.check_reachable(fleet, hosts)
+        if danger := await _danger_to_snapshots(run, fleet, lost):
+            return danger
+        await find_resumption(run, fleet, hosts, "latest", automatic=True)
+        await preflight.check_hosts(run, fleet, hosts)
+    except RankwatchError as error:
+        return " ".join(str(error).splitlines())
+    return None
+
+
+async def _danger_to_snapshots(run: Run, fleet: Fleet, lost: Collection[str]) -> str | None:
     """Why a restart would lose saved work, and what to do."""
-    if run.job.resumes_itself or (can_resume(run) and cleanup.unreachable):
+    if run.job.resumes_itself or (can_resume(run) and lost):
         return None
     listing = await list_snapshots(run, fleet)
     own = listing.of_this_run
@@ -87,13 +114,17 @@ def next_hosts(run: Run, attempt: Attempt) -> list[Host] | None:
     end, cleanup = attempt.end(), attempt.cleanup()
     if not end or not cleanup or cleanup.survivors or attempt.doubted():
         return None
+    return _with_spares(run, attempt, cleanup.unreachable, end.diagnosis)
+
+
+def _with_spares(run: Run, attempt: Attempt, lost: Collection[str], diagnosis: Diagnosis | None) -> list[Host] | None:
     used = {host.label for each in run.attempts() for host in each.plan.hosts}
     spares = [host for host in run.job.spare if host.label not in used]
-    if len(cleanup.unreachable) > len(spares):
+    if len(lost) > len(spares):
         return None
-    suspects = (end.diagnosis or {}).get("suspects", [])
+    suspects = (diagnosis or {}).get("suspects", [])
     blamed = [suspect["host"] for suspect in suspects if suspect["role"] == "host" or suspect is suspects[0]]
-    swaps = dict(zip(dict.fromkeys([*cleanup.unreachable, *blamed]), spares, strict=False))
+    swaps = dict(zip(dict.fromkeys([*lost, *blamed]), spares, strict=False))
     return [
         replace(swaps[host.label], slots=host.slots) if host.label in swaps else host for host in attempt.plan.hosts
     ]

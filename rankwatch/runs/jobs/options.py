@@ -15,6 +15,7 @@ from rankwatch.profiles.catalog import load_profile, log_formats
 from rankwatch.runs.jobs import values
 from rankwatch.runs.jobs.env_file import read_env_file
 from rankwatch.runs.jobs.job import Job
+from rankwatch.runs.jobs.shell import check_reach
 
 
 class Option(NamedTuple):
@@ -135,6 +136,7 @@ def make_job(options: Mapping[str, Any], has_parameters: bool = False, **fields:
     command = rest.pop("command", [])
     if not fields.get("workload") and not (command and command[0]):
         raise InputError("There is no command to run. Give it after `--`, or as `command` in the job file.")
+    check_reach(command, options.get("resume_args", []))
     hosts = resolve(rest.pop("hosts", None), rest.pop("hostfile", None), os.environ)
     spare = parse_spec(rest.pop("spare"), "--spare") if "spare" in rest else []
     if both := {host.label for host in hosts} & {host.label for host in spare}:

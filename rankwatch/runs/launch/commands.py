@@ -1,5 +1,7 @@
 """What the keeper runs for each process: the user's command, or a launcher and the ranks that wait for it."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,6 +31,16 @@ class Commands:
             return torchrun.command(self._job, self.launcher, [], "")[:1]
         first = self.launcher.words[:1] if self.launcher and index == 0 else []
         return [*first, self._program(index, "")[0]]
+
+    def script(self, index: int) -> str | None:
+        """The file that Python or a shell is to run, where the command plainly names one."""
+        words = self._program(index, "")
+        if re.fullmatch(r"python[0-9.]*|bash|sh", os.path.basename(words[0])):
+            words = [word for word in words[1:] if word != "-u"]
+        elif not self.launcher or self.is_mpi or "no-python" in self.launcher.options:
+            return None
+        is_file = words and re.fullmatch(r"[^-].*\.(py|sh)", words[0])
+        return words[0] if is_file and not self._job.workload else None
 
     def argv(self, process: Process, folder: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> list[str]:
         """`added` and `dropped` are a restart's changes to the program's arguments."""

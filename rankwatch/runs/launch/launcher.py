@@ -24,7 +24,7 @@ from rankwatch.runs.view import publish, started_view
 from rankwatch.text import plural
 
 Progress = Callable[[str], None]
-_SETUP_S = 600
+SETUP_S = 600
 _SHOWN_ERRORS = 8
 
 
@@ -217,7 +217,7 @@ class _Launch:
         place = await self.fleet.call(
             host,
             "starting.prepare",
-            wait_s=_SETUP_S if job.setup or job.conda else 60,
+            wait_s=SETUP_S if job.setup or job.conda else 60,
             part=self.attempt.part(index),
             folders=self._folders(index),
             env=environment.host_variables(job, host),

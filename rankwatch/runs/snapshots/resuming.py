@@ -16,6 +16,7 @@ from rankwatch.backends.fleet import Fleet, each
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.logs.reader import LogReader
+from rankwatch.runs.jobs.shell import swallowing_shell
 from rankwatch.runs.launch.environment import fill
 from rankwatch.runs.launch.launcher import Progress, launch, launching
 from rankwatch.runs.snapshots.companions import filled, inside, placeholders
@@ -31,12 +32,19 @@ def set_arguments(run: Run, words: list[str]) -> None:
     run.write("resume-args", words)
 
 
-def _arguments(run: Run) -> list[str]:
+def wanted_arguments(run: Run) -> list[str]:
+    """What the user or the profile says to add to the command."""
     if (given := run.read("resume-args")) is not None:
         return list(given)
     if run.job.resume_args is not None:
         return run.job.resume_args
     return [] if run.job.resumes_itself else list(run.record["resume"].get("args", []))
+
+
+def _arguments(run: Run) -> list[str]:
+    """Those that reach the program."""
+    words = wanted_arguments(run)
+    return [] if swallowing_shell(run.job.command, words) else words
 
 
 def can_resume(run: Run) -> bool:
@@ -135,17 +143,15 @@ class Resumption:
         self.run.write("copied", (self.run.read("copied") or {}) | times)
 
 
-async def launch_from(
+async def find_resumption(
     run: Run,
     fleet: Fleet,
-    number: int,
     hosts: Sequence[Host],
     origin: str,
     automatic: bool = False,
-    progress: Progress = lambda _: None,
     logs: Sequence[LogReader] | None = None,
-) -> Snapshot | None:
-    """Launch an attempt from the snapshot that `origin` names, inside `launching`. Returns that snapshot."""
+) -> Resumption | None:
+    """The snapshot that `origin` names for an attempt on `hosts`. Raises where that is in doubt."""
     listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, logs=logs, spares=hosts), hosts)
     if automatic:
         listing = _since_going_back(run, listing)
@@ -156,16 +162,33 @@ async def launch_from(
     if listing.too_old and not (snapshot or automatic) and origin == "latest":
         last = listing.too_old[-1]
         raise InputError(f"{last.path} is in doubt: {last.note}. Choose with --from STEP, or --from none.")
-    if not automatic:
-        went_back = {"at": time.time(), "path": snapshot.path if snapshot else None}
-        run.write("went-back", {} if origin == "latest" else went_back)
-    resume = Resumption(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
+    return Resumption(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
+
+
+async def launch_from(
+    run: Run,
+    fleet: Fleet,
+    number: int,
+    hosts: Sequence[Host],
+    resume: Resumption | None,
+    automatic: bool = False,
+    progress: Progress = lambda _: None,
+) -> None:
+    """Launch an attempt, inside `launching`, and note what it starts from."""
     await launch(run, fleet, number, hosts, automatic, resume, progress)
-    if snapshot:
-        run.note("resumed", f"Attempt {number} resumes from {snapshot.path}.", number)
-    elif _arguments(run) and origin == "latest":
-        run.note("resumed", f"Attempt {number} starts from the beginning: the run has no whole snapshot.", number)
-    return snapshot
+    if resume and can_resume(run):
+        run.note("resumed", f"Attempt {number} resumes from {resume.snapshot.path}.", number)
+    elif resume:
+        unless = f"unless its script reads RANKWATCH_SNAPSHOT, which is {resume.snapshot.path}"
+        run.note("restart", f"Attempt {number} starts from the beginning, {unless}.", number)
+    elif _arguments(run):
+        run.note("restart", f"Attempt {number} is given no snapshot to resume from.", number)
+
+
+def record_origin(run: Run, origin: str, snapshot: Snapshot | None) -> None:
+    """Remember where a restart by hand went back to, so that automatic ones do not undo it."""
+    went_back = {"at": time.time(), "path": snapshot.path if snapshot else None}
+    run.write("went-back", {} if origin == "latest" else went_back)
 
 
 def _since_going_back(run: Run, listing: Listing) -> Listing:
@@ -202,4 +225,5 @@ async def launch_next(
             for old, new in zip(after.plan.hosts, hosts, strict=True):
                 if old.label != new.label:
                     run.note("spare", f"The spare {new.label} replaces {old.label}.", after.number + 1)
-            await launch_from(run, fleet, after.number + 1, hosts, "latest", automatic=True, logs=logs)
+            resume = await find_resumption(run, fleet, hosts, "latest", automatic=True, logs=logs)
+            await launch_from(run, fleet, after.number + 1, hosts, resume, automatic=True)

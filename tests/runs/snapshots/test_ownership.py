@@ -83,7 +83,7 @@ def test_a_file_from_before_the_run_is_not_pruned_or_resumed_though_the_log_name
         save(tmp_path / f"ck/m_{step}.pt")
     lines = "".join(f"step {step} val_loss={step}\nSaving checkpoint to ck/m_{step}.pt\n" for step in (1, 2))
     options = ("--restarts", 1, "--resume-args", "{snapshot}")
-    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; exit 1", check=False)
+    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; false $@", "sh", check=False)
     assert (run["attempt"], "older than this run" in run["reason"]) == (1, True)
     rankwatch("snapshots", "last", "--prune", 0, "--yes")
     assert len(os.listdir(tmp_path / "ck")) == 2
@@ -100,5 +100,5 @@ def test_a_run_never_starts_over_unnoticed(rankwatch, home, saves, attempts, tol
         f"step {n} loss=1\nSaved checkpoint to gone{shard}/m_{n}.pt\n" for n in range(saves) for shard in "ab"
     )
     options = ("--restarts", 1, "--resume-args", "{snapshot}")
-    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; exit 1", check=False)
+    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; false $@", "sh", check=False)
     assert (run["attempt"], told in (home / "runs" / run["id"] / "journal.jsonl").read_text()) == (attempts, True)

@@ -4,7 +4,6 @@ Await the `ask_` functions in a worker.
 """
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -22,13 +21,11 @@ from rankwatch.runs.view import RunView
 from rankwatch.text import duration, plural
 from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.screens.dialogs.working import Working
-from rankwatch.waiting import within
 
 if TYPE_CHECKING:
     from rankwatch.tui.app import RankwatchApp
 
 _PROBLEMS_SHOWN = 20
-_CATCH_UP_S = 15
 
 
 def can_be_killed(view: RunView) -> bool:
@@ -140,14 +137,8 @@ async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> 
         outcome = await restart(handle, origin, lambda step: app.doing.update({run.id: f"restarting: {step}"}))
         return f"Attempt {run.attempt().number} has started. {outcome.describe()}"
 
-    async def look(handle: RunHandle) -> str:
-        with contextlib.suppress(TimeoutError):
-            if not handle.view.caught_up:
-                await within(handle.until(lambda view: view.caught_up), _CATCH_UP_S)
-        return (await preview(handle, origin)).describe()
-
     async with app.attachments.using(run) as handle:
-        looking = asyncio.create_task(look(handle))
+        looking = asyncio.create_task(preview(handle, origin))
         if not (await asyncio.wait([looking], timeout=0.5))[0]:
             working = Working("Restart", stop=looking.cancel)
             working.tell("looking at the snapshots")
@@ -157,7 +148,7 @@ async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> 
         if looking.cancelled():
             return
         try:
-            outcome, view = looking.result(), handle.view
+            outcome, view = looking.result().describe(), handle.view
         except RankwatchError as error:
             app.notice(str(error), "bad")
             return
