@@ -92,3 +92,12 @@ def test_svg_keeps_text_as_text_and_fetches_nothing(log):
 def test_svg_of_nothing_is_refused():
     with pytest.raises(RankwatchError, match="no point"):
         to_svg(Chart([Line("loss", [1], [math.nan])]))
+
+
+def test_svg_has_room_for_every_name_and_no_tooltip_where_a_zoom_cuts_a_line():
+    lines = [Line(f"a line with a long name {index}", [0, 10, 20], [0, 1, 2]) for index in range(30)]
+    root = ElementTree.fromstring(to_svg(Chart(lines), window=(5, 15)))
+    names = [node for node in root.findall("{*}text") if (node.text or "").startswith("a line")]
+    assert len(names) == 30
+    assert all(float(node.get("x")) < 800 and float(node.get("y")) < int(root.get("height")) for node in names)
+    assert {node.text for node in root.findall("{*}g/{*}title")} == {"10: 1"}

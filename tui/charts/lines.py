@@ -65,7 +65,7 @@ class Picture:
         chart = curves.chart
         self._canvas, self._rows = Canvas(width, height), frame.data_rows(height)
         self.x_axis = curves.x_axis(window, width // 9)
-        self._measured_ends, self._x_label = curves.extent or (), chart.x_label
+        self._curves = curves
         visible = curves.visible(curves.smoothed, self.x_axis, 2 * width)
         low, high = curves.y_range(visible, self.x_axis)
         self._y_axis = round_axis(low, high, self._rows // 2, True) if chart.log_y else row_axis(low, high, self._rows)
@@ -113,8 +113,7 @@ class Picture:
         for xs, ys in line:
             if len(xs) == 1 or (every_point and len(xs) <= min(_MOST_DOTS, self.columns // 2)):
                 for x, y in zip(xs.tolist(), ys.tolist(), strict=True):
-                    is_crossing = x in (self.x_axis.low, self.x_axis.high) and x not in self._measured_ends
-                    if not is_crossing:
+                    if not self._curves.is_crossing(x, self.x_axis):
                         self._canvas.put(self._column(x), self._row(y), "•", style)
 
     def lines(self, cursor: float | None) -> list[Text]:
@@ -124,7 +123,7 @@ class Picture:
         for row in range(self._rows):
             glyph, style = canvas.glyphs[row][column], canvas.styles[row][column]
             canvas.put(column, row, *(("│", "muted") if glyph == " " else (glyph, f"{style} cursor")))
-        label = f" {_place(cursor, self._x_label)} "
+        label = f" {_place(cursor, self._curves.chart.x_label)} "
         start = min(max(column - len(label) // 2, self.margin), canvas.width - len(label))
         for tick in re.finditer(r"\S+", "".join(canvas.glyphs[-1])):
             if tick.start() >= self.margin and tick.start() <= start + len(label) and tick.end() >= start:

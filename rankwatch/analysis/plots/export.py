@@ -2,16 +2,19 @@
 
 import csv
 import io
-from typing import Any
+from collections.abc import Callable
 
 from rankwatch.analysis.plots.axis import Axis, round_axis
 from rankwatch.analysis.plots.data import Chart
 from rankwatch.analysis.plots.layout import Curves, Window
+from rankwatch.analysis.plots.svg import FAINT, INK, Picture
 from rankwatch.errors import RankwatchError
-from rankwatch.text import csv_cell, number, printable
+from rankwatch.text import csv_cell, number
 
 _COLOURS = ("#0072b2", "#cc7705", "#0ba276", "#bc689b", "#998a47", "#b73907", "#4e42b5", "#545861")
-_COLUMNS = 600
+# The colour and radius of each kind. Later kinds are drawn over earlier ones.
+_MARKERS = {"attempt": ("#9aa1ab", 6), "snapshot": (INK, 4), "picked": ("#56b4e9", 7), "best": ("#217a45", 5.5)}
+_COLUMNS, _FEW_POINTS = 600, 100
 
 
 def to_csv(chart: Chart) -> str:
@@ -26,84 +29,44 @@ def to_csv(chart: Chart) -> str:
     return text.getvalue()
 
 
-def svg_options(title: str) -> dict[str, Any]:
-    """Keywords for any pygal chart: our colours, and nothing to fetch. Pass users' text through `printable`."""
-    from pygal.style import Style
-
-    style = Style(
-        background="white",
-        plot_background="white",
-        foreground="#22272e",
-        foreground_subtle="#c3c9d1",
-        font_family="sans-serif",
-        label_font_size=12,
-        major_label_font_size=12,
-        opacity=1,
-        stroke_width=1.6,
-        guide_stroke_color="#dde1e6",
-        major_guide_stroke_color="#dde1e6",
-        colors=_COLOURS,
-    )
-    return {
-        "title": printable(title),
-        "style": style,
-        "js": [],
-        "legend_at_bottom_columns": 4,
-        "width": 900,
-        "height": 500,
-        "legend_at_bottom": True,
-        "truncate_legend": 40,
-        "truncate_label": -1,
-    }
+def _coordinates(index: int, x: float, y: float) -> str:
+    return f"{number(x)}: {number(y)}"
 
 
-def svg_text(picture: Any) -> str:
-    """A pygal chart as SVG, less the script that pygal always adds. Browsers show its <title>s as tooltips."""
-    from pygal.etree import etree
-
-    root = picture.render_tree()
-    for parent in root.iter("defs"):
-        for script in parent.findall("script"):
-            parent.remove(script)
-    for point in root.iter("g"):
-        if (value := point.find("desc[@class='value']")) is not None:
-            value.tag = "title"
-    return str(etree.tostring(root, encoding="unicode"))
-
-
-def to_svg(chart: Chart, title: str = "", window: Window | None = None) -> str:
-    """A picture that needs no script and no font. `window` is the range of x to show."""
-    import pygal
-
+def to_svg(
+    chart: Chart,
+    title: str = "",
+    window: Window | None = None,
+    y_axis: Axis | None = None,
+    tooltip: Callable[[int, float, float], str] = _coordinates,
+) -> str:
+    """`window` is the range of x to show. `tooltip` is given the index of a line, and a point of it."""
     curves = Curves(chart)
     if curves.extent is None:
         raise RankwatchError("This plot has no point to draw. Choose a series that has values, or export CSV.")
     x_axis = curves.x_axis(window or curves.extent, 10)
     visible = curves.visible(curves.smoothed, x_axis, _COLUMNS)
-    y_axis = round_axis(*curves.y_range(visible, x_axis), 8, chart.log_y)
-    # pygal gets shares of our axes, since it has no log x and its ticks are not always round.
-    picture = pygal.XY(
-        **svg_options(title),
-        x_title=printable(chart.x_label),
-        y_title=printable(chart.unit) or None,
-        range=(0, 1),
-        xrange=(0, 1),
-        x_labels=_labels(x_axis),
-        y_labels=_labels(y_axis),
-        allow_interruptions=True,
-        formatter=lambda at: f"{number(x_axis.value(at[0]))}: {number(y_axis.value(at[1]))}",
-    )
-    for line, line_pieces in zip(chart.lines, visible, strict=True):
-        points: list[tuple[float | None, float | None]] = []
-        for xs, ys in line_pieces:
-            points += [*zip(x_axis.shares(xs).tolist(), y_axis.shares(ys).tolist(), strict=True), (None, None)]
-        picture.add(printable(line.name), points[:-1], show_dots=line.dots or len(points) < 100, dots_size=2)
     markers = curves.markers_on(x_axis)
-    for kind in sorted({marker.kind for marker in markers}, reverse=True):
-        spots = [(x_axis.share(m.x), 0 if m.y is None else y_axis.share(m.y)) for m in markers if m.kind == kind]
-        picture.add(kind, spots, stroke=False, dots_size=4 if kind == "snapshot" else 6)
-    return svg_text(picture)
+    colours = [FAINT if line.guide else _COLOURS[index % len(_COLOURS)] for index, line in enumerate(chart.lines)]
+    legend = [(line.name, colour) for line, colour in zip(chart.lines, colours, strict=True)]
+    legend += [(kind, colour) for kind, (colour, _) in _MARKERS.items() if any(m.kind == kind for m in markers)]
 
-
-def _labels(axis: Axis) -> list[dict[str, object]]:
-    return [{"value": axis.share(value), "label": label} for value, label in axis.ticks]
+    picture = Picture(title)
+    top = picture.legend(56, legend) + 40
+    bottom = top + 400
+    x_at = picture.x_axis(x_axis, chart.x_label, top, bottom)
+    y_axis = y_axis or round_axis(*curves.y_range(visible, x_axis), 8, chart.log_y)
+    y_at = picture.y_axis(y_axis, chart.unit, top, bottom)
+    for index, line in sorted(enumerate(chart.lines), key=lambda pair: not pair[1].guide):
+        has_dots = not line.guide and (line.dots or sum(len(xs) for xs, _ in visible[index]) < _FEW_POINTS)
+        for xs, ys in visible[index]:
+            points = list(zip(xs.tolist(), ys.tolist(), strict=True))
+            picture.line([(x_at(x), y_at(y)) for x, y in points], colours[index], dashes="6 5" if line.guide else "0")
+            for x, y in points:
+                if has_dots and not curves.is_crossing(x, x_axis):
+                    picture.dot(x_at(x), y_at(y), 3.5 if line.dots else 2, colours[index], tooltip(index, x, y))
+    for kind, (colour, radius) in _MARKERS.items():
+        for marker in (marker for marker in markers if marker.kind == kind):
+            y, value = (bottom, "") if marker.y is None else (y_at(marker.y), f": {number(marker.y)}")
+            picture.dot(x_at(marker.x), y, radius, colour, f"{kind} at {number(marker.x)}{value}")
+    return picture.finish(bottom + 50)

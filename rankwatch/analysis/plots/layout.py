@@ -42,6 +42,10 @@ class Curves:
     def markers_on(self, axis: Axis) -> list[Marker]:
         return [marker for marker in self.markers if axis.low <= marker.x <= axis.high]
 
+    def is_crossing(self, x: float, axis: Axis) -> bool:
+        """Whether a visible point at x is only where a line leaves the picture, and not a measurement."""
+        return x in (axis.low, axis.high) and x not in (self.extent or ())
+
     def y_range(self, visible: list[list[Piece]], axis: Axis) -> Window:
         values = [float(end) for line in visible for _, ys in line for end in (ys.min(), ys.max())]
         values += [marker.y for marker in self.markers_on(axis) if marker.y is not None]
