@@ -63,7 +63,7 @@ async def preview(handle: RunHandle, origin: str = "latest", resume_args: list[s
     with _nothing_ended(run):
         shell.check_reach(run.job.command, resume_args or [])
         preflight.check_room(run)
-        await preflight.check_reachable(run.attempt(), handle.fleet)
+        await preflight.check_reachable(run.attempt(), handle.fleet, hosts)
         with contextlib.suppress(TimeoutError):
             if not handle.view.caught_up:
                 await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)

@@ -59,7 +59,7 @@ async def obstacle_to_restart(run: Run, fleet: Fleet, lost: Collection[str], sta
         return f"{', '.join(lost)} cannot be reached, and there are too few spares."
     try:
         preflight.check_room(run)
-        await preflight.check_reachable(fleet, hosts)
+        await preflight.check_reachable(run.attempt(), fleet, hosts)
         if danger := await _danger_to_snapshots(run, fleet, lost):
             return danger
         await find_resumption(run, fleet, hosts, "latest", automatic=True)

@@ -36,13 +36,13 @@ def check_room(run: Run) -> None:
         raise RankwatchError(f"{files.home()} cannot store another attempt: {error.strerror}. Make room.") from None
 
 
-async def check_reachable(attempt: Attempt, fleet: Fleet) -> None:
-    """Every host answers, and is the machine that may still hold the attempt's processes."""
-    hosts, assumed, is_gone = attempt.plan.hosts, attempt.assumed_gone(), attempt.is_confirmed_gone()
+async def check_reachable(attempt: Attempt, fleet: Fleet, hosts: Sequence[Host]) -> None:
+    """Every host answers. One that may still hold processes of the attempt is also the same machine as then."""
+    assumed, is_gone = attempt.assumed_gone(), attempt.is_confirmed_gone()
 
     async def reach(index: int) -> None:
         link = await fleet.link(hosts[index])
-        if not is_gone and hosts[index].label not in assumed:
+        if not is_gone and hosts[index] == attempt.plan.hosts[index] and hosts[index].label not in assumed:
             await link.call("ending.reach", part=attempt.part(index))
 
     _raise_errors(await each(range(len(hosts)), reach), "Try again when all its hosts are back.")
