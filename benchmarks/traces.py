@@ -44,7 +44,7 @@ def make(folder: Path, ranks: int, batches: int) -> None:
     sys.path.insert(0, str(ROOT))
     import numpy as np
 
-    from tests.analysis.imbalance import made
+    from tests.diagnosis.imbalance import made
 
     lengths = np.random.default_rng(1).integers(90, 110, (ranks, batches))
     made.write(folder, made.rows(ranks, batches, {(SLOW_RANK, "batch_read"): 4}, lengths))

@@ -2,21 +2,14 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.files import home, read_text
 
-if TYPE_CHECKING:
-    from rankwatch.logs.formats import Formats
-    from rankwatch.logs.rules import Rule
-
 _OURS = Path(__file__).parent
-_FALLBACK = "general"
 _KEYS = {"description": str, "launch": dict, "resume": dict, "log": list}
 _FORMS = {"description": 'description = "..."', "launch": "[launch]", "resume": "[resume]", "log": "[[log]]"}
 
@@ -31,9 +24,18 @@ class Profile:
     path: Path = field(default=_OURS, repr=False)
     text: str = field(default="", repr=False)
 
+    @property
+    def is_ours(self) -> bool:
+        return self.path.parent == _OURS
+
 
 def profile_names() -> list[str]:
     return sorted({path.stem for folder in (_OURS, home() / "profiles") for path in _files(folder)})
+
+
+def all_profiles(store: Path) -> list[Profile]:
+    """The user's, from that home folder, and then ours."""
+    return [_load(path) for folder in (store / "profiles", _OURS) for path in _files(folder)]
 
 
 def load_profile(name_or_path: str) -> Profile:
@@ -49,23 +51,6 @@ def load_profile(name_or_path: str) -> Profile:
         f"There is no profile {name_or_path!r}.{did_you_mean(name_or_path, names)} "
         f"Choose one of {', '.join(names)}, or give the path of a .toml file."
     )
-
-
-def log_formats(prefer: str | None = None, patterns: Sequence[str] = ()) -> "Formats":
-    """Every format, in order of trial: `patterns`, users' profiles, ours, the general rules. `prefer` leads."""
-    return _log_formats(prefer, tuple(patterns), home())
-
-
-@cache
-def _log_formats(prefer: str | None, patterns: tuple[str, ...], store: Path) -> "Formats":
-    from rankwatch.logs.formats import Formats
-
-    profiles = {path: _load(path) for folder in (store / "profiles", _OURS) for path in _files(folder)}
-    if prefer:
-        first = load_profile(prefer)
-        profiles = {first.path: first, **profiles}
-    ordered = sorted(profiles.values(), key=lambda profile: profile.name == _FALLBACK)
-    return Formats([*map(_pattern_rule, patterns), *(rule for profile in ordered for rule in _rules(profile))])
 
 
 def _files(folder: Path) -> list[Path]:
@@ -87,37 +72,11 @@ def _load(path: Path) -> Profile:
             problem = f"write {key} as {_FORMS[key]}."
         else:
             continue
-        raise InputError(f"{path}, line {_line_of(text, key)}: {problem}")
+        raise InputError(f"{path}, line {line_of(text, key)}: {problem}")
     description, resume = tables.get("description", ""), tables.get("resume", {})
     return Profile(path.stem, description, tables.get("launch"), resume, tables.get("log", []), path, text)
 
 
-def _line_of(text: str, key: str, start: int = 0) -> int:
+def line_of(text: str, key: str, start: int = 0) -> int:
     found = re.compile(rf"^[ \t\[\"']*{re.escape(key)}\b", re.MULTILINE).search(text, start) if key else None
     return text.count("\n", 0, found.start() if found else start) + 1
-
-
-def _rules(profile: Profile) -> list["Rule"]:
-    from rankwatch.logs.rules import RuleError, make_rule
-
-    rules = []
-    for index, table in enumerate(profile.log):
-        try:
-            rules.append(make_rule(profile.name, table, by_user=profile.path.parent != _OURS))
-        except RuleError as error:
-            starts = [found.start() for found in re.finditer(r"(?m)^[ \t]*\[\[\s*log\s*\]\]", profile.text)]
-            line = _line_of(profile.text, error.key, starts[index] if index < len(starts) else 0)
-            raise InputError(f"{profile.path}, line {line}: {error}") from None
-    return rules
-
-
-def _pattern_rule(pattern: str) -> "Rule":
-    from rankwatch.logs.rules import RuleError, make_rule
-
-    try:
-        rule = make_rule("pattern", {"pattern": pattern}, by_user=True)
-    except RuleError as error:
-        raise InputError(f"--pattern {pattern[:200]}: {error}") from None
-    if not rule.compiled.groupindex:
-        raise InputError(f"--pattern {pattern} names no group. Name what to read, as in 'cost (?P<loss>\\S+)'.")
-    return rule

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 _SEQUENCE = re.compile(
@@ -14,6 +15,7 @@ _SEQUENCE = re.compile(
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]")
 _SIGNALS = {1: "SIGHUP", 2: "SIGINT", 6: "SIGABRT", 9: "SIGKILL", 11: "SIGSEGV", 13: "SIGPIPE", 15: "SIGTERM"}
 _UNDECODED = re.compile("[\ud800-\udfff]")
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 def printable(text: str) -> str:
@@ -97,3 +99,8 @@ def exit_words(code: int) -> str:
 def step_word(epoch: float | None) -> str:
     """What to call a view's step. Beside an epoch, it counts that epoch's batches."""
     return "step" if epoch is None else "batch"
+
+
+def fill(template: str, known: Mapping[str, object]) -> str:
+    """Fill in the {names} that are known, once. Other braces are the user's own."""
+    return PLACEHOLDER.sub(lambda found: str(known.get(found[1], found[0])), template)

@@ -14,14 +14,14 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from rankwatch.runs.store.run import Run, all_runs, find_run
-from rankwatch.runs.view import RunView, last_known
+from rankwatch.store.run import StoredRun, all_runs, find_run
+from rankwatch.store.status import RunStatus, last_known
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
 from rankwatch.tui.screens.run.tabs import TABS
 from rankwatch.tui.screenshot import screen_svg, screen_text
+from tests.external.following.helpers import following
 from tests.lab import Lab, Rankwatch, eventually
-from tests.runs.following.helpers import following
 from tests.tui.snapshots import using
 
 HERE = Path(__file__).resolve().parent
@@ -50,7 +50,7 @@ class Studio:
             if not last_known(run).finished:
                 await self.command(f"kill {run.id}")
 
-    async def launch(self, line: str, until: Callable[[RunView], object]) -> Run:
+    async def launch(self, line: str, until: Callable[[RunStatus], object]) -> StoredRun:
         await self.command(f"{line} --detach")
         run = find_run("last")
         try:

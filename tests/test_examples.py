@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runs.experiments.helpers import run_of
+from tests.workflows.experiments.helpers import run_of
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from rankwatch.runs.view import RunView
+from rankwatch.store.status import RunStatus
 
 _NEWS = {
     "stalled": "has stalled",
@@ -18,7 +18,7 @@ class Alerts:
     def __init__(self) -> None:
         self._states: dict[str, str] = {}
 
-    def news_in(self, view: RunView) -> str | None:
+    def news_in(self, view: RunStatus) -> str | None:
         """A sentence, once for each change. How a run was when first seen is no news."""
         state = (
             "retrying" if view.state == "starting" and view.diagnosis and view.reason != "Restarting." else view.state

@@ -8,11 +8,11 @@ from typing import Any
 from textual.screen import Screen
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.connect import Fleet, holding_the_terminal
-from rankwatch.runs.control.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
-from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.view import RunView
+from rankwatch.execution.connect import Fleet, holding_the_terminal
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
+from rankwatch.supervisor.handle import RunHandle
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.attachments import Attachments
 from rankwatch.tui.base_app import BaseApp
@@ -26,7 +26,7 @@ from rankwatch.tui.screens.run.screen import RunScreen
 class RankwatchApp(BaseApp[None]):
     def __init__(
         self,
-        run: Run | None = None,
+        run: StoredRun | None = None,
         fleet: Fleet | None = None,
         read_only: bool = False,
         screen: Screen[Any] | None = None,
@@ -52,12 +52,12 @@ class RankwatchApp(BaseApp[None]):
 
             self.push_screen(RunsScreen())
 
-    def open_run(self, run: Run) -> None:
+    def open_run(self, run: StoredRun) -> None:
         self.last_opened = run.id
         with self.failure_noticed():
             self.push_screen(RunScreen(self.attachments.take(run)))
 
-    def alert(self, view: RunView) -> None:
+    def alert(self, view: RunStatus) -> None:
         """Show it each view of a run: it rings when the run has stalled, failed or finished."""
         if news := self._alerts.news_in(view):
             self.bell()
@@ -132,7 +132,7 @@ class RankwatchApp(BaseApp[None]):
 
 
 async def open_app(
-    run: Run | None = None, fleet: Fleet | None = None, read_only: bool = False, screen: Screen[Any] | None = None
+    run: StoredRun | None = None, fleet: Fleet | None = None, read_only: bool = False, screen: Screen[Any] | None = None
 ) -> list[str]:
     """Open the app on that run, on `screen`, or on the list of runs. Returns lines to print after it has closed."""
     app, loop = RankwatchApp(run, fleet, read_only, screen), asyncio.get_running_loop()

@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.connect import Fleet, Prompter
-from rankwatch.runs.control.background import hand_over
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.store.run import Run
+from rankwatch.execution.connect import Fleet, Prompter
+from rankwatch.store.run import StoredRun
+from rankwatch.supervisor.background import hand_over
+from rankwatch.supervisor.handle import Power, RunHandle
 from rankwatch.waiting import within
 
 _LAST_LOOK_S = 10
@@ -26,12 +26,14 @@ class Attachments:
     def __init__(self, prompter: Prompter, read_only: bool) -> None:
         self.prompter = prompter
         self.fleets: dict[str, Fleet] = {}  # by run: those that were handed in, which stay open
-        self.left: dict[str, tuple[Run, list[str]]] = {}  # what was handed over, and what the user should know of it
+        self.left: dict[
+            str, tuple[StoredRun, list[str]]
+        ] = {}  # what was handed over, and what the user should know of it
         self._power = Power.COPY if read_only else Power.ENFORCE
         self._open: dict[str, _Attachment] = {}
         self._keepers: set[asyncio.Task[None]] = set()
 
-    def take(self, run: Run) -> RunHandle:
+    def take(self, run: StoredRun) -> RunHandle:
         """The run's one handle, which keeps up with it until `release`."""
         if run.id not in self._open:
             attachment = _Attachment(RunHandle(run, self._power, self.fleets.get(run.id), self.prompter))
@@ -42,7 +44,7 @@ class Attachments:
         self._open[run.id].users += 1
         return self._open[run.id].handle
 
-    def release(self, run: Run) -> None:
+    def release(self, run: StoredRun) -> None:
         if attachment := self._open.get(run.id):
             attachment.users -= 1
             # Nobody in the background could log in again, so such a run stays ours while the app is open.
@@ -50,7 +52,7 @@ class Attachments:
                 self._open.pop(run.id).released.set()
 
     @contextlib.asynccontextmanager
-    async def using(self, run: Run) -> AsyncIterator[RunHandle]:
+    async def using(self, run: StoredRun) -> AsyncIterator[RunHandle]:
         handle = self.take(run)
         try:
             await asyncio.sleep(0)  # The keeper enters the handle.

@@ -6,8 +6,8 @@ import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
 from . import containers, procs
-from .family import SETTLED_S, latest
 from .part import Part
+from .process_tree import SETTLED_S, latest
 from .procs import Process
 from .wire import Refusal
 
@@ -20,19 +20,19 @@ def members(part: Part, key: Optional[str] = None, max_age_s: float = 0) -> Tupl
 
     A process is ours if it carries our token, or descends from one that does. Another token marks a nested run.
     """
-    family = latest(max_age_s)
-    badges = family.badges()
+    table = latest(max_age_s)
+    badges = table.badges()
     carried = {pid: badge for pid, badge in badges.items() if badge.secret == part.token}
     keepers = {pid for pid, badge in carried.items() if badge.is_keeper}
     # Two names may be one machine. A part with a keeper here is ended through its own name, and gets one TERM.
     elsewhere = {carried[pid].part for pid in keepers} - {str(part.index)}
-    own = (family.look(pid) for pid, b in carried.items() if b.part not in elsewhere and key in (None, b.key))
+    own = (table.look(pid) for pid, b in carried.items() if b.part not in elsewhere and key in (None, b.key))
     found = [process for process in own if process] + _launched(part, key)
     seen: Dict[int, Process] = {}
     for process in found:
         if process.pid not in seen:
             seen[process.pid] = process
-            found.extend(c for c in family.children(process.pid) if c.pid in carried or c.pid not in badges)
+            found.extend(c for c in table.children(process.pid) if c.pid in carried or c.pid not in badges)
     seen.pop(os.getpid(), None)
     return [p for p in seen.values() if p.pid not in keepers], [p for p in seen.values() if p.pid in keepers]
 

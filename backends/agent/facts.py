@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import family, gpu_use, procs
+from . import gpu_use, process_tree, procs
 from .part import Part, size_of
 from .procs import Process
 
@@ -81,7 +81,7 @@ class Observer:
         records = state["processes"]
         live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
         roots = {key: process for key, process in live.items() if process}
-        trees = dict(zip(roots, family.trees(list(roots.values()), NEW_CHILDREN_S) if roots else []))
+        trees = dict(zip(roots, process_tree.trees(list(roots.values()), NEW_CHILDREN_S) if roots else []))
         for key, record in records.items():
             size = self.part.log_size(key)
             process = facts["processes"][key] = {"pid": record["pid"], "size": size, "state": "running"}

@@ -76,12 +76,12 @@ def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, Any]:
 
 def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]:
     """Whether each snapshot is there and whole, with its absolute path."""
-    from . import soundness
+    from . import integrity
 
     resolved = [_resolve(path, cwd) for path in paths]
-    open_for_writing = soundness.being_written(resolved)
+    open_for_writing = integrity.being_written(resolved)
     reports: List[Dict[str, Any]] = [
-        dict(soundness.inspect(path), path=path, open=path in open_for_writing) for path in resolved
+        dict(integrity.inspect(path), path=path, open=path in open_for_writing) for path in resolved
     ]
     now = time.time()  # One time for all, so that ages keep the files' order however long the checks took.
     return [dict(each, age_s=max(0.0, now - each["mtime"])) if each["mtime"] else each for each in reports]

@@ -6,7 +6,7 @@ import os
 import time
 from typing import Any, Dict, List, Optional
 
-from . import facts, family, probes, procs
+from . import facts, probes, process_tree, procs
 from .part import Part
 from .procs import Process
 from .spawning import which
@@ -58,7 +58,7 @@ def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Di
         return {}
     found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
     roots = {key: process for key, process in found.items() if process}
-    trees = family.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0)
+    trees = process_tree.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0)
     folder = part.path("probe")
     trainers = {key: trainer(tree, folder) for key, tree in zip(roots, trees)}
     return of_processes(trainers, folder, _QUICK_WAIT_S if quickly else _WAIT_S)

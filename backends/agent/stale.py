@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any, Dict, List, Optional, Sequence
 
-from . import containers, ending, family, procs, stacks
+from . import containers, ending, process_tree, procs, stacks
 from .facts import Meter
 from .machine import identity as machine_identity
 from .part import TOKEN, size_of
@@ -104,7 +104,7 @@ def end(targets: List[List[Any]], machine: str, newest: float, grace: float) -> 
 
     def find() -> List[Process]:
         found = [process for process in (procs.find(*identity) for identity in known) if process]
-        born = [p for tree in family.trees(found) for p in tree if p.started > newest and _same_run(p, tree[0])]
+        born = [p for tree in process_tree.trees(found) for p in tree if p.started > newest and _same_run(p, tree[0])]
         known.update((process.pid, process.started) for process in born)
         # The oldest first: a launcher must not see its workers die, and start others.
         return sorted(set(found + born), key=lambda process: (process.started, process.pid))
@@ -129,7 +129,7 @@ def examine(targets: List[List[Any]], looks: int, pause: float) -> Dict[str, Any
     for look in range(looks):
         time.sleep(pause if look else 0)
         roots = [process for process in (procs.find(*identity) for identity in targets) if process]
-        trees = {str(tree[0].pid): tree for tree in family.trees(roots)}
+        trees = {str(tree[0].pid): tree for tree in process_tree.trees(roots)}
         dumps = stacks.of_processes({key: stacks.trainer(tree) for key, tree in trees.items()})
         seen = {key: seen.get(key, {"looks": []}) for key in trees}
         for key, tree in trees.items():

@@ -11,17 +11,17 @@ from rankwatch.cli import output
 from rankwatch.cli.leaving import cancel_on_leaving
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.plain.ticker import Ticker
-from rankwatch.runs.actions.killing import kill_run, send_signal
-from rankwatch.runs.control.background import hand_over
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.jobs.job import in_batch_script
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.view import RunView, last_known
+from rankwatch.execution.killing import kill_run, send_signal
+from rankwatch.job.job import in_batch_script
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus, last_known
+from rankwatch.supervisor.background import hand_over
+from rankwatch.supervisor.handle import Power, RunHandle
 
 _TOLD_BY_THE_RESULT = ("succeeded", "failed", "killed", "timed-out")
 
 
-async def attach(run: Run, fleet: Fleet, args: argparse.Namespace) -> int:
+async def attach(run: StoredRun, fleet: Fleet, args: argparse.Namespace) -> int:
     """Returns the exit status: that of the run if it has ended. `args` may have plain, read_only and patience."""
     read_only = getattr(args, "read_only", False)
     interrupted: list[int] = []
@@ -48,7 +48,7 @@ async def attach(run: Run, fleet: Fleet, args: argparse.Namespace) -> int:
     return _leave(run, last_known(run), fleet, args, interrupted) if run.exists() else 0
 
 
-def _leave(run: Run, view: RunView, fleet: Fleet, args: argparse.Namespace, interrupted: list[int]) -> int:
+def _leave(run: StoredRun, view: RunStatus, fleet: Fleet, args: argparse.Namespace, interrupted: list[int]) -> int:
     notes = [] if getattr(args, "read_only", False) else hand_over(run, fleet.transport.needed_a_person)
     run_text.print_run(view, args.json)
     if view.finished:

@@ -5,6 +5,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rankwatch.cli import output
 from rankwatch.cli.leaving import cancel_on_leaving
@@ -12,14 +13,14 @@ from rankwatch.cli.options import source_options
 from rankwatch.cli.plain.run_text import figures
 from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.cli.progress import Progress
+from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import InputError
-from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.actions.why_text import passages
-from rankwatch.runs.following.copies import PipedInput
-from rankwatch.runs.following.follower import Follower
-from rankwatch.runs.following.sources import check_sources
-from rankwatch.runs.following.view import FollowedView, view_of
-from rankwatch.runs.reading.log_files import STANDARD_INPUT
+from rankwatch.external.following.copies import PipedInput
+from rankwatch.external.following.follower import Follower
+from rankwatch.external.following.sources import check_sources
+from rankwatch.external.following.view import FollowedView, view_of
+from rankwatch.metrics.log_files import STANDARD_INPUT
+from rankwatch.metrics.parsing.catalog import log_formats
 
 
 async def watch_logs(args: argparse.Namespace) -> int:
@@ -104,6 +105,6 @@ def _line(view: FollowedView) -> str:
 
 
 def _details(view: FollowedView) -> list[str]:
-    told = passages(view.diagnosis | {"suspects": []}) if view.diagnosis else []
+    told = passages(replace(view.diagnosis, suspects=())) if view.diagnosis else []
     lines = [line for heading, body in told for line in (heading, *(f"  {each}" for each in body))]
     return list(filter(None, [view.reason, *lines]))

@@ -8,11 +8,11 @@ from typing import Any
 from rankwatch import text
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
+from rankwatch.execution.survey.access import TIMEOUT_S, Access
+from rankwatch.execution.survey.check import HostCheck, check
+from rankwatch.execution.survey.findings import Report, compare
 from rankwatch.hosts.host import Host
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.survey.access import TIMEOUT_S, Access
-from rankwatch.runs.survey.check import HostCheck, check
-from rankwatch.runs.survey.findings import Report, compare
+from rankwatch.job.job import Job
 
 _WORDS = {"good": "ok", "warn": "look", "bad": "FAIL"}
 _WIDEST_HOSTS = 32

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 
 from rankwatch.errors import InputError
-from rankwatch.runs.jobs.job import in_batch_script
+from rankwatch.job.job import in_batch_script
 
 
 def on_leaving(leave: Callable[[int], None]) -> None:

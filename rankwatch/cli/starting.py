@@ -11,16 +11,16 @@ from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
+from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.launch import environment
+from rankwatch.execution.launch.commands import Commands
+from rankwatch.execution.launch.launcher import LaunchError, launch_first
+from rankwatch.job.job import Job
+from rankwatch.job.plan import make_plan
 from rankwatch.profiles.catalog import load_profile
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.control.background import SLEEP_NOTE, hand_over
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.jobs.plan import make_plan
-from rankwatch.runs.launch import environment
-from rankwatch.runs.launch.commands import Commands
-from rankwatch.runs.launch.launcher import LaunchError, launch_first
-from rankwatch.runs.store.run import Run, create_run
-from rankwatch.runs.view import last_known
+from rankwatch.store.run import StoredRun, create_run
+from rankwatch.store.status import last_known
+from rankwatch.supervisor.background import SLEEP_NOTE, hand_over
 from rankwatch.text import plural
 
 
@@ -54,7 +54,7 @@ def start(job: Job, args: argparse.Namespace) -> int:
     return asyncio.run(main())
 
 
-async def launch_new(job: Job, fleet: Fleet, progress: Progress, as_json: bool = False) -> Run:
+async def launch_new(job: Job, fleet: Fleet, progress: Progress, as_json: bool = False) -> StoredRun:
     make_plan(job, load_profile(job.profile).launch or {}, job.hosts)  # One that is too large is not even stored.
     run = create_run(job)
     try:
@@ -79,7 +79,7 @@ async def launch_new(job: Job, fleet: Fleet, progress: Progress, as_json: bool =
     return run
 
 
-def detach(run: Run, fleet: Fleet, as_json: bool) -> int:
+def detach(run: StoredRun, fleet: Fleet, as_json: bool) -> int:
     view = last_known(run)
     notes = hand_over(run, fleet.transport.needed_a_person)
     output.say("\n".join([run_text.goes_on(run.id), *notes]))

@@ -8,10 +8,10 @@ import zipfile
 
 import pytest
 
-from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.reading.log_files import read_log_files
+from rankwatch.metrics.log_files import read_log_files
+from rankwatch.metrics.parsing.catalog import log_formats
 from tests.lab.command import Rankwatch
-from tests.logs.sampled import SAMPLES, findings, read
+from tests.metrics.parsing.sampled import SAMPLES, findings, read
 
 LOSSES = {10: 0.75, 20: 0.25, 30: 0.5, 40: 0.125}
 LOG = "".join(f"step {n} val_loss={loss}\nsaved checkpoint to ck/m_{n}.pt\n" for n, loss in LOSSES.items())

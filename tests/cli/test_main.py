@@ -12,8 +12,8 @@ from rankwatch import __version__
 from rankwatch.cli import main
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.store.run import create_run
+from rankwatch.job.job import Job
+from rankwatch.store.run import create_run
 from tests.lab import Rankwatch
 
 

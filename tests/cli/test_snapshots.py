@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.runs.snapshots.helpers import LOSSES, log_of, save, save_all, train
+from tests.snapshots.helpers import LOSSES, log_of, save, save_all, train
 
 slow = pytest.mark.slow
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from rankwatch.cli.main import main
-from tests.analysis.imbalance import made
+from tests.diagnosis.imbalance import made
 
 NAME = "perf-skl-a-2-2-16-1024"
 ROWS = made.rows(slow={(2, "batch_read"): 4})

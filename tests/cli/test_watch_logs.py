@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.external.following.helpers import TRACEBACK, append, lines
 from tests.lab import Lab, Rankwatch, until
-from tests.runs.following.helpers import TRACEBACK, append, lines
-from tests.runs.snapshots.helpers import save
+from tests.snapshots.helpers import save
 
 slow = pytest.mark.slow
 

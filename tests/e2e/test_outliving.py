@@ -146,11 +146,11 @@ def test_a_full_disk_on_a_node_is_named_and_loses_no_exit_code(small_disk, home,
 def test_a_watcher_takes_over_from_a_controller_that_can_no_longer_log_in(rankwatch, lab, tmp_path):
     key, config = tmp_path / "key", tmp_path / "config"
     key.write_bytes(lab.key.read_bytes())
-    config.write_text(lab.ssh_config.read_text().replace(f'"{lab.key}"', f'"{key}"'))
+    config.write_text(lab.ssh_config.read_text().replace(f'"{lab.key}"', '"~/key"'))
+    rankwatch.env["HOME"] = str(tmp_path)
     job = Job(rankwatch, "train()", "-F", config, hosts="n1")
     rankwatch.kill_controllers()
-    key.unlink()
-    rankwatch("wait", job.id, "--timeout", 0, "-F", config, check=False)
+    rankwatch("wait", job.id, "--timeout", 0, check=False, env={"HOME": str(tmp_path / "keyless")})
     until(lambda: "login refused" in (job.folder / "status.json").read_text())
     assert job.status()["state"] == "running"
     job.touch("stop")

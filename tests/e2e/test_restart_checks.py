@@ -8,7 +8,7 @@ import pytest
 
 from tests.lab import Lab, Rankwatch, Terminal, until
 from tests.lab.jobs import PRELUDE, Job
-from tests.runs.snapshots.helpers import SCRIPT, log, save, train
+from tests.snapshots.helpers import SCRIPT, log, save, train
 
 slow = pytest.mark.slow
 HANGS_AT_FIRST = "ATTEMPT == 1 and (train('hang'), time.sleep(600))"

@@ -9,7 +9,7 @@ import pytest
 
 from tests.lab import Lab, mounts, until
 from tests.lab.jobs import Job
-from tests.runs.experiments.helpers import write_project
+from tests.workflows.experiments.helpers import write_project
 
 BOOT_ID = "/proc/sys/kernel/random/boot_id"
 needs_namespaces = pytest.mark.skipif(

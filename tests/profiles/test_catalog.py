@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from rankwatch.errors import InputError
-from rankwatch.logs.rules import make_rule
-from rankwatch.profiles.catalog import load_profile, log_formats, profile_names
-from tests.logs.sampled import read
+from rankwatch.metrics.parsing.catalog import log_formats
+from rankwatch.profiles.catalog import load_profile, profile_names
+from rankwatch.profiles.log_rules import make_rule
+from tests.metrics.parsing.sampled import read
 
 MANUAL = Path(__file__).parents[2] / "docs" / "log-formats.md"
 GOOD = "[[log]]\npattern = 'J (?P<loss>{number})'\n\n[[log]]\n"

@@ -8,8 +8,8 @@ from textual.binding import Binding
 from textual.containers import Grid as Tiles
 from textual.containers import Horizontal
 
-from rankwatch.analysis.plots.data import Chart, Line, Marker
-from rankwatch.runs.reading.log_text import FileText
+from rankwatch.metrics.logs.log_text import FileText
+from rankwatch.metrics.plots.data import Chart, Line, Marker
 from rankwatch.text import number
 from rankwatch.tui import keys
 from rankwatch.tui.charts.sparkline import sparkline

@@ -8,12 +8,13 @@ from dataclasses import replace
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError
 from rankwatch.hosts.host import Host
-from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.jobs.plan import make_plan
-from rankwatch.runs.store.attempt import ORDER_RECORD
-from rankwatch.runs.store.run import Run, create_run
-from rankwatch.runs.view import HostView, ProcessView, RunView
+from rankwatch.job.job import Job
+from rankwatch.job.plan import make_plan
+from rankwatch.store.attempt import ORDER_RECORD
+from rankwatch.store.diagnosis import Diagnosis, StackGroup, Suspect
+from rankwatch.store.run import StoredRun, create_run
+from rankwatch.store.status import HostStatus, ProcessStatus, RunStatus
+from rankwatch.supervisor.handle import RunHandle
 from rankwatch.tui import attachments
 from rankwatch.tui.app import RankwatchApp
 from tests.tui.snapshots import using
@@ -23,7 +24,7 @@ NOON = 1_800_000_000
 
 def stored_run(name="resnet-50", hosts=4, per_host=2, id="abc2345"):
     run = create_run(Job(["python", "train.py"], [Host(f"n{n + 1}") for n in range(hosts)], name, per_host=per_host))
-    run = Run(run.folder.rename(run.folder.with_name(id)))
+    run = StoredRun(run.folder.rename(run.folder.with_name(id)))
     new_attempt(run)
     return run
 
@@ -57,7 +58,7 @@ def train(attempt, steps, rate=300):
 def running(run, **changes):
     plan = run.attempt().plan
     processes = [
-        ProcessView(
+        ProcessStatus(
             *(
                 each.role,
                 each.rank,
@@ -67,13 +68,13 @@ def running(run, **changes):
                 None,
                 0.4,
                 98,
-                2.1 * 2**30,
+                int(2.1 * 2**30),
             ),
             *(None, None, 1240, 230.0 - each.rank % 5, 0.412),
         )
         for each in plan.processes
     ]
-    view = RunView(
+    view = RunStatus(
         *(run.id, run.record["name"], "running", NOON, len(run.attempts())),
         supervised=True,
         started=NOON,
@@ -82,7 +83,7 @@ def running(run, **changes):
         speed=1843.2,
         speed_unit="samples/s",
         loss=0.412,
-        hosts=[HostView(host.label, True) for host in plan.hosts],
+        hosts=[HostStatus(host.label, True) for host in plan.hosts],
         processes=processes,
         caught_up=True,
         at=NOON + 724,
@@ -97,15 +98,12 @@ def stalled(run, rank=5):
     ]
     processes[rank] = victim = processes[rank]._replace(state="stopped", cpu_pct=0, gpu_pct=0)
     reason = "stopped (state T); the others wait in all_reduce"
-    others = [["worker", each.rank] for each in processes if each is not victim]
-    diagnosis = {
-        "suspects": [{"role": "worker", "rank": rank, "host": victim.host, "reason": reason}],
-        "failure": None,
-        "summary": f"{len(others)} ranks in all_reduce",
-        "groups": [
-            {"members": others, "where": "all_reduce", "frames": ["all_reduce (c10d.py:90)", "main (train.py:41)"]}
-        ],
-    }
+    others = tuple(("worker", each.rank) for each in processes if each is not victim)
+    diagnosis = Diagnosis(
+        (Suspect("worker", rank, victim.host, reason),),
+        (StackGroup("all_reduce", others, ("all_reduce (c10d.py:90)", "main (train.py:41)")),),
+        f"{len(others)} ranks in all_reduce",
+    )
     return replace(
         view,
         state="stalled",

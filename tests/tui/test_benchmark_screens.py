@@ -6,20 +6,20 @@ from dataclasses import replace
 
 import pytest
 
-from rankwatch.analysis.benchmarks.bandwidth import BandwidthLog, Iteration
-from rankwatch.analysis.benchmarks.scaling import Curve, Result
-from rankwatch.analysis.benchmarks.scaling_speed import Measurement
-from rankwatch.analysis.benchmarks.sparse import SparseLog
-from rankwatch.runs.sweeps.recipes import scale_recipe
-from rankwatch.runs.sweeps.results import create_sweep
-from rankwatch.runs.sweeps.store import all_sweeps
-from rankwatch.runs.sweeps.view import PointView, SweepView
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.benchmarks import forms, listing
 from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
 from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
 from rankwatch.tui.screenshot import screen_text
+from rankwatch.workflows.benchmarks.bandwidth import BandwidthLog, Iteration
+from rankwatch.workflows.benchmarks.scaling import Curve, Result
+from rankwatch.workflows.benchmarks.scaling_speed import Measurement
+from rankwatch.workflows.benchmarks.sparse import SparseLog
+from rankwatch.workflows.sweeps.recipes import scale_recipe
+from rankwatch.workflows.sweeps.results import create_sweep
+from rankwatch.workflows.sweeps.store import all_sweeps
+from rankwatch.workflows.sweeps.view import PointView, SweepView
 from tests.tui.snapshots import assert_snapshot, showing, until, using
 
 HOSTS = {0: "n1", 1: "n2", 2: "n3"}

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import pytest
 
-from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.runs.experiments.store import Experiment, batch_lock
-from rankwatch.runs.experiments.view import ExperimentView, StageView, list_experiments
-from rankwatch.runs.store.run import find_run
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.groups import GroupsScreen
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
+from rankwatch.workflows.experiments.store import Experiment, batch_lock
+from rankwatch.workflows.experiments.view import ExperimentView, StageView, list_experiments
 from tests.lab import eventually
-from tests.runs.experiments.helpers import calls, write_project
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until, using
+from tests.workflows.experiments.helpers import calls, write_project
 
 NAMES = ["prepare", "train", "export"]
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
+from rankwatch.execution.survey.check import HostCheck, Python
+from rankwatch.execution.survey.rounds import Failure, Rounds
+from rankwatch.execution.survey.vitals import Gpu, GpuProcess, Vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
-from rankwatch.runs.survey.check import HostCheck, Python
-from rankwatch.runs.survey.rounds import Failure, Rounds
-from rankwatch.runs.survey.vitals import Gpu, GpuProcess, Vitals
 from rankwatch.tui.screens.hosts import HostsScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until

@@ -3,18 +3,18 @@ import re
 import numpy as np
 import pytest
 
+from rankwatch.external.traces import TraceFolder
 from rankwatch.hosts.host import Host
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.jobs.plan import make_plan
-from rankwatch.runs.reading.traces import TraceFolder
-from rankwatch.runs.store.run import create_run
-from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.job.job import Job
+from rankwatch.job.plan import make_plan
+from rankwatch.store.run import create_run
+from rankwatch.store.status import ProcessStatus, RunStatus
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.imbalance import reading
 from rankwatch.tui.screens.run.imbalance import ImbalanceTab
 from rankwatch.tui.screens.trace import TraceScreen
 from rankwatch.tui.screenshot import screen_text
-from tests.analysis.imbalance import made
+from tests.diagnosis.imbalance import made
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until
 
 
@@ -35,7 +35,7 @@ class TabScreen(BaseScreen):
         self.trace = self.run.claim(1, self.plan).folder / "trace"
         self.tab = ImbalanceTab(self.run)
         self.ranks = [
-            ProcessView("worker", rank, "n1", "running", cpu_pct=90 - rank, step=10, speed=200) for rank in range(4)
+            ProcessStatus("worker", rank, "n1", "running", cpu_pct=90 - rank, step=10, speed=200) for rank in range(4)
         ]
 
     def compose_body(self):
@@ -43,7 +43,7 @@ class TabScreen(BaseScreen):
 
     def on_mount(self):
         self.tab.focus()
-        self.set_interval(0.05, lambda: self.tab.show(RunView("id", "resnet", "running", 0, processes=self.ranks)))
+        self.set_interval(0.05, lambda: self.tab.show(RunStatus("id", "resnet", "running", 0, processes=self.ranks)))
 
 
 async def test_each_chart_at_80x24():

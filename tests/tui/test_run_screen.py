@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from rankwatch.runs.reading import combining, digest
+from rankwatch.metrics import combining
+from rankwatch.metrics import index as digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write

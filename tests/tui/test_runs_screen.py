@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from rankwatch.runs.store.run import all_runs, find_run
-from rankwatch.runs.view import publish
+from rankwatch.store.run import all_runs, find_run
+from rankwatch.store.status import publish
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.dialogs.form import FieldError
 from rankwatch.tui.screens.runs.launch import job_fields, job_from

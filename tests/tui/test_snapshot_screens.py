@@ -6,8 +6,8 @@ import re
 
 import pytest
 
-from rankwatch.runs.snapshots.listing import picked
-from rankwatch.runs.store.run import find_run
+from rankwatch.snapshots.listing import picked
+from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
 from rankwatch.tui.screens.snapshots import fetching
@@ -15,8 +15,8 @@ from rankwatch.tui.screens.snapshots import panel as snapshots_panel
 from rankwatch.tui.screens.snapshots import rows as snapshots_rows
 from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel
 from rankwatch.tui.screenshot import screen_text
-from tests.runs.following.helpers import TRACEBACK, append, following
-from tests.runs.snapshots.helpers import LOSSES, log, save, train
+from tests.external.following.helpers import TRACEBACK, append, following
+from tests.snapshots.helpers import LOSSES, log, save, train
 from tests.tui.snapshots import assert_dialog, assert_snapshot, until, using
 
 

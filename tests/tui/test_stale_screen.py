@@ -6,11 +6,11 @@ import uuid
 
 import pytest
 
+from rankwatch.execution.survey.rounds import Rounds
+from rankwatch.external.stale.ending import Ending, Survivor
+from rankwatch.external.stale.finding import Survey, Watch
+from rankwatch.external.stale.jobs import StaleJob, StaleProcess
 from rankwatch.hosts.host import Host
-from rankwatch.runs.stale.ending import Ending, Survivor
-from rankwatch.runs.stale.finding import Survey, Watch
-from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
-from rankwatch.runs.survey.rounds import Rounds
 from rankwatch.tui.screens.stale.screen import StaleScreen
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from rankwatch.runs.store.run import find_run
+from rankwatch.store.run import find_run
 from tests.lab import Terminal
 from tests.lab.jobs import program
 

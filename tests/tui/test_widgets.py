@@ -5,7 +5,7 @@ import threading
 from textual.containers import Vertical
 from textual.widgets import ContentSwitcher
 
-from rankwatch.runs.reading.log_text import FileText
+from rankwatch.metrics.logs.log_text import FileText
 from rankwatch.tui.keys import live_keys
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.dialogs import working

@@ -6,8 +6,8 @@ import numpy as np
 from rich.cells import cell_len
 from rich.text import Text
 
-from rankwatch.analysis.plots.axis import Axis, round_axis
-from rankwatch.analysis.plots.data import Floats
+from rankwatch.metrics.plots.axis import Axis, round_axis
+from rankwatch.metrics.plots.data import Floats
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.widgets.drawn import Words, safe
 

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from rankwatch.runs.survey.access import Access, Kind
+from rankwatch.execution.survey.access import Access, Kind
 from rankwatch.tui.screens.base import BaseScreen
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from textual import work
 from textual.app import ComposeResult
 
-from rankwatch.analysis.imbalance.charts import Order
-from rankwatch.analysis.imbalance.report import Imbalance
+from rankwatch.diagnosis.imbalance.charts import Order
+from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.errors import RankwatchError
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.base import BaseScreen

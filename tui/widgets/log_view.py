@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from rankwatch.runs.reading.log_text import LogLine, LogText, matcher
+from rankwatch.metrics.logs.log_text import LogLine, LogText, matcher
 from rankwatch.tui.theme import series
 from rankwatch.tui.widgets.drawn import centred, spread
 from rankwatch.tui.widgets.log_pager import Page, Pager

@@ -9,7 +9,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from rankwatch.runs.reading.log_text import matcher
+from rankwatch.metrics.logs.log_text import matcher
 from rankwatch.tui.widgets.drawn import Words, cells, centred, fit, scroll_mark, spread
 from rankwatch.tui.widgets.searching import Searching
 

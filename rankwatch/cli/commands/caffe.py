@@ -14,7 +14,7 @@ from rankwatch.cli.experiments.starting import add_experiment_flags, start
 from rankwatch.errors import InputError
 from rankwatch.profiles.caffe_recipe.parameters import PARAMETERS, STAGES, WEIGHT, is_parameter
 from rankwatch.profiles.recipe import load_recipe
-from rankwatch.runs.experiments.request import Request, StageRequest, read_file
+from rankwatch.workflows.experiments.request import Request, StageRequest, read_file
 
 EXAMPLES = [
     "rankwatch caffe site.toml --experiment_group_name lanes --solver_fn solver.prototxt --train_fn train.prototxt",

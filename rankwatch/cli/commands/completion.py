@@ -39,7 +39,7 @@ def _names(kind: str) -> list[str]:
     """What the script asks for at each press of Tab."""
     from rankwatch.hosts import saved
     from rankwatch.profiles.catalog import profile_names
-    from rankwatch.runs.store.listing import RunListing
+    from rankwatch.store.listing import RunListing
 
     if kind == "runs":
         return list(

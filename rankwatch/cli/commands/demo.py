@@ -8,7 +8,7 @@ import argparse
 from rankwatch.cli import starting
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.errors import InputError
-from rankwatch.runs.jobs.demo import FAULTS, FRAMEWORKS, demo_job
+from rankwatch.job.demo import FAULTS, FRAMEWORKS, demo_job
 
 EXAMPLES = [
     "rankwatch demo",
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         if args.fault:
             raise InputError("--fault is for the demo's single run. Leave it out of `demo scale`.")
         from rankwatch.cli.sweeps.starting import start
-        from rankwatch.runs.sweeps.recipes import demo_recipe
+        from rankwatch.workflows.sweeps.recipes import demo_recipe
 
         return start(demo_recipe(options_from(args), args.framework), args)
     return starting.start(demo_job(options_from(args), args.seconds, args.fault, args.framework), args)

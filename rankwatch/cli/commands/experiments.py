@@ -12,12 +12,12 @@ from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.experiments import actions
-from rankwatch.runs.experiments.batch import drive_in_background
-from rankwatch.runs.experiments.store import Experiment
-from rankwatch.runs.experiments.view import ExperimentView, find_experiments, list_experiments, view_of
+from rankwatch.execution.connect import fleet_for
 from rankwatch.text import plural
+from rankwatch.workflows.experiments import actions
+from rankwatch.workflows.experiments.batch import drive_in_background
+from rankwatch.workflows.experiments.store import Experiment
+from rankwatch.workflows.experiments.view import ExperimentView, find_experiments, list_experiments, view_of
 
 EXAMPLES = [
     "rankwatch experiments",

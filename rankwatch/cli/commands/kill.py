@@ -13,14 +13,14 @@ from rankwatch.cli.plain.run_text import print_run
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.actions import killing
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.control.background import hand_over
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.refresh import refresh
-from rankwatch.runs.snapshots.asking import snapshot_now
-from rankwatch.runs.store.run import Run, find_run
-from rankwatch.runs.view import RunView
+from rankwatch.execution import killing
+from rankwatch.execution.connect import fleet_for
+from rankwatch.store.run import StoredRun, find_run
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.background import hand_over
+from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.refresh import refresh
+from rankwatch.supervisor.saving import snapshot_now
 
 EXAMPLES = ["rankwatch kill last", "rankwatch kill resnet --rank 3 --grace 0", "rankwatch kill resnet --signal USR1"]
 
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     return asyncio.run(_kill(find_run(args.run), args))
 
 
-async def _kill(run: Run, args: argparse.Namespace) -> int:
+async def _kill(run: StoredRun, args: argparse.Namespace) -> int:
     progress = Progress()
     async with fleet_for(run.job, prompter_for(progress)) as fleet:
         with progress:
@@ -68,13 +68,13 @@ async def _kill(run: Run, args: argparse.Namespace) -> int:
     return int(bool(problems))
 
 
-def _shows(view: RunView, args: argparse.Namespace) -> bool:
+def _shows(view: RunStatus, args: argparse.Namespace) -> bool:
     """Whether the view has heard of the end of the rank that was killed, if one was."""
     killed = (each for each in view.processes if (each.role, each.rank) == (args.role, args.rank))
     return bool(args.signal) or all(each.state == "exited" for each in killed)
 
 
-async def _save_first(run: Run, fleet: Fleet) -> None:
+async def _save_first(run: StoredRun, fleet: Fleet) -> None:
     try:
         async with RunHandle(run, Power.TIDY, fleet) as handle:
             output.say(f"Saved {(await snapshot_now(handle)).path}.")
@@ -83,7 +83,7 @@ async def _save_first(run: Run, fleet: Fleet) -> None:
         raise
 
 
-async def _act(run: Run, fleet: Fleet, args: argparse.Namespace) -> tuple[list[str], str]:
+async def _act(run: StoredRun, fleet: Fleet, args: argparse.Namespace) -> tuple[list[str], str]:
     """The problems, and what to say if there are none."""
     process = None if args.rank is None else run.attempt().plan.find(args.rank, args.role)
     if args.signal:

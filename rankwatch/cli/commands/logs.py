@@ -11,12 +11,12 @@ import sys
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import add_process_flags, add_run_argument
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.reading.log_stream import LogStream
-from rankwatch.runs.refresh import refresh
-from rankwatch.runs.store.attempt import Attempt
-from rankwatch.runs.store.run import Run, find_run
-from rankwatch.runs.view import RunView
+from rankwatch.metrics.logs.log_stream import LogStream
+from rankwatch.store.attempt import Attempt
+from rankwatch.store.run import StoredRun, find_run
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.refresh import refresh
 
 EXAMPLES = ["rankwatch logs last -f", "rankwatch logs resnet --rank 0 --attempt 1 > rank0.log"]
 
@@ -57,7 +57,7 @@ def _print(stream: LogStream, is_last: bool) -> None:
     sys.stdout.buffer.flush()
 
 
-async def _fetch(run: Run, stream: LogStream | None) -> RunView:
+async def _fetch(run: StoredRun, stream: LogStream | None) -> RunStatus:
     """Bring the stored logs up to date. A long backlog is printed as it comes."""
     fetching = asyncio.create_task(refresh(run, prompter=prompter_for(), patience_s=3600, logs_only=True))
     while not (await asyncio.wait([fetching], timeout=_PRINT_EVERY_S))[0]:
@@ -66,7 +66,7 @@ async def _fetch(run: Run, stream: LogStream | None) -> RunView:
     return fetching.result()
 
 
-async def _follow(run: Run, stream: LogStream, args: argparse.Namespace) -> None:
+async def _follow(run: StoredRun, stream: LogStream, args: argparse.Namespace) -> None:
     async with RunHandle(run, Power.TIDY, prompter=prompter_for()) as handle:
         while True:
             view = await handle.next_view()

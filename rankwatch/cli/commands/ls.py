@@ -4,10 +4,10 @@ import argparse
 import time
 
 from rankwatch.cli import output
-from rankwatch.runs.store.listing import RunListing
-from rankwatch.runs.unsupervised import find_unsupervised
-from rankwatch.runs.view import RunView
+from rankwatch.store.listing import RunListing
+from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, number
+from rankwatch.workflows.unsupervised import find_unsupervised
 
 EXAMPLES = ["rankwatch ls", "rankwatch ls --json | jq -r '.runs[] | select(.state == \"stalled\") | .id'"]
 
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.offline and not all(view.finished or view.supervised for view in views):
         import asyncio
 
-        from rankwatch.runs.refresh import refresh_unsupervised
+        from rankwatch.supervisor.refresh import refresh_unsupervised
 
         views = asyncio.run(refresh_unsupervised(views))
     for problem in [*problems, *find_unsupervised()]:
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _row(view: RunView, figures: list[str]) -> list[object]:
+def _row(view: RunStatus, figures: list[str]) -> list[object]:
     state = view.state + " (unsupervised)" * (not view.finished and not view.supervised)
     sizes = [len(view.hosts) or None, len(view.workers) or None]
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created))

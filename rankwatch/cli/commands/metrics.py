@@ -12,8 +12,8 @@ from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain.series_text import print_series
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
-from rankwatch.logs.series import Series
-from rankwatch.runs.reading.log_files import LogFile
+from rankwatch.metrics.log_files import LogFile
+from rankwatch.metrics.series import Series
 
 EXAMPLES = [
     "rankwatch metrics last",

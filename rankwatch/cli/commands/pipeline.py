@@ -11,8 +11,8 @@ from pathlib import Path
 
 from rankwatch.cli.experiments.starting import add_experiment_flags, start
 from rankwatch.errors import InputError
-from rankwatch.runs.experiments.request import read_file
-from rankwatch.runs.jobs.options import OPTIONS
+from rankwatch.job.options import OPTIONS
+from rankwatch.workflows.experiments.request import read_file
 
 EXAMPLES = [
     "rankwatch pipeline job.toml -H n1 --set lr=0.1",

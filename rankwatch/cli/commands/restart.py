@@ -8,12 +8,12 @@ from rankwatch.cli.options.arguments import add_run_argument
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import TerminalPrompter, prompter_for
-from rankwatch.runs.actions.restarting import Restart, restart
-from rankwatch.runs.control.background import hand_over
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.jobs.options import check_resume_args, read_options
-from rankwatch.runs.store.run import Run, find_run
-from rankwatch.runs.view import started_view
+from rankwatch.job.options import check_resume_args, read_options
+from rankwatch.store.run import StoredRun, find_run
+from rankwatch.store.status import started_view
+from rankwatch.supervisor.background import hand_over
+from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.restarting import Restart, restart
 
 EXAMPLES = [
     "rankwatch restart last",
@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     return asyncio.run(restart_run(found, args.origin, args.json, args.yes, words))
 
 
-async def restart_run(run: Run, origin: str, as_json: bool, yes: bool, resume_args: list[str] | None = None) -> int:
+async def restart_run(
+    run: StoredRun, origin: str, as_json: bool, yes: bool, resume_args: list[str] | None = None
+) -> int:
     async def agree(expected: Restart, is_worth_asking: bool) -> bool:
         with progress.aside():
             output.say(expected.describe())

@@ -5,9 +5,10 @@ import asyncio
 
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.actions.removing import remove_run
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.store.run import Run, find_run
+from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.removing import remove_run
+from rankwatch.store.run import StoredRun, find_run
+from rankwatch.supervisor.refresh import refresh
 
 EXAMPLES = ["rankwatch rm last", "rankwatch rm demo --outputs --yes"]
 
@@ -34,6 +35,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-async def _remove(run: Run, args: argparse.Namespace) -> list[str]:
+async def _remove(run: StoredRun, args: argparse.Namespace) -> list[str]:
     async with fleet_for(run.job, prompter_for()) as fleet:
-        return await remove_run(run, fleet, args.force, args.outputs)
+        return await remove_run(run, fleet, await refresh(run, fleet), args.force, args.outputs)

@@ -11,7 +11,7 @@ import shlex
 from rankwatch.cli import starting
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.errors import InputError
-from rankwatch.runs.jobs.options import make_job
+from rankwatch.job.options import make_job
 
 EXAMPLES = [
     "rankwatch run -H n1,n2 --profile mxnet -- python train.py --kv-store dist_sync",

@@ -10,7 +10,6 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
-from rankwatch.analysis.benchmarks.scaling_svg import speedup_svg
 from rankwatch.cli import output
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import sweep_text
@@ -18,8 +17,9 @@ from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
 from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads.bench_flags import add_flags
-from rankwatch.runs.sweeps.recipes import SCALE, scale_recipe
-from rankwatch.runs.sweeps.results import read_results
+from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
+from rankwatch.workflows.sweeps.recipes import SCALE, scale_recipe
+from rankwatch.workflows.sweeps.results import read_results
 
 EXAMPLES = [
     "rankwatch scale --networks alexnet:512:224 resnet:32:224 --worker_file hosts --worker_count 4 --gpu_count 8",

@@ -9,8 +9,6 @@ import os
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis import snapshots as analysis
-from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
@@ -18,14 +16,16 @@ from rankwatch.cli.plain.snapshot_text import print_listing, to_json
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.following.sources import HostLog
-from rankwatch.runs.snapshots import pruning
-from rankwatch.runs.snapshots.fetching import fetch, plan_fetch
-from rankwatch.runs.snapshots.file_shelf import FileShelf
-from rankwatch.runs.snapshots.listing import Listing
-from rankwatch.runs.snapshots.shelf import RunShelf, Shelf, why_no_best
-from rankwatch.runs.store.run import Run
+from rankwatch.execution.connect import fleet_for
+from rankwatch.external.following.sources import HostLog
+from rankwatch.external.snapshots import LogSnapshots
+from rankwatch.snapshots import pruning
+from rankwatch.snapshots import ranking as analysis
+from rankwatch.snapshots.fetching import fetch, plan_fetch
+from rankwatch.snapshots.listing import Listing
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.source import RunSnapshots, SnapshotSource, why_no_best
+from rankwatch.store.run import StoredRun
 from rankwatch.text import size
 
 EXAMPLES = [
@@ -77,9 +77,9 @@ def run(args: argparse.Namespace) -> int:
     return asyncio.run(_of_run(stored, args) if stored else _of_files(args))
 
 
-async def _save_now(run: Run | None, args: argparse.Namespace) -> int:
-    from rankwatch.runs.handle import Power, RunHandle
-    from rankwatch.runs.snapshots.asking import snapshot_now
+async def _save_now(run: StoredRun | None, args: argparse.Namespace) -> int:
+    from rankwatch.supervisor.handle import Power, RunHandle
+    from rankwatch.supervisor.saving import snapshot_now
 
     if run is None:
         raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
@@ -103,14 +103,14 @@ async def _of_files(args: argparse.Namespace) -> int:
         if not any(file.reader.progress for _, file in read):
             log_options.say_nothing_matched([file for _, file in read])
         logs = [HostLog(*source, file.reader) for source, file in read]
-        shelf = FileShelf(fleet, lambda: logs, args.dir)
+        shelf = LogSnapshots(fleet, lambda: logs, args.dir)
         return await _act(shelf, await shelf.look(args.by), args)
 
 
-async def _of_run(run: Run, args: argparse.Namespace) -> int:
+async def _of_run(run: StoredRun, args: argparse.Namespace) -> int:
     from rankwatch.cli.commands.restart import restart_run
-    from rankwatch.runs.reading.digest import formats_of, read_logs
-    from rankwatch.runs.refresh import refresh
+    from rankwatch.metrics.index import formats_of, read_logs
+    from rankwatch.supervisor.refresh import refresh
 
     formats = formats_of(run, args.profile, args.pattern)
     # A relative folder starts at the job's working folder, which on this machine need not be ours.
@@ -118,14 +118,14 @@ async def _of_run(run: Run, args: argparse.Namespace) -> int:
     async with fleet_for(run.job, prompter_for()) as fleet:
         await refresh(run, fleet, patience_s=600)
         logs = [log for attempt in run.attempts() for log in read_logs(attempt, formats, _only(args))]
-        shelf = RunShelf(run, fleet, lambda: logs, os.path.abspath(args.dir) if is_here else args.dir)
+        shelf = RunSnapshots(run, fleet, lambda: logs, os.path.abspath(args.dir) if is_here else args.dir)
         listing = await shelf.look(args.by)
         if not args.restart:
             return await _act(shelf, listing, args)
     return await restart_run(run, _one(shelf, listing, args.step).path, args.json, args.yes)
 
 
-def _one(shelf: Shelf, listing: Listing, step: str | None) -> Snapshot:
+def _one(shelf: SnapshotSource, listing: Listing, step: str | None) -> Snapshot:
     if step == "best":
         found = analysis.best(listing.snapshots, listing.by)
     else:
@@ -135,7 +135,7 @@ def _one(shelf: Shelf, listing: Listing, step: str | None) -> Snapshot:
     return found
 
 
-async def _act(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
+async def _act(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> int:
     if args.prune is not None:
         return await _prune(shelf, listing, args)
     told: dict[str, Any] = {}
@@ -158,7 +158,7 @@ async def _act(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
     return 0
 
 
-async def _fetch(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> list[str]:
+async def _fetch(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> list[str]:
     plan = await plan_fetch(shelf, listing, _one(shelf, listing, args.step), args.fetch)
     if (question := plan.question()) and not output.confirm(question, args.yes):
         raise RankwatchError("Nothing was fetched.")
@@ -169,7 +169,7 @@ async def _fetch(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> li
     return list(map(str, plan.targets))
 
 
-async def _prune(shelf: Shelf, listing: Listing, args: argparse.Namespace) -> int:
+async def _prune(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> int:
     plan = await pruning.plan_pruning(shelf, listing, args.prune)
     output.say("\n".join(plan.lines()))
     if plan.doomed and not output.confirm(plan.question(), args.yes):

@@ -9,7 +9,7 @@ from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
 from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.profiles.workloads.bench_flags import SPARSE, add_flags
-from rankwatch.runs.sweeps.recipes import sparse_recipe
+from rankwatch.workflows.sweeps.recipes import sparse_recipe
 
 EXAMPLES = [
     "rankwatch sparse --dataset synthetic --num-epoch 3",

@@ -17,12 +17,12 @@ from rankwatch.cli.options.arguments import seconds
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
+from rankwatch.execution.connect import fleet_over
+from rankwatch.external.stale.ending import GRACE_S, Ending, end
+from rankwatch.external.stale.finding import choose_job, survey
+from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.connect import fleet_over
-from rankwatch.runs.stale.ending import GRACE_S, Ending, end
-from rankwatch.runs.stale.finding import choose_job, survey
-from rankwatch.runs.stale.jobs import StaleJob, StaleProcess, extent
 
 EXAMPLES = [
     "rankwatch stale -H 'node[01-16]'",

@@ -6,8 +6,8 @@ import asyncio
 from rankwatch.cli.options.arguments import add_run_argument
 from rankwatch.cli.plain.run_text import print_run
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.refresh import refresh
-from rankwatch.runs.store.run import find_run
+from rankwatch.store.run import find_run
+from rankwatch.supervisor.refresh import refresh
 
 EXAMPLES = ["rankwatch status last", "rankwatch status resnet --json | jq .speed"]
 

@@ -11,9 +11,9 @@ EXAMPLES = ["rankwatch supervise run k3v9xq2 --lock 3"]
 
 # Each module has `async def supervise(name, lock)`, where `lock` is the descriptor of the lock that was handed down.
 _KINDS = {
-    "run": "rankwatch.runs.control.supervising",
-    "sweep": "rankwatch.runs.sweeps.control",
-    "experiments": "rankwatch.runs.experiments.batch",
+    "run": "rankwatch.supervisor.supervising",
+    "sweep": "rankwatch.workflows.sweeps.control",
+    "experiments": "rankwatch.workflows.experiments.batch",
 }
 
 

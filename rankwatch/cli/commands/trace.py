@@ -12,15 +12,15 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
-from rankwatch.analysis.imbalance.charts import Order
-from rankwatch.analysis.imbalance.layout import Layout, from_name
-from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.cli import output
 from rankwatch.cli.plain.trace_text import print_traces
+from rankwatch.diagnosis.imbalance.charts import Order
+from rankwatch.diagnosis.imbalance.layout import Layout, from_name
+from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.errors import InputError
+from rankwatch.external.traces import AttemptTrace, TraceFolder, write_charts
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.reading.traces import AttemptTrace, TraceFolder, write_charts
-from rankwatch.runs.store.run import Run, find_run
+from rankwatch.store.run import StoredRun, find_run
 
 EXAMPLES = [
     "rankwatch trace last",
@@ -100,11 +100,11 @@ def _open(source: str, args: argparse.Namespace) -> _Trace:
     return AttemptTrace(stored, stored.attempt(args.attempt))
 
 
-def _catch_up(stored: Run) -> None:
+def _catch_up(stored: StoredRun) -> None:
     import asyncio
 
     from rankwatch.cli.prompter import prompter_for
-    from rankwatch.runs.refresh import refresh
+    from rankwatch.supervisor.refresh import refresh
 
     view = asyncio.run(refresh(stored, prompter=prompter_for()))
     if silent := [host.name for host in view.hosts if not host.reachable and not view.finished]:
@@ -117,8 +117,8 @@ def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
     from rankwatch.backends.fleet import Fleet
     from rankwatch.backends.transports import make_transport
     from rankwatch.cli.prompter import prompter_for
+    from rankwatch.external.remote_traces import FetchedTrace, fetch_table
     from rankwatch.hosts.parse import parse_spec
-    from rankwatch.runs.reading.remote_traces import FetchedTrace, fetch_table
 
     async def fetch() -> _Trace:
         async with Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:

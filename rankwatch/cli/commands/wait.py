@@ -4,7 +4,7 @@ import argparse
 
 from rankwatch.cli.commands.watch import watch_run
 from rankwatch.cli.options.arguments import add_run_argument, seconds
-from rankwatch.runs.store.run import find_run
+from rankwatch.store.run import find_run
 
 EXAMPLES = ["rankwatch wait last && python evaluate.py", "rankwatch wait resnet --timeout 2h --json"]
 

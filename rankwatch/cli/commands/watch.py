@@ -12,8 +12,8 @@ from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among, seconds
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.store.run import Run
+from rankwatch.execution.connect import fleet_for
+from rankwatch.store.run import StoredRun
 
 EXAMPLES = [
     "rankwatch watch last",
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     return watch_run(stored, args)
 
 
-def watch_run(run: Run, args: argparse.Namespace) -> int:
+def watch_run(run: StoredRun, args: argparse.Namespace) -> int:
     async def main() -> int:
         async with fleet_for(run.job, prompter_for()) as fleet:
             return await attach(run, fleet, args)

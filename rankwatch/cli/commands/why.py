@@ -6,7 +6,7 @@ its login host), or hosts and --match for a live job that something else started
 
 import argparse
 import asyncio
-from dataclasses import asdict
+from dataclasses import replace
 from typing import get_args
 
 from rankwatch.backends.transports import Kind
@@ -16,16 +16,19 @@ from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
+from rankwatch.diagnosis.of_logs import explain_files
+from rankwatch.diagnosis.wording import Passage, passages, verdict
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.runs.actions import why
-from rankwatch.runs.actions.why_text import Passage, passages, verdict
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.following import slurm_jobs
-from rankwatch.runs.following.sources import at_hand
-from rankwatch.runs.refresh import refresh
-from rankwatch.runs.stale.diagnosis import diagnose
-from rankwatch.runs.stale.finding import choose_job, survey
-from rankwatch.runs.store.run import Run
+from rankwatch.execution.connect import fleet_for
+from rankwatch.external.following import slurm_jobs
+from rankwatch.external.following.sources import at_hand
+from rankwatch.external.stale.diagnosis import diagnose
+from rankwatch.external.stale.finding import choose_job, survey
+from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.run import StoredRun
+from rankwatch.supervisor import why
+from rankwatch.supervisor.refresh import refresh
+from rankwatch.typed_json import to_json
 
 EXAMPLES = [
     "rankwatch why last",
@@ -60,13 +63,13 @@ def _show(passages: list[Passage]) -> None:
         output.show("\n".join(["", heading, *(f"  {line}" for line in lines)]))
 
 
-async def _of_run(run: Run, as_json: bool) -> None:
+async def _of_run(run: StoredRun, as_json: bool) -> None:
     async with fleet_for(run.job, prompter_for()) as fleet:
         view = await refresh(run, fleet)
         diagnosis = await why.investigate(run, fleet, view)
     view = why.updated(view, diagnosis)
     if as_json:
-        output.print_json(view.to_json() | (diagnosis or {"groups": [], "summary": ""}))
+        output.print_json(view.to_json() | to_json(diagnosis or Diagnosis()))
         return
     output.show("\n".join(filter(None, [run_text.summary(view), verdict(view), *view.warnings])))
     _show(passages(diagnosis) if diagnosis else [])
@@ -78,17 +81,18 @@ async def _of_logs(args: argparse.Namespace) -> None:
         if job and (not job.has_started or job.end == "succeeded"):
             sources = []
         async with at_hand(fleet, sources, may_lack=bool(job)) as files:
-            diagnosis = why.explain_files({path: file.name for path, file in files.items()})
+            diagnosis = explain_files({path: file.name for path, file in files.items()})
         if job and job.has_started and not job.end:
             live = await slurm_jobs.diagnose(fleet, job)
-            diagnosis |= live | {"suspects": [*live["suspects"], *diagnosis["suspects"]]}
+            suspects = live.suspects + diagnosis.suspects
+            diagnosis = replace(diagnosis, suspects=suspects, groups=live.groups, summary=live.summary)
     if args.json:
-        output.print_json(diagnosis | ({"slurm": job.to_json()} if job else {}))
+        output.print_json(to_json(diagnosis) | ({"slurm": job.to_json()} if job else {}))
     elif job:
         output.show(job.sentence())
-        _show(passages(diagnosis | ({"suspects": []} if job.end else {})))
-    elif diagnosis["failure"]:
-        _show(passages(diagnosis | {"suspects": []}))
+        _show(passages(replace(diagnosis, suspects=()) if job.end else diagnosis))
+    elif diagnosis.failure:
+        _show(passages(replace(diagnosis, suspects=())))
     else:
         output.show("No failure is recognised in the log. For a job that hangs, try `rankwatch why --match`.")
 
@@ -105,13 +109,13 @@ async def _of_match(args: argparse.Namespace) -> None:
         if len(jobs) > 1:
             listed = (f"  {job.id}: {job.processes[0].command[:100]}" for job in jobs)
             raise InputError("\n".join([f"--match covers {len(jobs)} jobs. Say which with --job ID:", *listed]))
-        diagnosis = asdict(await diagnose(fleet, jobs[0]))
+        diagnosis = await diagnose(fleet, jobs[0])
     if args.json:
         rows = [
             {"role": each.role, "rank": each.rank, "host": each.host.label, "pid": each.pid, "command": each.command}
             for each in jobs[0].processes
         ]
-        output.print_json({"job": jobs[0].id, "processes": rows} | diagnosis)
+        output.print_json({"job": jobs[0].id, "processes": rows} | to_json(diagnosis))
     else:
         output.show(f"job {jobs[0].id}")
         _show(passages(diagnosis))

@@ -11,12 +11,12 @@ from rankwatch.cli import output
 from rankwatch.cli.leaving import on_leaving
 from rankwatch.cli.plain import experiment_text, run_text
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.experiments import actions
-from rankwatch.runs.experiments.batch import drive_batch, drive_in_background
-from rankwatch.runs.experiments.store import ACTIVE, Experiment, batch_lock
-from rankwatch.runs.experiments.view import ExperimentView, view_of
-from rankwatch.runs.experiments.wording import command_for
-from rankwatch.runs.jobs.job import in_batch_script
+from rankwatch.job.job import in_batch_script
+from rankwatch.workflows.experiments import actions
+from rankwatch.workflows.experiments.batch import drive_batch, drive_in_background
+from rankwatch.workflows.experiments.store import ACTIVE, Experiment, batch_lock
+from rankwatch.workflows.experiments.view import ExperimentView, view_of
+from rankwatch.workflows.experiments.wording import command_for
 
 _POLL_S, _FIGURES_S, _REVIVALS = 0.1, 30, 3
 _SLEEP_NOTE = "The next stage starts only while this machine is awake. For a long job, run rankwatch on a login node."

@@ -14,12 +14,12 @@ from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.experiments import batch, planning
-from rankwatch.runs.experiments.best import rank_snapshots
-from rankwatch.runs.experiments.folder import best_values
-from rankwatch.runs.experiments.request import Request, read_assignments, read_grid
-from rankwatch.runs.experiments.setting_up import job_for
+from rankwatch.execution.connect import fleet_for
+from rankwatch.workflows.experiments import batch, planning
+from rankwatch.workflows.experiments.best import rank_snapshots
+from rankwatch.workflows.experiments.folder import best_values
+from rankwatch.workflows.experiments.request import Request, read_assignments, read_grid
+from rankwatch.workflows.experiments.setting_up import job_for
 
 
 def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[str]) -> None:

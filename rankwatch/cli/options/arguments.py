@@ -6,15 +6,15 @@ import re
 from collections.abc import Sequence
 
 from rankwatch.errors import InputError
-from rankwatch.runs.jobs import values
-from rankwatch.runs.store.run import Run, find_run
+from rankwatch.job import values
+from rankwatch.store.run import StoredRun, find_run
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's id or the start of it, its name, or `last`")
 
 
-def run_among(sources: Sequence[str]) -> Run | None:
+def run_among(sources: Sequence[str]) -> StoredRun | None:
     """The run that the only source names; None for files. A file wins over a run of the same name."""
     source = sources[0]
     if len(sources) > 1 or source == "-" or (os.path.exists(source) and not os.path.isdir(source)):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.cli.options.host_options import add_host_options
-from rankwatch.runs.jobs.options import OPTIONS, merge, read_job_file, read_options
+from rankwatch.job.options import OPTIONS, merge, read_job_file, read_options
 
 _NO_FLAG = ("command", "hosts", "hostfile")
 

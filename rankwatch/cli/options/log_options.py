@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Sequence
 
 from rankwatch.cli import output
-from rankwatch.runs.reading.log_files import LogFile
-from rankwatch.runs.store.run import Run
+from rankwatch.metrics.log_files import LogFile
+from rankwatch.store.run import StoredRun
 
 PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"
@@ -26,13 +26,13 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_run(run: Run, args: argparse.Namespace) -> list[LogFile]:
+def read_run(run: StoredRun, args: argparse.Namespace) -> list[LogFile]:
     """Each worker's log as it is now, the oldest attempt's first."""
     import asyncio
 
     from rankwatch.cli.prompter import prompter_for
-    from rankwatch.runs.reading.digest import formats_of, read_logs
-    from rankwatch.runs.refresh import refresh
+    from rankwatch.metrics.index import formats_of, read_logs
+    from rankwatch.supervisor.refresh import refresh
 
     formats = formats_of(run, args.profile, args.pattern)
     for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600, logs_only=True)).warnings:

@@ -9,15 +9,15 @@ from rankwatch.cli import output
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
+from rankwatch.execution.connect import fleet_over
+from rankwatch.external.following.sources import HERE, Source, job_id_among, parse_sources, read_sources
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import resolve as resolve_hosts
-from rankwatch.profiles.catalog import log_formats
-from rankwatch.runs.connect import fleet_over
-from rankwatch.runs.following.sources import HERE, Source, job_id_among, parse_sources, read_sources
-from rankwatch.runs.reading.log_files import LogFile
+from rankwatch.metrics.log_files import LogFile
+from rankwatch.metrics.parsing.catalog import log_formats
 
 if TYPE_CHECKING:
-    from rankwatch.runs.following.slurm_jobs import SlurmJob
+    from rankwatch.external.following.slurm_jobs import SlurmJob
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ async def resolve(
         if remote := fold(source.host.label for source in sources if not source.host.is_local):
             progress(f"connecting to {remote}")
         return sources, None
-    from rankwatch.runs.following.slurm_jobs import find_job
+    from rankwatch.external.following.slurm_jobs import find_job
 
     login, *others = [HERE] if args.hosts is None else resolve_hosts(args.hosts, None, {})
     if others:

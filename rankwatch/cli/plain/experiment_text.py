@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from rankwatch.analysis import snapshots as analysis
 from rankwatch.cli import output
 from rankwatch.cli.plain import run_text
-from rankwatch.runs.experiments.store import Plan
-from rankwatch.runs.experiments.view import ExperimentView, ranked, varying
-from rankwatch.runs.experiments.wording import command_for, how_to_resume, state_word
-from rankwatch.runs.unsupervised import Unsupervised
+from rankwatch.snapshots import ranking as analysis
 from rankwatch.text import duration, number, plural
+from rankwatch.workflows.experiments.store import ExperimentPlan
+from rankwatch.workflows.experiments.view import ExperimentView, ranked, varying
+from rankwatch.workflows.experiments.wording import command_for, how_to_resume, state_word
+from rankwatch.workflows.unsupervised import Unsupervised
 
 
-def say_started(plan: Plan, count: int, folder: str) -> None:
+def say_started(plan: ExperimentPlan, count: int, folder: str) -> None:
     if count > 1:
         output.say(f"Group {plan.group}: {count} experiments over {plural(len(plan.pool), 'host')}.")
     else:

@@ -3,15 +3,15 @@
 from typing import TYPE_CHECKING
 
 from rankwatch.cli import output
-from rankwatch.runs.control.background import goes_on as goes_on
-from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.store.status import ProcessStatus, RunStatus
+from rankwatch.supervisor.background import goes_on as goes_on
 from rankwatch.text import duration, exit_words, number, plural, size, step_word
 
 if TYPE_CHECKING:
-    from rankwatch.runs.following.view import FileView
+    from rankwatch.external.following.view import FileView
 
 
-def figures(view: "RunView | FileView") -> str:
+def figures(view: "RunStatus | FileView") -> str:
     known = [
         ("epoch ", view.epoch, ""),
         (f"{step_word(view.epoch)} ", view.step, ""),
@@ -22,21 +22,21 @@ def figures(view: "RunView | FileView") -> str:
     return "  ".join(f"{before}{number(value)}{after}" for before, value, after in known if value is not None)
 
 
-def summary(view: RunView) -> str:
+def summary(view: RunStatus) -> str:
     attempt = f"attempt {view.attempt}" * (view.attempt > 1)
     return "  ".join(
         filter(None, [view.name, f"({view.id})", view.state, attempt, duration(view.elapsed_s), figures(view)])
     )
 
 
-def details(view: RunView) -> list[str]:
+def details(view: RunStatus) -> list[str]:
     """The reason, the failure's last lines, and the warnings."""
-    failure = (view.diagnosis or {}).get("failure") or {}
-    last_words = [f"  | {line}" for line in failure.get("lines", [])]
-    return list(filter(None, [view.reason, *last_words, failure.get("advice"), *view.warnings]))
+    failure = view.failure
+    last_words = [*(f"  | {line}" for line in failure.lines), failure.advice] if failure else []
+    return list(filter(None, [view.reason, *last_words, *view.warnings]))
 
 
-def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> None:
+def print_run(view: RunStatus, as_json: bool, with_processes: bool = False) -> None:
     if as_json:
         output.print_json(view.to_json())
         return
@@ -49,7 +49,7 @@ def print_run(view: RunView, as_json: bool, with_processes: bool = False) -> Non
         output.show_table(header, map(_row, view.processes))
 
 
-def _row(process: ProcessView) -> list[object]:
+def _row(process: ProcessStatus) -> list[object]:
     state = process.state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
     silent = None if process.state in ("exited", "unreachable") else duration(process.silent_s)

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from rankwatch.cli import output
-from rankwatch.logs.series import Series, whole
+from rankwatch.metrics.series import Series, whole
 from rankwatch.text import csv_cell, number
 
 _POINTS_AT_ONCE = 8192

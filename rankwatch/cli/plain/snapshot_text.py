@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from rankwatch.analysis import snapshots as analysis
-from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.cli import output
-from rankwatch.runs.snapshots.listing import Listing
-from rankwatch.runs.snapshots.shelf import Shelf, why_no_best
+from rankwatch.snapshots import ranking as analysis
+from rankwatch.snapshots.listing import Listing
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.source import SnapshotSource, why_no_best
 from rankwatch.text import duration, number, size
 
 
-def to_json(shelf: Shelf, listing: Listing) -> dict[str, Any]:
+def to_json(shelf: SnapshotSource, listing: Listing) -> dict[str, Any]:
     best = analysis.best(listing.snapshots, listing.by)
     return {
         "by": listing.by,
@@ -23,7 +23,7 @@ def to_json(shelf: Shelf, listing: Listing) -> dict[str, Any]:
     }
 
 
-def print_listing(shelf: Shelf, listing: Listing, as_json: bool, only_best: bool) -> int:
+def print_listing(shelf: SnapshotSource, listing: Listing, as_json: bool, only_best: bool) -> int:
     """Returns the exit status."""
     best, document = analysis.best(listing.snapshots, listing.by), to_json(shelf, listing)
     picked = document["picked"]

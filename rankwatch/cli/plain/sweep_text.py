@@ -4,14 +4,14 @@ import time
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from rankwatch.analysis.benchmarks import bandwidth, sparse
 from rankwatch.cli import output
-from rankwatch.runs.sweeps import wording
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.tails import LogTails
-from rankwatch.runs.sweeps.view import SweepView
-from rankwatch.runs.unsupervised import Unsupervised
 from rankwatch.text import duration, number, plural
+from rankwatch.workflows.benchmarks import bandwidth, sparse
+from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.tails import LogTails
+from rankwatch.workflows.sweeps.view import SweepView
+from rankwatch.workflows.unsupervised import Unsupervised
 
 
 def has_started(sweep: Sweep) -> str:

@@ -4,8 +4,8 @@ import csv
 import sys
 from typing import Any
 
-from rankwatch.analysis.imbalance.report import Imbalance
 from rankwatch.cli import output
+from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.text import csv_cell
 
 

@@ -9,10 +9,10 @@ from rankwatch.cli import output
 from rankwatch.cli.leaving import on_leaving
 from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.runs.jobs.job import in_batch_script
-from rankwatch.runs.sweeps import control, wording
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import SweepReader, SweepView
+from rankwatch.job.job import in_batch_script
+from rankwatch.workflows.sweeps import control, wording
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.view import SweepReader, SweepView
 
 
 def detach(sweep: Sweep, as_json: bool) -> int:

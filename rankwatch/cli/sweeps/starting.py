@@ -11,10 +11,10 @@ from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.cli.sweeps.attach import attach, detach
 from rankwatch.errors import InputError
+from rankwatch.execution.connect import fleet_for
 from rankwatch.hosts.write import to_spec
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.sweeps import results
-from rankwatch.runs.sweeps.store import Recipe
+from rankwatch.workflows.sweeps import results
+from rankwatch.workflows.sweeps.store import Recipe
 
 
 def start(recipe: Recipe, args: argparse.Namespace) -> int:

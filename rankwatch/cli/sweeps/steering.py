@@ -10,9 +10,9 @@ from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.sweeps.attach import attach, detach, follow
 from rankwatch.cli.sweeps.starting import start
 from rankwatch.errors import InputError
-from rankwatch.runs.sweeps import control, results, wording
-from rankwatch.runs.sweeps.store import Recipe, Sweep, find_sweep
-from rankwatch.runs.sweeps.view import list_sweeps
+from rankwatch.workflows.sweeps import control, results, wording
+from rankwatch.workflows.sweeps.store import Recipe, Sweep, find_sweep
+from rankwatch.workflows.sweeps.view import list_sweeps
 
 _RETURNING = ("resume", "stop", "forget")
 

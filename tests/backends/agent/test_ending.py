@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from rankwatch.backends.agent import ending, family, procs
+from rankwatch.backends.agent import ending, process_tree, procs
 from rankwatch.backends.agent.part import FORMAT, TOKEN, Part
 from tests.lab import until
 
@@ -42,7 +42,7 @@ def test_the_token_decides_and_a_nested_run_is_spared(part, start):
     ours = start(f"env -i sleep 600 & {TOKEN}=other:0:worker-0 sleep 601 & wait", **{TOKEN: part.token_for("worker-0")})
 
     def children():
-        found = {procs.arguments(each.pid)[-1]: each.pid for each in family.trees([procs.look(ours)])[0][1:]}
+        found = {procs.arguments(each.pid)[-1]: each.pid for each in process_tree.trees([procs.look(ours)])[0][1:]}
         return found.keys() == {"600", "601"} and found
 
     wiped = until(children)["600"]
@@ -62,7 +62,7 @@ def test_a_reused_pid_is_not_ours(part, start, shift, boot_id, is_ours):
 def test_a_pid_that_was_reused_since_the_last_look_is_not_ours(part, start):
     pid = start("exec sleep 600", **{TOKEN: part.token_for("worker-0")})
     assert members(part) == {pid}
-    seen = family.latest(60)._parents
+    seen = process_tree.latest(60)._parents
     inode, parent, started = seen[pid]
     seen[pid] = (inode, parent, started - 1)
     assert ending.members(part, max_age_s=60) == ([], [])
@@ -72,7 +72,7 @@ def test_a_pid_that_was_reused_since_the_last_look_is_not_ours(part, start):
 def test_a_process_that_was_first_seen_during_an_exec_is_found_later(part, start, monkeypatch):
     pid = start("exec sleep 600", **{TOKEN: part.token_for("worker-0")})
     until(lambda: procs.arguments(pid) == ["sleep", "600"])
-    monkeypatch.setattr(family, "SETTLED_S", -1)
+    monkeypatch.setattr(process_tree, "SETTLED_S", -1)
     with monkeypatch.context() as during_exec:
         during_exec.setattr(procs, "environment_block", lambda _: b"")
         assert members(part) == set()

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from rankwatch import profiles
-from rankwatch.analysis.health.stacks import parse_dump
 from rankwatch.backends.agent import procs, stacks
+from rankwatch.diagnosis.stacks import parse_dump
 from tests.lab import python36, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 import rankwatch.profiles.inject
-from rankwatch.analysis.imbalance.layout import Layout
-from rankwatch.analysis.imbalance.report import Imbalance, analyse
-from rankwatch.runs.reading.traces import TraceFolder
+from rankwatch.diagnosis.imbalance.layout import Layout
+from rankwatch.diagnosis.imbalance.report import Imbalance, analyse
+from rankwatch.external.traces import TraceFolder
 from tests.profiles.inject.cases import BATCHES
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rankwatch.runs.reading.traces import TraceFolder
+from rankwatch.external.traces import TraceFolder
 from tests.profiles.inject.jobs import needs, run_traced
 
 pytestmark = pytest.mark.slow

@@ -1,7 +1,7 @@
 import pytest
 
-from rankwatch.logs.traces import PHASES
-from rankwatch.runs.reading.traces import TraceFolder
+from rankwatch.external.traces import TraceFolder
+from rankwatch.metrics.traces import PHASES
 
 # The clock moves only when it is told to, by whole multiples of 1/64 s.
 CLOCK = """

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import rankwatch.profiles.workloads
-from rankwatch.analysis.benchmarks import bandwidth, sparse
-from rankwatch.analysis.benchmarks.scaling_speed import measure
 from rankwatch.profiles.benchmarks import Network, scale_arguments
+from rankwatch.workflows.benchmarks import bandwidth, sparse
+from rankwatch.workflows.benchmarks.scaling_speed import measure
 from tests.lab.waiting import until
 from tests.profiles.inject.jobs import inject_folder, started
 

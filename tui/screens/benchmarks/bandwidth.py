@@ -7,16 +7,16 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rankwatch.analysis.benchmarks.bandwidth import BandwidthLog, Iteration, host_rates
-from rankwatch.analysis.plots.data import Chart, Line
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import SweepView
-from rankwatch.runs.sweeps.wording import error_text
+from rankwatch.metrics.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import Stack, StackedRows
 from rankwatch.tui.widgets.table import Column, Table
+from rankwatch.workflows.benchmarks.bandwidth import BandwidthLog, Iteration, host_rates
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.view import SweepView
+from rankwatch.workflows.sweeps.wording import error_text
 
 _MOST_LINES = 6
 _WAITING = "No iteration has been reported. Enter opens the run and its logs."

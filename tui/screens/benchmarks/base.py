@@ -9,11 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.store.run import find_run
-from rankwatch.runs.sweeps import wording
-from rankwatch.runs.sweeps.control import SweepHandle, resume
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import UNDER_WAY, PointView, SweepView
+from rankwatch.store.run import find_run
 from rankwatch.text import duration
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
@@ -23,6 +19,10 @@ from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.text_pane import TextPane
+from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.control import SweepHandle, resume
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.view import UNDER_WAY, PointView, SweepView
 
 _ACTIONS = ("open", "skip", "again", "stop", "resume")
 _LOOKS_LIKE = {"paused": "stalled", "stopped": "killed"}

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from rankwatch.errors import InputError
+from rankwatch.job.options import OPTIONS, read_options
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, SPARSE, Flag
-from rankwatch.runs.jobs.options import OPTIONS, read_options
-from rankwatch.runs.sweeps import recipes
-from rankwatch.runs.sweeps.store import Recipe
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.workflows.sweeps import recipes
+from rankwatch.workflows.sweeps.store import Recipe
 
 Values = Mapping[str, Any]
 _HOSTS = Field("hosts", "hosts", placeholder="this machine, or the allocation", help=OPTIONS["hosts"].help)

@@ -1,10 +1,10 @@
 """The screen for each kind of sweep."""
 
-from rankwatch.runs.sweeps.store import Sweep
 from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
+from rankwatch.workflows.sweeps.store import Sweep
 
 _SCREENS: dict[str, type[SweepScreen]] = {"scale": ScaleScreen, "bandwidth": BandwidthScreen, "sparse": SparseScreen}
 

@@ -10,11 +10,6 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.runs.sweeps.recipes import demo_recipe
-from rankwatch.runs.sweeps.results import create_sweep
-from rankwatch.runs.sweeps.store import Recipe, find_sweep
-from rankwatch.runs.sweeps.view import SweepView, list_sweeps
-from rankwatch.runs.sweeps.wording import how_to_go_on, percent
 from rankwatch.text import plural
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
@@ -25,6 +20,11 @@ from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.screens.dialogs.form import Form
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
+from rankwatch.workflows.sweeps.recipes import demo_recipe
+from rankwatch.workflows.sweeps.results import create_sweep
+from rankwatch.workflows.sweeps.store import Recipe, find_sweep
+from rankwatch.workflows.sweeps.view import SweepView, list_sweeps
+from rankwatch.workflows.sweeps.wording import how_to_go_on, percent
 
 _FORMS: dict[str, Callable[[], Form[Recipe]]] = {
     "s": forms.scale_form,

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.analysis.benchmarks.scaling import GOOD_EFFICIENCY, Curve, Result
-from rankwatch.analysis.plots.data import Chart, Line
-from rankwatch.runs.sweeps import wording
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import PointView, SweepView
+from rankwatch.metrics.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.theme import series, state_mark
 from rankwatch.tui.widgets.bars import TabBar
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
+from rankwatch.workflows.benchmarks.scaling import GOOD_EFFICIENCY, Curve, Result
+from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.view import PointView, SweepView
 
 _PLOTS = ("Speedup", "Efficiency", "Speed")
 

@@ -5,17 +5,17 @@ from statistics import fmean
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rankwatch.analysis.benchmarks.sparse import SparseLog
-from rankwatch.analysis.plots.data import Chart, Line
-from rankwatch.runs.sweeps import wording
-from rankwatch.runs.sweeps.store import Sweep
-from rankwatch.runs.sweeps.view import PointView, SweepView
+from rankwatch.metrics.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import Stack, StackedRows
 from rankwatch.tui.widgets.table import Column, Table
+from rankwatch.workflows.benchmarks.sparse import SparseLog
+from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.store import Sweep
+from rankwatch.workflows.sweeps.view import PointView, SweepView
 
 _MOST_LINES = 6
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch import files
-from rankwatch.analysis.plots.data import Chart
-from rankwatch.analysis.plots.export import to_csv, to_svg
 from rankwatch.errors import RankwatchError
+from rankwatch.metrics.plots.data import Chart
+from rankwatch.metrics.plots.export import to_csv, to_svg
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form

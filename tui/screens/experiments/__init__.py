@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from rankwatch.runs.experiments.view import ExperimentView
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
+from rankwatch.workflows.experiments.view import ExperimentView
 
 
 def screen_for(views: Sequence[ExperimentView]) -> StagesScreen | GroupScreen:

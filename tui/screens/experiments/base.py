@@ -8,10 +8,6 @@ from textual import work
 from textual.binding import BindingType
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.experiments import actions
-from rankwatch.runs.experiments.batch import drive_in_background
-from rankwatch.runs.experiments.store import Experiment
-from rankwatch.runs.experiments.view import ExperimentView, list_experiments
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
@@ -19,6 +15,10 @@ from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner
+from rankwatch.workflows.experiments import actions
+from rankwatch.workflows.experiments.batch import drive_in_background
+from rankwatch.workflows.experiments.store import Experiment
+from rankwatch.workflows.experiments.view import ExperimentView, list_experiments
 
 _READ_EVERY_S = 0.5
 _RESUMABLE = ("failed", "stopped", "interrupted")

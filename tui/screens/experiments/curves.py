@@ -5,17 +5,17 @@ import contextlib
 from collections.abc import Iterable
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.experiments.view import ExperimentView
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.reading.digest import Digest
-from rankwatch.runs.store.run import find_run
+from rankwatch.metrics.curves import History
+from rankwatch.metrics.index import MetricsIndex
+from rankwatch.store.run import find_run
+from rankwatch.workflows.experiments.view import ExperimentView
 
 _READ_S = 0.02
 
 
 class Trainings:
     def __init__(self) -> None:
-        self._digests: dict[str, Digest] = {}
+        self._digests: dict[str, MetricsIndex] = {}
 
     @property
     def revision(self) -> int:
@@ -25,7 +25,7 @@ class Trainings:
         for run_id in (run_id for view in views for run_id in view.trainings):
             with contextlib.suppress(RankwatchError, OSError):  # The run may have been removed.
                 if run_id not in self._digests:
-                    self._digests[run_id] = Digest(find_run(run_id))
+                    self._digests[run_id] = MetricsIndex(find_run(run_id))
                 while not self._digests[run_id].catch_up(_READ_S):
                     await asyncio.sleep(_READ_S / 4)
             await asyncio.sleep(0)

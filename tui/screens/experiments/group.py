@@ -7,8 +7,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.analysis.plots.data import Chart
-from rankwatch.runs.experiments.view import ExperimentView, list_experiments, ranked
+from rankwatch.metrics.plots.data import Chart
 from rankwatch.text import plural
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
@@ -17,6 +16,7 @@ from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.theme import SERIES_COUNT
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
+from rankwatch.workflows.experiments.view import ExperimentView, list_experiments, ranked
 
 _MOST_ROWS = 8
 

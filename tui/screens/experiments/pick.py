@@ -5,10 +5,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.logs.snapshot_names import base_name
-from rankwatch.runs.experiments import actions
-from rankwatch.runs.experiments.view import ExperimentView
-from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.metrics.snapshot_names import base_name
+from rankwatch.snapshots.listing import Listing
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.curves import Trainings
 from rankwatch.tui.screens.experiments.rows import short_id
@@ -16,6 +14,8 @@ from rankwatch.tui.screens.snapshots import rows
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
+from rankwatch.workflows.experiments import actions
+from rankwatch.workflows.experiments.view import ExperimentView
 
 
 class PickScreen(BaseScreen[None]):

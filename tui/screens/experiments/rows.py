@@ -6,12 +6,12 @@ from functools import partial
 
 from rich.text import Text
 
-from rankwatch.logs.names import better_of
-from rankwatch.runs.experiments.view import ExperimentView, StageView, varying
-from rankwatch.runs.experiments.wording import state_word
+from rankwatch.metrics.names import better_of
 from rankwatch.text import duration, number
 from rankwatch.tui.theme import state_look, state_mark
 from rankwatch.tui.widgets.table import Column
+from rankwatch.workflows.experiments.view import ExperimentView, StageView, varying
+from rankwatch.workflows.experiments.wording import state_word
 
 _LOOKS_LIKE = {"waiting": "pending", "picking": "stalled", "interrupted": "unreachable", "stopped": "killed"}
 _UUID_LENGTH = 36

@@ -8,11 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.runs.experiments.store import Experiment
-from rankwatch.runs.experiments.view import ExperimentView, StageView, view_of
-from rankwatch.runs.jobs.plan import process_name
-from rankwatch.runs.reading.log_text import FileText
-from rankwatch.runs.store.run import find_run
+from rankwatch.job.plan import process_name
+from rankwatch.metrics.logs.log_text import FileText
+from rankwatch.store.run import find_run
 from rankwatch.text import number
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.confirm import Choice
@@ -20,6 +18,8 @@ from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Table
+from rankwatch.workflows.experiments.store import Experiment
+from rankwatch.workflows.experiments.view import ExperimentView, StageView, view_of
 
 _MOST_ROWS = 8
 

@@ -7,10 +7,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from rankwatch.runs.following.follower import Follower
-from rankwatch.runs.following.log import FollowedLog
-from rankwatch.runs.following.view import FileView, FollowedView
-from rankwatch.runs.reading.curves import History
+from rankwatch.external.following.follower import Follower
+from rankwatch.external.following.log import FollowedLog
+from rankwatch.external.following.view import FileView, FollowedView
+from rankwatch.metrics.curves import History
 from rankwatch.text import duration, number, size
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss

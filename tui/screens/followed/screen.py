@@ -1,5 +1,6 @@
 """Logs that something else writes, live."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -9,13 +10,13 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.actions.why_text import passages
-from rankwatch.runs.following import slurm_jobs
-from rankwatch.runs.following.follower import Follower
-from rankwatch.runs.following.view import FileView, FollowedView, view_of
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.snapshots.file_shelf import FileShelf
+from rankwatch.external.following import slurm_jobs
+from rankwatch.external.following.follower import Follower
+from rankwatch.external.following.view import FileView, FollowedView, view_of
+from rankwatch.external.snapshots import LogSnapshots
+from rankwatch.metrics.curves import History
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
@@ -54,7 +55,7 @@ class FollowedScreen(BaseScreen[None]):
         self._follower, self._view = follower, view_of(follower)
         self._overview, self._log = FollowedOverview(follower), LogView(title="log")
         self._plots, self._pace = PlotsPanel(self._view.name), Pace(share=0.1)
-        shelf = FileShelf(follower.fleet, follower.host_logs, folder, is_live=True)
+        shelf = LogSnapshots(follower.fleet, follower.host_logs, folder, is_live=True)
         self._snapshots = SnapshotsPanel(shelf, self._history_of_snapshots, by)
         self._why = TextPane(title="why")
         self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
@@ -128,7 +129,7 @@ class FollowedScreen(BaseScreen[None]):
 
     @work(exclusive=True, group="why")
     async def _explain(self, view: FollowedView) -> None:
-        told = passages(view.diagnosis | {"suspects": []}) if view.diagnosis else []
+        told = passages(replace(view.diagnosis, suspects=())) if view.diagnosis else []
         job = self._follower.job
         if job and job.has_started and not job.end:
             self._why.show(Text("Asking the job's nodes where the ranks are.", "muted"))

@@ -8,12 +8,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.execution.survey.access import Access
+from rankwatch.execution.survey.check import HostCheck, check
+from rankwatch.execution.survey.findings import Finding, Report, compare
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.survey.access import Access
-from rankwatch.runs.survey.check import HostCheck, check
-from rankwatch.runs.survey.findings import Finding, Report, compare
+from rankwatch.job.job import Job
 from rankwatch.tui import keys
 from rankwatch.tui.screens.dialogs.form import Field, Form
 from rankwatch.tui.screens.surveying import SurveyingScreen

@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from rankwatch.errors import RankwatchError
+from rankwatch.execution.survey.lists import HostList
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_file_text
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import resolve
 from rankwatch.hosts.write import entries
-from rankwatch.runs.survey.lists import HostList
 from rankwatch.text import plural
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.dialogs.confirm import Confirm

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from rankwatch import text
+from rankwatch.execution.survey.rounds import Failure
+from rankwatch.execution.survey.vitals import Gpu, Vitals
 from rankwatch.hosts.host import Host
-from rankwatch.runs.survey.rounds import Failure
-from rankwatch.runs.survey.vitals import Gpu, Vitals
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column
 

@@ -11,13 +11,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
+from rankwatch.execution.survey.access import Kind
+from rankwatch.execution.survey.lists import HostList, host_lists
+from rankwatch.execution.survey.rounds import Rounds
+from rankwatch.execution.survey.vitals import Vitals, watch_vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.write import to_spec
-from rankwatch.runs.survey.access import Kind
-from rankwatch.runs.survey.lists import HostList, host_lists
-from rankwatch.runs.survey.rounds import Rounds
-from rankwatch.runs.survey.vitals import Vitals, watch_vitals
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.hosts import editing

@@ -7,8 +7,8 @@ from typing import Any
 from textual.app import SuspendNotSupported
 
 from rankwatch.errors import RankwatchError
+from rankwatch.execution.survey.access import Access
 from rankwatch.hosts.host import Host
-from rankwatch.runs.survey.access import Access
 from rankwatch.text import printable
 from rankwatch.tui.base_app import BaseApp
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from rich.text import Text
 
-from rankwatch.analysis.imbalance import charts
-from rankwatch.analysis.imbalance.charts import BatchChart, Order
-from rankwatch.analysis.imbalance.figures import SYNC
-from rankwatch.analysis.imbalance.report import Imbalance
-from rankwatch.analysis.plots.data import Chart, Floats, Line
+from rankwatch.diagnosis.imbalance import charts
+from rankwatch.diagnosis.imbalance.charts import BatchChart, Order
+from rankwatch.diagnosis.imbalance.figures import SYNC
+from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.metrics.plots.data import Chart, Floats, Line
 from rankwatch.tui.widgets.stacks import Group, Stack
 
 _POINTS, _HEAT_COLUMNS = 2000, 60

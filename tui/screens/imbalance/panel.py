@@ -14,9 +14,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 
-from rankwatch.analysis.imbalance.charts import Order
-from rankwatch.analysis.imbalance.report import Imbalance
-from rankwatch.runs.reading.traces import write_charts
+from rankwatch.diagnosis.imbalance.charts import Order
+from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.external.traces import write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.prompt import Prompt

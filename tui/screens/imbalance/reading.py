@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from rankwatch.analysis.imbalance.report import Imbalance
+from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.tui.screens.imbalance.drawings import Drawings, prepare
 
 _EVERY_S = 1

@@ -6,7 +6,7 @@ from typing import Any
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from rankwatch.runs.view import ProcessView
+from rankwatch.store.status import ProcessStatus
 from rankwatch.text import number, percent
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column, Table
@@ -15,17 +15,19 @@ from rankwatch.tui.widgets.text_pane import TextPane
 _SAME_SPEED = 1.1
 
 
-_COLUMNS: list[Column[ProcessView]] = [
+_COLUMNS: list[Column[ProcessStatus]] = [
     Column("rank", lambda one: str(one.rank), 5, right=True, sort=lambda one: one.rank),
     Column("host", lambda one: one.host, 20, sort=lambda one: one.host),
     Column("state", lambda one: state_mark(one.state), 13),
     Column("cpu", lambda one: percent(one.cpu_pct), 6, right=True, sort=lambda one: one.cpu_pct),
     Column("gpu", lambda one: percent(one.gpu_pct), 6, right=True, sort=lambda one: one.gpu_pct),
 ]
-_SPEED: Column[ProcessView] = Column("speed", lambda one: number(one.speed), 9, right=True, sort=lambda one: one.speed)
+_SPEED: Column[ProcessStatus] = Column(
+    "speed", lambda one: number(one.speed), 9, right=True, sort=lambda one: one.speed
+)
 
 
-def _go_at_their_own_pace(workers: Sequence[ProcessView]) -> bool:
+def _go_at_their_own_pace(workers: Sequence[ProcessStatus]) -> bool:
     """Ranks that wait for each other are at one step and log one speed, whoever is slow."""
     speeds = [one.speed for one in workers if one.speed]
     steps = [one.step for one in workers if one.step is not None]
@@ -45,7 +47,7 @@ class Untraced(Vertical):
     def compose(self) -> ComposeResult:
         yield from (self._words, self.table)
 
-    def show(self, why: str, workers: Sequence[ProcessView]) -> None:
+    def show(self, why: str, workers: Sequence[ProcessStatus]) -> None:
         """`why` says why there is no trace, and how to get one."""
         if _go_at_their_own_pace(workers):
             known, columns = "each rank's CPU and GPU use, and its speed: these ranks are not in lockstep.", [_SPEED]

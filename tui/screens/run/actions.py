@@ -8,16 +8,17 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rankwatch.errors import RankwatchError
+from rankwatch.execution import killing
+from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.removing import remove_run
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.actions import killing
-from rankwatch.runs.actions.removing import remove_run
-from rankwatch.runs.actions.restarting import preview, restart
-from rankwatch.runs.connect import fleet_for
-from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.jobs.plan import Process
-from rankwatch.runs.snapshots.asking import can_be_asked, snapshot_now
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.view import RunView
+from rankwatch.job.plan import Process
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.handle import RunHandle
+from rankwatch.supervisor.refresh import refresh
+from rankwatch.supervisor.restarting import preview, restart
+from rankwatch.supervisor.saving import can_be_asked, snapshot_now
 from rankwatch.text import duration, plural
 from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.screens.dialogs.working import Working
@@ -28,11 +29,11 @@ if TYPE_CHECKING:
 _PROBLEMS_SHOWN = 20
 
 
-def can_be_killed(view: RunView) -> bool:
+def can_be_killed(view: RunStatus) -> bool:
     return not view.finished or bool(view.survivors) or view.state == "unknown"
 
 
-def _start(app: "RankwatchApp", run: Run, what: str, deed: Callable[[RunHandle], Awaitable[str]]) -> None:
+def _start(app: "RankwatchApp", run: StoredRun, what: str, deed: Callable[[RunHandle], Awaitable[str]]) -> None:
     async def errand() -> str:
         try:
             async with app.attachments.using(run) as handle:
@@ -51,25 +52,25 @@ def _unless(problems: list[str], heading: str, done: str) -> str:
     return done
 
 
-def _what_ends(view: RunView) -> str:
+def _what_ends(view: RunStatus) -> str:
     if not view.processes:
         return "whatever it has started"
     count = sum(process.state != "exited" for process in view.processes) + len(view.survivors)
     return f"{plural(count, 'process', 'processes')} on {fold(host.name for host in view.hosts)[:200]}"
 
 
-def _grace(runs: Sequence[Run]) -> str:
+def _grace(runs: Sequence[StoredRun]) -> str:
     return f"TERM comes first, and KILL after {duration(max(run.job.grace for run in runs))}."
 
 
-def start_snapshot(app: "RankwatchApp", run: Run) -> None:
+def start_snapshot(app: "RankwatchApp", run: StoredRun) -> None:
     async def deed(handle: RunHandle) -> str:
         return f"Saved {(await snapshot_now(handle)).path}."
 
     _start(app, run, "waiting for a snapshot", deed)
 
 
-def start_kill(app: "RankwatchApp", run: Run, saves_first: bool = False) -> None:
+def start_kill(app: "RankwatchApp", run: StoredRun, saves_first: bool = False) -> None:
     async def deed(handle: RunHandle) -> str:
         if saves_first:
             app.notice(f"Saved {(await snapshot_now(handle)).path}.", "good")
@@ -82,7 +83,7 @@ def start_kill(app: "RankwatchApp", run: Run, saves_first: bool = False) -> None
     _start(app, run, f"killing {name}", deed)
 
 
-async def ask_kill(app: "RankwatchApp", chosen: Sequence[tuple[Run, RunView]]) -> None:
+async def ask_kill(app: "RankwatchApp", chosen: Sequence[tuple[StoredRun, RunStatus]]) -> None:
     runs = [run for run, _ in chosen]
     lines = [f"{view.name} ({view.id}): {_what_ends(view)}" for _, view in chosen]
     body = "\n".join(["These end, with all that they started:", *lines, "", f"{_grace(runs)} Logs and snapshots stay."])
@@ -95,7 +96,7 @@ async def ask_kill(app: "RankwatchApp", chosen: Sequence[tuple[Run, RunView]]) -
         start_kill(app, run, saves_first=answer == "s")
 
 
-async def ask_kill_process(app: "RankwatchApp", run: Run, process: Process) -> None:
+async def ask_kill_process(app: "RankwatchApp", run: StoredRun, process: Process) -> None:
     async def deed(handle: RunHandle) -> str:
         problems = await killing.kill_process(run, handle.fleet, process)
         return _unless(problems, f"The kill of {name} is not confirmed:", f"{name} is gone.")
@@ -107,7 +108,7 @@ async def ask_kill_process(app: "RankwatchApp", run: Run, process: Process) -> N
         _start(app, run, f"killing {process.name}", deed)
 
 
-async def ask_signal(app: "RankwatchApp", run: Run, process: Process | None) -> None:
+async def ask_signal(app: "RankwatchApp", run: StoredRun, process: Process | None) -> None:
     """To that process or to every worker, as the user says."""
     from rankwatch.tui.screens.dialogs.form import Field, Form
 
@@ -132,7 +133,7 @@ async def ask_signal(app: "RankwatchApp", run: Run, process: Process | None) -> 
         _start(app, run, f"sending {name}", deed)
 
 
-async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> None:
+async def ask_restart(app: "RankwatchApp", run: StoredRun, origin: str = "latest") -> None:
     async def deed(handle: RunHandle) -> str:
         outcome = await restart(handle, origin, lambda step: app.doing.update({run.id: f"restarting: {step}"}))
         return f"Attempt {run.attempt().number} has started. {outcome.describe()}"
@@ -157,14 +158,14 @@ async def ask_restart(app: "RankwatchApp", run: Run, origin: str = "latest") -> 
             _start(app, run, f"restarting {view.name}", deed)
 
 
-async def ask_remove(app: "RankwatchApp", chosen: Sequence[tuple[Run, RunView]]) -> None:
+async def ask_remove(app: "RankwatchApp", chosen: Sequence[tuple[StoredRun, RunStatus]]) -> None:
     async def errand() -> str:
         remarks, problems = [], []
         for run, _ in chosen:
             app.doing[run.id] = "removing"
             try:
                 async with fleet_for(run.job, app.prompter) as fleet:
-                    remarks += await remove_run(run, fleet)
+                    remarks += await remove_run(run, fleet, await refresh(run, fleet))
             except RankwatchError as error:
                 problems.append(str(error).replace("--force", f"--force to `rankwatch rm {run.id}`"))
             finally:

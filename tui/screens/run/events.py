@@ -8,8 +8,8 @@ from typing import Any
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.runs.store.run import Event, Run
-from rankwatch.runs.view import RunView
+from rankwatch.store.run import Event, StoredRun
+from rankwatch.store.status import RunStatus
 from rankwatch.text import duration
 from rankwatch.tui.theme import STATES, state_mark
 from rankwatch.tui.widgets.tab_body import TabBody
@@ -30,7 +30,7 @@ class EventsTab(TabBody):
     EventsTab TextPane { height: 30%; min-height: 7; max-height: 10; }
     """
 
-    def __init__(self, run: Run, **options: Any) -> None:
+    def __init__(self, run: StoredRun, **options: Any) -> None:
         super().__init__(**options)
         self._run = run
         self._size_read = -1
@@ -58,7 +58,7 @@ class EventsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         async def read() -> None:
             self._table.show((await asyncio.to_thread(self._run.events))[::-1])
 

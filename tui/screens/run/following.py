@@ -5,15 +5,15 @@ import time
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rankwatch.analysis import snapshots as analysis
-from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import RankwatchError
-from rankwatch.logs.series import Series
-from rankwatch.runs.actions.killing import get_ready_to_kill
-from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.reading.log_text import FileText, LogText, MergedText
-from rankwatch.runs.snapshots.listing import list_snapshots
+from rankwatch.execution.killing import get_ready_to_kill
+from rankwatch.metrics.curves import History
+from rankwatch.metrics.logs.log_text import FileText, LogText, MergedText
+from rankwatch.metrics.series import Series
+from rankwatch.snapshots import ranking as analysis
+from rankwatch.snapshots.listing import list_snapshots
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.supervisor.handle import RunHandle
 from rankwatch.tui.screens.run.ranks import Key, short_name
 
 _FIRST_SCREEN_S, _RELINK_S = 0.5, 15

@@ -9,8 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.hosts.ranges import fold_numbers
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.view import HostView, ProcessView, RunView
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import HostStatus, ProcessStatus, RunStatus
 from rankwatch.text import number, percent, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.tab_body import TabBody
@@ -19,8 +19,8 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 
 class Row(NamedTuple):
-    host: HostView
-    processes: list[ProcessView]
+    host: HostStatus
+    processes: list[ProcessStatus]
     blame: list[str]
 
     def total(self, field: str, mean: bool = False) -> float | None:
@@ -71,7 +71,7 @@ class HostsTab(TabBody):
         Binding("h", "vitals", "load and disks", tooltip="load, disks, GPUs and a shell on these hosts"),
     ]
 
-    def __init__(self, run: Run, **options: Any) -> None:
+    def __init__(self, run: StoredRun, **options: Any) -> None:
         super().__init__(**options)
         self._run = run
         self._table: Table[Row] = Table(
@@ -88,7 +88,7 @@ class HostsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         if self._shown == (shown := (view.hosts, view.processes, view.suspects)):
             return
         self._shown = shown
@@ -96,7 +96,7 @@ class HostsTab(TabBody):
         for process in view.processes:
             processes[process.host].append(process)
         for suspect in view.suspects:
-            blame[suspect["host"]].append(suspect["reason"])
+            blame[suspect.host].append(suspect.reason)
         rows = [Row(host, processes[host.name], blame[host.name]) for host in view.hosts]
         rows.sort(key=lambda row: (not row.blame, row.host.reachable is not False))
         self._table.show(rows, _columns(rows, any(each.gpu_pct is not None for each in view.processes)))

@@ -6,11 +6,11 @@ from typing import Any
 from textual import work
 from textual.app import ComposeResult
 
-from rankwatch.analysis.imbalance.report import Imbalance, NoBatches
+from rankwatch.diagnosis.imbalance.report import Imbalance, NoBatches
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.reading.traces import AttemptTrace
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.view import RunView
+from rankwatch.external.traces import AttemptTrace
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus
 from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
 from rankwatch.tui.screens.imbalance.reading import Reading
 from rankwatch.tui.screens.imbalance.untraced import Untraced
@@ -22,7 +22,7 @@ class ImbalanceTab(TabBody):
 
     DEFAULT_CSS = "ImbalanceTab ImbalancePanel { display: none; }"
 
-    def __init__(self, run: Run, **options: Any) -> None:
+    def __init__(self, run: StoredRun, **options: Any) -> None:
         super().__init__(**options)
         self._run = run
         self._trace: AttemptTrace | None = None
@@ -35,7 +35,7 @@ class ImbalanceTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._panel, self._untraced)
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         if self._untraced.display:
             self._untraced.show(self._why_untraced, view.workers)
         if self.is_mounted and self.is_running and self._reading.begin():
@@ -50,7 +50,7 @@ class ImbalanceTab(TabBody):
         return [self._trace.refresh()]
 
     @work
-    async def _read(self, view: RunView) -> None:
+    async def _read(self, view: RunStatus) -> None:
         try:
             self._panel.show(await asyncio.to_thread(self._reading.read))
             self._switch(traced=True)

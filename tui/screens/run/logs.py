@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.runs.jobs.plan import Plan, Process
-from rankwatch.runs.view import RunView
+from rankwatch.job.plan import LaunchPlan, Process
+from rankwatch.store.status import RunStatus
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screens.run.following import Following
@@ -38,7 +38,7 @@ class LogsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield self.log_view
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         if self._attempts != (count := len(self._following.handle.digest.attempts)):
             self._attempts = count
             self.refresh_bindings()
@@ -49,7 +49,7 @@ class LogsTab(TabBody):
         self._open()
 
     @property
-    def _plan(self) -> Plan:
+    def _plan(self) -> LaunchPlan:
         return self._following.handle.run.attempt(self._chosen or self._attempts).plan
 
     @property

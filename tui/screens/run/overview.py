@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
-from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.store.status import ProcessStatus, RunStatus
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run import ranks
 from rankwatch.tui.screens.run.following import Following
@@ -48,12 +48,12 @@ class OverviewTab(Vertical):
     def __init__(self, following: Following, **options: Any) -> None:
         super().__init__(**options)
         self._following = following
-        self._view: RunView | None = None
+        self._view: RunStatus | None = None
         self._plots = SpeedAndLoss()
         self._paces = {plot: Pace(_PLOT_SHARE) for plot in (self._plots.speed, self._plots.loss)}
         self._advice = TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
-        self.table: Table[ProcessView] = Table(
+        self.table: Table[ProcessStatus] = Table(
             [],
             key=ranks.key_of,
             empty="No process has started yet.",
@@ -73,7 +73,7 @@ class OverviewTab(Vertical):
         (self.table if self.table.display else self._grid).focus(scroll_visible)
         return self
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         earlier, self._view = self._view, view
         if not earlier or (view.processes, view.state, view.diagnosis) != (
             earlier.processes,
@@ -88,7 +88,7 @@ class OverviewTab(Vertical):
         self._show_log()
         self._show_plots(view)
 
-    def _show_plots(self, view: RunView) -> None:
+    def _show_plots(self, view: RunStatus) -> None:
         revision, best = (self._following.revision, view.caught_up), self._following.best
         due = [plot for plot, pace in self._paces.items() if pace.is_due(revision)]
         if not due:

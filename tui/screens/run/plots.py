@@ -7,9 +7,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.analysis.plots.data import Chart
-from rankwatch.analysis.snapshots import choose_by
-from rankwatch.runs.reading.curves import Across, History
+from rankwatch.metrics.curves import Across, History
+from rankwatch.metrics.plots.data import Chart
+from rankwatch.snapshots.ranking import choose_by
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.export import ask_export

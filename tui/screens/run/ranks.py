@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rich.text import Text
 
-from rankwatch.runs.view import ProcessView, RunView
+from rankwatch.store.status import ProcessStatus, RunStatus
 from rankwatch.text import duration, exit_words, number, percent, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
@@ -21,7 +21,7 @@ _OLD_S = 10
 _SLOW = 0.8  # of the median speed
 
 
-def key_of(process: ProcessView) -> Key:
+def key_of(process: ProcessStatus) -> Key:
     return process.role, process.rank
 
 
@@ -29,8 +29,8 @@ def short_name(role: str, rank: int) -> str:
     return {"worker": str(rank), "server": f"srv{rank}", "scheduler": "sched"}.get(role, f"{role}{rank}")
 
 
-def _suspected(view: RunView) -> dict[Key, int]:
-    return {(each["role"], each["rank"]): place for place, each in reversed(list(enumerate(view.suspects)))}
+def _suspected(view: RunStatus) -> dict[tuple[str, int | None], int]:
+    return {(each.role, each.rank): place for place, each in reversed(list(enumerate(view.suspects)))}
 
 
 def _median(speeds: Iterable[float | None]) -> float:
@@ -38,13 +38,13 @@ def _median(speeds: Iterable[float | None]) -> float:
     return known[len(known) // 2] if known else 0
 
 
-def worst_first(view: RunView) -> list[ProcessView]:
+def worst_first(view: RunStatus) -> list[ProcessStatus]:
     """Suspects, then those in trouble, then clear laggards. The rest keep their order, so that rows do not dance."""
     suspected, last = _suspected(view), len(view.suspects)
     slow = _SLOW * _median(each.speed for each in view.processes)
     has_failed = view.state != "succeeded" and view.state != "killed"
 
-    def badness(process: ProcessView) -> tuple[int, int, float]:
+    def badness(process: ProcessStatus) -> tuple[int, int, float]:
         trouble = 1 if process.exit_code and has_failed and process.role == "worker" else _TROUBLE.get(process.state, 3)
         speed = process.speed if process.speed is not None and process.speed < slow else slow
         return suspected.get((process.role, process.rank), last) if last else 0, trouble, speed
@@ -52,7 +52,7 @@ def worst_first(view: RunView) -> list[ProcessView]:
     return sorted(view.processes, key=badness)
 
 
-def grid_states(view: RunView) -> list[str]:
+def grid_states(view: RunStatus) -> list[str]:
     suspected = _suspected(view)
     alarm = "stalled" if view.state == "stalled" else "failed"
     return [
@@ -60,24 +60,24 @@ def grid_states(view: RunView) -> list[str]:
     ]
 
 
-def _state(process: ProcessView) -> Text:
+def _state(process: ProcessStatus) -> Text:
     if process.exit_code is None:
         return state_mark(process.state)
     return state_mark("exited", exit_words(process.exit_code))
 
 
-def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessView]]:
+def columns_for(view: RunStatus, trend: Trend, width: int) -> list[Column[ProcessStatus]]:
     """Only those of which something is known."""
     processes, suspected = view.processes, _suspected(view)
     limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
     cells = min(20, max(8, width - 120))
 
-    def is_old(process: ProcessView) -> bool:
+    def is_old(process: ProcessStatus) -> bool:
         is_quiet = process.role == "worker" and (process.silent_s or 0) > limit
         return view.state == "unknown" or process.state != "running" or is_quiet
 
-    def figure(title: str, field: str, show: Callable[..., str], least: int, drop: int) -> Column[ProcessView]:
-        def cell(process: ProcessView) -> Words:
+    def figure(title: str, field: str, show: Callable[..., str], least: int, drop: int) -> Column[ProcessStatus]:
+        def cell(process: ProcessStatus) -> Words:
             value = getattr(process, field)
             return Text(show(value), "muted" if value is None or is_old(process) else "")
 
@@ -86,24 +86,24 @@ def columns_for(view: RunView, trend: Trend, width: int) -> list[Column[ProcessV
         needed = max([least, *(len(show(value)) for value in [*known[:32], *known[-1:]])])
         return Column(title, cell, needed, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
-    def name(process: ProcessView) -> Words:
+    def name(process: ProcessStatus) -> Words:
         label = short_name(process.role, process.rank)
         if key_of(process) in suspected:
             return Text(f"!{label}", "bold bad")
         return Text(label, "" if process.role == "worker" else "muted")
 
-    def silent(process: ProcessView) -> Words:
+    def silent(process: ProcessStatus) -> Words:
         if process.state in ("exited", "unreachable") or process.role != "worker" or process.silent_s is None:
             return Text("-", "muted")
         return Text(duration(process.silent_s), "warn" if process.silent_s > limit else "")
 
-    def spark(process: ProcessView) -> Words:
+    def spark(process: ProcessStatus) -> Words:
         speeds = trend(process.rank, cells) if process.role == "worker" else ()
         # One scale for all, with the usual speed half-way up: a slow rank stands out, and jitter does not.
         line = sparkline(speeds, cells, top=2 * (usual or _median(speeds)))
         return Text(line, "muted" if is_old(process) else "accent")
 
-    def state(process: ProcessView) -> Words:
+    def state(process: ProcessStatus) -> Words:
         return (
             state_mark("unknown", f"was {process.state}")
             if view.state == "unknown" and process.state == "running"

@@ -13,11 +13,11 @@ from textual.widget import Widget
 
 from rankwatch.courtesy import give_way
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.actions.why import investigate
-from rankwatch.runs.handle import Power, RunHandle
-from rankwatch.runs.jobs.plan import Process
-from rankwatch.runs.snapshots.asking import can_be_asked
-from rankwatch.runs.view import RunView
+from rankwatch.job.plan import Process
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.saving import can_be_asked
+from rankwatch.supervisor.why import investigate
 from rankwatch.text import duration
 from rankwatch.tui import keys
 from rankwatch.tui.pace import Pace
@@ -103,7 +103,7 @@ class RunScreen(BaseScreen[None]):
             self._banner.show("bad", self._trouble)
             self.refresh_bindings()
 
-    def _gist_of(self, view: RunView) -> object:
+    def _gist_of(self, view: RunStatus) -> object:
         killable = actions.can_be_killed(view)
         return view.state, view.attempt, view.finished, killable, bool(view.processes), self._app.doing.get(view.id)
 
@@ -125,7 +125,7 @@ class RunScreen(BaseScreen[None]):
         if self._tab.is_mounted:
             self._tab.show(view)
 
-    def _show_title(self, view: RunView) -> None:
+    def _show_title(self, view: RunStatus) -> None:
         if self.handle.power == Power.ENFORCE and not view.supervised:
             view = replace(view, supervised=True)  # by us; the view is from before we came
         elapsed = "" if view.started is None else duration(view.elapsed_s)

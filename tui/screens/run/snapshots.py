@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 from textual.binding import BindingType
 
-from rankwatch.runs.handle import RunHandle
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.snapshots.shelf import RunShelf
-from rankwatch.runs.view import RunView
+from rankwatch.metrics.curves import History
+from rankwatch.snapshots.source import RunSnapshots
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.handle import RunHandle
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.run.actions import ask_restart
@@ -22,11 +22,11 @@ class SnapshotsTab(SnapshotsPanel):
     ]
 
     def __init__(self, handle: RunHandle, **options: Any) -> None:
-        shelf = RunShelf(handle.run, handle.fleet, lambda: handle.digest.readers)
+        shelf = RunSnapshots(handle.run, handle.fleet, lambda: handle.digest.readers)
         super().__init__(shelf, lambda: History.of(handle.digest), **options)
         self._handle = handle
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         self.keep_up((self._handle.digest.revision, view.state))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from textual.app import ComposeResult
 
-from rankwatch.runs.reading.whole import whole_history
-from rankwatch.runs.view import RunView
+from rankwatch.metrics.whole import whole_history
+from rankwatch.store.status import RunStatus
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.events import EventsTab
 from rankwatch.tui.screens.run.following import Following
@@ -25,7 +25,7 @@ class Tab(Protocol):
     @property
     def is_mounted(self) -> bool: ...
 
-    def show(self, view: RunView) -> None: ...
+    def show(self, view: RunStatus) -> None: ...
 
     def focus(self) -> object: ...
 
@@ -41,7 +41,7 @@ class PlotsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield self._panel
 
-    def show(self, view: RunView) -> None:
+    def show(self, view: RunStatus) -> None:
         following = self._following
         if self._pace.is_due(revision := following.revision):
             with self._pace.working(revision):

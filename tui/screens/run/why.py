@@ -1,17 +1,18 @@
 """Why a run has stalled or failed: suspects, evidence and stacks."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.actions.why import updated
-from rankwatch.runs.actions.why_text import passages
-from rankwatch.runs.control.diagnosis import Diagnosis
-from rankwatch.runs.view import RunView
+from rankwatch.store.diagnosis import Diagnosis, StackGroup
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.why import updated
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run.actions import can_be_killed
@@ -21,16 +22,16 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
     """On a screen, the stack that matters must not be below the fold."""
-    suspected = {(each["role"], each["rank"]) for each in diagnosis["suspects"]}
+    suspected = {(each.role, each.rank) for each in diagnosis.suspects}
 
-    def place(group: dict[str, Any]) -> tuple[bool, bool]:
-        members = {(role, rank) for role, rank in group["members"]}
+    def place(group: StackGroup) -> tuple[bool, bool]:
+        members = {(role, rank) for role, rank in group.members}
         return not members & suspected, all(role != "worker" for role, _ in members)
 
-    return diagnosis | {"groups": sorted(diagnosis["groups"], key=place)}
+    return replace(diagnosis, groups=tuple(sorted(diagnosis.groups, key=place)))
 
 
-def explanation(view: RunView, diagnosis: Diagnosis | None) -> Text:
+def explanation(view: RunStatus, diagnosis: Diagnosis | None) -> Text:
     view = updated(view, diagnosis)
     told = passages(_suspects_first(diagnosis)) if diagnosis else []
     lines = [] if view.suspects or not view.reason else [Text(view.reason), Text()]
@@ -41,7 +42,7 @@ def explanation(view: RunView, diagnosis: Diagnosis | None) -> Text:
             Text(),
         ]
     for index, (heading, body) in enumerate(told + [("Warnings", view.warnings)] * bool(view.warnings)):
-        is_verdict = index == 0 and bool(diagnosis and (diagnosis["suspects"] or diagnosis.get("failure")))
+        is_verdict = index == 0 and bool(diagnosis and (diagnosis.suspects or diagnosis.failure))
         lines.append(Text.assemble((heading, "bold bad" if is_verdict else "bold accent")))
         lines += [Text(f"  {line}") for line in body] + [Text()]
     return Text("\n").join(lines[:-1])
@@ -58,7 +59,7 @@ class WhyScreen(BaseScreen[str | None]):
         keys.action("k", "then('kill')", "kill"),
     ]
 
-    def __init__(self, view: Callable[[], RunView], investigate: Callable[[RunView], Awaitable[Diagnosis | None]]):
+    def __init__(self, view: Callable[[], RunStatus], investigate: Callable[[RunStatus], Awaitable[Diagnosis | None]]):
         super().__init__()
         self._view, self._investigate = view, investigate
         self._pane = TextPane(title="why")

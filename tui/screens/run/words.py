@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.logs.snapshot_names import counts_epochs
-from rankwatch.runs.view import RunView
+from rankwatch.metrics.snapshot_names import counts_epochs
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.theme import Severity, state_mark
 from rankwatch.tui.widgets.drawn import safe
@@ -21,7 +21,7 @@ class Notice(NamedTuple):
     hints: list[tuple[str, str]]
 
 
-def state_of(view: RunView) -> Text:
+def state_of(view: RunStatus) -> Text:
     word = view.state.upper() if view.state in _ALARMING else view.state
     if view.state == "stalled" and view.quiet_s is not None:
         word += f" {duration(view.quiet_s)}"
@@ -30,11 +30,11 @@ def state_of(view: RunView) -> Text:
     return mark
 
 
-def is_unsupervised(view: RunView) -> bool:
+def is_unsupervised(view: RunStatus) -> bool:
     return not (view.finished or view.supervised or view.state == "starting")
 
 
-def size_of(view: RunView) -> str:
+def size_of(view: RunStatus) -> str:
     return f"{plural(len(view.hosts), 'host')} {plural(len(view.workers), 'rank')}" if view.hosts else ""
 
 
@@ -48,7 +48,7 @@ def _place(snapshot: Snapshot) -> str:
     return "epoch " * counts_epochs(snapshot.path) + str(snapshot.step)
 
 
-def title_parts(view: RunView, best: Snapshot | None, room: int) -> list[Text]:
+def title_parts(view: RunStatus, best: Snapshot | None, room: int) -> list[Text]:
     """Those that fit, in the order of reading."""
     old, name = view.state == "unknown", safe(view.name, "bold")
     name.truncate(max(8, room // 4), overflow="ellipsis")
@@ -72,7 +72,7 @@ def title_parts(view: RunView, best: Snapshot | None, room: int) -> list[Text]:
     return [text for _, text in parts]
 
 
-def notice_for(view: RunView, resumes_from: Snapshot | None, best: Snapshot | None) -> Notice | None:
+def notice_for(view: RunStatus, resumes_from: Snapshot | None, best: Snapshot | None) -> Notice | None:
     origin = f" from {_place(resumes_from)}" if resumes_from and resumes_from.step is not None else ""
     why, kill, restart = ("w", "why"), ("k", "kill"), ("r", f"restart{origin}")
     sentence = " ".join(dict.fromkeys(filter(None, [view.reason, *view.warnings[:2]])))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.reading.digest import Digest
-from rankwatch.runs.reading.whole import whole_history
-from rankwatch.runs.store.run import Run
+from rankwatch.metrics.curves import History
+from rankwatch.metrics.index import MetricsIndex
+from rankwatch.metrics.whole import whole_history
+from rankwatch.store.run import StoredRun
 from rankwatch.text import plural
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
@@ -22,11 +22,11 @@ class CompareScreen(BaseScreen[None]):
     HELP = "Each run's ranks are combined: speeds are summed, and anything else is their mean."
     AUTO_FOCUS = "Plot"
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[StoredRun]) -> None:
         super().__init__()
         names = [run.record["name"] for run in runs]
         labels = [f"{name} {run.id}" if names.count(name) > 1 else name for name, run in zip(names, runs, strict=True)]
-        self._digests = dict(zip(labels, map(Digest, runs), strict=True))
+        self._digests = dict(zip(labels, map(MetricsIndex, runs), strict=True))
         self._panel = PlotsPanel("comparison", lambda: dict(zip(labels, map(whole_history, runs), strict=True)))
 
     def compose_body(self) -> ComposeResult:

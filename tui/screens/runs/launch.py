@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.execution.launch.launcher import launch_first
+from rankwatch.job.demo import FAULTS, demo_job
+from rankwatch.job.job import Job
+from rankwatch.job.options import OPTIONS, make_job, read_options
+from rankwatch.job.plan import make_plan
 from rankwatch.profiles.catalog import load_profile, profile_names
-from rankwatch.runs.jobs.demo import FAULTS, demo_job
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.jobs.options import OPTIONS, make_job, read_options
-from rankwatch.runs.jobs.plan import make_plan
-from rankwatch.runs.launch.launcher import launch_first
-from rankwatch.runs.store.run import Run, create_run
+from rankwatch.store.run import StoredRun, create_run
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.screens.dialogs.working import Working
 
@@ -134,7 +134,7 @@ async def _launch(app: "RankwatchApp", job: Job) -> str:
     """Opens the run's screen, or returns what went wrong."""
     problem = ""
 
-    async def errand(run: Run) -> str:
+    async def errand(run: StoredRun) -> str:
         nonlocal problem
         async with app.attachments.using(run) as handle:
             app.doing[run.id] = "launching"

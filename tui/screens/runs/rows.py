@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from rich.text import Text
 
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.jobs.job import Job
-from rankwatch.runs.view import RunView
+from rankwatch.job.job import Job
+from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, number, plural
 from rankwatch.tui.screens.run.words import is_unsupervised
 from rankwatch.tui.theme import STATES, state_look, state_mark
@@ -21,22 +21,22 @@ def _ago(seconds: float) -> str:
     return "just now"
 
 
-def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> list[Column[RunView]]:
-    def figure(title: str, value: Callable[[RunView], float | None], drop: int) -> Column[RunView]:
-        def cell(view: RunView) -> Text:
+def columns(views: Sequence[RunStatus], doing: Mapping[str, str], now: float) -> list[Column[RunStatus]]:
+    def figure(title: str, value: Callable[[RunStatus], float | None], drop: int) -> Column[RunStatus]:
+        def cell(view: RunStatus) -> Text:
             return Text(number(value(view)), "muted" if view.state == "unknown" or value(view) is None else "")
 
         width = max([len(title), *(len(number(value(view))) for view in views)])
         return Column(title, cell, width, right=True, drop=drop, sort=value)
 
-    def state(view: RunView) -> Text:
+    def state(view: RunStatus) -> Text:
         return (
             state_mark("starting", doing[view.id].split()[0].rstrip(":"))
             if view.id in doing
             else state_mark(view.state)
         )
 
-    def remark(view: RunView) -> Text:
+    def remark(view: RunStatus) -> Text:
         if is_unsupervised(view):
             return Text("unsupervised", "warn")
         return Text(view.reason or next(iter(view.warnings), ""), "muted")
@@ -64,7 +64,7 @@ def columns(views: Sequence[RunView], doing: Mapping[str, str], now: float) -> l
     ]
 
 
-def details(view: RunView, job: Job) -> Text:
+def details(view: RunStatus, job: Job) -> Text:
     size = f"{plural(len(view.workers), 'rank')} on " * bool(view.processes) + fold(host.label for host in job.hosts)
     facts = [size, f"profile {job.profile}", f"attempt {view.attempt}", *["unsupervised"] * is_unsupervised(view)]
     lines = [Text.assemble((view.reason, state_look(view.state)[1]))] * bool(view.reason)

@@ -14,11 +14,10 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.resolve import resolve
-from rankwatch.runs.refresh import refresh_unsupervised
-from rankwatch.runs.store.listing import RunListing
-from rankwatch.runs.store.run import Run
-from rankwatch.runs.unsupervised import Unsupervised, find_unsupervised
-from rankwatch.runs.view import RunView
+from rankwatch.store.listing import RunListing
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.refresh import refresh_unsupervised
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
@@ -31,6 +30,7 @@ from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, KeyStrip
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import EmptyState, TextPane
+from rankwatch.workflows.unsupervised import Unsupervised, find_unsupervised
 
 _READ_EVERY_S, _ASK_HOSTS_EVERY_S = 1, 6
 _MOST_COMPARED = 16
@@ -64,13 +64,13 @@ class RunsScreen(BaseScreen[None]):
     def __init__(self) -> None:
         super().__init__()
         self._listing = RunListing()
-        self._views: list[RunView] = []
+        self._views: list[RunStatus] = []
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []
         self._typed: dict[str, Any] = {}
         self._banner, self._details = Banner(), TextPane(title="")
         self._empty = EmptyState("No runs yet")
-        self._table: Table[RunView] = Table(
+        self._table: Table[RunStatus] = Table(
             [],
             key=lambda view: view.id,
             empty="",
@@ -115,7 +115,7 @@ class RunsScreen(BaseScreen[None]):
                     silent |= {view.id for view in seen if view.state == "unknown" and not view.supervised}
                 await asyncio.sleep(_ASK_HOSTS_EVERY_S - _READ_EVERY_S)
 
-    def show(self, views: list[RunView], problems: list[str], now: float | None = None) -> None:
+    def show(self, views: list[RunStatus], problems: list[str], now: float | None = None) -> None:
         now, doing = now or time.time(), dict(app_of(self).doing)
         if self._drawn == (drawn := (views, problems, self._waiting, doing, now // 20)):
             return
@@ -153,10 +153,10 @@ class RunsScreen(BaseScreen[None]):
     def on_table_selected(self, event: Table.Selected) -> None:
         app_of(self).open_run(self._run(event.item))
 
-    def _run(self, view: RunView) -> Run:
+    def _run(self, view: RunStatus) -> StoredRun:
         return self._listing.run(view.id)
 
-    def _chosen(self) -> list[tuple[Run, RunView]]:
+    def _chosen(self) -> list[tuple[StoredRun, RunStatus]]:
         views = self._table.marked or filter(None, [self._table.current])
         return [(self._run(view), view) for view in views if view.id not in app_of(self).doing]
 

@@ -4,11 +4,11 @@ import asyncio
 
 from textual import work
 
-from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.logs.snapshot_names import base_name
-from rankwatch.runs.snapshots.fetching import Fetch, fetch, plan_fetch
-from rankwatch.runs.snapshots.listing import Listing
-from rankwatch.runs.snapshots.shelf import Shelf
+from rankwatch.metrics.snapshot_names import base_name
+from rankwatch.snapshots.fetching import Fetch, fetch, plan_fetch
+from rankwatch.snapshots.listing import Listing
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.text import size
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.dialogs.confirm import Confirm
@@ -21,7 +21,7 @@ class Fetcher(ProgressLine):
 
     DEFAULT_CSS = "Fetcher { display: none; }"
 
-    def __init__(self, shelf: Shelf) -> None:
+    def __init__(self, shelf: SnapshotSource) -> None:
         super().__init__()
         self._shelf, self._folder = shelf, "."
 

@@ -9,12 +9,12 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.analysis.snapshots import Snapshot
 from rankwatch.errors import RankwatchError
-from rankwatch.logs.names import better_of, is_test
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.snapshots.listing import Listing
-from rankwatch.runs.snapshots.shelf import Shelf
+from rankwatch.metrics.curves import History
+from rankwatch.metrics.names import better_of, is_test
+from rankwatch.snapshots.listing import Listing
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.text import plural
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.keys import action
@@ -53,7 +53,9 @@ class SnapshotsPanel(TabBody):
         action("x", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
     ]
 
-    def __init__(self, shelf: Shelf, history: Callable[[], History], by: str | None = None, **options: Any) -> None:
+    def __init__(
+        self, shelf: SnapshotSource, history: Callable[[], History], by: str | None = None, **options: Any
+    ) -> None:
         super().__init__(**options)
         self.shelf, self._history, self._by = shelf, history, by
         self.listing: Listing | None = None

@@ -4,8 +4,8 @@ import asyncio
 from typing import Any
 
 from rankwatch.errors import RankwatchError
-from rankwatch.runs.snapshots import pruning
-from rankwatch.runs.snapshots.shelf import Shelf
+from rankwatch.snapshots import pruning
+from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
@@ -19,7 +19,7 @@ def _count(values: dict[str, Any]) -> int:
     return int(typed)
 
 
-async def ask_prune(app: BaseApp[Any], shelf: Shelf, by: str | None) -> None:
+async def ask_prune(app: BaseApp[Any], shelf: SnapshotSource, by: str | None) -> None:
     """Await it in a worker."""
 
     async def prune(plan: pruning.Pruning) -> str:

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from rich.text import Text
 
-from rankwatch.analysis import snapshots as analysis
-from rankwatch.analysis.plots.data import Chart, Line, Marker
-from rankwatch.analysis.snapshots import Snapshot
-from rankwatch.logs.snapshot_names import base_name, counts_epochs
-from rankwatch.runs.reading.curves import History
-from rankwatch.runs.snapshots.listing import Listing
+from rankwatch.metrics.curves import History
+from rankwatch.metrics.plots.data import Chart, Line, Marker
+from rankwatch.metrics.snapshot_names import base_name, counts_epochs
+from rankwatch.snapshots import ranking as analysis
+from rankwatch.snapshots.listing import Listing
+from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.text import duration, number, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from rankwatch import text
+from rankwatch.external.stale.jobs import StaleJob, StaleProcess
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.stale.jobs import StaleJob, StaleProcess
 from rankwatch.tui.widgets.drawn import safe
 from rankwatch.tui.widgets.table import Column
 

@@ -9,13 +9,13 @@ from textual.binding import Binding, BindingType
 
 from rankwatch import text
 from rankwatch.errors import RankwatchError
+from rankwatch.execution.survey.access import Access, Kind
+from rankwatch.external.stale.diagnosis import diagnose
+from rankwatch.external.stale.ending import GRACE_S, end
+from rankwatch.external.stale.finding import Survey, Watch, check_pattern
+from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.runs.stale.diagnosis import diagnose
-from rankwatch.runs.stale.ending import GRACE_S, end
-from rankwatch.runs.stale.finding import Survey, Watch, check_pattern
-from rankwatch.runs.stale.jobs import StaleJob, StaleProcess, extent
-from rankwatch.runs.survey.access import Access, Kind
 from rankwatch.tui import keys
 from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.dialogs.form import Field, Form

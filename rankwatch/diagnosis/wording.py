@@ -1,0 +1,65 @@
+"""A diagnosis in words, for the screen and the command alike."""
+
+from rankwatch.hosts.ranges import fold
+from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.status import RunStatus
+from rankwatch.text import duration, plural
+
+_SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
+_QUIET_S = 10
+
+Passage = tuple[str, list[str]]
+"""A heading and its lines."""
+
+
+def verdict(view: RunStatus) -> str:
+    """The run's state in a sentence. Progress is claimed only for a job that is seen to take steps."""
+    if view.reason or view.state != "running":
+        return view.reason
+    if lost := [host.name for host in view.hosts if host.reachable is False]:
+        return f"Whether it is making progress is not known: {fold(lost)} cannot be reached."
+    if any(process.state == "stopped" for process in view.processes):
+        return "A process is stopped."
+    if (view.quiet_s or 0) > _QUIET_S:
+        return f"It has been quiet for {duration(view.quiet_s)}, which does not count as a stall yet."
+    return "It is running, and has shown no step yet." if view.step is None else "It is making progress."
+
+
+def passages(diagnosis: Diagnosis) -> list[Passage]:
+    told: list[Passage] = []
+    if suspects := diagnosis.suspects:
+        lines = [f"{suspect.who}: {suspect.reason}" for suspect in suspects[:_SHOWN_SUSPECTS]]
+        told.append(("Suspects, most likely first", lines + _more(len(suspects) - _SHOWN_SUSPECTS)))
+    if failure := diagnosis.failure:
+        told.append((f"First failure: {failure.who}", [failure.summary, *filter(None, [failure.advice])]))
+        if failure.lines:
+            told.append(("Its last lines", list(failure.lines)))
+        if later := failure.followed_by:
+            told.append(
+                ("Failed after it", [", ".join(list(later[:_SHOWN_SUSPECTS]) + _more(len(later) - _SHOWN_SUSPECTS))])
+            )
+    if diagnosis.summary:
+        told.append(("Where the ranks are", [diagnosis.summary]))
+    for group in diagnosis.groups[:_SHOWN_GROUPS]:
+        frames = list(group.frames)
+        told.append(
+            (
+                f"{_members(group.members)} in {group.where}",
+                frames[:_SHOWN_FRAMES] + _more(len(frames) - _SHOWN_FRAMES),
+            )
+        )
+    return told
+
+
+def _more(count: int) -> list[str]:
+    return [f"and {count:,} more"] * (count > 0)
+
+
+def _members(members: tuple[tuple[str, int], ...]) -> str:
+    parts = []
+    for role in dict.fromkeys(role for role, _ in members):
+        ranks = [rank for other, rank in members if other == role]
+        noun = "rank" if role == "worker" else role
+        folded = fold(f"r{rank}" for rank in ranks).strip("r[]")
+        parts.append(f"{noun} {folded}" if len(ranks) == 1 else f"{plural(len(ranks), noun)} ({folded[:60]})")
+    return ", ".join(parts)

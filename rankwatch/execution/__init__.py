@@ -1,0 +1,1 @@
+"""Doing things on hosts: launch, kill, sync, GPUs and host checks."""

@@ -1,0 +1,22 @@
+"""Reaching hosts: a job's the way it was launched, and others as the user says now."""
+
+import os
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transport import Prompter, holding_the_terminal
+from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.job.job import Job
+
+__all__ = ["Fleet", "Prompter", "fleet_for", "fleet_over", "holding_the_terminal"]
+
+
+def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:
+    """Another ssh config may give the job's host names to other machines, so it serves only if the job's is gone."""
+    config = job.ssh_config
+    if not os.path.exists(config or os.path.expanduser("~/.ssh/config")):
+        config = os.environ.get("RANKWATCH_SSH_CONFIG") or config
+    return Fleet(make_transport(job.transport, config, prompter, job.slurm_job))
+
+
+def fleet_over(transport: Kind, prompter: Prompter | None = None) -> Fleet:
+    return Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter))

@@ -1,0 +1,73 @@
+"""What the keeper runs for each process: the user's command, or a launcher and the ranks that wait for it."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rankwatch.execution.launch import environment, mpirun, torchrun
+from rankwatch.job.job import Job
+from rankwatch.job.launcher_options import find_launcher
+from rankwatch.job.plan import LaunchPlan, Process
+
+
+class Commands:
+    def __init__(self, job: Job, launch: Mapping[str, Any], plan: LaunchPlan) -> None:
+        self._job, self._plan = job, plan
+        self.launcher = find_launcher(job, launch)
+        self.is_mpi = bool(self.launcher and self.launcher.kind == "mpirun")
+        self.table = dict(launch)
+        """The profile's, with what the launcher needs."""
+        self.daemons: list[list[str]] = []
+        """What mpirun has asked for on the other hosts."""
+        if self.launcher:
+            ours = launch.get("launcher_env", {}) | (mpirun.VARIABLES if self.is_mpi else torchrun.VARIABLES)
+            self.table |= {"launcher": self.launcher.kind, "launcher_env": ours}
+
+    def programs(self, index: int) -> list[str]:
+        """Those that the host must have."""
+        if self.launcher and not self.is_mpi:
+            return torchrun.command(self._job, self.launcher, [], "")[:1]
+        first = self.launcher.words[:1] if self.launcher and index == 0 else []
+        return [*first, self._program(index, "")[0]]
+
+    def script(self, index: int) -> str | None:
+        """The file that Python or a shell is to run, where the command plainly names one."""
+        words = self._program(index, "")
+        if re.fullmatch(r"python[0-9.]*|bash|sh", os.path.basename(words[0])):
+            words = [word for word in words[1:] if word != "-u"]
+        elif not self.launcher or self.is_mpi or "no-python" in self.launcher.options:
+            return None
+        is_file = words and re.fullmatch(r"[^-].*\.(py|sh)", words[0])
+        return words[0] if is_file and not self._job.workload else None
+
+    def argv(self, process: Process, folder: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> list[str]:
+        """`added` and `dropped` are a restart's changes to the program's arguments."""
+        if self.launcher and process.role == "worker":
+            return [f"{folder}/stubs/wait"]
+        program = [*environment.without_flags(self._program(process.host, folder), list(dropped)), *added]
+        if not self.launcher:
+            return program
+        if not self.is_mpi:
+            return torchrun.command(self._job, self.launcher, program, folder)
+        return self.daemons[process.host - 1] if process.host else mpirun.command(self.launcher, program, self._plan)
+
+    def shown(self, process: Process, folder: str) -> list[str]:
+        """The command as its user thinks of it."""
+        if self.launcher and process.role == "worker":
+            return self._program(process.host, folder)
+        return ["<the daemon that mpirun asks for>"] if self.is_mpi and process.host else self.argv(process, folder)
+
+    def variables(self, process: Process, places: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+        variables = environment.process_variables(self._job, self.table, self._plan, process, places[process.host])
+        if self.is_mpi and process.role == "scheduler":
+            given = self._job.env | self._job.private_env
+            variables |= {k: v for k, v in mpirun.host_variables(places, process.host).items() if k not in given}
+        return variables
+
+    def _program(self, index: int, folder: str) -> list[str]:
+        if self.launcher and not self.is_mpi:
+            return self.launcher.program
+        job = replace(self._job, command=self.launcher.program) if self.launcher else self._job
+        return environment.command(job, self._plan.hosts[index], folder)

@@ -1,0 +1,99 @@
+"""Finding out whether the next attempt could start, while the last one still runs.
+
+Each host is prepared as for a launch, under a throwaway name and token, and then cleared again. No rank starts.
+The rendezvous port and the GPUs are left out, since the live attempt holds them.
+"""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Sequence
+
+from rankwatch import files
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.link import NodeError
+from rankwatch.errors import RankwatchError
+from rankwatch.execution.launch import environment
+from rankwatch.execution.launch.commands import Commands
+from rankwatch.execution.launch.launcher import SETUP_S
+from rankwatch.hosts.host import Host
+from rankwatch.job.plan import make_plan
+from rankwatch.store.attempt import Attempt
+from rankwatch.store.run import StoredRun
+
+_ROOM_HERE, _ROOM_PER_PROCESS, _ROOM_ON_HOST = 256 << 10, 2 << 10, 64 << 10
+_SHOWN_ERRORS = 8
+
+
+def check_room(run: StoredRun) -> None:
+    """Writes for real, since free space says nothing of quotas or a read-only disk."""
+    try:
+        with tempfile.TemporaryFile(dir=run.folder) as file:
+            file.write(os.urandom(_ROOM_HERE + _ROOM_PER_PROCESS * len(run.attempt().plan.processes)))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise RankwatchError(f"{files.home()} cannot store another attempt: {error.strerror}. Make room.") from None
+
+
+async def check_reachable(attempt: Attempt, fleet: Fleet, hosts: Sequence[Host]) -> None:
+    """Every host answers. One that may still hold processes of the attempt is also the same machine as then."""
+    assumed, is_gone = attempt.assumed_gone(), attempt.is_confirmed_gone()
+
+    async def reach(index: int) -> None:
+        link = await fleet.link(hosts[index])
+        if not is_gone and hosts[index] == attempt.plan.hosts[index] and hosts[index].label not in assumed:
+            await link.call("ending.reach", part=attempt.part(index))
+
+    _raise_errors(await each(range(len(hosts)), reach), "Try again when all its hosts are back.")
+
+
+async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> None:
+    """Room, the working folder, --setup, --conda, the program and its script."""
+    job, old = run.job, run.attempt()
+    commands = Commands(job, run.record["launch"], make_plan(job, run.record["launch"], hosts, old.plan.gpus or None))
+    places = zip(old.plan.hosts, (old.ready() or {}).get("places", []), strict=False)
+    worked_in = {host.label: place["cwd"] for host, place in places}
+    is_in_copy = bool(job.sync) and not (job.cwd or "").startswith(("/", "~"))
+    is_our_folder = is_in_copy or (job.own_folder and not job.cwd)
+
+    async def check(index: int) -> None:
+        host, token = hosts[index], os.urandom(16).hex()
+        folders = environment.folders(job)
+        if is_our_folder:
+            if host.label not in worked_in:
+                return  # A spare gets its folder only at the launch.
+            folders = [worked_in[host.label]]
+        root = str(files.home() / "node") if host.is_local else None
+        part = {"root": root, "run": f"{run.id}-check-{token[:8]}", "attempt": 0, "index": index, "token": token}
+        try:
+            place = await fleet.call(
+                host,
+                "starting.prepare",
+                wait_s=SETUP_S if job.setup or job.conda else 60,
+                part=part,
+                folders=folders,
+                env=environment.host_variables(job, host),
+                setup=job.setup,
+                conda=job.conda,
+                files=environment.our_files(job) | {"room": " " * _ROOM_ON_HOST},
+                checks={"programs": commands.programs(index), "port": None},
+            )
+        finally:
+            with contextlib.suppress(RankwatchError):
+                await fleet.call(host, "starting.abandon", part=part)
+                if job.setup:  # It may have left something running.
+                    await fleet.call(host, "ending.kill", part=part, reason="cleanup", grace=1, evidence=False)
+                await fleet.call(host, "files.forget", root=root, run=part["run"], work=True)
+        if script := commands.script(index):
+            (report,) = await fleet.call(host, "files.inspect", paths=[script], cwd=place["cwd"])
+            if report["state"] == "missing":
+                raise NodeError(host, f"no such script: {report['path']}.")
+
+    advice = f"Put that right. If the live attempt itself is in the way, `rankwatch kill {run.id}` first."
+    _raise_errors(await each(range(len(hosts)), check), advice)
+
+
+def _raise_errors(replies: Sequence[object], advice: str) -> None:
+    if errors := [str(reply) for reply in replies if isinstance(reply, RankwatchError)]:
+        raise RankwatchError("\n".join([*errors[:_SHOWN_ERRORS], advice]))

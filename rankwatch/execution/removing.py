@@ -1,0 +1,63 @@
+"""Forgetting an ended run, here and on its hosts."""
+
+import os
+import shlex
+import shutil
+from typing import Any
+
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.errors import RankwatchError
+from rankwatch.hosts.write import to_spec
+from rankwatch.store.abandoned import abandon
+from rankwatch.store.run import StoredRun
+from rankwatch.store.status import RunStatus
+
+
+async def remove_run(
+    run: StoredRun, fleet: Fleet, view: RunStatus, force: bool = False, outputs: bool = False
+) -> list[str]:
+    """Returns remarks on what stays. `force` goes on without hosts that cannot be reached.
+
+    `outputs` also deletes the run's own working folder, with whatever the job wrote there.
+    """
+    is_lost = view.state == "unknown" or view.finished
+    if not (view.finished and not view.survivors and view.state != "unknown") and not (force and is_lost):
+        remedy = "Add --force to forget it here anyway" if is_lost else f"End it first with `rankwatch kill {run.id}`"
+        raise RankwatchError(f"Run {run.id} is not seen to have ended: it is {view.state}. {remedy}.")
+    unconfirmed = [each for each in run.attempts() if each.ready() and not each.is_confirmed_gone()]
+    if unconfirmed and not force:
+        left = [problem for each in unconfirmed if (cleanup := each.cleanup()) for problem in cleanup.problems()]
+        heading = f"Run {run.id} is kept, since its processes are not seen to be gone."
+        raise RankwatchError("\n".join([heading, *left[:8], "Try again, or add --force."]))
+    parts = {host.label: (host, a.part(i)) for a in run.attempts() for i, host in enumerate(a.plan.hosts)}
+    used = {host.label for attempt in run.attempts() if attempt.ready() for host in attempt.plan.hosts}
+
+    async def forget(label: str) -> Any:
+        host, part = parts[label]
+        return await fleet.call(host, "files.forget", wait_s=120, root=part["root"], run=run.id, work=outputs)
+
+    replies = dict(zip(parts, await each(parts, forget), strict=True))
+    errors = [str(reply) for label, reply in replies.items() if isinstance(reply, RankwatchError) and label in used]
+    if errors and not force:
+        raise RankwatchError(
+            "\n".join(
+                [
+                    f"Run {run.id} is kept, since its files are still on a host.",
+                    *errors[:8],
+                    "Try again, or add --force.",
+                ]
+            )
+        )
+    if unconfirmed:
+        abandon(run)
+    # Renamed first, so that nobody sees half a run, and a controller writes nothing more into it.
+    doomed = run.folder.with_name(f".removed-{run.id}")
+    os.rename(run.folder, doomed)
+    (doomed / "run.json").unlink()
+    shutil.rmtree(doomed, ignore_errors=True)
+    kept = {reply: label for label, reply in reversed(replies.items()) if isinstance(reply, str)}
+    remarks = [f"The job's own files stay in {label}:{folder}." for folder, label in kept.items()]
+    if unconfirmed:
+        hosts = to_spec(list({host.label: host for each in unconfirmed for host in each.plan.hosts}.values()))
+        remarks.append(f"Its processes may live on. `rankwatch stale -H {shlex.quote(hosts)}` finds them later.")
+    return remarks + [f"Its logs stay on {error}" for error in errors]

@@ -1,0 +1,1 @@
+"""Jobs and logs that rankwatch did not start: followed files and stale processes."""

@@ -1,0 +1,112 @@
+"""A batch job that Slurm runs, as `slurm:JOBID`: its state, its output files, and who holds it up."""
+
+import glob
+import posixpath
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.external.following.sources import Source
+from rankwatch.external.stale import diagnosis
+from rankwatch.external.stale.jobs import StaleJob, group_jobs
+from rankwatch.hosts.host import Host
+from rankwatch.hosts.parse import parse_spec
+from rankwatch.store.diagnosis import Diagnosis
+
+_ENDS = {"COMPLETED": "succeeded", "CANCELLED": "killed", "TIMEOUT": "timed-out", "DEADLINE": "timed-out"}
+_ENDS |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED"), "failed")
+_WHOLE_LINES = ("JobName", "WorkDir", "StdOut", "StdErr")
+
+
+@dataclass(frozen=True)
+class SlurmJob:
+    login: Host
+    id: str  # as the user gave it, which may be an array's 12_3
+    fields: dict[str, str]  # by scontrol's names
+    srun: str
+    shown: str = ""  # all that scontrol said
+
+    @property
+    def state(self) -> str:
+        return self.fields["JobState"]
+
+    @property
+    def end(self) -> str | None:
+        """As a run's state; None while it waits or runs."""
+        return _ENDS.get(self.state)
+
+    @property
+    def has_started(self) -> bool:
+        return self.state not in ("PENDING", "CONFIGURING", "REQUEUED")
+
+    def sentence(self) -> str:
+        status, _, signal = self.fields.get("ExitCode", "0:0").partition(":")
+        how = f", by signal {signal}" if signal != "0" else f", with exit status {status}" if status != "0" else ""
+        reason = self.fields.get("Reason", "None")
+        why = f" ({reason})" if not self.has_started and reason != "None" else ""
+        return f"Slurm says that job {self.id} is {self.state}{why}{how if self.end else ''}."
+
+    def sources(self) -> list[Source]:
+        cwd = self.fields["WorkDir"]
+        paths = dict.fromkeys(self.fields.get(name, "/dev/null") for name in ("StdOut", "StdErr"))
+        return [Source(self.login, self._glob(posixpath.join(cwd, path)), cwd) for path in paths if path != "/dev/null"]
+
+    def _glob(self, path: str) -> str:
+        """scontrol fills in only some of the % patterns of a file's name."""
+        names = {"j": "JobId", "J": "JobId", "A": "ArrayJobId", "a": "ArrayTaskId", "x": "JobName"}
+
+        def fill(found: re.Match[str]) -> str:
+            value = "%" if found[2] == "%" else self.fields.get(names.get(found[2], ""))
+            return "*" if value is None else glob.escape(value.zfill(int(found[1] or 0) * value.isdecimal()))
+
+        return re.sub(r"%(\d?\d?)([%AaJjNnstux])", fill, glob.escape(path))
+
+    def to_json(self) -> dict[str, Any]:
+        named = {"name": "JobName", "nodes": "NodeList", "exit_code": "ExitCode"}
+        return {"id": self.id, "state": self.state} | {key: self.fields.get(name) for key, name in named.items()}
+
+
+async def find_job(fleet: Fleet, login: Host, job_id: str) -> SlurmJob:
+    shown = await fleet.call(login, "slurm.show", job=job_id, wait_s=90)
+    records = [_fields(record) for record in re.split(r"(?m)^(?=JobId=)", shown["said"]) if record.startswith("JobId=")]
+    if len(records) > 1:
+        raise InputError(f"Job {job_id} has several parts. Name one, as in slurm:{job_id}_1 for an array's task.")
+    if records:
+        return SlurmJob(login, job_id, records[0], shown["srun"], shown["said"])
+    if "Invalid job id" not in shown["said"]:
+        raise RankwatchError(f"Slurm on {login.label} cannot be asked: {shown['said'].strip()[-300:]}")
+    if kept := await fleet.call(login, "slurm.account", job=job_id, wait_s=90):
+        # Accounting does not say where the output went, so sbatch's default is tried.
+        known = {"JobId": kept["JobIDRaw"], "JobState": kept["State"].split()[0], "StdOut": f"slurm-{job_id}.out"}
+        return SlurmJob(login, job_id, kept | known, shown["srun"])
+    raise InputError(f"Slurm on {login.label} knows no job {job_id}. For an old one, give its output file.")
+
+
+def _fields(record: str) -> dict[str, str]:
+    fields = dict(reversed(re.findall(r"(?:^|\s)(\w+)=(\S*)", record)))
+    for name in _WHOLE_LINES:
+        if found := re.search(rf"(?m)^(?:JobId=.*?)? +{name}=(.*)$", record):
+            fields[name] = found[1]
+    return fields
+
+
+async def diagnose(fleet: Fleet, job: SlurmJob) -> Diagnosis:
+    """Look at a running job's processes, from a short step on each of its nodes."""
+    nodes, number = parse_spec(job.fields["NodeList"], "Slurm's node list"), job.fields["JobId"]
+    async with Fleet(StepsThroughLogin(fleet.transport, job.login, job.srun, number, job.shown)) as steps:
+        replies = await each(nodes, lambda node: steps.call(node, "stale.of_slurm_job", job=number))
+        errors = [str(reply) for reply in replies if isinstance(reply, RankwatchError)]
+        found = group_jobs({node: reply for node, reply in zip(nodes, replies, strict=True) if type(reply) is dict}, "")
+        if not found:
+            summary = f"its nodes cannot be asked: {errors[0]}" if errors else "none of your processes is on its nodes"
+            return Diagnosis(summary=summary)
+        verdict = await diagnosis.diagnose(steps, max(found, key=_weight))
+    return replace(verdict, summary="; ".join(filter(None, [verdict.summary, *errors[:3]])))
+
+
+def _weight(job: StaleJob) -> tuple[int, int]:
+    """Beside the training, a batch script may run srun, tee or a monitor."""
+    return sum(each.role == "worker" for each in job.processes), sum(each.rss for each in job.processes)

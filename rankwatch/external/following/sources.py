@@ -1,0 +1,145 @@
+"""Logs that something else writes, wherever they are: FILE, HOST:PATH or slurm:JOBID."""
+
+import glob
+import os
+import re
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rankwatch.backends.agent.tailing import rotation_of
+from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.link import NodeError
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.hosts.host import LOCALHOST, Host
+from rankwatch.hosts.parse import parse_spec
+from rankwatch.metrics.log_files import STANDARD_INPUT, LogFile, expand, read_log_files
+from rankwatch.metrics.parsing.formats import Formats
+from rankwatch.metrics.parsing.reader import LogReader
+
+HERE = Host(LOCALHOST)
+_REMOTE = re.compile(r"(?s)((?:\[[^\]/]*\]|[^/:\[\]*?])+):(.*)")
+
+
+class Source(NamedTuple):
+    host: Host
+    path: str  # or a glob
+    cwd: str | None = None  # where the job works, if that is known
+
+    @property
+    def name(self) -> str:
+        if self.path == STANDARD_INPUT and self.host.is_local:
+            return "standard input"
+        return self.path if self.host.is_local else f"{self.host.label}:{self.path}"
+
+
+PIPED = Source(HERE, STANDARD_INPUT)
+
+
+class HostLog(NamedTuple):
+    host: Host
+    path: str
+    cwd: str | None
+    reader: LogReader
+
+
+def job_id_among(sources: list[str]) -> str | None:
+    """`slurm:train.log` is a file on a host of that name."""
+    ids = [text.removeprefix("slurm:") for text in sources if re.fullmatch(r"slurm:[0-9]+([_+][0-9]+)?", text)]
+    if ids and len(sources) > 1:
+        raise InputError(f"Give slurm:{ids[0]} alone, with no other source.")
+    return ids[0] if ids else None
+
+
+def is_here(text: str) -> bool:
+    """As with scp, a colon before any slash names a host. A file of that very name wins."""
+    return os.path.lexists(text) or not _REMOTE.fullmatch(text)
+
+
+def parse_sources(texts: Sequence[str]) -> list[Source]:
+    """HOST may be a range, as in node[1-4]:train.log."""
+    sources = []
+    for text in texts:
+        if is_here(text) or not (found := _REMOTE.fullmatch(text)):
+            sources.append(Source(HERE, text))
+        elif not found[2]:
+            raise InputError(f"{text} names no file. Give a path after the colon, as in {text}train.log.")
+        else:
+            sources += [Source(replace(host, slots=None), found[2]) for host in parse_spec(found[1], text)]
+    return list(dict.fromkeys(sources))
+
+
+async def check_sources(fleet: Fleet, sources: Sequence[Source]) -> None:
+    """Raises for a mistyped name, and when no host can be reached. A glob's files may come later."""
+
+    async def look(source: Source) -> object:
+        if source.host.is_local:
+            return source == PIPED or os.path.lexists(os.path.expanduser(source.path))
+        return await fleet.call(source.host, "tailing.expand", pattern=source.path)
+
+    replies = await each(sources, look)
+    if replies and all(isinstance(reply, RankwatchError) for reply in replies):
+        raise replies[0]
+    for source, reply in zip(sources, replies, strict=True):
+        if not reply and not glob.has_magic(source.path):
+            raise InputError(f"There is no file {source.name}. To wait for it, give a glob: '{source.name}*'.")
+
+
+@asynccontextmanager
+async def at_hand(fleet: Fleet, sources: Sequence[Source], may_lack: bool = False) -> AsyncIterator[dict[str, Source]]:
+    """Each file that the sources stand for, by a name that opens here. Those of other hosts are temporary copies."""
+    with tempfile.TemporaryDirectory(prefix="rankwatch-") as folder:
+        found: dict[str, Source] = {}
+        for source in sources:
+            if source.host.is_local:
+                with suppress(InputError) if may_lack else nullcontext():
+                    found |= {name: source._replace(path=name) for name in expand([source.path])}
+                continue
+            paths = await fleet.call(source.host, "tailing.expand", pattern=source.path)
+            if not (paths or may_lack):
+                raise InputError(f"There is no file {source.name}. Check the path; a relative one starts at the home.")
+            for file in (source._replace(path=path) for path in paths):
+                if file not in found.values():
+                    await _copy(fleet, file, copy := Path(folder, str(len(found))))
+                    found[str(copy)] = file
+        yield dict(_oldest_first(found))
+
+
+def _oldest_first(found: dict[str, Source]) -> list[tuple[str, Source]]:
+    """In the given order, but the parts that were rotated out of a log come before it."""
+    places = {file: place for place, file in enumerate(found.values())}
+
+    def order(entry: tuple[str, Source]) -> tuple[int, bool, int, str]:
+        file = entry[1]
+        log = file._replace(path=rotation_of(file.path) or "")
+        if log not in places:
+            return places[file], True, 0, ""
+        count = re.fullmatch(r"\.(\d{1,3})(\.\w+)?", file.path.removeprefix(log.path))  # Counts go back; dates go on.
+        return places[log], False, -int(count[1]) if count else 0, file.path
+
+    return sorted(found.items(), key=order)
+
+
+async def _copy(fleet: Fleet, file: Source, target: Path) -> None:
+    try:
+        with target.open("wb") as copy:
+            async for piece in fleet.read(file.host, file.path, verify=False):
+                copy.write(piece)
+    except NodeError as error:
+        raise InputError(f"Cannot read the log on {error}. Check the path.") from None
+
+
+async def read_sources(
+    fleet: Fleet, sources: Sequence[Source], formats: Formats, only: frozenset[str] | None = None
+) -> list[tuple[Source, LogFile]]:
+    """Every point of each file. `only` is as for LogReader."""
+    async with at_hand(fleet, sources) as found:
+        files = read_log_files(list(found), formats, only)
+    named = zip(files, found.values(), strict=True)
+    return [
+        (source, LogFile(source.name, file.reader, file.warning and file.warning.replace(file.name, source.name)))
+        for file, source in named
+    ]

@@ -1,0 +1,132 @@
+"""Reading a command that is an mpirun or a torchrun: how many ranks it wants, and what would defeat our plan."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from rankwatch.errors import InputError
+from rankwatch.job.job import Job
+
+_TORCH_MODULES = ("torch.distributed.run", "torch.distributed.launch")
+_TORCH_SWITCHES = ("standalone", "m", "module", "no-python", "run-path", "virtual-local-rank", "use-env", "h", "help")
+_TORCH_READ = ("nproc-per-node", "nnodes", "node-rank", "rdzv-backend", "max-restarts")
+_EVERY_GPU = ("gpu", "auto")
+_MPI_PROGRAM = re.compile(r"(mpirun|mpiexec|orterun)(\.openmpi)?")
+_MPI_HOSTS = ("H", "host", "hostfile", "machinefile", "default-hostfile", "rf", "rankfile", "app")
+_MPI_TOTAL, _MPI_EACH = ("np", "n", "c"), ("N", "npernode")
+_MPI_TWO_VALUES = ("mca", "gmca", "prtemca", "pmixmca", "omca", "gomca", "gpmixmca")
+_MPI_ONE_VALUE = re.compile(
+    r"x|am|tune|(bind-to|map-by|rank-by)|cpu-(list|set)|cpus-per-(proc|rank)|npersocket|ppr|wd|wdir|path|prefix|stdin"
+    r"|timeout|output|output-(filename|directory)|display|runtime-options|report-(events|pid|uri)|xml-file|xterm|cf"
+    r"|cartofile|debugger|hnp|launch-agent|max-(restarts|vm-size)|ompi-server|personality|preload-files"
+)
+
+
+class Launcher(NamedTuple):
+    kind: Literal["mpirun", "torchrun"]
+    words: list[str]  # The launcher, with its own options.
+    options: dict[str, str]  # By name, without dashes.
+    program: list[str]
+
+    @property
+    def takes_every_gpu(self) -> bool:
+        return self.options.get("nproc-per-node") in _EVERY_GPU
+
+    @property
+    def per_host(self) -> int | None:
+        for name in _MPI_EACH if self.kind == "mpirun" else ("nproc-per-node",):
+            if name in self.options and not self.takes_every_gpu:
+                return _count(self, name)
+        found = re.match(r"ppr:([1-9][0-9]{0,3}):node", self.options.get("map-by", ""))
+        return int(found[1]) if found else None
+
+    @property
+    def total(self) -> int | None:
+        return next((_count(self, name) for name in _MPI_TOTAL if name in self.options), None)
+
+
+def find_launcher(job: Job, launch: Mapping[str, Any]) -> Launcher | None:
+    """`launch` is the profile's table. None for a job whose processes we start directly."""
+    if launch.get("launcher", "mpirun") != "mpirun":
+        raise InputError(f'The profile {job.profile} has an unknown launcher. Write launcher = "mpirun", or none.')
+    if job.workload or not job.command:
+        return None
+    if launch.get("launcher") == "mpirun":
+        return _mpirun(job.command)
+    return None if launch.get("scheduler") else _torchrun(job.command, len(job.hosts))
+
+
+def _count(launcher: Launcher, name: str) -> int:
+    value = launcher.options[name]
+    if not re.fullmatch(r"0*[1-9][0-9]{0,5}", value):
+        raise InputError(f"{launcher.kind} --{name} cannot be {value[:40]!r} here. Give a number, or leave it out.")
+    return int(value)
+
+
+def _mpirun(command: list[str]) -> Launcher:
+    if not _MPI_PROGRAM.fullmatch(os.path.basename(command[0])):
+        return Launcher("mpirun", ["mpirun"], {}, command)
+    options, at = {}, 1
+    while at < len(command) and command[at].startswith("-"):
+        name, equals, value = command[at].lstrip("-").partition("=")
+        takes_one = name in (*_MPI_HOSTS, *_MPI_TOTAL, *_MPI_EACH) or _MPI_ONE_VALUE.fullmatch(name)
+        values = 0 if equals else 2 if name in _MPI_TWO_VALUES else 1 if takes_one else 0
+        options[name] = value or " ".join(command[at + 1 : at + 1 + values])
+        at += 1 + values
+    if named := next((name for name in _MPI_HOSTS if name in options), None):
+        raise InputError(f"mpirun gets its hosts from rankwatch. Leave out its --{named}, and give -H before the `--`.")
+    for name in ("map-by", "rank-by"):
+        if re.match(r"node|seq|.*:span", options.get(name, ""), re.IGNORECASE):
+            raise InputError(f"Ranks go to hosts in order. Leave out mpirun's --{name} {options[name][:40]}.")
+    if ":" in command[at:]:
+        raise InputError("mpirun's `:` for several programs is not supported. Choose by $RANK in a script.")
+    return _with_program(Launcher("mpirun", command[:at], options, command[at:]))
+
+
+def _torchrun(command: list[str], hosts: int) -> Launcher | None:
+    program = os.path.basename(command[0])
+    at = next((at for at, word in enumerate(command[1:], 1) if not word.startswith("-")), 0)
+    if program.startswith("python") and command[at] in _TORCH_MODULES and command[at - 1] == "-m":
+        at += 1
+    elif program == "torchrun":
+        at = 1
+    else:
+        return None
+    options = {}
+    while at < len(command) and command[at].startswith("-"):
+        spelled, equals, value = command[at].lstrip("-").partition("=")
+        name = _in_full(spelled.replace("_", "-"))
+        values = 0 if equals or name in _TORCH_SWITCHES or re.fullmatch(r"[rt][0-9].*|", name) else 1
+        options[name] = value or " ".join(command[at + 1 : at + 1 + values])
+        at += 1 + values
+    _check_torchrun(options, hosts)
+    return _with_program(Launcher("torchrun", command[:at], options, command[at:]))
+
+
+def _in_full(name: str) -> str:
+    """torchrun takes the start of an option's name for all of it."""
+    return next((full for full in (*_TORCH_READ, *_TORCH_SWITCHES) if len(name) > 2 and full.startswith(name)), name)
+
+
+def _check_torchrun(options: dict[str, str], hosts: int) -> None:
+    if "run-path" in options:
+        raise InputError(
+            "torchrun --run-path runs the ranks inside torchrun, where they cannot be told apart. Drop it."
+        )
+    if options.get("max-restarts", "0") != "0":
+        raise InputError("Restarts are rankwatch's to make. In place of torchrun's --max-restarts, give --restarts.")
+    if set(options.get("nnodes", str(hosts)).split(":")) != {str(hosts)}:
+        raise InputError(f"torchrun has --nnodes {options['nnodes'][:40]}, and the run has {hosts}. Leave it out.")
+    if hosts > 1:
+        clashes: list[str] = [name for name in ("standalone", "node-rank") if name in options]
+        if options.get("rdzv-backend", "static") != "static":
+            clashes.append("rdzv-backend and --rdzv-endpoint")
+        if clashes:
+            raise InputError(f"torchrun gets its node rank and rendezvous from rankwatch. Leave out --{clashes[0]}.")
+
+
+def _with_program(launcher: Launcher) -> Launcher:
+    if not launcher.program:
+        raise InputError(f"{launcher.kind} is given no program to run. Add it after {launcher.kind}'s options.")
+    return launcher

@@ -1,0 +1,134 @@
+"""Which processes an attempt has, and where."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from rankwatch.errors import InputError
+from rankwatch.hosts.host import Host
+from rankwatch.job import gpu_choice
+from rankwatch.job.job import Job
+from rankwatch.job.launcher_options import Launcher, find_launcher
+
+MAX_PROCESSES = 65_536
+
+
+def process_name(role: str, rank: int) -> str:
+    """What people call a process."""
+    return f"rank {rank}" if role == "worker" else f"{role} {rank}"
+
+
+class Process(NamedTuple):
+    role: str
+    rank: int
+    host: int  # an index into Plan.hosts
+    local_rank: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.role}-{self.rank}"
+
+    @property
+    def name(self) -> str:
+        return process_name(self.role, self.rank)
+
+
+@dataclass(frozen=True)
+class LaunchPlan:
+    """Workers come first, so a worker's index is its rank."""
+
+    hosts: list[Host]
+    processes: list[Process]
+    gpus: list[list[str]] = field(default_factory=list)
+    """With `--gpus`: each host's, as CUDA_VISIBLE_DEVICES names them."""
+
+    @cached_property
+    def workers(self) -> list[Process]:
+        return [process for process in self.processes if process.role == "worker"]
+
+    @cached_property
+    def by_host(self) -> list[list[Process]]:
+        groups: list[list[Process]] = [[] for _ in self.hosts]
+        for process in self.processes:
+            groups[process.host].append(process)
+        return groups
+
+    @cached_property
+    def indexes(self) -> dict[Process, int]:
+        return {process: index for index, process in enumerate(self.processes)}
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        """Processes by role."""
+        return Counter(process.role for process in self.processes)
+
+    @cached_property
+    def local_workers(self) -> Counter[int]:
+        """Workers by host."""
+        return Counter(process.host for process in self.workers)
+
+    def find(self, rank: int, role: str = "worker") -> Process:
+        peers = [process for process in self.processes if process.role == role]
+        if not 0 <= rank < len(peers):
+            have = f"Its last {role} is number {len(peers) - 1}." if peers else f"It has no {role}."
+            raise InputError(f"The run has no {process_name(role, rank)}. {have}")
+        return peers[rank]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"hosts": [asdict(host) for host in self.hosts], "processes": self.processes, "gpus": self.gpus}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "LaunchPlan":
+        hosts = [Host(**host) for host in stored["hosts"]]
+        return cls(hosts, [Process(*process) for process in stored["processes"]], stored.get("gpus", []))
+
+
+def gpu_spec(job: Job, launch: Mapping[str, Any]) -> str | None:
+    launcher = find_launcher(job, launch)
+    return job.gpus or ("all" if launcher and launcher.takes_every_gpu else None)
+
+
+def make_plan(
+    job: Job, launch: Mapping[str, Any], hosts: Sequence[Host], gpus: list[list[str]] | None = None
+) -> LaunchPlan:
+    """`launch` is the profile's table of that name. Until the hosts have named their `gpus`, the plan is a sketch."""
+    spec, launcher = gpu_spec(job, launch), find_launcher(job, launch)
+    is_sketch = gpus is None and spec in ("all", "free")
+    if spec and gpus is None:
+        gpus = [[f"<{spec} GPUs>"] if is_sketch else list(map(str, gpu_choice.numbers(spec)))] * len(hosts)
+    usual = list(map(len, gpus)) if spec and gpus else [host.slots or 1 for host in hosts]
+    workers = [job.per_host or count for count in usual]
+    if launcher:
+        workers = _as_the_launcher_wants(launcher, job, workers, is_sketch)
+    servers = launch.get("servers_per_host", 0)
+    if servers and job.servers_per_host is not None:
+        servers = job.servers_per_host
+    if (total := sum(workers) + servers * len(hosts)) > MAX_PROCESSES:
+        raise InputError(
+            f"That is {total:,} processes, and a run can have {MAX_PROCESSES:,}. Use fewer hosts or slots."
+        )
+    processes = _spread("worker", workers) + _spread("server", [servers] * len(hosts))
+    schedulers = [1] * len(hosts) if launcher else [int(launch.get("scheduler", False))]
+    return LaunchPlan(list(hosts), processes + _spread("scheduler", schedulers), gpus if spec and gpus else [])
+
+
+def _as_the_launcher_wants(launcher: Launcher, job: Job, workers: list[int], is_sketch: bool) -> list[int]:
+    each, total = launcher.per_host, launcher.total
+    if not each and total and total != sum(workers) and total % len(workers) == 0:
+        each = total // len(workers)
+    if job.per_host and (launcher.takes_every_gpu or (each or job.per_host) != job.per_host):
+        raise InputError(f"--per-host and {launcher.kind}'s options disagree on the number of ranks. Give only one.")
+    wanted = [each] * len(workers) if each else workers
+    if total and total != sum(wanted) and not is_sketch:
+        raise InputError(
+            f"mpirun is to start {total:,} ranks, and the hosts have places for {sum(wanted):,}. "
+            "Leave out -np, or give slots that add up to it, as in -H a:3,b:2."
+        )
+    return wanted
+
+
+def _spread(role: str, counts: list[int]) -> list[Process]:
+    places = [(host, local_rank) for host, count in enumerate(counts) for local_rank in range(count)]
+    return [Process(role, rank, *place) for rank, place in enumerate(places)]

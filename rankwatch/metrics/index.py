@@ -1,0 +1,190 @@
+"""A run's series, kept up with its stored logs a little at a time, in bounded memory."""
+
+import contextlib
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from rankwatch import files
+from rankwatch.errors import InputError
+from rankwatch.metrics.names import is_test
+from rankwatch.metrics.parsing.catalog import log_formats
+from rankwatch.metrics.parsing.formats import Formats
+from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.series import Series
+from rankwatch.metrics.thinning import thin
+from rankwatch.profiles.catalog import load_profile
+from rankwatch.store.attempt import ORDER_RECORD, Attempt
+from rankwatch.store.run import StoredRun
+
+_PIECE, _SMALLEST_PIECE = 1 << 20, 32 << 10
+_SLOW_FEED_S = 0.05
+_LAGGING_S = 3
+_MOMENTS = 1000  # A backlog is read in at most this many rounds, each with one time for its points.
+_POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 200_000, 128, 20_000
+_CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
+_COMPLAINT = re.compile(r"(?i)warn|error|retry|retrying|timed? ?out|waiting|stalled|fail|^[WE]\d{4} ")
+
+
+def is_complaint(line: str) -> bool:
+    """A line that a job may print for ever, with changing numbers, while it gets nowhere."""
+    return bool(_COMPLAINT.search(line))
+
+
+def formats_of(run: StoredRun, profile: str | None = None, patterns: Sequence[str] = ()) -> Formats:
+    """A user's own profile may have gone since the launch."""
+    with contextlib.suppress(InputError):
+        load_profile(run.job.profile)
+        profile = profile or run.job.profile
+    return log_formats(profile, [*patterns, *run.job.pattern])
+
+
+def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = None) -> list[LogReader]:
+    """Every point of each worker's stored log, by rank. A MetricsIndex is quicker to keep up, but thins long series."""
+    readers = [LogReader(formats, process.rank, only) for process in attempt.plan.workers]
+    for process, reader in zip(attempt.plan.workers, readers, strict=True):
+        with contextlib.suppress(FileNotFoundError), attempt.log_path(process).open("rb") as log:
+            while data := log.read(2 * _PIECE):
+                reader.feed(data)
+        if attempt.settlement():
+            reader.finish()
+    return readers
+
+
+class AttemptIndex:
+    """`readers` are by rank. `steps` and `stirs` grow with progress, and with other signs of life."""
+
+    def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
+        self.attempt = attempt
+        self.readers = [LogReader(formats, process.rank) for process in attempt.plan.workers]
+        self.offsets = [0] * len(self.readers)
+        self.raised: set[int] = set()  # ranks that have printed a traceback
+        self.steps = self.stirs = self.revision = 0
+        self.is_warm = self.is_whole = False
+        self._paths = [str(attempt.log_path(process)) for process in attempt.plan.workers]
+        self._most_points = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(self.readers)))
+        self._pieces = [_SMALLEST_PIECE] * len(self.readers)
+        self._behind_since: float | None = None
+        self._cursor = 0
+        self._pending: dict[int, tuple[int, float]] = {}  # by rank: how far to read, and when that arrived
+        self._turns: list[int] = []
+        self._thins = thins
+        if thins:  # The cache holds thinned series.
+            self._restore(formats)
+        self._cached = (sum(self.offsets), time.monotonic())
+
+    @property
+    def is_lagging(self) -> bool:
+        """Whether there has been a backlog for longer than anybody should wait."""
+        return self._behind_since is not None and time.monotonic() - self._behind_since > _LAGGING_S
+
+    def series(self, name: str) -> list[Series]:
+        """Those of that name, in the order of ranks."""
+        return [found for reader in self.readers if (found := reader.series.get((name, reader.rank)))]
+
+    def read(self, deadline: float) -> bool:
+        """Read until the monotonic deadline. Returns whether nothing is left."""
+        was_complete = self.is_whole or self.attempt.is_complete()
+        if not self.is_whole and self._behind_since is None:
+            self._behind_since = time.monotonic()
+        while not self.is_whole and time.monotonic() < deadline:
+            if self._turns:
+                self._feed(self._turns.pop())
+            elif self._take_records() or self._pending:
+                self._turns = list(self._pending)  # A piece each: one rank's flood delays no other.
+            else:
+                self.is_warm, self.is_whole, self._behind_since = True, was_complete, None
+                for reader in self.readers if was_complete else ():
+                    reader.finish()
+                self.revision += was_complete
+                return True
+        return self.is_whole
+
+    def _take_records(self) -> bool:
+        size = ORDER_RECORD.size
+        try:
+            left = (os.stat(self.attempt.order_path).st_size - self._cursor) // size
+            if left <= 0:
+                return False
+            with self.attempt.order_path.open("rb", 0) as order:
+                count = min(left, max(len(self.readers), (self._cursor // size + left) // _MOMENTS))
+                data = os.pread(order.fileno(), count * size, self._cursor)
+        except OSError:
+            return False
+        self._cursor += len(data)
+        for index, length, offset, at in ORDER_RECORD.iter_unpack(data):
+            if index < len(self.readers) and offset + length > self.offsets[index]:
+                self._pending[index] = (offset + length, at)
+        return True
+
+    def _feed(self, rank: int) -> None:
+        reader, (end, at), data = self.readers[rank], self._pending[rank], b""
+        with contextlib.suppress(OSError), open(self._paths[rank], "rb", 0) as log:
+            data = os.pread(log.fileno(), min(self._pieces[rank], end - self.offsets[rank]), self.offsets[rank])
+        self.offsets[rank] += len(data)
+        if not data or self.offsets[rank] >= end:
+            del self._pending[rank]
+        progress, novel, began = reader.progress, reader.novel, time.monotonic()
+        reader.feed(data, at)
+        # Lines that all differ take a hundred times as long as a trainer's. Pieces shrink so that nobody waits.
+        is_slow = time.monotonic() - began > _SLOW_FEED_S
+        if is_slow or len(data) == self._pieces[rank]:
+            self._pieces[rank] = max(_SMALLEST_PIECE, len(data) // 2) if is_slow else min(_PIECE, 2 * len(data))
+        self.revision += 1
+        if b"Traceback" in data:
+            self.raised.add(rank)
+        if reader.progress != progress:
+            self.steps += 1
+            for series in reader.series.values():
+                if len(series) > self._most_points and self._thins and not is_test(series.name):
+                    thin(series, self._most_points, reader.snapshots)
+        elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
+            self.stirs += 1
+
+    def save_cache(self) -> None:
+        """Spare the next reader a long backlog."""
+        read, (cached, at) = sum(self.offsets), self._cached
+        is_due = self.is_whole or time.monotonic() - at > _CACHE_EVERY_S
+        if read - cached < _CACHE_AFTER_BYTES or not is_due:
+            return
+        self._cached = (read, time.monotonic())
+        states = [reader.state() for reader in self.readers]
+        head = [self._cursor, self.offsets, list(self._pending.items()), list(self.raised), list(map(len, states))]
+        with contextlib.suppress(OSError):
+            files.write_atomically(self.attempt.folder / "cache", b"".join([json.dumps(head).encode(), b"\n", *states]))
+
+    def _restore(self, formats: Formats) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            head, _, body = (self.attempt.folder / "cache").read_bytes().partition(b"\n")
+            cursor, offsets, pending, raised, sizes = json.loads(head)
+            bounds = pairwise(accumulate(sizes, initial=0))
+            self.readers = [LogReader.restore(formats, body[start:end]) for start, end in bounds]
+            self._cursor, self.offsets, self._pending, self.raised = cursor, offsets, dict(pending), set(raised)
+
+
+class MetricsIndex:
+    """`attempts` are oldest first. Use it on the event loop's thread, which feeds it."""
+
+    def __init__(self, run: StoredRun, thins: bool = True) -> None:
+        self.run, self._thins = run, thins
+        self.attempts: list[AttemptIndex] = []
+
+    @property
+    def revision(self) -> int:
+        """Changes whenever a series may have."""
+        return len(self.attempts) + sum(attempt.revision for attempt in self.attempts)
+
+    @property
+    def readers(self) -> list[LogReader]:
+        return [reader for attempt in self.attempts for reader in attempt.readers]
+
+    def catch_up(self, seconds: float = math.inf) -> bool:
+        """Read for about this long, the latest attempt first. Returns whether nothing is left."""
+        for attempt in self.run.attempts()[len(self.attempts) :]:
+            self.attempts.append(AttemptIndex(attempt, formats_of(self.run), self._thins))
+        deadline = time.monotonic() + seconds
+        return all(attempt.read(deadline) for attempt in reversed(self.attempts))

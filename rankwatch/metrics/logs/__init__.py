@@ -1,0 +1,1 @@
+"""A run's logs as text: reading, merging and searching them."""

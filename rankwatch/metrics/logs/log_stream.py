@@ -1,0 +1,69 @@
+"""An attempt's stored logs as a stream to print, picked up each time where it was left."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from rankwatch.job.plan import Process
+from rankwatch.metrics.logs.log_text import last_redraw
+from rankwatch.store.attempt import ORDER_RECORD, Attempt
+from rankwatch.text import printable
+
+_PIECE = 1 << 20
+
+
+class LogStream:
+    """One process's log, or with none all of them, labelled. Unless `exact`, in whole, printable lines."""
+
+    def __init__(self, attempt: Attempt, process: Process | None = None, exact: bool = False) -> None:
+        self.attempt, self._exact, self._is_merged = attempt, exact, process is None
+        self._processes = [process] if process else attempt.plan.processes
+        self._offsets = [0] * len(self._processes)
+        self._unfinished = [b""] * len(self._processes)
+        self._cursor = 0
+
+    def read(self, is_last: bool) -> Iterator[bytes]:
+        """What is new. `is_last` gives unfinished lines too."""
+        for index, end in self._arrivals() if self._is_merged else ():
+            yield from self._advance(index, end)
+        for index in range(len(self._processes)) if is_last or not self._is_merged else ():
+            yield from self._advance(index, None)
+            if is_last and self._unfinished[index]:
+                yield self._lines(index, b"\n")
+
+    def _arrivals(self) -> Iterator[tuple[int, int]]:
+        size = ORDER_RECORD.size
+        with contextlib.suppress(FileNotFoundError), self.attempt.order_path.open("rb") as order:
+            last = os.fstat(order.fileno()).st_size // size * size
+            while data := os.pread(order.fileno(), min(4096 * size, last - self._cursor), self._cursor):
+                self._cursor += len(data)
+                yield from ((index, offset + length) for index, length, offset, _ in ORDER_RECORD.iter_unpack(data))
+
+    def _advance(self, index: int, end: int | None) -> Iterator[bytes]:
+        with contextlib.suppress(FileNotFoundError), self.attempt.log_path(self._processes[index]).open("rb", 0) as log:
+            end = os.fstat(log.fileno()).st_size if end is None else end
+            while data := os.pread(log.fileno(), max(0, min(_PIECE, end - self._offsets[index])), self._offsets[index]):
+                self._offsets[index] += len(data)
+                yield data if self._exact else self._lines(index, data)
+
+    def _lines(self, index: int, data: bytes) -> bytes:
+        *lines, rest = (self._unfinished[index] + data).split(b"\n")
+        if len(rest) > _PIECE:
+            lines, rest = [*lines, rest], b""
+        self._unfinished[index] = rest
+        process = self._processes[index]
+        label = f"[{process.rank if process.role == 'worker' else process.name}] " * self._is_merged
+        shown = (printable((last_redraw(line) if b"\r" in line else line).decode("utf-8", "replace")) for line in lines)
+        return "".join(f"{label}{line}\n" for line in shown).encode()
+
+    def documents(self) -> list[dict[str, Any]]:
+        """Each log whole, for JSON."""
+        documents = []
+        for process in self._processes:
+            path, host = self.attempt.log_path(process), self.attempt.plan.hosts[process.host].label
+            text = path.read_bytes().decode("utf-8", "replace") if path.exists() else ""
+            documents.append(
+                {"role": process.role, "rank": process.rank, "host": host, "attempt": self.attempt.number, "text": text}
+            )
+        return documents

@@ -1,1 +1,0 @@
-"""What a user does to a run by hand, whoever controls it."""

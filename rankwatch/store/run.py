@@ -1,0 +1,188 @@
+"""The runs' folders. docs/storage.md describes them."""
+
+import contextlib
+import json
+import os
+import shutil
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rankwatch import files
+from rankwatch.errors import InputError, RankwatchError, did_you_mean
+from rankwatch.job.job import Job
+from rankwatch.job.plan import LaunchPlan
+from rankwatch.locks import Lock
+from rankwatch.store.attempt import Attempt
+from rankwatch.store.records import read_record
+
+FORMAT = 1
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+class Event(NamedTuple):
+    at: float
+    kind: str
+    text: str
+    attempt: int | None = None
+
+
+class StoredRun:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.id = folder.name
+        self._attempts: list[Attempt] = []
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """format, created, name, job, and the profile's launch and resume tables as they were then."""
+        return read_record(self.folder / "run.json", f"Run {self.id}", FORMAT)
+
+    @cached_property
+    def job(self) -> Job:
+        return Job.from_json(self.record["job"])
+
+    def exists(self) -> bool:
+        return (self.folder / "run.json").exists()
+
+    def lock(self, name: str) -> Lock:
+        """controller, launch or background, each with one holder; supervisor, relief or killing, which are shared."""
+        return Lock(self.folder / f"{name}.lock", shared=name in ("supervisor", "relief", "killing"))
+
+    def attempts(self) -> list[Attempt]:
+        while (folder := self.folder / "attempts" / str(len(self._attempts) + 1)).exists():
+            self._attempts.append(Attempt(folder))
+        return list(self._attempts)
+
+    def latest(self) -> Attempt | None:
+        attempts = self.attempts()
+        return attempts[-1] if attempts else None
+
+    def attempt(self, number: int | None = None) -> Attempt:
+        """That attempt; by default the latest."""
+        attempts = self.attempts()
+        if not attempts:
+            raise RankwatchError(f"Run {self.id} has not started yet. Try again in a moment.")
+        if number is not None and not 1 <= number <= len(attempts):
+            raise InputError(f"Run {self.id} has no attempt {number}. Its attempts are 1 to {len(attempts)}.")
+        return attempts[(number or 0) - 1]
+
+    def claim(self, number: int, plan: LaunchPlan, automatic: bool = False, resume: Any = None) -> Attempt:
+        """Make an attempt's folder. Of two that claim one number, one fails."""
+        draft = self.folder / "attempts" / f".{os.urandom(6).hex()}"
+        draft.mkdir(parents=True)
+        record = {"token": os.urandom(16).hex(), "plan": plan.to_json(), "automatic": automatic, "resume": resume}
+        try:
+            files.write_json(draft / "attempt.json", record | {"created": time.time()}, durable=True)
+            draft.rename(draft.with_name(str(number)))
+        except OSError:
+            shutil.rmtree(draft)
+            if len(self.attempts()) >= number:
+                raise RankwatchError(f"Someone else has just started attempt {number} of run {self.id}.") from None
+            raise
+        return self.attempt(number)
+
+    def read(self, name: str) -> Any:
+        return files.read_json(self.folder / f"{name}.json")
+
+    def write(self, name: str, document: Any) -> None:
+        files.write_json(self.folder / f"{name}.json", document, durable=True)
+
+    def is_supervised(self) -> bool:
+        return self.lock("supervisor").is_held() or self.lock("background").is_held()
+
+    def awaits_restart(self) -> bool:
+        settled = (latest := self.latest()) and latest.settlement()
+        return bool(settled and settled.retry_at is not None and not self.was_killed)
+
+    def is_closed(self) -> bool:
+        """Whether nothing is left for a controller to do."""
+        if self.lock("launch").is_held():
+            return False
+        return all(attempt.is_complete() for attempt in self.attempts()) and not self.awaits_restart()
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether the user ended the run. Only the user starts it again."""
+        return (self.folder / "killed").exists()
+
+    def set_killed(self, killed: bool) -> None:
+        if killed:
+            (self.folder / "killed").touch()
+        else:
+            (self.folder / "killed").unlink(missing_ok=True)
+
+    def note(self, kind: str, text: str, attempt: int | None = None) -> None:
+        """Add to the journal. A full disk loses the entry and nothing else."""
+        line = json.dumps(Event(time.time(), kind, text, attempt)._asdict())
+        with contextlib.suppress(OSError), (self.folder / "journal.jsonl").open("a") as journal:
+            journal.write(line + "\n")
+
+    def journal_size(self) -> int:
+        """Cheap, and different whenever there are new events."""
+        with contextlib.suppress(FileNotFoundError):
+            return (self.folder / "journal.jsonl").stat().st_size
+        return 0
+
+    def events(self) -> list[Event]:
+        events = []
+        with contextlib.suppress(FileNotFoundError), (self.folder / "journal.jsonl").open("rb") as journal:
+            for line in journal:
+                with contextlib.suppress(ValueError, TypeError):  # A crash may have cut a line short.
+                    events.append(Event(**json.loads(line)))
+        return events
+
+
+def create_run(job: Job) -> StoredRun:
+    """Store a job under a new id. Nothing is launched."""
+    from rankwatch.profiles.catalog import load_profile
+
+    profile = load_profile(job.profile)
+    record = {"format": FORMAT, "created": time.time(), "name": job.title, "job": job.to_json()}
+    folder = runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(0o700)
+    files.write_json(folder / "run.json", record | {"launch": profile.launch, "resume": profile.resume}, durable=True)
+    return StoredRun(folder)
+
+
+def runs_folder() -> Path:
+    return files.home() / "runs"
+
+
+def run_ids() -> list[str]:
+    """In no order."""
+    folder = runs_folder()
+    names = os.listdir(folder) if folder.is_dir() else []
+    return [name for name in names if not name.startswith(".") and os.path.exists(f"{folder}/{name}/run.json")]
+
+
+def all_runs() -> list[StoredRun]:
+    folder = runs_folder()
+    return [StoredRun(folder / name) for name in run_ids()]
+
+
+def find_run(text: str) -> StoredRun:
+    """The run with this id, or the newest of this name, or the only one whose id starts so, or the `last`."""
+    if text.isalnum() and (run := StoredRun(runs_folder() / text)).exists():
+        return run
+    runs = sorted(filter(_is_readable, all_runs()), key=lambda run: -run.record["created"])
+    if named := [run for run in runs if text in ("last", run.record["name"])]:
+        return named[0]
+    starting = [run for run in runs if text and run.id.startswith(text)]
+    if len(starting) == 1:
+        return starting[0]
+    if starting:
+        raise InputError(f"{text!r} could be {', '.join(run.id for run in starting[:5])}. Give more of the id.")
+    if not runs:
+        raise InputError(f"There is no run {text!r}: none is stored yet. Start one with `rankwatch run`.")
+    hint = did_you_mean(text, [name for run in runs for name in (run.id, run.record["name"])])
+    raise InputError(f"There is no run {text!r}.{hint} `rankwatch ls` lists them.")
+
+
+def _is_readable(run: StoredRun) -> bool:
+    try:
+        return bool(run.record)
+    except RankwatchError:
+        return False

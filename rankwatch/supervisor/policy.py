@@ -1,0 +1,132 @@
+"""Whether an ended attempt is followed by another, when, and on which hosts."""
+
+import math
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import takewhile
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.errors import RankwatchError
+from rankwatch.execution.launch import preflight
+from rankwatch.execution.resuming import can_resume, find_resumption
+from rankwatch.hosts.host import Host
+from rankwatch.metrics.index import AttemptIndex
+from rankwatch.snapshots.listing import list_snapshots
+from rankwatch.snapshots.ownership import REWRITTEN
+from rankwatch.snapshots.ranking import USABLE
+from rankwatch.store.attempt import Attempt, Settlement
+from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.run import StoredRun
+
+_FRUITLESS_RESTARTS = 3
+_LONGEST_BACK_OFF_S = 60
+_LONG_LIVED_S = 600  # For a job whose log shows no steps, living this long is progress.
+
+
+async def decide(run: StoredRun, digest: AttemptIndex, fleet: Fleet) -> Settlement:
+    attempt, job = digest.attempt, run.job
+    end, cleanup, reach = attempt.end(), attempt.cleanup(), _reach(digest)
+    final = Settlement(False, reach=reach)
+    is_latest = attempt.number == len(run.attempts())
+    if not (end and cleanup and end.may_retry and job.restarts_allowed and is_latest) or run.was_killed:
+        return final
+    restarts = _automatic_restarts(run)
+    fruitless = _count_fruitless(run, restarts, reach)
+    if cleanup.survivors:
+        return replace(final, note="It is not restarted, since a process survived the kill.")
+    if len(restarts) >= job.restarts_allowed:
+        return replace(final, note=f"It is not restarted again: --restarts is {job.restarts_allowed}.")
+    if fruitless >= _FRUITLESS_RESTARTS:
+        return replace(final, note=f"It is not restarted again: {fruitless} restarts in a row made no progress.")
+    if obstacle := await _danger_to_snapshots(run, fleet, cleanup.unreachable):
+        return replace(final, note=f"It is not restarted, since {obstacle}")
+    pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
+    note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
+    return replace(final, retry_at=time.time() + pause, note=note)
+
+
+def _automatic_restarts(run: StoredRun) -> list[Attempt]:
+    """Those since the last start by hand, the latest first."""
+    return list(takewhile(lambda each: each.record["automatic"], reversed(run.attempts())))
+
+
+async def obstacle_to_restart(run: StoredRun, fleet: Fleet, lost: Collection[str], stall: Diagnosis) -> str | None:
+    """Why no attempt could follow if the stalled one were ended now. `lost` are the hosts that cannot be reached."""
+    if len(_automatic_restarts(run)) >= run.job.restarts_allowed:
+        return None  # None is meant to follow.
+    if not (hosts := _with_spares(run, run.attempt(), lost, stall)):
+        return f"{', '.join(lost)} cannot be reached, and there are too few spares."
+    try:
+        preflight.check_room(run)
+        await preflight.check_reachable(run.attempt(), fleet, hosts)
+        if danger := await _danger_to_snapshots(run, fleet, lost):
+            return danger
+        await find_resumption(run, fleet, hosts, "latest", automatic=True)
+        await preflight.check_hosts(run, fleet, hosts)
+    except RankwatchError as error:
+        return " ".join(str(error).splitlines())
+    return None
+
+
+async def _danger_to_snapshots(run: StoredRun, fleet: Fleet, lost: Collection[str]) -> str | None:
+    """Why a restart would lose saved work, and what to do."""
+    if run.job.resumes_itself or (can_resume(run) and lost):
+        return None
+    listing = await list_snapshots(run, fleet)
+    own = listing.of_this_run
+    if not can_resume(run):
+        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
+        has_some = listing.too_old or any(each.state != "missing" for each in own)
+        return f"a new start could overwrite its snapshots. {advice}" if has_some else None
+    saved = [*own, *(each for each in listing.snapshots if each.note == REWRITTEN), *listing.too_old]
+    # The failure itself may have cut off a first save.
+    has_saved = listing.too_old or len({each.step for each in saved} - {None}) > 1
+    if not has_saved or any(each.state in USABLE for each in own):
+        return None
+    example = f"{saved[-1].path}: {saved[-1].note}"
+    return f"it would start from the beginning ({example}). See `rankwatch snapshots {run.id}`, and restart it by hand."
+
+
+def _reach(digest: AttemptIndex) -> list[float] | None:
+    ends = [(series.epochs[-1], series.steps[-1]) for reader in digest.readers for series in reader.series.values()]
+    reaches = [[count if math.isfinite(count) else -1 for count in end] for end in ends]
+    return max((reach for reach in reaches if max(reach) >= 0), default=None)
+
+
+def _count_fruitless(run: StoredRun, restarts: list[Attempt], latest_reach: list[float] | None) -> int:
+    """How many of the last restarts got no further than an attempt before them."""
+    attempts = run.attempts()
+    reaches = [(settled.reach if (settled := each.settlement()) else None) for each in attempts[:-1]] + [latest_reach]
+    first = len(attempts) - len(restarts) - 1
+
+    def is_fruitless(attempt: Attempt) -> bool:
+        if reach := reaches[attempt.number - 1]:
+            return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
+        end = attempt.end()
+        return not end or end.at - attempt.record["created"] < _LONG_LIVED_S
+
+    return len(list(takewhile(is_fruitless, restarts)))
+
+
+def next_hosts(run: StoredRun, attempt: Attempt) -> list[Host] | None:
+    """The hosts of an automatic restart, with spares for the lost and the blamed. None while it has to wait."""
+    end, cleanup = attempt.end(), attempt.cleanup()
+    if not end or not cleanup or cleanup.survivors or attempt.doubted():
+        return None
+    return _with_spares(run, attempt, cleanup.unreachable, end.diagnosis)
+
+
+def _with_spares(
+    run: StoredRun, attempt: Attempt, lost: Collection[str], diagnosis: Diagnosis | None
+) -> list[Host] | None:
+    used = {host.label for each in run.attempts() for host in each.plan.hosts}
+    spares = [host for host in run.job.spare if host.label not in used]
+    if len(lost) > len(spares):
+        return None
+    suspects = diagnosis.suspects if diagnosis else ()
+    blamed = [suspect.host for suspect in suspects if suspect.role == "host" or suspect is suspects[0]]
+    swaps = dict(zip(dict.fromkeys([*lost, *blamed]), spares, strict=False))
+    return [
+        replace(swaps[host.label], slots=host.slots) if host.label in swaps else host for host in attempt.plan.hosts
+    ]

@@ -1,0 +1,1 @@
+"""Several runs in order or side by side: sweeps and experiments."""

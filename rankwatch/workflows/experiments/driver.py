@@ -1,0 +1,227 @@
+"""Taking one experiment through its stages. It may die at any instant: the next driver goes on from the store."""
+
+import asyncio
+import contextlib
+from dataclasses import replace
+
+from rankwatch import files
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.transport import HostError
+from rankwatch.errors import RankwatchError
+from rankwatch.execution.killing import kill_run
+from rankwatch.execution.launch.launcher import launch_first
+from rankwatch.execution.resuming import can_resume
+from rankwatch.job.job import Job
+from rankwatch.profiles.recipe import load_recipe
+from rankwatch.snapshots import listing as snapshots
+from rankwatch.store.run import StoredRun, create_run
+from rankwatch.store.status import RunStatus
+from rankwatch.supervisor.background import hand_over
+from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.refresh import refresh
+from rankwatch.supervisor.restarting import restart
+from rankwatch.workflows.experiments.best import Ranking, rank_snapshots
+from rankwatch.workflows.experiments.folder import Folder, Record, best_values
+from rankwatch.workflows.experiments.setting_up import job_for, other_hosts, templates, work_out
+from rankwatch.workflows.experiments.store import Experiment, Stage, StageState
+
+_POLL_S, _KEEP_LOG_S, _RETRY_S = 0.2, 2, 10
+
+
+class _Stopped(RankwatchError):
+    """The user ended it."""
+
+
+class Driver:
+    """Whoever calls `drive` holds the lock of the experiment's batch."""
+
+    folder: Folder
+    record: Record
+
+    def __init__(self, experiment: Experiment, fleet: Fleet) -> None:
+        self.experiment, self.fleet = experiment, fleet
+        self.plan, self.state = experiment.plan(), experiment.state()
+        self._followed: set[str] = set()
+
+    def tell(self, state: str, reason: str = "") -> None:
+        self.state.state, self.state.reason = state, reason
+        if self.experiment.exists():
+            self.experiment.save(self.state)
+
+    async def drive(self) -> None:
+        """Returns once the experiment has ended. A host that is lost between two stages is waited for."""
+        self.plan = self.plan.on(self.state.host) if self.state.host else self.plan
+        while True:
+            try:
+                await self._go_through_stages()
+                return self.tell("succeeded")
+            except HostError as error:
+                if error.cause != "unreachable" or not self.state.folder or self.experiment.asked("stop"):
+                    return self._end(error)
+                self.tell("running", f"It waits for {error}")
+                await asyncio.sleep(_RETRY_S)
+            except (RankwatchError, OSError) as error:
+                return self._end(error)
+
+    def _end(self, error: Exception) -> None:
+        state = "stopped" if isinstance(error, _Stopped) or self.experiment.asked("stop") else "failed"
+        reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+        for name, stage in self.state.stages.items():
+            if stage.state == "running":
+                stage.state, reason = state, f"The stage {name} {state}. {reason}"
+        self.tell(state, reason)
+
+    async def _go_through_stages(self) -> None:
+        self._mind_stop()
+        self.tell("running")
+        if not self.state.folder:
+            given = {name: self.experiment.copy_path(name).read_bytes() for name in self.plan.copied}
+            set_up = await work_out(self.plan, self.fleet, given)
+            await set_up.write()
+            self.state.folder = set_up.folder.path
+        self.folder = await Folder.find(self.fleet, self.plan)
+        self.record = await self.folder.record() or Record(self.plan.parameters)
+        stages = [stage for stage in self.plan.stages if stage.name in self.plan.chosen]
+        if self.plan.resumed and not any(stage.trains for stage in stages):
+            await self._find_best()
+        for stage in stages:
+            if self.state.stages[stage.name].state != "succeeded":
+                await self._mind_pick(stage)
+                self._mind_stop()
+                await self._run_stage(stage, self.state.stages[stage.name])
+        await self._mind_pick(None)
+
+    def _mind_stop(self) -> None:
+        if self.experiment.asked("stop") or not self.experiment.exists():
+            raise _Stopped("It was stopped on request.")
+
+    async def _run_stage(self, stage: Stage, progress: StageState) -> None:
+        progress.state = "running"
+        self.tell("running")
+        run = progress.run
+        if run and not any(attempt.has_started() for attempt in run.attempts()) and not run.was_killed:
+            await kill_run(run, self.fleet)  # An earlier driver died while it launched.
+            run = None
+        if not (run and await self._is_worth_following(run)):
+            await self._mark(stage, "started")
+            job = await self._prepare(stage, progress)
+            run = await self._launch(stage, progress, job, run) if job.command else None
+        if run:
+            view = await self._follow(run, stage)
+            if stage.trains:
+                self.record.picked = snapshots.picked(run)
+                self.state.is_picked = bool(self.record.picked)
+                await self._find_best()
+            if view.state != "succeeded":
+                raise (_Stopped if view.state == "killed" else RankwatchError)(view.reason)
+        await self._mark(stage, "succeeded")
+        progress.state = "succeeded"
+        self.tell("running")
+
+    async def _is_worth_following(self, run: StoredRun) -> bool:
+        """Not if it came to grief under an earlier driver, or with none: resuming means trying it again."""
+        if run.id in self._followed:
+            return True
+        view = await refresh(run, self.fleet)
+        return not view.finished or view.state == "succeeded"
+
+    async def _mark(self, stage: Stage, state: str) -> None:
+        # What came after it was made from its earlier output.
+        for later in self.plan.stages[self.plan.stages.index(stage) + 1 :]:
+            if later.name in self.record.stages:
+                self.record.stages[later.name] = "started"
+        self.record.stages[stage.name] = state
+        await self.folder.save(self.record)
+
+    async def _prepare(self, stage: Stage, progress: StageState) -> Job:
+        values = self.folder.values(self.record.parameters) | (await self._best_for(stage) if stage.uses_best else {})
+        made = await load_recipe(self.plan.recipe).prepare(stage.name, values, self.folder.read)
+        await self.folder.put(made)
+        progress.note = "\n".join(made.warnings)
+        if made.log:
+            lines = "".join(f"{line}\n" for line in (*made.log, *made.warnings))
+            files.write_atomically(self.experiment.log_path(stage.name), lines)
+        return await job_for(self.plan, stage, self.folder, values)
+
+    async def _best_for(self, stage: Stage) -> dict[str, str]:
+        ranking = await self._find_best()
+        if not self.state.best:
+            raise ranking.why_none(self.folder, self.record.picked)
+        if "best_loss" not in self.record.best and any("{best_loss}" in word for word in templates(stage.job)):
+            raise RankwatchError(f"{{best_loss}} is unknown: the log gives no test loss for {self.state.best.path}.")
+        for host in stage.job.hosts:
+            if host.label != self.folder.host.label:
+                await self.folder.bring(self.state.best.path, host)
+        return self.record.best
+
+    async def _launch(self, stage: Stage, progress: StageState, job: Job, earlier: StoredRun | None) -> StoredRun:
+        if earlier and stage.trains and can_resume(earlier) and _is_same_work(earlier.job, job):
+            async with RunHandle(earlier, Power.ENFORCE, self.fleet) as handle:
+                progress.note = (await restart(handle)).describe()
+            self.tell("running")
+            return earlier
+        run = create_run(job)
+        progress.run_id = run.id
+        self.state.trainings += [run.id] * stage.trains
+        self.tell("running")
+        await launch_first(run, self.fleet)
+        return run
+
+    async def _follow(self, run: StoredRun, stage: Stage) -> RunStatus:
+        self._followed.add(run.id)
+        async with RunHandle(run, Power.ENFORCE, self.fleet) as handle:
+            ending = asyncio.create_task(handle.until(lambda view: view.finished and view.caught_up))
+            try:
+                while not ending.done():
+                    if self.experiment.asked("stop") and not run.was_killed:
+                        await kill_run(run, self.fleet)
+                    await asyncio.wait([ending], timeout=_KEEP_LOG_S)
+                    with contextlib.suppress(*[] if ending.done() else [RankwatchError]):
+                        for attempt in run.attempts() if stage.trains else ():
+                            await self.folder.keep_log(attempt)
+            finally:
+                ending.cancel()
+        hand_over(run, self.fleet.transport.needed_a_person)
+        return ending.result()
+
+    async def _find_best(self) -> Ranking:
+        training = next((stage for stage in self.plan.stages if stage.trains), self.plan.stages[0])
+        ranking = await rank_snapshots(self.folder, training.job, self.folder.values(self.record.parameters))
+        self.state.by, self.state.best = ranking.by, ranking.choice(self.record.picked)
+        if (best := best_values(self.state.best, ranking.by)) != self.record.best:
+            self.record.best = best
+            for host in (None, *other_hosts(self.plan, self.folder)):
+                await self.folder.save(self.record, host)
+        return ranking
+
+    async def _mind_pick(self, before: Stage | None) -> None:
+        """With --pick, wait for the user's choice once no training is left."""
+        rest = self.plan.stages[self.plan.stages.index(before) :] if before else []
+        if not self.plan.pick or self.state.is_picked or any(stage.trains for stage in rest):
+            return
+        ranking = await self._find_best()
+        self.state.snapshots = ranking.snapshots
+        usable = [snapshot.path for snapshot in ranking.snapshots if snapshot.state == "ok"]
+        if not usable:
+            raise ranking.why_none(self.folder, None)
+        self.tell("picking", "It waits for you to pick a snapshot.")
+        while (path := self._pick()) not in usable:
+            self._mind_stop()
+            await asyncio.sleep(_POLL_S)
+        self.record.picked = path
+        await self.folder.save(self.record)
+        await self._find_best()
+        self.state.is_picked, self.state.snapshots = True, []
+        self.tell("running")
+
+    def _pick(self) -> str | None:
+        """It may also be made on the training's own run."""
+        trained = (self.state.stages.get(stage.name) for stage in self.plan.stages if stage.trains)
+        runs = filter(None, (stage.run for stage in trained if stage and stage.run_id in self.state.trainings[-1:]))
+        return self.experiment.asked("pick") or next(map(snapshots.picked, runs), None)
+
+
+def _is_same_work(earlier: Job, job: Job) -> bool:
+    """From whichever terminal and folder each was given."""
+    given_in = {name: getattr(earlier, name) for name in ("origin", "cwd", "ssh_config", "local_env")}
+    return earlier == replace(job, **given_in)

@@ -1,0 +1,163 @@
+"""MODEL_DIR/GROUP/ID on the host. It holds all that resuming needs, so that works from another machine too."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+from rankwatch import files
+from rankwatch.backends.fleet import Fleet
+from rankwatch.errors import InputError, RankwatchError
+from rankwatch.execution.launch import environment
+from rankwatch.hosts.host import Host
+from rankwatch.profiles.recipe import Made
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.attempt import Attempt
+from rankwatch.workflows.experiments import names
+from rankwatch.workflows.experiments.store import FORMAT, ExperimentPlan
+
+_RECORD, _CONFIG = ".rankwatch.json", "config.txt"
+_LOG = re.compile(r"optim([0-9]*)\.log")
+_PIECE = 2 << 20
+
+
+@dataclass
+class Record:
+    """config.txt is for people. This is exact."""
+
+    parameters: dict[str, str] = field(default_factory=dict)
+    stages: dict[str, str] = field(default_factory=dict)  # each that has run: started or succeeded
+    best: dict[str, str] = field(default_factory=dict)  # best_snapshot and best_loss
+    picked: str | None = None
+
+
+def best_values(snapshot: Snapshot | None, by: str) -> dict[str, str]:
+    if snapshot is None:
+        return {}
+    has_loss = "loss" in by and snapshot.value is not None
+    return {"best_snapshot": snapshot.path} | ({"best_loss": repr(snapshot.value)} if has_loss else {})
+
+
+class Folder:
+    def __init__(self, fleet: Fleet, host: Host, plan: ExperimentPlan, cwd: str, home: str) -> None:
+        self.fleet, self.host, self.cwd, self._home = fleet, host, cwd, home
+        self._model_dir = self.absolute(plan.model_dir)
+        self._group, self._id = plan.group, plan.id
+        self.path = posixpath.join(self._model_dir, plan.group, plan.id)
+        self.snapshots = posixpath.join(self.path, "snapshots")
+
+    @classmethod
+    async def find(cls, fleet: Fleet, plan: ExperimentPlan) -> Self:
+        host = plan.home.hosts[0]
+        folders = [folder for folder in environment.folders(plan.home) if not names.used_in(folder)]
+        return cls(fleet, host, plan, **await fleet.call(host, "experiment.places", folders=folders))
+
+    def absolute(self, path: str) -> str:
+        expanded = self._home + path[1:] if path.partition("/")[0] == "~" else path
+        return posixpath.normpath(posixpath.join(self.cwd, expanded))
+
+    def values(self, parameters: Mapping[str, str]) -> dict[str, str]:
+        """What placeholders stand for, but for the best snapshot."""
+        return self._settings(parameters) | {"experiment_dir": self.path, "snapshots_dir": self.snapshots}
+
+    def _settings(self, parameters: Mapping[str, str]) -> dict[str, str]:
+        return {names.GROUP: self._group, names.ID: self._id, names.MODEL_DIR: self._model_dir, **parameters}
+
+    async def entries(self, host: Host | None = None) -> list[str]:
+        listing = await self.fleet.call(host or self.host, "files.listing", folder=self.path)
+        return [name for name, _ in listing["entries"]]
+
+    async def is_ours(self) -> bool:
+        return _RECORD in await self.entries()
+
+    async def check_free(self, made: Made, host: Host) -> None:
+        """Raises InputError if the set-up would replace a file there."""
+        if taken := sorted({_CONFIG, _RECORD, *made.files}.intersection(await self.entries(host))):
+            raise InputError(
+                f"{self.path} on {host.label} holds {taken[0]} already, which a new experiment would replace. "
+                "Move it away, or choose another id."
+            )
+
+    async def logs(self) -> list[str]:
+        """The training logs' paths, oldest first."""
+        found = filter(None, map(_LOG.fullmatch, await self.entries()))
+        ordered = sorted(found, key=lambda name: (not name[1], int(name[1] or 0)))
+        return [posixpath.join(self.path, name[0]) for name in ordered]
+
+    async def read(self, path: str, enough: int | None = None) -> bytes:
+        """A relative path starts at the folder. It stops once it has `enough` bytes. Raises FileNotFoundError."""
+        path = posixpath.join(self.path, path)
+        (report,) = await self.fleet.call(self.host, "files.inspect", paths=[path])
+        if report["state"] == "missing":
+            raise FileNotFoundError(2, os.strerror(2), f"{self.host.label}:{path}")
+        pieces, size = [], 0
+        async for piece in self.fleet.read(self.host, path):
+            pieces.append(piece)
+            if enough and (size := size + len(piece)) >= enough:
+                break
+        return b"".join(pieces)
+
+    async def record(self) -> Record | None:
+        """None where there is no experiment. A folder that something else made has only its config.txt."""
+        entries = await self.entries()
+        if _RECORD in entries:
+            try:
+                stored = json.loads(await self.read(_RECORD))
+                if stored.pop("format") > FORMAT:
+                    raise RankwatchError(f"{self.path} was made by a newer rankwatch. Upgrade rankwatch.")
+                return Record(**stored)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise RankwatchError(f"{self.path}/{_RECORD} is damaged. Delete it to go by {_CONFIG}.") from None
+        lines = files.decode_text(await self.read(_CONFIG)).splitlines() if _CONFIG in entries else []
+        pairs = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+        known = {key: value for key, value in pairs.items() if key.isidentifier() and value not in ("", "None")}
+        return Record({key: known[key] for key in known if key not in names.OURS}) if entries else None
+
+    async def save(self, record: Record, host: Host | None = None) -> None:
+        """Other hosts than the folder's own get only config.txt."""
+        lines = (
+            f"{key}: {_one_line(value)}\n" for key, value in self._settings(record.parameters | record.best).items()
+        )
+        written = {_CONFIG: os.fsencode("".join(lines))}
+        if host is None:
+            written = {_RECORD: json.dumps({"format": FORMAT} | asdict(record)).encode()} | written
+        await self.put(Made(written), host)
+
+    async def put(self, made: Made, host: Host | None = None) -> None:
+        host = host or self.host
+        await self.fleet.call(host, "experiment.make_folders", paths=[self.snapshots, *made.folders])
+        for name, data in made.files.items():
+            await self.fleet.write(host, posixpath.join(self.path, name), data)
+
+    async def keep_log(self, attempt: Attempt) -> None:
+        """Bring optim.log up to what rank 0 of this attempt has printed."""
+        source = attempt.log_path(attempt.plan.workers[0])
+        if not source.exists():
+            return
+        where = {"folder": self.path, "owner": attempt.record["token"][:12]}
+        size = await self.fleet.call(self.host, "experiment.keep_log", **where)
+        with source.open("rb") as log:
+            while size is not None and (data := os.pread(log.fileno(), _PIECE, size)):
+                size = await self.fleet.call(self.host, "experiment.keep_log", data, offset=size, **where)
+
+    async def bring(self, path: str, host: Host) -> None:
+        """Copy a snapshot to a host that does not see the same file there."""
+        ours = await self.fleet.call(self.host, "files.walk", path=path)
+        for name in ours:
+            file = posixpath.join(path, name).rstrip("/")
+            (report,) = await self.fleet.call(host, "files.inspect", paths=[file])
+            theirs = None if report["state"] == "missing" else await self._checksum(host, file)
+            if theirs is None or theirs != await self._checksum(self.host, file):
+                if theirs is not None:  # It may be a rank's own file of the same name.
+                    await self.fleet.call(host, "experiment.keep_copy", path=file, suffix=theirs[:12])
+                await self.fleet.write(host, file, self.fleet.read(self.host, file))
+
+    async def _checksum(self, host: Host, path: str) -> str:
+        return str(await self.fleet.call(host, "files.checksum", path=path, wait_s=None))
+
+
+def _one_line(value: str) -> str:
+    return value if len(f"{value}.".splitlines()) == 1 else json.dumps(value)

@@ -1,0 +1,128 @@
+"""From what a user typed, on a command line or in a form, to a sweep's trials. All is checked; nothing is started."""
+
+import os
+import re
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rankwatch.errors import InputError
+from rankwatch.job.demo import demo_job
+from rankwatch.job.job import Job
+from rankwatch.job.options import make_job
+from rankwatch.profiles import benchmarks
+from rankwatch.profiles.catalog import load_profile
+from rankwatch.profiles.workloads.bench_flags import DEVICE, Flag, whole
+from rankwatch.text import plural
+from rankwatch.workflows.benchmarks.scaling import Point, points
+from rankwatch.workflows.sweeps.store import Recipe, Trial
+
+SCALE = (
+    Flag("worker-count", "", "use the first N hosts (default: all)", whole(1, 10**5)),
+    Flag("gpu-count", "", "devices per host (default: the hosts' slots, else 1)", whole(1, 1024)),
+    Flag("repeat", "1", "runs per point, for a median and a spread", whole(1, 100)),
+    DEVICE,
+    Flag("out", "benchmark", "the folder for the results; an earlier sweep's is moved aside"),
+)
+POINT_TIMEOUT_S = 600
+_SERVERS_PER_HOST = 2
+_DEMO_NETWORKS = ["mlp:1024:28", "lenet:32:28"]
+
+
+def scale_recipe(options: Mapping[str, Any], networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:
+    """`options` are a job's, checked, with the user's command if there is one. `values` are those of SCALE."""
+    if bool(networks) == bool(options.get("command")):
+        raise InputError("Give either --networks NAME:BATCH:SIZE, such as alexnet:512:224, or a command after `--`.")
+    if networks and "profile" in options:
+        raise InputError("--profile is for a command of your own. Leave it out with --networks.")
+    return _scale(make_job(options, workload="bench_scale.py" if networks else None), networks, values)
+
+
+def demo_recipe(options: Mapping[str, Any], framework: str | None = None) -> Recipe:
+    """Two small networks on CPUs; without MXNet, the demo's PyTorch program."""
+    one_thread = {"env": ["OMP_NUM_THREADS=1", *options.get("env", [])]}
+    job = demo_job(dict(options) | one_thread, POINT_TIMEOUT_S, framework=framework)
+    networks = _DEMO_NETWORKS if job.profile == "mxnet" else []
+    job = replace(job, workload="bench_scale.py" if networks else job.workload, snapshot_dir=None, servers_per_host=1)
+    recipe = _scale(job, networks, {"gpu_count": 4 if len(job.hosts) == 1 else 2, "device": "cpu"})
+    here = f"this machine's {plural(os.cpu_count() or 1, 'core')}" if job.hosts[0].is_local else "each host's cores"
+    paced = "" if networks else " and pause between steps"
+    return replace(recipe, out=None, note=f"The workers share {here}{paced}, so this says nothing of a cluster.")
+
+
+def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:
+    settings = benchmarks.read_settings(SCALE, values)
+    if (settings.worker_count or 0) > len(job.hosts):
+        there = plural(len(job.hosts), "host")
+        raise InputError(f"--worker_count is {settings.worker_count}, with only {there} given. Lower it, or add hosts.")
+    hosts = job.hosts[: settings.worker_count]
+    job = replace(
+        job,
+        hosts=hosts,
+        timeout=job.timeout or POINT_TIMEOUT_S,
+        servers_per_host=_SERVERS_PER_HOST if job.servers_per_host is None else job.servers_per_host,
+    )
+    steps = points(len(hosts), settings.gpu_count or min(host.slots or 1 for host in hosts))
+    if networks:
+        parsed = benchmarks.parse_networks(networks, _symbols(job, " ".join(networks)))
+        trials = [_network_trial(network, point, settings.device) for network in parsed for point in steps]
+        name = job.name or " ".join(network.name for network in parsed)
+    else:
+        name = job.title
+        trials = [_command_trial(job, point) for point in steps]
+    repeated = [trial for trial in trials for _ in range(settings.repeat)]
+    out = os.path.abspath(os.path.expanduser(settings.out))
+    return Recipe("scale", name, job, repeated, out, vars(settings))
+
+
+def _network_trial(network: benchmarks.Network, point: Point, device: str) -> Trial:
+    _, *command = benchmarks.scale_arguments(network, point.per_host, point.kvstore, device)
+    name = f"{network.name}_{point.devices}"
+    changes = {"name": name, "command": command, "profile": benchmarks.profile_for(point.kvstore), "per_host": 1}
+    return Trial(network.name, point.nodes, changes, point.per_host, network.batch)
+
+
+def _command_trial(job: Job, point: Point) -> Trial:
+    drives_all_devices = (load_profile(job.profile).launch or {}).get("scheduler")
+    changes = {
+        "name": f"{job.title}_{point.devices}",
+        "command": point.fill(job.command),
+        "per_host": 1 if drives_all_devices else point.per_host,
+    }
+    return Trial(job.title, point.nodes, changes, point.per_host)
+
+
+def bandwidth_recipe(options: Mapping[str, Any], values: Mapping[str, Any]) -> Recipe:
+    job = make_job({"per_host": 1} | dict(options), workload="bench_bandwidth.py")
+    settings = benchmarks.bandwidth_settings(values, _symbols(job, values.get("network") or ""))
+    _, *command = benchmarks.bandwidth_arguments(settings)
+    changes = {"name": job.name or "bandwidth", "command": command}
+    trial = Trial("bandwidth", len(job.hosts), changes | {"profile": benchmarks.profile_for(settings.kv_store)})
+    name = job.name or f"{settings.network} {settings.kv_store}"
+    return Recipe("bandwidth", name, job, [trial], settings=vars(settings))
+
+
+def sparse_recipe(options: Mapping[str, Any], values: Mapping[str, Any]) -> Recipe:
+    """`values` may have `breakdown`, and `out` for the profiler's files."""
+    job = make_job({"per_host": 1} | dict(options), workload="bench_sparse.py")
+    settings = benchmarks.sparse_settings(values)
+
+    def trial(part: str, own: Namespace) -> Trial:
+        _, *command = benchmarks.sparse_arguments(own)
+        name = (job.name or "sparse") + f"_{part}" * (part != "whole")
+        changes = {"name": name, "command": command, "profile": benchmarks.profile_for(own.kvstore)}
+        return Trial(part, len(job.hosts), changes)
+
+    is_broken_down = values.get("breakdown")
+    parts = benchmarks.breakdown_settings(settings) if is_broken_down else {settings.measure_only or "whole": settings}
+    name = job.name or f"{os.path.basename(settings.dataset)} {settings.kvstore or ''}".strip()
+    out = os.path.abspath(os.path.expanduser(values.get("out") or "."))
+    return Recipe("sparse", name, job, [trial(*part) for part in parts.items()], out, vars(settings))
+
+
+def _symbols(job: Job, typed: str) -> list[str]:
+    """The networks in the working folder's symbols/. Where only the hosts have that folder, they are the judges."""
+    folder = Path(job.origin, os.path.expanduser(job.cwd or job.sync or ""))
+    return [path.stem for path in folder.glob("symbols/*.py")] if folder.is_dir() else re.split(r"[\s,:]+", typed)

@@ -1,0 +1,158 @@
+"""A scaling sweep's folder of results: making it, filling it, and reading one back."""
+
+import contextlib
+import json
+import re
+import time
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from rankwatch import files
+from rankwatch.errors import InputError
+from rankwatch.hosts.write import to_spec
+from rankwatch.metrics.logs.log_stream import LogStream
+from rankwatch.text import printable, strict_json
+from rankwatch.workflows.benchmarks.scaling import Curve, Result
+from rankwatch.workflows.benchmarks.scaling_csv import from_csv, to_csv
+from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
+from rankwatch.workflows.sweeps.out_folder import LOG, PLOT, SUMMARY, make_room
+from rankwatch.workflows.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
+from rankwatch.workflows.sweeps.view import UNDER_WAY, PointView, SweepReader, SweepView
+
+
+def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
+    """Store a sweep, and make room for its results. Nothing is launched. Also returns what the user should know."""
+    if recipe.kind != "scale":
+        return store_sweep(recipe), []
+    out = Path(recipe.out) if recipe.out else None
+    owner, notes = _take_folder(out, Path(recipe.job.origin)) if out else (None, [])
+    if owner and owner.has_work():
+        owner.mark("stopped")
+        recipe = replace(recipe, replaces=owner.id)
+        notes.append(f"Its sweep, {owner.id}, was interrupted, and is stopped first.")
+    sweep = store_sweep(recipe)
+    sweep.mark("changed")
+    log(sweep, f"sweep {sweep.id} of {recipe.name} on {to_spec(recipe.job.hosts)}. {recipe.note}".strip())
+    return sweep, notes
+
+
+def _take_folder(out: Path, origin: Path) -> tuple[Sweep | None, list[str]]:
+    """Returns the sweep that had it, and what the user should know."""
+    owners = _sweeps_at(out)
+    for owner in owners:
+        if owner.lock().is_held():
+            raise InputError(
+                f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
+                "or give another --out."
+            )
+    try:
+        aside = make_room(out, origin, is_stored=bool(owners))
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Give another --out.") from None
+    # One whose results were deleted must not write over those of the new sweep.
+    for owner in owners:
+        owner.set_out(aside if aside and owner is owners[0] else owner.folder / "results")
+    return next(iter(owners), None), [f"The earlier {out} is now {aside}."] if aside else []
+
+
+def _sweeps_at(folder: Path) -> list[Sweep]:
+    """Newest first. The folder may have been deleted."""
+    return [sweep for sweep in all_sweeps() if sweep.recipe.kind == "scale" and sweep.out.resolve() == folder.resolve()]
+
+
+def sweep_in(folder: Path) -> Sweep | None:
+    """The stored sweep whose results these are."""
+    return next(iter(_sweeps_at(folder)), None) if folder.is_dir() else None
+
+
+def _file_name(name: str) -> str:
+    return re.sub(r"^\.|[^\w.+-]", "_", name)[-100:]
+
+
+def log(sweep: Sweep, text: str) -> None:
+    """Add to benchmark.log."""
+    if sweep.recipe.kind == "scale":
+        with contextlib.suppress(OSError):
+            sweep.out.mkdir(parents=True, exist_ok=True)
+            with (sweep.out / LOG).open("a", encoding="utf-8") as file:
+                file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n")
+
+
+def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> None:
+    """The tables and the plot, and the output and hosts of the point `label` and of any that lack them."""
+    out = sweep.out
+    out.mkdir(parents=True, exist_ok=True)
+    for point in view.points:
+        is_missing = point.run and point.state not in UNDER_WAY and not _log_path(sweep, point.label).exists()
+        if point.label == label or is_missing:
+            _write_point(sweep, point.label)
+    for curve in view.curves:
+        files.write_atomically(out / f"{_file_name(curve.name)}.csv", to_csv(curve))
+    files.write_atomically(out / PLOT, speedup_svg(view.curves, view.device, view.unit))
+    kept = {key: value for key, value in view.to_json().items() if key not in ("state", "problem", "left_s", "out")}
+    files.write_atomically(out / SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
+
+
+def _log_path(sweep: Sweep, label: str) -> Path:
+    return sweep.out / f"{_file_name(label)}_log"
+
+
+def _write_point(sweep: Sweep, label: str) -> None:
+    indexes, stem = sweep.trials_of(label), _file_name(label)
+    hosts = sweep.job_of(indexes[0]).hosts
+    files.write_atomically(sweep.out / f"{stem}_workers", "".join(f"{host.label}\n" for host in hosts))
+    with _log_path(sweep, label).open("wb") as file:
+        for index in indexes:
+            if (outcome := sweep.outcome(index)) and (run := sweep.run_of(index)) and (attempt := run.latest()):
+                file.write(f"# run {run.id}: {printable(outcome.cause or outcome.state)}\n".encode())
+                file.writelines(LogStream(attempt).read(is_last=True))
+
+
+def read_results(folder: Path) -> SweepView:
+    """A finished sweep, from its folder alone. The old script's has only the tables."""
+    if sweep := sweep_in(folder):
+        return SweepReader(sweep).look()
+    if not folder.exists():
+        raise InputError(f"There is no folder {folder}. Give the --out of a sweep.")
+    tables = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv") if folder.is_dir() else [folder]
+    summary = _read_summary(folder / SUMMARY)
+    known = {_file_name(curve.name): curve for curve in summary.get("curves", ())}
+    curves = []
+    for path in (path for path in tables if not path.name.startswith(".")):
+        curve = from_csv(path.stem, files.read_text(path, "sweep's table"), str(path))
+        # The tables decide. The summary adds what they cannot hold, unless one has been edited since.
+        fuller = known.get(path.stem)
+        curves.append(fuller if fuller and to_csv(fuller) == to_csv(curve) else curve)
+    if not curves:
+        raise InputError(f"{folder} has no NAME.csv. Give the --out of a sweep.")
+    points = tuple(
+        PointView(f"{curve.name}_{result.devices}", curve.name, result.state, result.cause, result=result)
+        for curve in curves
+        for result in curve.results
+    )
+    words = {key: summary[key] for key in ("device", "unit", "note") if isinstance(summary.get(key), str)}
+    is_whole = all(curve.results for curve in curves) and all(p.state in ("succeeded", "skipped") for p in points)
+    state = "succeeded" if is_whole else "failed"
+    return SweepView("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
+
+
+def _is_well_typed(curve: Curve) -> bool:
+    declared = [(getattr(result, field.name), field.type) for result in curve.results for field in fields(Result)]
+    declared += [(curve.name, str), (curve.batch, int | None)]
+    return all(isinstance(value, kind) for value, kind in declared)  # type: ignore[arg-type]
+
+
+def _read_summary(path: Path) -> dict[str, Any]:
+    """Nothing, where it is missing or spoiled."""
+    names = [field.name for field in fields(Result)]
+    try:
+        summary = dict(json.loads(files.read_text(path, "sweep's summary")))
+        curves = [
+            Curve(each["name"], tuple(Result(*(p[name] for name in names)) for p in each["points"]), each["batch"])
+            for each in summary["networks"]
+        ]
+        is_usable = summary["format"] <= FORMAT and all(map(_is_well_typed, curves))
+        return summary | {"curves": curves} if is_usable else {}
+    except (InputError, ValueError, TypeError, KeyError, RecursionError):
+        return {}

@@ -1,0 +1,104 @@
+"""Runs that share a folder: no run resumes from, ranks or prunes what another wrote."""
+
+import os
+import time
+
+import pytest
+
+from rankwatch.snapshots import ownership
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.attempt import End, Settlement
+from tests.lab import until
+from tests.snapshots.helpers import save, train
+from tests.tui.made_runs import NOON, new_attempt, stored_run
+
+OLD, NEW, TURN, END = ownership.NAMED_BUT_OLDER, ownership.REWRITTEN, ownership.OUT_OF_TURN, ownership.AFTER_THE_END
+
+
+@pytest.mark.parametrize(
+    ("written", "ended", "rerun", "notes"),
+    [
+        ([10, 20, 30], 40, 50, [None, None, None]),
+        ([60, 20, 30], 40, 50, [NEW, None, None]),
+        ([60, 70, 80], 40, 50, [NEW, NEW, NEW]),
+        ([60, 20, 30], None, 50, [NEW, None, None]),  # It is still live.
+        ([60, 20, 30], 40, None, [TURN, None, None]),
+        ([60, 20, 30], 40, 90, [TURN, None, None]),  # The other run came too late to have written it.
+        ([30, 40, 50], 40, None, [None, None, END]),  # The file server's clock is ahead.
+        ([10, 20, -99], 40, None, [None, None, OLD]),  # The job died before it wrote what it had named.
+    ],
+)
+def test_what_file_times_say(written, ended, rerun, notes):
+    run = timed_run(ended, rerun)
+    assert notes_on(run, written) == notes
+
+
+def timed_run(ended, rerun):
+    """It began at NOON. The others are seconds from then, or None."""
+    run = stored_run()
+    run.record["created"] = run.attempt().record["created"] = NOON
+    if ended:
+        run.attempt().conclude(End("succeeded", at=NOON + ended))
+        run.attempt().settle(Settlement(True))
+    if rerun:
+        other = stored_run("again", id="def2345")
+        other.write("run", other.record | {"created": NOON + rerun})
+    return run
+
+
+def notes_on(run, written, name="m-{}.pt", is_named=True):
+    snapshots = [Snapshot(step, name.format(step), "ok", 0.5, age_s=1000 - at) for step, at in enumerate(written)]
+    judged = ownership.judged(run, snapshots, [(run.attempt(1), 0) if is_named else None] * len(written), NOON + 1000)
+    assert [each.value for each in judged] == [None if each.note == NEW else 0.5 for each in judged]
+    return [each.note for each in judged]
+
+
+def test_a_folder_that_a_later_run_only_added_to_keeps_its_result():
+    assert notes_on(timed_run(40, 50), [10, 60, 30], "checkpoint-{}") == [None, TURN, None]
+
+
+def test_a_restart_does_not_adopt_what_another_run_wrote_in_between():
+    run = timed_run(40, 50)
+    new_attempt(run).record["created"] = NOON + 100
+    assert notes_on(run, [20, 60, 110], is_named=False) == [None, NEW, None]
+
+
+@pytest.mark.slow
+def test_a_second_run_in_the_folder_costs_the_first_no_snapshot_and_loses_none(rankwatch, tmp_path):
+    first = train(rankwatch, "0.1 0.3 0.2 0.6 0.7", "--resumes-itself")
+    rankwatch("snapshots", first["id"], "--pick")
+    until(lambda: time.time() > first["ended"] + 3)
+    train(rankwatch, "0.9")
+    assert rankwatch("snapshots", first["id"], "--best").stdout == f"{tmp_path}/ck/m_30.pt\n"
+    assert "a later run has written it" in rankwatch("restart", first["id"], "--from", "best", check=False).stderr
+    rankwatch("snapshots", first["id"], "--pick", "none")
+    rankwatch("snapshots", first["id"], "--prune", 1, "--yes")
+    assert sorted(os.listdir(tmp_path / "ck")) == ["m_10.pt", "m_30.pt", "m_50.pt"]
+    assert rankwatch.json("restart", first["id"])["resumed_from"] == f"{tmp_path}/ck/m_50.pt"
+
+
+@pytest.mark.slow
+def test_a_file_from_before_the_run_is_not_pruned_or_resumed_though_the_log_names_it(rankwatch, tmp_path):
+    for step in (1, 2):
+        save(tmp_path / f"ck/m_{step}.pt")
+    lines = "".join(f"step {step} val_loss={step}\nSaving checkpoint to ck/m_{step}.pt\n" for step in (1, 2))
+    options = ("--restarts", 1, "--resume-args", "{snapshot}")
+    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; false $@", "sh", check=False)
+    assert (run["attempt"], "older than this run" in run["reason"]) == (1, True)
+    rankwatch("snapshots", "last", "--prune", 0, "--yes")
+    assert len(os.listdir(tmp_path / "ck")) == 2
+    assert "Choose with --from" in rankwatch("restart", "last", check=False).stderr
+    assert rankwatch.json("restart", "last", "--from", 2)["resumed_from"] == f"{tmp_path}/ck/m_2.pt"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("saves", "attempts", "told"), [(1, 2, "2 starts from the beginning"), (2, 1, "not restarted")]
+)
+def test_a_run_never_starts_over_unnoticed(rankwatch, home, saves, attempts, told):
+    lines = "".join(
+        f"step {n} loss=1\nSaved checkpoint to gone{shard}/m_{n}.pt\n" for n in range(saves) for shard in "ab"
+    )
+    options = ("--restarts", 1, "--resume-args", "{snapshot}")
+    run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; false $@", "sh", check=False)
+    assert (run["attempt"], told in (home / "runs" / run["id"] / "journal.jsonl").read_text()) == (attempts, True)

@@ -1,0 +1,93 @@
+"""Joining test results to snapshots, and ranking them."""
+
+import math
+
+import pytest
+
+from rankwatch.errors import InputError
+from rankwatch.metrics.snapshot_names import numbers_in
+from rankwatch.snapshots import ranking as snapshots
+from rankwatch.snapshots.ranking import Snapshot
+from tests.metrics.parsing.sampled import read
+
+
+def values(logs, listed=(), by="test_loss"):
+    return {each.path: each.value for each in snapshots.join([read(log) for log in logs], by, listed)}
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [
+        ("resnet50_iter_4000.caffemodel.h5", 4000),
+        ("resnet-50-0012.params", 12),
+        ("run3/checkpoint-500/", 500),
+        ("epoch=3-step=1200.ckpt", 1200),
+        ("weights.07-0.35.hdf5", 7),
+        ("model_2024-03-04_e9.pt", 9),
+        ("resnet50.pth", None),
+        ("last.ckpt", None),
+    ],
+)
+def test_the_step_is_the_number_in_the_name(name, step):
+    assert numbers_in(name).shown == step
+
+
+def test_a_listing_leaves_out_what_is_no_model():
+    files = [
+        "m_20.pt",
+        "m_3.pt",
+        "optimizer.pt",
+        "n_iter_3.solverstate",
+        ".m_30.pt",
+        "m_40.tmp.pt",
+        "data.npz",
+        "a.log",
+    ]
+    entries = [(name, False) for name in files] + [("checkpoint-10", True), ("tmp-checkpoint-50", True), ("logs", True)]
+    assert [each.path for each in snapshots.in_listing("d", entries)] == ["d/m_3.pt", "d/checkpoint-10", "d/m_20.pt"]
+
+
+def test_listed_files_are_joined_by_the_frameworks_numbering():
+    log = "Epoch[0] Validation-cross-entropy=0.5\nEpoch[1] Validation-cross-entropy=0.25\n"
+    listed = snapshots.in_listing("", [(f"net-000{number}.params", False) for number in (1, 2, 3)])
+    assert values([log], listed) == {"net-0001.params": 0.5, "net-0002.params": 0.25, "net-0003.params": None}
+
+
+def test_a_snapshot_never_takes_the_result_of_a_nearby_step():
+    log = "step 100 val_loss=0.5\nstep 150 loss=0.4\nsaved model to m_150.pt\nstep 200 val_loss=0.25\n"
+    assert values([log]) == {"m_150.pt": None}
+
+
+def test_a_path_that_is_saved_again_has_the_later_value():
+    first = "step 10 val_loss=0.5\nsaved model to m_10.pt\nstep 20 val_loss=0.25\nsaved model to m_20.pt\n"
+    assert values([first, "step 20 val_loss=0.75\nsaved model to m_20.pt\n"]) == {"m_10.pt": 0.5, "m_20.pt": 0.75}
+
+
+def test_the_best_is_usable_and_a_number_and_the_earlier_on_a_tie():
+    unusable = [Snapshot(1, "a", "ok", math.nan), Snapshot(2, "b", "partial", 0.1), Snapshot(3, "c", "missing", 0.1)]
+    unusable += [Snapshot(4, "d", "ok"), Snapshot(5, "e", "ok", -math.inf)]
+    usable = [Snapshot(8, "later", "ok", 0.3), Snapshot(7, "earlier", "unchecked", 0.3), Snapshot(9, "high", "ok", 0.9)]
+    assert snapshots.best(unusable, "test_loss") is None
+    assert snapshots.best(unusable + usable, "test_loss").path == "earlier"
+    assert snapshots.best(unusable + usable, "test_accuracy").path == "high"
+
+
+def test_the_lowest_of_10000_losses_has_no_snapshot():
+    losses = {step: 1 - step / 20_000 for step in range(1, 10_001)} | {4321: 0.125}
+    lines = (
+        f"step {n} val_loss={loss:.5f}\n" + f"saved model to m_{n}.pt\n" * (n % 1000 == 0) for n, loss in losses.items()
+    )
+    logs = [read("".join(lines))]
+    found = snapshots.join(logs, "test_loss")
+    assert snapshots.best(found, "test_loss") == Snapshot(10_000, "m_10000.pt", value=0.5)
+    assert snapshots.remarks(logs, found, "test_loss") == [
+        "The lowest test_loss, 0.125 at step 4321, has no snapshot. The best snapshot is 0.375 worse."
+    ]
+
+
+def test_the_series_to_rank_by():
+    assert snapshots.choose_by([read("step 1 val_acc=0.5 val_loss=0.5\n")]) == "test_loss"
+    assert snapshots.choose_by([read("step 1 val_acc=0.5 loss=0.5\n")]) == "test_accuracy"
+    assert snapshots.choose_by([read("step 1 val_bleu=20.5\n")]) == "val_bleu"
+    with pytest.raises(InputError, match=r"Did you mean .?test_loss"):
+        snapshots.choose_by([read("step 1 val_loss=0.5\n")], "test-loss")
