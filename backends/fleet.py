@@ -11,6 +11,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 
 T = TypeVar("T")
+R = TypeVar("R")
 _PIECE = 2 << 20
 
 
@@ -32,6 +33,10 @@ class Fleet:
             opening = self._links[host.label] = asyncio.create_task(Link.open(self.transport, host))
             opening.add_done_callback(_is_open)  # Marks a failure as seen, even when every caller has left.
         return await asyncio.shield(opening)
+
+    @property
+    def needed_a_person(self) -> bool:
+        return self.transport.needed_a_person
 
     def is_connected(self, host: Host) -> bool:
         opening = self._links.get(host.label)
@@ -79,10 +84,10 @@ async def _pieces(content: bytes) -> AsyncIterator[bytes]:
         yield content[offset : offset + _PIECE]
 
 
-async def each(items: Iterable[T], action: Callable[[T], Awaitable[Any]]) -> list[Any]:
+async def for_all(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> list[R | RankwatchError]:
     """Do something for all at once. Where it fails for one, that one's result is its RankwatchError."""
 
-    async def attempt(item: T) -> Any:
+    async def attempt(item: T) -> R | RankwatchError:
         try:
             return await action(item)
         except RankwatchError as error:

@@ -12,6 +12,7 @@ from rankwatch.backends.packing import agent_payload
 from rankwatch.backends.transport import HostError, Pipe, Transport
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
+from rankwatch.typed_json import to_json
 from rankwatch.waiting import within
 
 _COMMAND = ["python3", "-I", "-S", "-c", loader.FIRST_STAGE, "0", "rankwatch-agent"]
@@ -59,7 +60,7 @@ class Link:
             raise self.lost.result()
         number = next(self._ids)
         self._replies[number] = asyncio.get_running_loop().create_future()
-        self._outbox.put_nowait(wire.encode({"id": number, "op": op, "args": arguments}, data))
+        self._outbox.put_nowait(wire.encode({"id": number, "op": op, "args": to_json(arguments)}, data))
         try:
             reply, returned = await within(self._replies[number], wait_s)
         except TimeoutError:
@@ -73,7 +74,7 @@ class Link:
 
     def tell(self, op: str, **arguments: Any) -> None:
         """A request that needs no reply."""
-        self._outbox.put_nowait(wire.encode({"op": op, "args": arguments}))
+        self._outbox.put_nowait(wire.encode({"op": op, "args": to_json(arguments)}))
 
     def listen(self, listener: Listener) -> int:
         """A new stream's number. The agent's events that carry it go to the listener."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.errors import InputError, did_you_mean
-from rankwatch.files import home, read_text
+from rankwatch.files import read_text
+from rankwatch.settings import home
 
 _OURS = Path(__file__).parent
 _KEYS = {"description": str, "launch": dict, "resume": dict, "log": list}

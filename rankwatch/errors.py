@@ -19,3 +19,10 @@ def did_you_mean(word: str, choices: list[str]) -> str:
 
     close = difflib.get_close_matches(word, choices, n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def describe(error: Exception) -> str:
+    """An OSError without its number."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)

@@ -1,4 +1,4 @@
-"""Where rankwatch keeps things, and the safe ways to read and write small files."""
+"""The safe ways to read and write small files."""
 
 import codecs
 import errno
@@ -12,15 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.errors import InputError, RankwatchError
-
-
-def home() -> Path:
-    """The folder that holds runs, host lists and users' profiles."""
-    if chosen := os.environ.get("RANKWATCH_HOME"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_state_path("rankwatch")
 
 
 def wide_encoding(start: bytes) -> str | None:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _SEQUENCE = re.compile(
@@ -104,3 +104,8 @@ def step_word(epoch: float | None) -> str:
 def fill(template: str, known: Mapping[str, object]) -> str:
     """Fill in the {names} that are known, once. Other braces are the user's own."""
     return PLACEHOLDER.sub(lambda found: str(known.get(found[1], found[0])), template)
+
+
+def first_of(lines: Sequence[str], most: int) -> list[str]:
+    """So many of them, and a line that counts the rest."""
+    return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else list(lines)

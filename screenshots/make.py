@@ -14,6 +14,7 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.store.run import StoredRun, all_runs, find_run
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.tui.app import RankwatchApp
@@ -84,7 +85,7 @@ def tab(name: str) -> str:
 
 async def hang(studio: Studio) -> None:
     run = await studio.launch("demo --fault hang --seconds 30 -H n1,n2", lambda view: view.suspects)
-    async with using(RankwatchApp(run), MEDIUM) as pilot:
+    async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
         await studio.take(pilot, "stalled", showing="load_batch")
         await studio.take(pilot, "why", "w", showing="waitall (")
         await studio.press(pilot, "q", showing="Overview")
@@ -94,7 +95,7 @@ async def hang(studio: Studio) -> None:
 
 async def healthy(studio: Studio) -> None:
     run = await studio.launch("demo --seconds 60 -H n1,n2", lambda view: (view.elapsed_s or 0) > 36)
-    async with using(RankwatchApp(run), LARGE) as pilot:
+    async with using(RankwatchApp(AsyncClient().run(run.id)), LARGE) as pilot:
         await studio.take(pilot, "demo-160x50", showing="best")
         await pilot.resize_terminal(*SMALL)
         await studio.take(pilot, "demo-80x24")
@@ -113,7 +114,7 @@ async def straggler(studio: Studio) -> None:
     run = await studio.launch(
         "demo --name straggler --fault straggler --seconds 15 -H n3,n4", lambda view: view.finished
     )
-    async with using(RankwatchApp(run), LARGE) as pilot:
+    async with using(RankwatchApp(AsyncClient().run(run.id)), LARGE) as pilot:
         await studio.take(pilot, "imbalance", tab("Imbalance"), showing="time per rank")
 
 

@@ -10,13 +10,13 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     a log of any size                    LogView with FileText or MergedText        widgets.log_view
     prose, a stack, an empty screen      TextPane, EmptyState                       widgets.text_pane
     lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, analysis.plots.data
-    a plot as a file                     ask_export                                 screens.dialogs.export
+    a plot as a file                     ask_export                                 screens.export
     parts of a whole                     StackedRows, StackedColumns, StackedGroups widgets.stacks
     rank against batch                   HeatMap                                    widgets.heat_map
     a trend in a table's cell            sparkline                                  charts.sparkline
-    a question, a line, many fields      Confirm, Choice, Prompt, Form              screens.dialogs
+    a question, a line, many fields      Confirm, Choice, Prompt, Form              dialogs
     a passing message                    self.base_app.notice                       base_app
-    a wait, with its steps               Working                                    screens.dialogs.working
+    a wait, with its steps               Working                                    dialogs.working
     a deed that must not be cut short    self.base_app.carry_out                    base_app
     a failure that is shown, no more     with self.base_app.failure_noticed()       base_app
     reading again while it is seen       self.keep_up                               screens.base

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from rankwatch.store.status import RunStatus
+from rankwatch.api.results import RunState, RunStatus
 
 _NEWS = {
     "stalled": "has stalled",
@@ -18,18 +18,16 @@ class Alerts:
     def __init__(self) -> None:
         self._states: dict[str, str] = {}
 
-    def news_in(self, view: RunStatus) -> str | None:
+    def news_in(self, status: RunStatus) -> str | None:
         """A sentence, once for each change. How a run was when first seen is no news."""
-        state = (
-            "retrying" if view.state == "starting" and view.diagnosis and view.reason != "Restarting." else view.state
-        )
-        if state == "unknown":
+        state = "retrying" if status.retry_due else status.state
+        if state == RunState.UNKNOWN:
             return None
-        earlier, self._states[view.id] = self._states.get(view.id, state), state
+        earlier, self._states[status.id] = self._states.get(status.id, state), state
         if state == earlier or state not in _NEWS:
             return None
         # Nothing that a job printed goes in, and of the name only what no terminal gives a meaning.
-        return f"Run {re.sub(r'[^A-Za-z0-9._-]', '_', f'{view.name[:40]}')} {_NEWS[state]}"
+        return f"Run {re.sub(r'[^A-Za-z0-9._-]', '_', f'{status.name[:40]}')} {_NEWS[state]}"
 
 
 def desktop_notice(sentence: str, environ: Mapping[str, str]) -> str:

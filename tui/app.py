@@ -1,46 +1,32 @@
 """The app: which screen opens first, and leaving so that nobody is unsure what goes on."""
 
 import asyncio
-import os
+import contextlib
 import signal
-from typing import Any
 
 from textual.screen import Screen
 
+from rankwatch.api.results import RunStatus, holding_the_terminal
+from rankwatch.api.run import SLEEP_NOTE, AsyncRun
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.connect import Fleet, holding_the_terminal
-from rankwatch.store.run import StoredRun
-from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.background import LOGIN_NOTE, SLEEP_NOTE, goes_on
-from rankwatch.supervisor.handle import RunHandle
-from rankwatch.tui.alerts import Alerts, desktop_notice
-from rankwatch.tui.attachments import Attachments
 from rankwatch.tui.base_app import BaseApp
+from rankwatch.tui.dialogs.confirm import Choice
+from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.driver import Driver, silence_closed_terminal
-from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
-from rankwatch.tui.screens.dialogs.working import Working
 from rankwatch.tui.screens.run import actions
 from rankwatch.tui.screens.run.screen import RunScreen
+
+_LAST_LOOK_S = 10
 
 
 class RankwatchApp(BaseApp[None]):
     def __init__(
-        self,
-        run: StoredRun | None = None,
-        fleet: Fleet | None = None,
-        read_only: bool = False,
-        screen: Screen[Any] | None = None,
+        self, run: AsyncRun | None = None, read_only: bool = False, screen: Screen[None] | None = None
     ) -> None:
         super().__init__(read_only)
         self.driver_class = Driver
-        self.attachments = Attachments(self.prompter, read_only)
-        self.doing: dict[str, str] = {}  # by run: what is being done to it on the user's word
-        self.last_opened: str | None = None
         self._first_run, self._first_screen = run, screen
-        self._alerts = Alerts()
         self._leave_question: Choice | None = None
-        if run and fleet:
-            self.attachments.fleets[run.id] = fleet
 
     def on_mount(self) -> None:
         if self._first_screen:
@@ -52,52 +38,36 @@ class RankwatchApp(BaseApp[None]):
 
             self.push_screen(RunsScreen())
 
-    def open_run(self, run: StoredRun) -> None:
-        self.last_opened = run.id
-        with self.failure_noticed():
-            self.push_screen(RunScreen(self.attachments.take(run)))
-
-    def alert(self, view: RunStatus) -> None:
-        """Show it each view of a run: it rings when the run has stalled, failed or finished."""
-        if news := self._alerts.news_in(view):
-            self.bell()
-            if self._driver and not self.is_headless:
-                self._driver.write(desktop_notice(news, os.environ))
+    def open_run(self, run: AsyncRun) -> None:
+        self.last_opened, self.touched[run.id] = run.id, run
+        self.push_screen(RunScreen(run))
 
     async def action_quit(self) -> None:
         """On a live run, ask what becomes of it. Asked twice, leave it running."""
-        handle = next((each.handle for each in reversed(self.screen_stack) if isinstance(each, RunScreen)), None)
-        if self.screen is self._leave_question or self.is_leaving:
-            self._go()
-        elif handle and not handle.view.finished and not self.read_only:
-            self._ask_what_becomes_of(handle)
+        shown = next(
+            (screen.following for screen in reversed(self.screen_stack) if isinstance(screen, RunScreen)), None
+        )
+        is_asked = self.screen is self._leave_question or self.is_leaving
+        if shown and not (shown.status.finished or self.read_only or is_asked):
+            self._ask_what_becomes_of(shown.run, shown.status)
         else:
             self.leave()
 
-    def _ask_what_becomes_of(self, handle: RunHandle) -> None:
+    def _ask_what_becomes_of(self, run: AsyncRun, status: RunStatus) -> None:
         def answered(key: str | None) -> None:
             if key == "k":
-                actions.start_kill(self, handle.run)
+                actions.start_kill(self, status)
             if key:
-                self._go()
+                self.leave()
 
-        lines = [f"{handle.view.name} is {handle.view.state}. Left running, it goes on without this window."]
-        lines += [LOGIN_NOTE] if self.attachments.needing_a_person() else [SLEEP_NOTE] * handle.run.job.has_policy
+        lines = [f"{run.name} is {status.state}. Left running, it goes on without this window."]
+        if run.job.has_policy:
+            lines.append(SLEEP_NOTE)
         answers = [("l", "leave it running"), ("k", "kill it")]
         self._leave_question = Choice("Leave rankwatch?", "\n\n".join(lines), answers, cancel="stay")
         self.push_screen(self._leave_question, answered)
 
     def leave(self) -> None:
-        """Close the app, and leave every run as it is."""
-        if handles := self.attachments.needing_a_person():
-            body = f"{', '.join(each.view.name for each in handles)}: {LOGIN_NOTE}"
-            self.push_screen(
-                Confirm("Leave it unsupervised?", body, yes="leave"), lambda yes: self._go() if yes else None
-            )
-        else:
-            self._go()
-
-    def _go(self) -> None:
         async def finish() -> None:
             if self.errands:
                 working = Working("Finishing before leaving")
@@ -122,20 +92,23 @@ class RankwatchApp(BaseApp[None]):
         """After the screen has closed. Returns what the user should know."""
         self.is_leaving = True
         await asyncio.gather(*self.errands, return_exceptions=True)
-        await self.attachments.close()
         lines = self._unseen
-        for run, notes in self.attachments.left.values():
+        for run in self.touched.values():
+            if run.was_killed() and not run.is_over():  # It must not be reported as going on.
+                with contextlib.suppress(RankwatchError):
+                    await run.wait(_LAST_LOOK_S)
+            await run.close()
             is_handed_in = self._first_run and run.id == self._first_run.id  # Its command reports on it.
-            if not is_handed_in and run.exists() and not run.is_closed():
-                lines += [goes_on(run.id), *notes]
+            if not (is_handed_in or run.is_over()):
+                lines += run.parting_notes()
         return list(dict.fromkeys(filter(None, lines)))
 
 
 async def open_app(
-    run: StoredRun | None = None, fleet: Fleet | None = None, read_only: bool = False, screen: Screen[Any] | None = None
+    run: AsyncRun | None = None, read_only: bool = False, screen: Screen[None] | None = None
 ) -> list[str]:
     """Open the app on that run, on `screen`, or on the list of runs. Returns lines to print after it has closed."""
-    app, loop = RankwatchApp(run, fleet, read_only, screen), asyncio.get_running_loop()
+    app, loop = RankwatchApp(run, read_only, screen), asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, app.hang_up)
     try:

@@ -6,7 +6,7 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 from textual.actions import ActionParseResult
 from textual.app import App, SystemCommand
@@ -18,19 +18,19 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.signal import Signal
 
-from rankwatch import courtesy
+from rankwatch.api.client import AsyncClient
+from rankwatch.api.results import RunStatus
+from rankwatch.api.run import AsyncRun
 from rankwatch.errors import RankwatchError
 from rankwatch.tui import ascii as ascii_fallback
+from rankwatch.tui.alerts import Alerts, desktop_notice
+from rankwatch.tui.dialogs.confirm import Choice
+from rankwatch.tui.dialogs.help import HelpScreen
 from rankwatch.tui.keys import is_forbidden, live_keys
 from rankwatch.tui.prompter import AppPrompter
-from rankwatch.tui.screens.dialogs.confirm import Choice
-from rankwatch.tui.screens.dialogs.help import HelpScreen
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
 from rankwatch.tui.widgets.drawn import wrap
-
-if TYPE_CHECKING:
-    from rankwatch.tui.app import RankwatchApp
 
 Result = TypeVar("Result")
 _LEVELS: dict[Severity, SeverityLevel] = {
@@ -44,9 +44,8 @@ _LONGEST_PASSING = 200  # A failure that takes more letters to tell stays until 
 _NOT_IN_THE_PALETTE = ("command_palette", "escape", "move(", "page(", "step(", "shift(", "tab(")
 
 
-def app_of(node: DOMNode) -> "RankwatchApp":
-    """For a screen or a widget that opens runs or acts on them."""
-    return cast("RankwatchApp", node.app)
+def app_of(node: DOMNode) -> "BaseApp[object]":
+    return cast("BaseApp[object]", node.app)
 
 
 class BaseApp(App[Result]):
@@ -68,6 +67,11 @@ class BaseApp(App[Result]):
         super().__init__()
         self.read_only = read_only
         self.prompter = AppPrompter(self)
+        self.client = AsyncClient(self.prompter, read_only)
+        self.doing: dict[str, str] = {}  # by run: what is being done to it on the user's word
+        self.last_opened: str | None = None
+        self.touched: dict[str, AsyncRun] = {}  # the runs that were opened or acted on, by id
+        self._alerts = Alerts()
         self.errands: dict[asyncio.Task[None], str] = {}  # those under way, and what each is doing
         self.errand_ended = Signal[None](self, "errand ended")
         self.is_leaving = False
@@ -126,8 +130,22 @@ class BaseApp(App[Result]):
         elif severity == "bad" and (len(words) > _LONGEST_PASSING or "\n" in words):
             self.push_screen(Choice("It did not work", words, [], cancel="close"))
         elif words:
-            courtesy.user_waits()
             self.notice(words, severity)
+
+    def open_run(self, run: AsyncRun) -> None:
+        """Show the run's screen, which closes `run` when it is left."""
+        raise NotImplementedError
+
+    def leave(self) -> None:
+        """Close the app, and leave every run as it is."""
+        self.exit()
+
+    def alert(self, status: RunStatus) -> None:
+        """Show it each status of a run: it rings when the run has stalled, failed or finished."""
+        if news := self._alerts.news_in(status):
+            self.bell()
+            if self._driver and not self.is_headless:
+                self._driver.write(desktop_notice(news, os.environ))
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual answers NO_COLOR with greys, which are still colours.

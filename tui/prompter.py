@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from textual.app import App
 
-from rankwatch.tui.screens.dialogs.base import Dialog
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui.dialogs.base import Dialog
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.prompt import Prompt
 
 Answer = TypeVar("Answer")
 

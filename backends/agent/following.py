@@ -8,6 +8,7 @@ from typing import Any, Dict, List, Tuple
 
 from . import channel, wire
 from .facts import Observer
+from .machine import OtherMachine
 from .part import Part, size_of
 
 _TICK_S = 0.2
@@ -25,7 +26,7 @@ def follow(stream: int, part: Dict[str, Any], offsets: Dict[str, int]) -> None:
     try:
         _followers[stream] = Follower(stream, Part(**part), offsets)
     except (OSError, wire.Refusal) as error:
-        channel.send({"stream": stream, "error": str(error)})
+        channel.send({"stream": stream, "error": str(error), "is_other_machine": isinstance(error, OtherMachine)})
         return
     threading.Thread(target=_followers[stream].run, daemon=True).start()
 

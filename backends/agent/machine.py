@@ -16,6 +16,10 @@ _RECENT_S = 60
 _is_kept: Dict[str, bool] = {}  # by the path of a record
 
 
+class OtherMachine(Refusal):
+    """The part was started somewhere else."""
+
+
 def identity() -> Dict[str, Any]:
     namespace = "/proc/self/ns/pid"
     return {
@@ -41,7 +45,7 @@ def verify(then: Dict[str, Any], state: Optional[Dict[str, Any]], state_path: st
     now = identity()
     difference = _difference(then, now, state, state_path)
     if difference:
-        raise Refusal(
+        raise OtherMachine(
             "another machine: the attempt was started on {0}, and this is {1} ({2}). Run rankwatch where this name "
             "leads to {0}. If that machine is gone for good, use `rankwatch kill RUN --assume-gone HOST`.".format(
                 then["hostname"], now["hostname"], difference

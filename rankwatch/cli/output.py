@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, describe
 from rankwatch.text import printable, strict_json
 
 _printed_json = _is_unheard = False
@@ -71,9 +71,7 @@ def confirm(question: str, yes: bool) -> bool:
 
 
 def report_error(error: Exception, as_json: bool) -> None:
-    message = str(error)
-    if isinstance(error, OSError) and error.strerror:
-        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    message = describe(error)
     say(f"rankwatch: {message}")
     if as_json and not _printed_json:
         print_json({"error": message})

@@ -7,6 +7,7 @@ import termios
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.backends.transport import terminal_holder
 from rankwatch.cli.progress import Progress
 
@@ -63,3 +64,7 @@ async def _ask(terminal: int, prompt: str, echo: bool) -> str | None:
         if not (echo and line):
             os.write(terminal, b"\n")
     return line.decode(errors="replace").removesuffix("\n") if line else None
+
+
+def client_for(progress: Progress | None = None, read_only: bool = False) -> AsyncClient:
+    return AsyncClient(prompter_for(progress), read_only)

@@ -1,7 +1,9 @@
 """A diagnosis in words, for the screen and the command alike."""
 
+from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, plural
 
@@ -12,17 +14,17 @@ Passage = tuple[str, list[str]]
 """A heading and its lines."""
 
 
-def verdict(view: RunStatus) -> str:
+def verdict(status: RunStatus) -> str:
     """The run's state in a sentence. Progress is claimed only for a job that is seen to take steps."""
-    if view.reason or view.state != "running":
-        return view.reason
-    if lost := [host.name for host in view.hosts if host.reachable is False]:
+    if status.reason or status.state != RunState.RUNNING:
+        return status.reason
+    if lost := [host.name for host in status.hosts if host.reachable is False]:
         return f"Whether it is making progress is not known: {fold(lost)} cannot be reached."
-    if any(process.state == "stopped" for process in view.processes):
+    if any(process.state == ProcessState.STOPPED for process in status.processes):
         return "A process is stopped."
-    if (view.quiet_s or 0) > _QUIET_S:
-        return f"It has been quiet for {duration(view.quiet_s)}, which does not count as a stall yet."
-    return "It is running, and has shown no step yet." if view.step is None else "It is making progress."
+    if (status.quiet_s or 0) > _QUIET_S:
+        return f"It has been quiet for {duration(status.quiet_s)}, which does not count as a stall yet."
+    return "It is running, and has shown no step yet." if status.step is None else "It is making progress."
 
 
 def passages(diagnosis: Diagnosis) -> list[Passage]:

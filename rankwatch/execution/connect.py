@@ -2,6 +2,7 @@
 
 import os
 
+from rankwatch import settings
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter, holding_the_terminal
 from rankwatch.backends.transports import Kind, make_transport
@@ -14,9 +15,9 @@ def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:
     """Another ssh config may give the job's host names to other machines, so it serves only if the job's is gone."""
     config = job.ssh_config
     if not os.path.exists(config or os.path.expanduser("~/.ssh/config")):
-        config = os.environ.get("RANKWATCH_SSH_CONFIG") or config
+        config = settings.ssh_config() or config
     return Fleet(make_transport(job.transport, config, prompter, job.slurm_job))
 
 
 def fleet_over(transport: Kind, prompter: Prompter | None = None) -> Fleet:
-    return Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter))
+    return Fleet(make_transport(transport, settings.ssh_config(), prompter))

@@ -3,20 +3,22 @@
 import asyncio
 import contextlib
 import signal
-from dataclasses import asdict
-from typing import Any
+from dataclasses import replace
 from weakref import WeakSet
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import Link, NodeError
+from rankwatch.backends.protocol.ending import Ending, Killed, Survivor
+from rankwatch.backends.protocol.facts import Mark
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.job.plan import Process
 from rankwatch.store.attempt import Attempt, Cleanup, End
 from rankwatch.store.run import StoredRun
+from rankwatch.store.state import RunState
 
-_MARKS = {"killed": "kill", "timed-out": "timeout"}
+_MARKS = {RunState.KILLED: Mark.KILL, RunState.TIMED_OUT: Mark.TIMEOUT}
 _BEYOND_GRACE_S = 30
 _LAUNCH_WAIT_S = 10
 _warm: WeakSet[Link] = WeakSet()
@@ -27,10 +29,10 @@ async def get_ready_to_kill(attempt: Attempt, fleet: Fleet) -> bool:
 
     async def warm_up(host: Host) -> None:
         if (link := await fleet.link(host)) not in _warm:
-            await link.call("ending.warm_up")
+            await Ending(fleet, host).warm_up()
             _warm.add(link)
 
-    results = await each(attempt.plan.hosts, warm_up)
+    results = await for_all(attempt.plan.hosts, warm_up)
     return not any(isinstance(result, HostError) and result.cause != "unreachable" for result in results)
 
 
@@ -41,7 +43,9 @@ async def kill_run(run: StoredRun, fleet: Fleet, grace: float | None = None) -> 
         run.set_killed(True)
         if (latest := run.latest()) and not latest.end():
             run.note("kill", "Kill requested.", latest.number)
-    problems = await end_attempts(run, fleet, End("killed", "It was killed on request.", grace=grace), run.attempts())
+    problems = await end_attempts(
+        run, fleet, End(RunState.KILLED, "It was killed on request.", grace=grace), run.attempts()
+    )
     # A launch that is under way sees the kill and undoes itself.
     for _ in range(_LAUNCH_WAIT_S * 20):
         if not run.lock("launch").is_held():
@@ -52,13 +56,13 @@ async def kill_run(run: StoredRun, fleet: Fleet, grace: float | None = None) -> 
 
 async def end_attempts(run: StoredRun, fleet: Fleet, end: End, attempts: list[Attempt]) -> list[str]:
     """End attempts on the user's word. Returns the problems, as `kill_run` does."""
-    busy = run.lock("killing")  # While this is held the controller sends no second TERM.
+    busy = run.lock("killing")  # While this is held the supervisor sends no second TERM.
     try:
         with contextlib.suppress(OSError):
             busy.take()
             for attempt in attempts:
                 attempt.conclude(end)
-        unconfirmed = [each for each in attempts if not each.is_confirmed_gone()]
+        unconfirmed = [attempt for attempt in attempts if not attempt.is_confirmed_gone()]
         cleanups = await asyncio.gather(*(end_attempt(run, attempt, fleet, end) for attempt in unconfirmed))
     finally:
         busy.release()
@@ -74,47 +78,44 @@ async def end_attempt(
     grace = run.job.grace if end.grace is None else end.grace
     hosts = attempt.plan.hosts
 
-    async def kill_part(index: int) -> Any:
+    async def kill_part(index: int) -> Killed:
         if only_connected and not fleet.is_connected(hosts[index]):
-            return {"facts": None, "survivors": []}
-        return await fleet.call(
-            hosts[index],
-            "ending.kill",
-            wait_s=grace + _BEYOND_GRACE_S,
-            part=attempt.part(index),
-            reason=_MARKS.get(end.state, "cleanup"),
-            grace=grace,
-            evidence=end.state == "killed" and not end.diagnosis,
-        )
+            return Killed()
+        ending = Ending(fleet, hosts[index], wait_s=grace + _BEYOND_GRACE_S)
+        wants_evidence = end.state == RunState.KILLED and not end.diagnosis
+        return await ending.kill(attempt.part(index), _MARKS.get(end.state, Mark.CLEANUP), grace, None, wants_evidence)
 
-    replies = await each(range(len(hosts)), kill_part)
+    replies = await for_all(range(len(hosts)), kill_part)
     earlier = attempt.cleanup()  # Read only now: a kill from another machine may have been confirmed meanwhile.
     cleanup = Cleanup(earlier.facts if earlier else [None] * len(hosts))
     assumed, doubted = attempt.assumed_gone(), []
     for index, (host, reply) in enumerate(zip(hosts, replies, strict=True)):
         error = reply if isinstance(reply, RankwatchError) else _doubt(host, reply)
-        if not isinstance(reply, RankwatchError):
-            cleanup.facts[index] = reply["facts"]
-            cleanup.survivors.extend(dict(survivor, host=host.label) for survivor in reply["survivors"])
+        if isinstance(reply, Killed):
+            cleanup.facts[index] = reply.facts
+            cleanup.survivors.extend(_survivors(host, reply))
         elif not attempt.ready() or (earlier and earlier.has_confirmed(host.label)):
             continue
         if error and host.label not in assumed:
             cleanup.unreachable[host.label] = str(error)
             if isinstance(error, NodeError):
                 doubted.append(host.label)
-    evidence = [None if isinstance(reply, RankwatchError) else reply.get("evidence") for reply in replies]
+    evidence = [reply.evidence if isinstance(reply, Killed) else None for reply in replies]
     with contextlib.suppress(OSError):
         if doubted != attempt.doubted():
             attempt.write("doubted", doubted)
-        attempt.write("cleanup", asdict(cleanup))
+        attempt.write("cleanup", cleanup)
         if any(evidence) and not earlier:
             attempt.write("before-kill", evidence)
     return cleanup
 
 
-def _doubt(host: Host, reply: dict[str, Any]) -> NodeError | None:
-    """What a host that has ended its processes still cannot vouch for, such as a container."""
-    return NodeError(host, reply["doubt"]) if reply.get("doubt") else None
+def _doubt(host: Host, reply: Killed) -> NodeError | None:
+    return NodeError(host, reply.doubt) if reply.doubt else None
+
+
+def _survivors(host: Host, reply: Killed) -> list[Survivor]:
+    return [replace(survivor, host=host.label) for survivor in reply.survivors]
 
 
 def assume_gone(run: StoredRun, label: str) -> None:
@@ -137,19 +138,11 @@ async def kill_process(run: StoredRun, fleet: Fleet, process: Process, grace: fl
     grace = run.job.grace if grace is None else grace
     run.note("kill", f"Kill requested for {process.name} on {host.label}.", attempt.number)
     try:
-        reply = await fleet.call(
-            host,
-            "ending.kill",
-            wait_s=grace + _BEYOND_GRACE_S,
-            part=attempt.part(process.host),
-            reason="kill",
-            grace=grace,
-            key=process.key,
-            evidence=True,
-        )
+        ending = Ending(fleet, host, wait_s=grace + _BEYOND_GRACE_S)
+        reply = await ending.kill(attempt.part(process.host), Mark.KILL, grace, process.key, evidence=True)
     except RankwatchError as error:
         return Cleanup([], unreachable={host.label: str(error)}).problems()
-    survivors = [dict(survivor, host=host.label) for survivor in reply["survivors"]]
+    survivors = _survivors(host, reply)
     return Cleanup([], survivors, {host.label: str(doubt)} if (doubt := _doubt(host, reply)) else {}).problems()
 
 
@@ -170,10 +163,10 @@ async def send_signal(run: StoredRun, fleet: Fleet, name: str, processes: list[P
 
     async def send(process: Process) -> None:
         host, part = attempt.plan.hosts[process.host], attempt.part(process.host)
-        if await fleet.call(host, "ending.send", part=part, key=process.key, name=name) is None:
+        if await Ending(fleet, host).send(part, process.key, name) is None:
             raise RankwatchError(f"{process.name} on {host.label} has ended.")
 
-    problems = [str(error) for error in await each(processes, send) if error]
+    problems = [str(error) for error in await for_all(processes, send) if error]
     whom = processes[0].name if len(processes) == 1 else "all ranks"
     run.note("signal", f"{name} did not reach {whom}." if problems else f"{name} sent to {whom}.", attempt.number)
     return problems

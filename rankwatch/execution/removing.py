@@ -5,25 +5,26 @@ import shlex
 import shutil
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.write import to_spec
 from rankwatch.store.abandoned import abandon
 from rankwatch.store.run import StoredRun
+from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
 
 
 async def remove_run(
-    run: StoredRun, fleet: Fleet, view: RunStatus, force: bool = False, outputs: bool = False
+    run: StoredRun, fleet: Fleet, status: RunStatus, force: bool = False, outputs: bool = False
 ) -> list[str]:
     """Returns remarks on what stays. `force` goes on without hosts that cannot be reached.
 
     `outputs` also deletes the run's own working folder, with whatever the job wrote there.
     """
-    is_lost = view.state == "unknown" or view.finished
-    if not (view.finished and not view.survivors and view.state != "unknown") and not (force and is_lost):
+    is_lost = status.state == RunState.UNKNOWN or status.finished
+    if not (status.finished and not status.survivors and status.state != RunState.UNKNOWN) and not (force and is_lost):
         remedy = "Add --force to forget it here anyway" if is_lost else f"End it first with `rankwatch kill {run.id}`"
-        raise RankwatchError(f"Run {run.id} is not seen to have ended: it is {view.state}. {remedy}.")
+        raise RankwatchError(f"Run {run.id} is not seen to have ended: it is {status.state}. {remedy}.")
     unconfirmed = [each for each in run.attempts() if each.ready() and not each.is_confirmed_gone()]
     if unconfirmed and not force:
         left = [problem for each in unconfirmed if (cleanup := each.cleanup()) for problem in cleanup.problems()]
@@ -34,9 +35,9 @@ async def remove_run(
 
     async def forget(label: str) -> Any:
         host, part = parts[label]
-        return await fleet.call(host, "files.forget", wait_s=120, root=part["root"], run=run.id, work=outputs)
+        return await fleet.call(host, "files.forget", wait_s=120, root=part.root, run=run.id, work=outputs)
 
-    replies = dict(zip(parts, await each(parts, forget), strict=True))
+    replies = dict(zip(parts, await for_all(parts, forget), strict=True))
     errors = [str(reply) for label, reply in replies.items() if isinstance(reply, RankwatchError) and label in used]
     if errors and not force:
         raise RankwatchError(

@@ -9,9 +9,8 @@ import posixpath
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.launch.launcher import Progress, launch, launching
 from rankwatch.hosts.host import Host
@@ -20,7 +19,7 @@ from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.snapshots.companions import filled, inside, placeholders
 from rankwatch.snapshots.listing import Listing, Place, checked, chosen, list_snapshots
 from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.store.attempt import Attempt
+from rankwatch.store.attempt import Attempt, ResumedFrom
 from rankwatch.store.run import StoredRun
 from rankwatch.text import fill
 
@@ -34,11 +33,11 @@ def set_arguments(run: StoredRun, words: list[str]) -> None:
 
 def wanted_arguments(run: StoredRun) -> list[str]:
     """What the user or the profile says to add to the command."""
-    if (given := run.read("resume-args")) is not None:
+    if (given := run.read("resume-args", list[str])) is not None:
         return list(given)
     if run.job.resume_args is not None:
         return run.job.resume_args
-    return [] if run.job.resumes_itself else list(run.record["resume"].get("args", []))
+    return [] if run.job.resumes_itself else list(run.record.resume.get("args", []))
 
 
 def _arguments(run: StoredRun) -> list[str]:
@@ -53,7 +52,7 @@ def can_resume(run: StoredRun) -> bool:
 
 def related_files(run: StoredRun, snapshot: Snapshot, *kinds: str) -> list[str]:
     """The paths that the profile's `needs` or `companions` give for a snapshot."""
-    return filled(run.record["resume"], snapshot, *kinds)
+    return filled(run.record.resume, snapshot, *kinds)
 
 
 async def choose_snapshot(run: StoredRun, fleet: Fleet, listing: Listing, origin: str = "latest") -> Snapshot | None:
@@ -84,7 +83,7 @@ async def _lacks(run: StoredRun, fleet: Fleet, listing: Listing, snapshot: Snaps
 
 
 @dataclass(frozen=True)
-class Resumption:
+class SnapshotDelivery:
     """A snapshot, and how each host of a new attempt gets it."""
 
     run: StoredRun
@@ -94,8 +93,8 @@ class Resumption:
     # One host at a time: of those that share a disk, the second finds the first one's copy.
     _copying: asyncio.Lock = field(default_factory=asyncio.Lock)
 
-    def record(self) -> dict[str, Any]:
-        return {"step": self.snapshot.step, "path": self.snapshot.path, "host": self.snapshot.host}
+    def record(self) -> ResumedFrom:
+        return ResumedFrom(self.snapshot.step, self.snapshot.path, self.snapshot.host)
 
     async def deliver(self, host: Host, cwd: str) -> tuple[str, list[str], list[str]]:
         """Copy what the host lacks. Returns the snapshot's path there, the arguments to add, and the flags to drop."""
@@ -111,7 +110,7 @@ class Resumption:
                     await self._copy(path, host, there(path))
         names = placeholders(there(self.snapshot.path), self.snapshot.step)
         arguments = [fill(word, names) for word in _arguments(self.run)]
-        return there(self.snapshot.path), arguments, self.run.record["resume"].get("drops", []) if arguments else []
+        return there(self.snapshot.path), arguments, self.run.record.resume.get("drops", []) if arguments else []
 
     async def _wanted(self, path: str, host: Host, target: str) -> dict[str, float]:
         """The files of `path` to copy, with their times.
@@ -120,8 +119,8 @@ class Resumption:
         """
         ours = await self.fleet.call(self.source.host, "snapshot_files.contents", path=path)
         theirs = await self.fleet.call(host, "snapshot_files.contents", path=target)
-        lifetime = time.time() - self.run.record["created"]
-        copied = self.run.read("copied") or {}
+        lifetime = time.time() - self.run.record.created
+        copied = self.run.read("copied", dict[str, float]) or {}
 
         def is_wanted(name: str) -> bool:
             if (found := theirs.get(name)) is None:
@@ -140,7 +139,7 @@ class Resumption:
             # A copy must not look newer than the snapshots that followed it.
             await self.fleet.call(host, "snapshot_files.set_time", path=inside(target, name), mtime=mtime)
         times = {inside(target, name): mtime for name, mtime in wanted.items()}
-        self.run.write("copied", (self.run.read("copied") or {}) | times)
+        self.run.write("copied", (self.run.read("copied", dict[str, float]) or {}) | times)
 
 
 async def find_resumption(
@@ -150,7 +149,7 @@ async def find_resumption(
     origin: str,
     automatic: bool = False,
     logs: Sequence[LogReader] | None = None,
-) -> Resumption | None:
+) -> SnapshotDelivery | None:
     """The snapshot that `origin` names for an attempt on `hosts`. Raises where that is in doubt."""
     listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, logs=logs, spares=hosts), hosts)
     if automatic:
@@ -162,7 +161,7 @@ async def find_resumption(
     if listing.too_old and not (snapshot or automatic) and origin == "latest":
         last = listing.too_old[-1]
         raise InputError(f"{last.path} is in doubt: {last.note}. Choose with --from STEP, or --from none.")
-    return Resumption(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
+    return SnapshotDelivery(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
 
 
 async def launch_from(
@@ -170,7 +169,7 @@ async def launch_from(
     fleet: Fleet,
     number: int,
     hosts: Sequence[Host],
-    resume: Resumption | None,
+    resume: SnapshotDelivery | None,
     automatic: bool = False,
     progress: Progress = lambda _: None,
 ) -> None:
@@ -185,18 +184,25 @@ async def launch_from(
         run.note("restart", f"Attempt {number} is given no snapshot to resume from.", number)
 
 
+@dataclass(frozen=True)
+class _WentBack:
+    at: float | None = None
+    path: str | None = None
+
+
 def record_origin(run: StoredRun, origin: str, snapshot: Snapshot | None) -> None:
     """Remember where a restart by hand went back to, so that automatic ones do not undo it."""
-    went_back = {"at": time.time(), "path": snapshot.path if snapshot else None}
-    run.write("went-back", {} if origin == "latest" else went_back)
+    went_back = _WentBack(time.time(), snapshot.path if snapshot else None)
+    run.write("went-back", _WentBack() if origin == "latest" else went_back)
 
 
 def _since_going_back(run: StoredRun, listing: Listing) -> Listing:
     """Without the snapshots that the user left behind, by restarting from an earlier one."""
-    if not (went := run.read("went-back")):
+    went = run.read("went-back", _WentBack)
+    if not went or went.at is None:
         return listing
-    lifetime = time.time() - went["at"]
-    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == went["path"]]
+    lifetime = time.time() - went.at
+    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == went.path]
     return replace(listing, of_this_run=since)
 
 
@@ -206,7 +212,7 @@ async def _seen_from_elsewhere(fleet: Fleet, listing: Listing, hosts: Sequence[H
     if not unchecked:
         return listing
     paths = [each.path for each in unchecked]
-    replies = await each(hosts, lambda host: fleet.call(host, "files.inspect", paths=paths))
+    replies = await for_all(hosts, lambda host: fleet.call(host, "files.inspect", paths=paths))
     found: dict[Snapshot, Snapshot] = {}
     for host, reports in zip(hosts, replies, strict=True):
         for snapshot, report in () if isinstance(reports, RankwatchError) else zip(unchecked, reports, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.diagnosis.imbalance.layout import Layout
 from rankwatch.diagnosis.imbalance.report import Imbalance, analyse
 from rankwatch.errors import InputError
@@ -54,7 +54,7 @@ async def fetch_table(fleet: Fleet, hosts: Sequence[Host], folder: str) -> Table
 
 
 async def _all(items: Sequence[T], action: Callable[[T], Awaitable[Any]]) -> list[Any]:
-    results = await each(items, action)
+    results = await for_all(items, action)
     for result in results:
         if isinstance(result, Exception):
             raise result

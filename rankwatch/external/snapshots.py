@@ -15,7 +15,7 @@ from rankwatch.external.following.sources import HostLog
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.log_files import STANDARD_INPUT
 from rankwatch.metrics.snapshot_names import base_name
-from rankwatch.metrics.source import named_in
+from rankwatch.metrics.source import choose_by, named_in
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.listing import Listing, Place, checked
 from rankwatch.snapshots.ranking import Snapshot
@@ -29,14 +29,14 @@ class LogSnapshots(SnapshotSource):
         self, fleet: Fleet, logs: Callable[[], Sequence[HostLog]], folder: str | None = None, is_live: bool = False
     ) -> None:
         """`is_live`: the job may be between two writes of a snapshot."""
-        super().__init__(fleet, lambda: [log.reader for log in logs()], folder)
-        self._host_logs, self._is_live = logs, is_live
+        super().__init__(fleet)
+        self._host_logs, self.folder, self._is_live = logs, folder, is_live
         self._found: dict[tuple[Host, str], str] = {}
 
     async def look(self, by: str | None = None) -> Listing:
         logs = self._host_logs()
         readers = [log.reader for log in logs]
-        by = analysis.choose_by(readers, by)
+        by = choose_by(readers, by)
         hosts = {_label(log.host): log.host for log in logs}
         listed = await self._listed(list(hosts.values())) if self.folder else []
         named = named_in(readers)

@@ -101,7 +101,7 @@ class AttemptTrace(TraceFolder):
         plan = attempt.plan
         counts = set(plan.local_workers.values())
         layout = Layout(
-            run.record["name"],
+            run.record.name,
             nodes=len(plan.local_workers),
             ppn=counts.pop() if len(counts) == 1 else None,
             ranks=len(plan.workers),

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import MAX_HOSTS, fold
@@ -101,7 +101,7 @@ def _choose(name: str, members: list[Member], hosts: Sequence[Host]) -> set[Memb
 
 
 def _folder() -> Path:
-    return files.home() / "hosts"
+    return settings.home() / "hosts"
 
 
 def _path(name: str) -> Path:

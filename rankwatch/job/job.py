@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from rankwatch import settings
 from rankwatch.hosts.host import Host
 
 _INTERPRETERS = ("python", "torchrun", "bash", "sh", "env")
@@ -56,7 +57,7 @@ class Job:
 
     # Where the job was given, so that a restart from another terminal launches the same thing.
     origin: str = field(default_factory=os.getcwd)
-    ssh_config: str | None = field(default_factory=lambda: _absolute(os.environ.get("RANKWATCH_SSH_CONFIG")))
+    ssh_config: str | None = field(default_factory=settings.ssh_config)
     slurm_job: str | None = field(default_factory=lambda: os.environ.get("SLURM_JOB_ID"))
     local_env: dict[str, str] = field(default_factory=lambda: _search_paths())
 
@@ -95,10 +96,6 @@ class Job:
 def in_batch_script(environ: Mapping[str, str]) -> bool:
     """Whether a scheduler ends everything here once this script ends."""
     return environ.get("ENVIRONMENT") == "BATCH" and ("SLURM_JOB_ID" in environ or "PBS_JOBID" in environ)
-
-
-def _absolute(path: str | None) -> str | None:
-    return os.path.abspath(os.path.expanduser(path)) if path else None
 
 
 def _search_paths() -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +20,10 @@ def process_name(role: str, rank: int) -> str:
     return f"rank {rank}" if role == "worker" else f"{role} {rank}"
 
 
+def short_name(role: str, rank: int) -> str:
+    return {"worker": str(rank), "server": f"srv{rank}", "scheduler": "sched"}.get(role, f"{role}{rank}")
+
+
 class Process(NamedTuple):
     role: str
     rank: int
@@ -33,6 +37,10 @@ class Process(NamedTuple):
     @property
     def name(self) -> str:
         return process_name(self.role, self.rank)
+
+    @property
+    def short_name(self) -> str:
+        return short_name(self.role, self.rank)
 
 
 @dataclass(frozen=True)
@@ -70,19 +78,11 @@ class LaunchPlan:
         return Counter(process.host for process in self.workers)
 
     def find(self, rank: int, role: str = "worker") -> Process:
-        peers = [process for process in self.processes if process.role == role]
+        peers = self.workers if role == "worker" else [process for process in self.processes if process.role == role]
         if not 0 <= rank < len(peers):
             have = f"Its last {role} is number {len(peers) - 1}." if peers else f"It has no {role}."
             raise InputError(f"The run has no {process_name(role, rank)}. {have}")
         return peers[rank]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"hosts": [asdict(host) for host in self.hosts], "processes": self.processes, "gpus": self.gpus}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "LaunchPlan":
-        hosts = [Host(**host) for host in stored["hosts"]]
-        return cls(hosts, [Process(*process) for process in stored["processes"]], stored.get("gpus", []))
 
 
 def gpu_spec(job: Job, launch: Mapping[str, Any]) -> str | None:

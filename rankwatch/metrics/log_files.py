@@ -16,6 +16,7 @@ from rankwatch.errors import InputError
 from rankwatch.files import wide_encoding
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.series import Series
 
 STANDARD_INPUT = "-"
 
@@ -100,3 +101,13 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
     if encoding is None:
         return chain([first.removeprefix(codecs.BOM_UTF8)], chunks)
     return (text.encode() for text in codecs.iterdecode(chain([first], chunks), encoding, "replace"))
+
+
+def joined_series(files: Sequence[LogFile]) -> list[Series]:
+    """One series for each name and rank. Where files share one, its points follow in the order of the files."""
+    joined: dict[tuple[str, int | None], Series] = {}
+    for file in files:
+        for key, series in file.reader.series.items():
+            if joined.setdefault(key, series) is not series:
+                joined[key].extend(series)
+    return list(joined.values())

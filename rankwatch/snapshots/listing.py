@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.index import formats_of, read_logs
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.snapshot_names import base_name
-from rankwatch.metrics.source import named_in
+from rankwatch.metrics.source import choose_by, named_in
 from rankwatch.snapshots import ownership
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.ranking import Snapshot
@@ -88,12 +88,12 @@ async def list_snapshots(
     places: dict[str, Place] = {}
     writers: list[str] = []  # the host of each log
     for attempt in attempts:
-        for host, place in zip(attempt.plan.hosts, (attempt.ready() or {}).get("places", []), strict=False):
-            places[host.label] = Place(host, place["cwd"])
+        for host, place in zip(attempt.plan.hosts, attempt.places, strict=False):
+            places[host.label] = Place(host, place.cwd)
         writers += [attempt.plan.hosts[worker.host].label for worker in attempt.plan.workers]
     for host in spares if places else ():
         places.setdefault(host.label, Place(host, next(iter(places.values())).cwd))
-    by = analysis.choose_by(logs, by)
+    by = choose_by(logs, by)
     folder = folder or run.job.snapshot_dir
     listed, problems = await _in_folder(fleet, places, folder) if folder else ([], [])
     named = named_in(logs)
@@ -117,7 +117,7 @@ async def list_snapshots(
     savers = [(of_logs[entry.log], entry.log) for entry in named.values()]
     unnamed = [None] * (len(snapshots) - len(named))
     snapshots = await asyncio.to_thread(ownership.judged, run, snapshots, [*savers, *unnamed], now)
-    pruned = set(run.read("pruned") or ())
+    pruned = set(run.read("pruned", list[str]) or ())
     there = (each for each in snapshots if not (each.state == "missing" and each.path in pruned))
     snapshots = list({(each.host, each.path): each for each in there}.values())
     own = [each for each in snapshots if each.note not in ownership.NOT_OURS]
@@ -132,7 +132,7 @@ async def _in_folder(fleet: Fleet, places: dict[str, Place], folder: str) -> tup
 
     found: dict[str, Snapshot] = {}
     problems = []
-    for label, reply in zip(places, await each(places.values(), entries), strict=True):
+    for label, reply in zip(places, await for_all(places.values(), entries), strict=True):
         if isinstance(reply, RankwatchError):
             problems.append(f"{folder} was not looked at on {reply}")
             continue
@@ -160,7 +160,7 @@ async def _check(
         return [report | {"age_s": report["age_s"] and max(0, report["age_s"] - waited)} for report in reports]
 
     result = list(snapshots)
-    for (label, indexes), reports in zip(by_host.items(), await each(by_host, inspect), strict=True):
+    for (label, indexes), reports in zip(by_host.items(), await for_all(by_host, inspect), strict=True):
         for at, index in enumerate(indexes):
             snapshot = snapshots[index]
             if isinstance(reports, RankwatchError):
@@ -179,14 +179,21 @@ def checked(snapshot: Snapshot, report: dict[str, Any], is_live: bool) -> Snapsh
     return analysis.checked(snapshot, report, snapshot.host)
 
 
+@dataclass(frozen=True)
+class _Pick:
+    path: str | None = None
+    step: int | None = None
+    host: str | None = None
+
+
 def picked(run: StoredRun) -> str | None:
     """The path of the snapshot that the user chose."""
-    return (run.read("picked") or {}).get("path")
+    return (run.read("picked", _Pick) or _Pick()).path
 
 
 def pick(run: StoredRun, snapshot: Snapshot | None) -> None:
     """Record the user's choice; None takes it back."""
-    run.write("picked", {"path": snapshot.path, "step": snapshot.step, "host": snapshot.host} if snapshot else {})
+    run.write("picked", _Pick(snapshot.path, snapshot.step, snapshot.host) if snapshot else _Pick())
     run.note("pick", f"Picked the snapshot {snapshot.path}." if snapshot else "The pick was taken back.")
 
 

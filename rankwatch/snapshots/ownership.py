@@ -35,13 +35,13 @@ def judged(run: StoredRun, snapshots: Sequence[Snapshot], savers: Sequence[Saver
         if snapshot.age_s is None:
             continue
         written = now - snapshot.age_s
-        if written < run.record["created"] - _SLACK_S:
+        if written < run.record.created - _SLACK_S:
             result[at] = replace(snapshot, note=NAMED_BUT_OLDER) if saver else replace(snapshot, value=None, note=OLDER)
             continue
         is_in_turn = snapshot.step is None or written <= next_saved.get(saver, now) + _SLACK_S
-        if saver and snapshot.step is not None and written >= saver[0].record["created"]:
+        if saver and snapshot.step is not None and written >= saver[0].record.created:
             next_saved[saver] = min(written, next_saved.get(saver, now))
-        begun = (each for each in reversed(attempts) if each.record["created"] <= written + _SLACK_S)
+        begun = (each for each in reversed(attempts) if each.record.created <= written + _SLACK_S)
         is_late = written > _last_chance(run, saver[0] if saver else next(begun, None))
         if snapshot.state == "ok" and (is_late or not is_in_turn):
             reruns = _starts_of_reruns(run) if reruns is None else reruns
@@ -70,8 +70,8 @@ def _starts_of_reruns(run: StoredRun) -> list[float]:
     starts = []
     for other in [] if run.job.sync or run.job.own_folder else all_runs():
         try:
-            if other.record["created"] > run.record["created"] and work(other.job) == work(run.job):
-                starts.append(other.record["created"])
+            if other.record.created > run.record.created and work(other.job) == work(run.job):
+                starts.append(other.record.created)
         except RankwatchError:
             continue
     return starts

@@ -88,7 +88,7 @@ def _reasons_to_keep(
     richest = max((_whole_files(files[each]) for each in whole[:2]), default=0)
     resumable = [each for each in whole[:2] if _whole_files(files[each]) == richest][:1]
     latest = shelf.run.latest() if shelf.run else None
-    in_use = (latest.record["resume"] or {}).get("path") if latest and not latest.end() else None
+    in_use = latest.record.resume.path if latest and latest.record.resume and not latest.end() else None
     picked, own = shelf.picked(), set(listing.of_this_run)
     reasons = {each: "best" if at == 0 else f"ranked {at + 1}" for at, each in enumerate(ranked[:count])}
     for each in (each for each in listing.snapshots if each.state != "missing"):
@@ -134,7 +134,9 @@ async def prune(shelf: SnapshotSource, doomed: Sequence[Doomed]) -> tuple[list[D
         except RankwatchError as error:
             problems.append(f"{each.snapshot.path} was not deleted: {error}.")
     if shelf.run and gone:
-        shelf.run.write("pruned", [*(shelf.run.read("pruned") or []), *(each.snapshot.path for each in gone)])
+        shelf.run.write(
+            "pruned", [*(shelf.run.read("pruned", list[str]) or []), *(each.snapshot.path for each in gone)]
+        )
         shelf.run.note("prune", summary(gone))
     return gone, problems
 

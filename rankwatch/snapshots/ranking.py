@@ -2,7 +2,6 @@
 
 import math
 import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-from rankwatch.errors import InputError, did_you_mean
-from rankwatch.metrics.names import better_of, is_test
+from rankwatch.metrics.names import better_of
 from rankwatch.metrics.parsing.recorder import Mention
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name, numbers_in
@@ -41,19 +39,6 @@ def in_listing(folder: str, entries: Iterable[tuple[str, bool]]) -> list[Snapsho
 
 def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     return sorted(snapshots, key=lambda snapshot: (snapshot.step is None, snapshot.step or 0))
-
-
-def choose_by(logs: Sequence[Log], wanted: str | None = None) -> str:
-    """The series to rank by: `wanted`, or test_loss, test_accuracy, or any test result with a known direction."""
-    names = list(dict.fromkeys(name for log in logs for name, _ in log.series))
-    if wanted is None:
-        others = [name for name in names if is_test(name) and better_of(name) and "batch" not in name]
-        others.sort(key=lambda name: not re.search("(?i)miou|map|top.?1", name))
-        return next((name for name in ("test_loss", "test_accuracy", *others) if name in names), "test_loss")
-    if wanted not in names:
-        there = f"There are: {', '.join(names)}." if names else "No series was read."
-        raise InputError(f"There is no series {wanted!r}.{did_you_mean(wanted, names)} {there}")
-    return wanted
 
 
 def join(logs: Sequence[Log], by: str, listed: Iterable[Snapshot] = ()) -> list[Snapshot]:

@@ -1,14 +1,13 @@
 """The snapshots of a run, or of logs that something else wrote, as commands and screens use them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.snapshots import companions
 from rankwatch.snapshots import ranking as analysis
-from rankwatch.snapshots.listing import Listing, chosen, list_snapshots, pick, picked
+from rankwatch.snapshots.listing import Listing, chosen, pick, picked
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.run import StoredRun
 
@@ -18,8 +17,8 @@ class SnapshotSource:
 
     run: StoredRun | None = None
 
-    def __init__(self, fleet: Fleet, logs: Callable[[], Sequence[LogReader]], folder: str | None = None) -> None:
-        self.fleet, self.logs, self.folder = fleet, logs, folder
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
 
     async def look(self, by: str | None = None) -> Listing:
         raise NotImplementedError
@@ -41,7 +40,7 @@ class SnapshotSource:
     async def files_of(self, listing: Listing, some: Sequence[Snapshot]) -> list[list[dict[str, Any]]]:
         """For snapshots of one host: the agent's report on each, followed by those on its companions."""
         host = listing.place_of(some[0]).host
-        patterns = companions.patterns(some, self.run.record["resume"] if self.run else {})
+        patterns = companions.patterns(some, self.run.record.resume if self.run else {})
         found = await self.fleet.call(host, "snapshot_files.matches", patterns=patterns)
         groups = [list(dict.fromkeys([each.path, *others])) for each, others in zip(some, found, strict=True)]
         paths = list(dict.fromkeys(path for group in groups for path in group))
@@ -52,15 +51,12 @@ class SnapshotSource:
 class RunSnapshots(SnapshotSource):
     run: StoredRun
 
-    def __init__(
-        self, run: StoredRun, fleet: Fleet, logs: Callable[[], Sequence[LogReader]], folder: str | None = None
-    ) -> None:
-        """`logs` gives the workers' readers, the oldest attempt's first."""
-        super().__init__(fleet, logs, folder)
-        self.run = run
+    def __init__(self, run: StoredRun, fleet: Fleet, look: Callable[[str | None], Awaitable[Listing]]) -> None:
+        super().__init__(fleet)
+        self.run, self._look = run, look
 
     async def look(self, by: str | None = None) -> Listing:
-        return await list_snapshots(self.run, self.fleet, by, self.folder, self.logs())
+        return await self._look(by)
 
 
 def why_no_best(listing: Listing, is_run: bool) -> str:

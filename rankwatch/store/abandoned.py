@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from rankwatch import files
+from rankwatch import settings
 from rankwatch.store.run import StoredRun
 
 
 def _folder() -> Path:
-    return files.home() / "abandoned"
+    return settings.home() / "abandoned"
 
 
 def abandon(run: StoredRun) -> None:

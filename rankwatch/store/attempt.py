@@ -3,25 +3,70 @@
 import os
 import struct
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from rankwatch import files
+from rankwatch import files, settings
+from rankwatch.backends.protocol.ending import Survivor
+from rankwatch.backends.protocol.facts import PartFacts
+from rankwatch.backends.protocol.part import Machine, Part
 from rankwatch.job.plan import LaunchPlan, Process
 from rankwatch.store.diagnosis import Diagnosis, Suspect
-from rankwatch.typed_json import from_json
+from rankwatch.store.records import Records
+from rankwatch.store.state import RunState
+from rankwatch.typed_json import to_json
 
 ORDER_RECORD = struct.Struct("<IIQd")
 """One chunk copied: process index, length, offset in that process's log, wall time of arrival."""
 
 
 @dataclass(frozen=True)
+class ResumedFrom:
+    step: int | None
+    path: str
+    host: str | None
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    token: str
+    plan: LaunchPlan
+    automatic: bool  # whether the policy started it
+    resume: ResumedFrom | None
+    created: float
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where one host's part runs."""
+
+    cwd: str
+    hostname: str
+    machine: Machine | None = None  # The first release stored only the host name.
+    own_address: str | None = None
+    gpu_memory: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Every host is prepared. Until this is stored, no rank has started anywhere."""
+
+    places: list[Place]
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Started:
+    at: float
+    pids: dict[str, int]  # by key
+
+
+@dataclass(frozen=True)
 class End:
     """Why an attempt ends. It is decided once, before its processes are ended."""
 
-    state: str
+    state: RunState
     reason: str = ""
     may_retry: bool = False
     grace: float | None = None
@@ -32,15 +77,15 @@ class End:
 
 def blame_hosts(causes: dict[str, str], reason: str, may_retry: bool = True) -> End:
     suspects = tuple(Suspect("host", None, host, cause) for host, cause in causes.items())
-    return End("failed", reason, may_retry, 1, Diagnosis(suspects))
+    return End(RunState.FAILED, reason, may_retry, grace=1, diagnosis=Diagnosis(suspects))
 
 
 @dataclass(frozen=True)
 class Cleanup:
     """What the latest kill saw."""
 
-    facts: list[dict[str, Any] | None]  # by host
-    survivors: list[dict[str, Any]] = field(default_factory=list)
+    facts: list[PartFacts | None]  # by host
+    survivors: list[Survivor] = field(default_factory=list)
     unreachable: dict[str, str] = field(default_factory=dict)  # the error, by host label
 
     @property
@@ -48,10 +93,10 @@ class Cleanup:
         return not self.survivors and not self.unreachable
 
     def has_confirmed(self, host: str) -> bool:
-        return host not in self.unreachable and all(survivor["host"] != host for survivor in self.survivors)
+        return host not in self.unreachable and all(survivor.host != host for survivor in self.survivors)
 
     def problems(self) -> list[str]:
-        alive = [f"pid {p['pid']} on {p['host']} survived KILL (state {p['state']})" for p in self.survivors]
+        alive = [f"pid {left.pid} on {left.host} survived KILL (state {left.state})" for left in self.survivors]
         return alive + [f"processes may be left on {error}" for error in self.unreachable.values()]
 
 
@@ -65,23 +110,22 @@ class Settlement:
     reach: list[float] | None = None  # the last epoch and step
 
 
-class Attempt:
+class Attempt(Records):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.number = int(folder.name)
         self.order_path = folder / "order"
         self._end: End | None = None
-        self._ready: dict[str, Any] | None = None
+        self._ready: Ready | None = None
         self._is_complete = False
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        """token, plan, created, automatic (whether the policy started it) and resume (its snapshot, if any)."""
-        return dict(files.read_json(self.folder / "attempt.json"))
+    def record(self) -> AttemptRecord:
+        return self.require("attempt", AttemptRecord, f"Attempt {self.number}")
 
     @cached_property
     def plan(self) -> LaunchPlan:
-        return LaunchPlan.from_json(self.record["plan"])
+        return self.record.plan
 
     def log_path(self, process: Process) -> Path:
         return self.folder / f"{process.key}.log"
@@ -94,41 +138,43 @@ class Attempt:
         except FileNotFoundError:
             return ""
 
-    def part(self, index: int) -> dict[str, Any]:
+    def part(self, index: int) -> Part:
         """What names one host's part of this attempt to its agent."""
-        root = str(files.home() / "node") if self.plan.hosts[index].is_local else None
-        run_id = self.folder.parent.parent.name
-        part = {"root": root, "run": run_id, "attempt": self.number, "index": index, "token": self.record["token"]}
+        root = str(settings.home() / "node") if self.plan.hosts[index].is_local else None
+        machine = None
         if ready := self.ready():
-            place = ready["places"][index]  # The first release stored only the host name.
-            part["machine"] = place.get("machine") or {"hostname": place["hostname"]}
-        return part
+            machine = ready.places[index].machine or {"hostname": ready.places[index].hostname}
+        return Part(root, self.folder.parent.parent.name, self.number, index, self.record.token, machine)
 
-    def read(self, name: str) -> Any:
-        return files.read_json(self.folder / f"{name}.json")
-
-    def write(self, name: str, document: Any, durable: bool = True) -> None:
-        files.write_json(self.folder / f"{name}.json", document, durable)
-
-    def ready(self) -> dict[str, Any] | None:
-        """Each host's folders, and the rendezvous. Until this is written, no rank has started anywhere."""
-        self._ready = self._ready or self.read("ready")
+    def ready(self) -> Ready | None:
+        self._ready = self._ready or self.read("ready", Ready)
         return self._ready
+
+    @property
+    def places(self) -> list[Place]:
+        """By host; none until the attempt is ready."""
+        return ready.places if (ready := self.ready()) else []
+
+    @property
+    def launch_warnings(self) -> list[str]:
+        return ready.warnings if (ready := self.ready()) else []
 
     def has_started(self) -> bool:
         return (self.folder / "started.json").exists()
 
+    def started(self) -> Started | None:
+        return self.read("started", Started)
+
     def end(self) -> End | None:
-        if not self._end and (stored := self.read("end")):
-            self._end = from_json(stored, End)
+        self._end = self._end or self.read("end", End)
         return self._end
 
     def conclude(self, end: End) -> bool:
         """Record the end, unless another was recorded first."""
-        return files.create_json(self.folder / "end.json", asdict(end))
+        return files.create_json(self.folder / "end.json", to_json(end))
 
     def cleanup(self) -> Cleanup | None:
-        return Cleanup(**stored) if (stored := self.read("cleanup")) else None
+        return self.read("cleanup", Cleanup)
 
     def is_confirmed_gone(self) -> bool:
         """Whether a kill has seen, on every host, that none of its processes is left."""
@@ -136,19 +182,16 @@ class Attempt:
 
     def assumed_gone(self) -> list[str]:
         """The hosts on which the user's word stands in for a confirmed kill."""
-        return list(self.read("assumed-gone") or [])
+        return self.read("assumed-gone", list[str]) or []
 
     def doubted(self) -> list[str]:
         """The hosts that answered the latest kill, but could not confirm it. They are not lost, so no spare helps."""
-        return list(self.read("doubted") or [])
+        return self.read("doubted", list[str]) or []
 
     def settlement(self) -> Settlement | None:
-        return Settlement(**stored) if (stored := self.read("settled")) else None
+        return self.read("settled", Settlement)
 
     def is_complete(self) -> bool:
         """Whether its processes are confirmed gone and all its logs are here."""
         self._is_complete = self._is_complete or bool((settled := self.settlement()) and settled.complete)
         return self._is_complete
-
-    def settle(self, settlement: Settlement) -> None:
-        self.write("settled", asdict(settlement))

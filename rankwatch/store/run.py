@@ -5,17 +5,19 @@ import json
 import os
 import shutil
 import time
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.job.job import Job
 from rankwatch.job.plan import LaunchPlan
 from rankwatch.locks import Lock
-from rankwatch.store.attempt import Attempt
-from rankwatch.store.records import read_record
+from rankwatch.store.attempt import Attempt, AttemptRecord, ResumedFrom
+from rankwatch.store.records import Records
+from rankwatch.typed_json import Document, to_json
 
 FORMAT = 1
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -28,20 +30,35 @@ class Event(NamedTuple):
     attempt: int | None = None
 
 
-class StoredRun:
+@dataclass(frozen=True)
+class RunRecord:
+    format: int
+    created: float
+    name: str
+    job: Job
+    launch: Document  # the profile's tables, as they were then
+    resume: Document
+
+
+@dataclass(frozen=True)
+class SupervisorProcess:
+    host: str
+    pid: int
+
+
+class StoredRun(Records):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
         self._attempts: list[Attempt] = []
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        """format, created, name, job, and the profile's launch and resume tables as they were then."""
-        return read_record(self.folder / "run.json", f"Run {self.id}", FORMAT)
+    def record(self) -> RunRecord:
+        return self.require("run", RunRecord, f"Run {self.id}", FORMAT)
 
     @cached_property
     def job(self) -> Job:
-        return Job.from_json(self.record["job"])
+        return self.record.job
 
     def exists(self) -> bool:
         return (self.folder / "run.json").exists()
@@ -68,13 +85,15 @@ class StoredRun:
             raise InputError(f"Run {self.id} has no attempt {number}. Its attempts are 1 to {len(attempts)}.")
         return attempts[(number or 0) - 1]
 
-    def claim(self, number: int, plan: LaunchPlan, automatic: bool = False, resume: Any = None) -> Attempt:
+    def claim(
+        self, number: int, plan: LaunchPlan, automatic: bool = False, resume: ResumedFrom | None = None
+    ) -> Attempt:
         """Make an attempt's folder. Of two that claim one number, one fails."""
         draft = self.folder / "attempts" / f".{os.urandom(6).hex()}"
         draft.mkdir(parents=True)
-        record = {"token": os.urandom(16).hex(), "plan": plan.to_json(), "automatic": automatic, "resume": resume}
+        record = AttemptRecord(os.urandom(16).hex(), plan, automatic, resume, time.time())
         try:
-            files.write_json(draft / "attempt.json", record | {"created": time.time()}, durable=True)
+            files.write_json(draft / "attempt.json", to_json(record), durable=True)
             draft.rename(draft.with_name(str(number)))
         except OSError:
             shutil.rmtree(draft)
@@ -83,21 +102,19 @@ class StoredRun:
             raise
         return self.attempt(number)
 
-    def read(self, name: str) -> Any:
-        return files.read_json(self.folder / f"{name}.json")
-
-    def write(self, name: str, document: Any) -> None:
-        files.write_json(self.folder / f"{name}.json", document, durable=True)
-
     def is_supervised(self) -> bool:
-        return self.lock("supervisor").is_held() or self.lock("background").is_held()
+        # The second lock is that of a workflow's supervisor, and of the first release's screens and commands.
+        return self.lock("background").is_held() or self.lock("supervisor").is_held()
+
+    def supervisor(self) -> SupervisorProcess | None:
+        return self.read("supervisor", SupervisorProcess) if self.lock("background").is_held() else None
 
     def awaits_restart(self) -> bool:
         settled = (latest := self.latest()) and latest.settlement()
         return bool(settled and settled.retry_at is not None and not self.was_killed)
 
     def is_closed(self) -> bool:
-        """Whether nothing is left for a controller to do."""
+        """Whether nothing is left for a supervisor to do."""
         if self.lock("launch").is_held():
             return False
         return all(attempt.is_complete() for attempt in self.attempts()) and not self.awaits_restart()
@@ -139,16 +156,17 @@ def create_run(job: Job) -> StoredRun:
     from rankwatch.profiles.catalog import load_profile
 
     profile = load_profile(job.profile)
-    record = {"format": FORMAT, "created": time.time(), "name": job.title, "job": job.to_json()}
+    record = RunRecord(FORMAT, time.time(), job.title, job, profile.launch or {}, profile.resume)
     folder = runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
-    files.write_json(folder / "run.json", record | {"launch": profile.launch, "resume": profile.resume}, durable=True)
-    return StoredRun(folder)
+    run = StoredRun(folder)
+    run.write("run", record)
+    return run
 
 
 def runs_folder() -> Path:
-    return files.home() / "runs"
+    return settings.home() / "runs"
 
 
 def run_ids() -> list[str]:
@@ -167,8 +185,8 @@ def find_run(text: str) -> StoredRun:
     """The run with this id, or the newest of this name, or the only one whose id starts so, or the `last`."""
     if text.isalnum() and (run := StoredRun(runs_folder() / text)).exists():
         return run
-    runs = sorted(filter(_is_readable, all_runs()), key=lambda run: -run.record["created"])
-    if named := [run for run in runs if text in ("last", run.record["name"])]:
+    runs = sorted(filter(_is_readable, all_runs()), key=lambda run: -run.record.created)
+    if named := [run for run in runs if text in ("last", run.record.name)]:
         return named[0]
     starting = [run for run in runs if text and run.id.startswith(text)]
     if len(starting) == 1:
@@ -177,7 +195,7 @@ def find_run(text: str) -> StoredRun:
         raise InputError(f"{text!r} could be {', '.join(run.id for run in starting[:5])}. Give more of the id.")
     if not runs:
         raise InputError(f"There is no run {text!r}: none is stored yet. Start one with `rankwatch run`.")
-    hint = did_you_mean(text, [name for run in runs for name in (run.id, run.record["name"])])
+    hint = did_you_mean(text, [name for run in runs for name in (run.id, run.record.name)])
     raise InputError(f"There is no run {text!r}.{hint} `rankwatch ls` lists them.")
 
 

@@ -1,32 +1,35 @@
-"""A run at one instant, frozen. Screens draw it, commands print it, and the controller publishes it."""
+"""A run at one instant, frozen. The supervisor publishes it, screens draw it, and commands print it."""
 
 import contextlib
 import time
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rankwatch import files
+from rankwatch.backends.protocol.ending import Survivor
+from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.errors import RankwatchError
 from rankwatch.job.plan import process_name
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
-from rankwatch.store.run import StoredRun
-from rankwatch.typed_json import from_json, to_json
+from rankwatch.store.run import StoredRun, SupervisorProcess
+from rankwatch.store.state import RunState
+from rankwatch.typed_json import Document, from_json, to_json
 
-ENDED = ("succeeded", "failed", "killed", "timed-out")
 FRESH_S = 8
+_NOT_PRINTED = ("diagnosis", "caught_up", "retry_due", "locked_out", "needed_a_person")
 
 
 class ProcessStatus(NamedTuple):
     role: str
     rank: int
     host: str
-    state: str  # running, stopped, exited or unreachable; with the last, the figures are the last known
+    state: ProcessState  # While it is unreachable, the figures are the last known.
     pid: int | None = None
     exit_code: int | None = None
     silent_s: float | None = None
     cpu_pct: float | None = None
     rss: int | None = None
-    gpu_pct: float | None = None
+    gpu_pct: int | float | None = None
     gpu_mem: int | None = None
     step: int | float | None = None
     speed: float | None = None
@@ -48,7 +51,7 @@ class HostStatus(NamedTuple):
 class RunStatus:
     id: str
     name: str
-    state: str
+    state: RunState
     created: float
     attempt: int = 1
     reason: str = ""
@@ -56,6 +59,7 @@ class RunStatus:
     finished: bool = False
     """Nothing more happens unless the user acts."""
     supervised: bool = False
+    supervisor: SupervisorProcess | None = None
     started: float | None = None
     ended: float | None = None
     quiet_s: float | None = None
@@ -71,12 +75,18 @@ class RunStatus:
     test_loss: float | None = None
     warnings: list[str] = field(default_factory=list)
     diagnosis: Diagnosis | None = None
-    survivors: list[dict[str, Any]] = field(default_factory=list)
+    survivors: list[Survivor] = field(default_factory=list)
     hosts: list[HostStatus] = field(default_factory=list)
     processes: list[ProcessStatus] = field(default_factory=list)
-    tags: dict[str, Any] = field(default_factory=dict)
+    tags: Document = field(default_factory=dict)
     caught_up: bool = False
     """Every host has answered or failed, and the logs so far are copied and read."""
+    retry_due: bool = False
+    """The attempt has failed, and the policy will start another."""
+    locked_out: bool = False
+    """Another process may reach a host that the supervisor cannot: its SSH agent has gone, or it runs elsewhere."""
+    needed_a_person: bool = False
+    """A login needed an answer, such as a password, that only this supervisor has."""
     at: float = field(default_factory=time.time)
 
     @property
@@ -88,12 +98,6 @@ class RunStatus:
         return self.diagnosis.failure if self.diagnosis else None
 
     @property
-    def is_locked_out(self) -> bool:
-        """Whether we may reach a host that the controller cannot: its SSH agent has gone, or it runs elsewhere."""
-        causes = (": login refused: ", ": another machine: ")
-        return any(cause in host.problem for host in self.hosts for cause in causes)
-
-    @property
     def workers(self) -> list[ProcessStatus]:
         return [process for process in self.processes if process.role == "worker"]
 
@@ -101,70 +105,94 @@ class RunStatus:
     def elapsed_s(self) -> float | None:
         return None if self.started is None else max(0, (self.ended or self.at) - self.started)
 
-    def to_json(self) -> dict[str, Any]:
+    @property
+    def is_final(self) -> bool:
+        """It has finished, and its figures are those of all its logs."""
+        return self.finished and self.caught_up
+
+    @property
+    def can_be_killed(self) -> bool:
+        return not self.finished or bool(self.survivors) or self.state == RunState.UNKNOWN
+
+    def to_json(self) -> Document:
         """The run as commands print it."""
-        shown = {key: value for key, value in vars(self).items() if key not in ("caught_up", "diagnosis")}
-        return shown | {
-            "suspects": to_json(self.suspects),
-            "failure": to_json(self.failure),
+        shown = {key: value for key, value in vars(self).items() if key not in _NOT_PRINTED}
+        shown |= {
+            "suspects": self.suspects,
+            "failure": self.failure,
             "hosts": [host._asdict() for host in self.hosts],
             "processes": [process._asdict() for process in self.processes],
         }
+        return dict(to_json(shown))
 
 
-def blank_view(run: StoredRun, state: str = "unknown", reason: str = "") -> RunStatus:
+def blank_status(run: StoredRun, state: RunState = RunState.UNKNOWN) -> RunStatus:
     number = max(1, len(run.attempts()))
-    return RunStatus(run.id, run.record["name"], state, run.record["created"], number, reason, tags=run.job.tags)
+    return _with_supervisor(
+        run, RunStatus(run.id, run.record.name, state, run.record.created, number, tags=run.job.tags)
+    )
 
 
-def started_view(run: StoredRun) -> RunStatus:
+def _with_supervisor(run: StoredRun, status: RunStatus) -> RunStatus:
+    return replace(status, supervised=run.is_supervised(), supervisor=run.supervisor())
+
+
+def unsupervised(status: RunStatus) -> RunStatus:
+    return replace(status, supervised=False, supervisor=None) if status.supervised else status
+
+
+def started_status(run: StoredRun) -> RunStatus:
     """What a launch knows, when it has just started every process or has failed."""
     attempt = run.attempt()
-    plan, end, started = attempt.plan, attempt.end(), attempt.read("started")
-    view = replace(blank_view(run, "running"), started=attempt.record["created"], supervised=run.is_supervised())
+    plan, end, started = attempt.plan, attempt.end(), attempt.started()
+    status = replace(blank_status(run, RunState.RUNNING), started=attempt.record.created)
     if end and not started:
         is_over = attempt.is_confirmed_gone() and not end.may_retry
-        return replace(
-            view, state=end.state, reason=end.reason, diagnosis=end.diagnosis, ended=end.at, finished=is_over
-        )
+        status = replace(status, state=end.state, reason=end.reason, diagnosis=end.diagnosis, ended=end.at)
+        return replace(unsupervised(status), finished=True) if is_over else status
+    pids = started.pids if started else {}
     processes = [
-        ProcessStatus(p.role, p.rank, plan.hosts[p.host].label, "running", started["pids"].get(p.key))
-        for p in plan.processes
+        ProcessStatus(
+            process.role, process.rank, plan.hosts[process.host].label, ProcessState.RUNNING, pids.get(process.key)
+        )
+        for process in plan.processes
     ]
-    return replace(view, hosts=[HostStatus(host.label, True) for host in plan.hosts], processes=processes)
+    return replace(status, hosts=[HostStatus(host.label, True) for host in plan.hosts], processes=processes)
 
 
-def publish(run: StoredRun, view: RunStatus) -> None:
-    """A full disk leaves the last view, which readers see to be old."""
+def publish(run: StoredRun, status: RunStatus) -> None:
+    """A full disk leaves the last status, which readers see to be old."""
     with contextlib.suppress(OSError):
-        files.write_json(run.folder / "status.json", to_json(view))
+        run.write("status", status, durable=False)
 
 
 def published(run: StoredRun) -> RunStatus | None:
-    """The view last published for the latest attempt. It is a cache: one that cannot be read is made again."""
+    """The status last published for the latest attempt. It is a cache: one that cannot be read is made again."""
     try:
-        view = from_json(files.read_json(run.folder / "status.json"), RunStatus)
+        stored = files.read_json(run.folder / "status.json")
+        status = from_json(stored, RunStatus)
     except (RankwatchError, ValueError):
         return None
-    return None if (run.folder / f"attempts/{view.attempt + 1}").exists() else view
+    if "locked_out" not in stored:  # The first release said so only in words.
+        status = replace(status, locked_out=any(": login refused: " in host.problem for host in status.hosts))
+    return None if (run.folder / f"attempts/{status.attempt + 1}").exists() else status
 
 
-def final_view(run: StoredRun) -> RunStatus | None:
-    """The stored view of a run that is over, if it is up to date."""
-    view = published(run)
-    is_final = view and view.finished and view.caught_up and not view.warnings
-    return replace(view, supervised=False) if view and is_final and run.is_closed() else None
+def final_status(run: StoredRun) -> RunStatus | None:
+    """The stored status of a run that is over, if it is up to date."""
+    status = published(run)
+    return unsupervised(status) if status and status.is_final and not status.warnings and run.is_closed() else None
 
 
 def last_known(run: StoredRun) -> RunStatus:
     """What can be said without asking a host. A live run that nobody has looked at lately is `unknown`."""
-    view = published(run)
-    if view is None:
-        return blank_view(run, "starting" if run.lock("launch").is_held() else "unknown")
-    if view.finished:
-        return replace(view, supervised=False) if view.supervised else view
-    supervised = run.is_supervised()
-    if abs(time.time() - view.at) < FRESH_S:
-        return replace(view, supervised=supervised)
-    reason = "Its controller has stopped reporting." if supervised else "Nobody has looked at it lately."
-    return replace(view, state="unknown", reason=reason, speed=None, supervised=supervised, caught_up=False)
+    status = published(run)
+    if status is None:
+        return blank_status(run, RunState.STARTING if run.lock("launch").is_held() else RunState.UNKNOWN)
+    if status.finished:
+        return unsupervised(status)
+    status = _with_supervisor(run, status)
+    if abs(time.time() - status.at) < FRESH_S:
+        return status
+    reason = "Its supervisor has stopped reporting." if status.supervised else "Nobody has looked at it lately."
+    return replace(status, state=RunState.UNKNOWN, reason=reason, speed=None, caught_up=False)

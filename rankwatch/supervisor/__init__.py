@@ -1,1 +1,1 @@
-"""The controller: it copies logs, judges attempts and applies the run's policy."""
+"""The process that owns a live run: it observes, decides and acts, and answers its clients."""

@@ -1,128 +1,127 @@
-"""Putting what is known of a run into a view."""
+"""Putting what is known of a run into its status."""
 
 import contextlib
 import math
 import os
 from dataclasses import replace
-from typing import Any
 
+from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.series import Series, whole
 from rankwatch.store.attempt import Attempt, Cleanup, End
 from rankwatch.store.run import StoredRun
-from rankwatch.store.status import ProcessStatus, RunStatus, blank_view
+from rankwatch.store.state import RunState
+from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsupervised
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
+from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.observation import Observation
-from rankwatch.supervisor.policy import next_hosts
-
-_MEASURES = ("pid", "exit_code", "silent_s", "cpu_pct", "rss", "gpu_pct", "gpu_mem")
+from rankwatch.supervisor.retrying import next_hosts
 
 
-def assess(run: StoredRun, digest: AttemptIndex, watch: AttemptMonitor | None) -> RunStatus:
-    """The view of the latest attempt. It has no watch once it is complete."""
-    attempt = digest.attempt
+def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) -> RunStatus:
+    """The status of the latest attempt. It needs no monitor once it is complete."""
+    attempt = index.attempt
     cleanup = attempt.cleanup()
-    sighting = Observation.after(attempt.plan, cleanup) if cleanup else watch.sighting if watch else None
-    assert sighting, "a complete attempt has been cleaned up"
-    end = watch.end if watch else attempt.end()
-    is_read = digest.is_lagging or (digest.is_whole if attempt.is_complete() else digest.is_warm)
-    view = replace(
-        blank_view(run),
+    observation = Observation.after(attempt.plan, cleanup) if cleanup else monitor.observation if monitor else None
+    assert observation, "a complete attempt has been cleaned up"
+    is_read = index.is_lagging or (index.is_whole if attempt.is_complete() else index.is_warm)
+    status = replace(
+        blank_status(run),
         attempt=attempt.number,
-        supervised=run.is_supervised(),
-        started=attempt.record["created"],
-        hosts=sighting.hosts,
+        started=attempt.record.created,
+        hosts=list(observation.hosts),
         survivors=cleanup.survivors if cleanup else [],
-        caught_up=is_read and (watch is None or watch.has_answers),
+        caught_up=is_read and (monitor is None or monitor.has_answers),
     )
-    if end:
-        view = _ended(
-            run, view, attempt, end, is_recorded=attempt.end() is not None and watch is not None and watch.tidies
-        )
-    elif watch:
-        view = _live(view, watch)
-    view = _with_figures(view, sighting, digest)
-    behind = ["The figures are behind the logs, which are still being read."] * digest.is_lagging
-    return replace(view, warnings=_warnings(run, view, sighting, watch) + behind)
+    if end := monitor.end if monitor else attempt.end():
+        is_tidying = bool(attempt.end() and monitor and monitor.authority >= Authority.TIDY)
+        status = _ended(run, status, attempt, end, is_tidying)
+    elif monitor:
+        status = _live(status, monitor)
+    status = _with_figures(status, observation, index)
+    return replace(status, warnings=_warnings(run, status, observation, monitor, index))
 
 
-def _live(view: RunStatus, watch: AttemptMonitor) -> RunStatus:
-    vigil = watch.vigil
-    view = replace(view, quiet_s=vigil.pulse.quiet_s, stall_limit_s=vigil.pulse.limit_s)
-    # An end that is being explained is news that is about to come.
-    view = replace(view, caught_up=view.caught_up and vigil.has_looked and not watch.sighting.outcome())
-    problem = next((host.problem for host in view.hosts if host.problem), "")
-    if not any(host.reachable for host in view.hosts):
-        return replace(
-            view, reason=f"No host can be asked; the job may be running. {problem}" if problem else "Connecting."
-        )
-    if vigil.diagnosis:
-        # Where the ranks that print are out of sight, the others may yet be seen to wait.
-        if vigil.is_blind and not vigil.others_wait:
-            return replace(view, reason=f"The ranks that print cannot be reached. {problem}")
-        return replace(view, state="stalled", reason=vigil.diagnosis.headline, diagnosis=vigil.diagnosis)
-    return replace(view, state="running")
+def _live(status: RunStatus, monitor: AttemptMonitor) -> RunStatus:
+    stalls = monitor.stalls
+    status = replace(
+        status,
+        quiet_s=stalls.timer.quiet_s,
+        stall_limit_s=stalls.timer.limit_s,
+        # While an end is being explained, this status is about to be outdated.
+        caught_up=status.caught_up and stalls.has_looked and not monitor.observation.outcome(),
+    )
+    problem = next((host.problem for host in status.hosts if host.problem), "")
+    if not monitor.observation.reaches_a_host:
+        reason = f"No host can be asked; the job may be running. {problem}" if problem else "Connecting."
+        return replace(status, reason=reason)
+    if not (stall := stalls.stall):
+        return replace(status, state=RunState.RUNNING)
+    if stall.is_blind and not stall.others_wait:
+        return replace(status, reason=f"The ranks that print cannot be reached. {problem}")
+    return replace(status, state=RunState.STALLED, reason=stall.diagnosis.headline, diagnosis=stall.diagnosis)
 
 
-def _ended(run: StoredRun, view: RunStatus, attempt: Attempt, end: End, is_recorded: bool) -> RunStatus:
+def _ended(run: StoredRun, status: RunStatus, attempt: Attempt, end: End, is_tidying: bool) -> RunStatus:
     cleanup, settled = attempt.cleanup(), attempt.settlement()
     reason = " ".join(filter(None, [end.reason, settled.note if settled and not run.was_killed else ""]))
-    view = replace(view, state=end.state, reason=reason, diagnosis=end.diagnosis, ended=end.at)
-    if not settled and is_recorded and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
-        return replace(view, state="running", reason=f"Ending its processes. {reason}", ended=None, caught_up=False)
+    status = replace(status, state=end.state, reason=reason, diagnosis=end.diagnosis, ended=end.at)
+    if not settled and is_tidying and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
+        reason = f"Ending its processes. {reason}"
+        return replace(status, state=RunState.RUNNING, reason=reason, ended=None, caught_up=False)
     if run.awaits_restart():
-        waits = cleanup and not next_hosts(run, attempt)
-        note = " The restart waits until the old processes are seen to be gone." if waits else ""
-        if view.supervised:
-            return replace(view, state="starting", reason=reason + note, ended=None)
-        return replace(view, reason=f"{end.reason} A restart is due: `rankwatch watch {run.id}` makes it.")
-    if cleanup and cleanup.unreachable and end.state == "killed" and not end.diagnosis:
-        view = replace(view, state="unknown", reason=f"The kill is not confirmed on {fold(cleanup.unreachable)}.")
-    return replace(
-        view,
-        finished=settled is not None,
-        supervised=view.supervised and not settled,
-        caught_up=view.caught_up and (bool(settled) or not is_recorded),
-    )
+        if not status.supervised:
+            return replace(status, reason=f"{end.reason} A restart is due: `rankwatch watch {run.id}` makes it.")
+        if cleanup and not next_hosts(run, attempt):
+            reason += " The restart waits until the old processes are seen to be gone."
+        return replace(status, state=RunState.STARTING, reason=reason, ended=None, retry_due=True)
+    if cleanup and cleanup.unreachable and end.state == RunState.KILLED and not end.diagnosis:
+        reason = f"The kill is not confirmed on {fold(cleanup.unreachable)}."
+        status = replace(status, state=RunState.UNKNOWN, reason=reason)
+    if settled:
+        return replace(unsupervised(status), finished=True)
+    return replace(status, caught_up=status.caught_up and not is_tidying)
 
 
-def _with_figures(view: RunStatus, sighting: Observation, digest: AttemptIndex) -> RunStatus:
+def _with_figures(status: RunStatus, observation: Observation, index: AttemptIndex) -> RunStatus:
     """Figures stay blank until the logs so far are read, and speeds while they would mislead."""
-    readers = digest.readers if digest.is_warm else []
+    readers = index.readers if index.is_warm else []
     processes, speeds = [], []
-    for process, seen in zip(sighting.plan.processes, sighting.processes, strict=True):
-        figures: tuple[Any, ...] = ()
+    for process, seen in zip(observation.plan.processes, observation.processes, strict=True):
+        step = speed = loss = own_rank = None
         if process.role == "worker" and readers:
             reader = readers[process.rank]
-            moves = seen["state"] != "unreachable" if view.ended else view.state == seen["state"] == "running"
-            speed = reader.series.get(("speed", process.rank)) if moves else None
-            speeds += [speed] if speed and math.isfinite(speed.values[-1]) else []
+            is_moving = status.state == RunState.RUNNING and seen.state == ProcessState.RUNNING
+            has_speed = seen.state != ProcessState.UNREACHABLE if status.ended else is_moving
+            if has_speed and (series := reader.series.get(("speed", process.rank))):
+                speed = series.values[-1]
+                if math.isfinite(speed):
+                    speeds.append(series)
             step = None if reader.step is None else whole(reader.step)
-            figures = (step, speed.values[-1] if speed else None, _latest(reader, "loss"), reader.own_rank)
-        host = sighting.hosts[process.host].name
-        processes.append(
-            ProcessStatus(process.role, process.rank, host, seen["state"], *map(seen.get, _MEASURES), *figures)
-        )
-    workers = processes[: len(readers)]
-    with_loss = [worker for worker in workers if worker.loss is not None]
-    losses = [worker.loss or 0 for worker in [each for each in with_loss if each.state != "unreachable"] or with_loss]
-    epoch, step = _furthest(readers, is_resumed=view.attempt > 1)
-    return replace(
-        view,
+            loss, own_rank = _latest(reader, "loss"), reader.own_rank
+        who = (process.role, process.rank, observation.hosts[process.host].name, seen.state, seen.pid, seen.exit_code)
+        use = (seen.silent_s, seen.cpu_pct, seen.rss, seen.gpu_pct, seen.gpu_mem)
+        processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank))
+    with_loss = [worker for worker in processes if worker.loss is not None]
+    current = [worker for worker in with_loss if worker.state != ProcessState.UNREACHABLE]
+    losses = [worker.loss or 0 for worker in current or with_loss]
+    epoch, step = _furthest(readers, is_resumed=status.attempt > 1)
+    status = replace(
+        status,
         processes=processes,
         step=step,
         epoch=epoch,
         loss=sum(losses) / len(losses) if losses else None,
         test_loss=next((value for reader in readers if (value := _latest(reader, "test_loss")) is not None), None),
-        **_total_speed(speeds, len(workers)),
     )
+    return _with_total_speed(status, speeds, len(readers)) if speeds else status
 
 
 def _furthest(readers: list[LogReader], is_resumed: bool) -> tuple[float | None, float | None]:
     """An epoch and a step. The first batch of an epoch is further than the last of the one before."""
-    places = [(each.epoch_of_batch(is_resumed), whole(each.step)) for each in readers if each.step is not None]
+    places = [(reader.epoch_of_batch(is_resumed), whole(reader.step)) for reader in readers if reader.step is not None]
     return max(places, key=lambda place: (place[0] or 0, place[1] or 0), default=(None, None))
 
 
@@ -131,38 +130,40 @@ def _latest(reader: LogReader, name: str) -> float | None:
     return series.values[-1] if series else None
 
 
-def _total_speed(speeds: list[Series], workers: int) -> dict[str, Any]:
-    if not speeds:
-        return {}
+def _with_total_speed(status: RunStatus, speeds: list[Series], workers: int) -> RunStatus:
     first = speeds[0]
     if first.whole_job:
-        return {"speed": first.values[-1], "speed_unit": first.unit, "speed_ranks": workers}
+        return replace(status, speed=first.values[-1], speed_unit=first.unit, speed_ranks=workers)
     alike = [series.values[-1] for series in speeds if series.unit == first.unit]
-    return {"speed": sum(alike), "speed_unit": first.unit, "speed_ranks": len(alike)}
+    return replace(status, speed=sum(alike), speed_unit=first.unit, speed_ranks=len(alike))
 
 
-def _warnings(run: StoredRun, view: RunStatus, sighting: Observation, watch: AttemptMonitor | None) -> list[str]:
-    cleanup = run.attempt(view.attempt).cleanup()
-    warnings = _left_by(cleanup, "") if cleanup else [host.problem for host in view.hosts if host.problem]
-    if assumed := run.attempt(view.attempt).assumed_gone():
+def _warnings(
+    run: StoredRun, status: RunStatus, observation: Observation, monitor: AttemptMonitor | None, index: AttemptIndex
+) -> list[str]:
+    attempt = index.attempt
+    cleanup = attempt.cleanup()
+    warnings = _left_by(cleanup, "") if cleanup else [host.problem for host in status.hosts if host.problem]
+    if assumed := attempt.assumed_gone():
         warnings.append(f"Its processes on {fold(assumed)} are assumed to be gone.")
-    for earlier in run.attempts()[: view.attempt - 1]:
+    for earlier in run.attempts()[: attempt.number - 1]:
         if not earlier.is_complete() and (left := earlier.cleanup()):
             warnings += _left_by(left, f"of attempt {earlier.number}, ")
-    if view.loss is not None and not math.isfinite(view.loss):
-        ranks = [worker.rank for worker in view.workers if not math.isfinite(worker.loss or 0)]
+    if status.loss is not None and not math.isfinite(status.loss):
+        ranks = [worker.rank for worker in status.workers if not math.isfinite(worker.loss or 0)]
         whose = f"rank {ranks[0]}" if len(ranks) == 1 else f"{len(ranks):,} ranks"
-        warnings.append(f"The loss of {whose} is {view.loss}. Restart from an earlier snapshot, or lower the rate.")
-    full = [
-        host.name for host, facts in zip(view.hosts, sighting.facts, strict=True) if facts and facts.get("disk_full")
-    ]
-    warnings += [f"The disk of {name} is full: its logs and snapshots may be cut off." for name in full]
-    if watch and (problem := _own_disk_problem(watch)):
+        warnings.append(f"The loss of {whose} is {status.loss}. Restart from an earlier snapshot, or lower the rate.")
+    for host, facts in zip(status.hosts, observation.facts, strict=True):
+        if facts and facts.disk_full:
+            warnings.append(f"The disk of {host.name} is full: its logs and snapshots may be cut off.")
+    if monitor and (problem := _own_disk_problem(monitor)):
         warnings.append(
             f"Logs cannot be stored here ({problem}). The job goes on, and they are fetched when there is room."
         )
-    if not view.ended:
-        warnings += (run.attempt(view.attempt).ready() or {}).get("warnings", [])
+    if not status.ended:
+        warnings += attempt.launch_warnings
+    if index.is_lagging:
+        warnings.append("The figures are behind the logs, which are still being read.")
     return warnings
 
 
@@ -170,10 +171,10 @@ def _left_by(cleanup: Cleanup, whose: str) -> list[str]:
     return [(sentence := whose + problem)[0].upper() + sentence[1:] for problem in cleanup.problems()]
 
 
-def _own_disk_problem(watch: AttemptMonitor) -> str:
-    problem = next((copier.disk_problem for copier in watch.copiers if copier.disk_problem), "")
+def _own_disk_problem(monitor: AttemptMonitor) -> str:
+    problem = next((copier.disk_problem for copier in monitor.copiers if copier.disk_problem), "")
     with contextlib.suppress(OSError):
-        disk = os.statvfs(watch.run.folder)
+        disk = os.statvfs(monitor.run.folder)
         if disk.f_blocks and not disk.f_bavail:
-            return problem or f"the disk of {watch.run.folder} is full"
+            return problem or f"the disk of {monitor.run.folder} is full"
     return problem

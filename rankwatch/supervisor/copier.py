@@ -5,10 +5,13 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Literal
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import Link
+from rankwatch.backends.protocol.facts import PartFacts
+from rankwatch.backends.protocol.following import Chunks, PartStream, StreamEvent
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
 from rankwatch.store.attempt import ORDER_RECORD, Attempt
 from rankwatch.waiting import within
@@ -18,11 +21,17 @@ _LONGEST_RETRY_S, _REFUSED_RETRY_S, _DISK_RETRY_S = 5, 60, 5
 _ACKNOWLEDGE_BYTES = 256 << 10
 
 
+class _OtherMachine(RankwatchError):
+    pass
+
+
 class Copier:
     def __init__(self, attempt: Attempt, index: int, fleet: Fleet, copies: bool, changed: Callable[[], None]) -> None:
         self.attempt, self.index, self.fleet = attempt, index, fleet
         self.host = attempt.plan.hosts[index]
-        self.facts: dict[str, Any] | None = None
+        self.facts: PartFacts | None = None
+        self.heard = 0.0  # when the facts came, on the monotonic clock
+        self.is_locked_out = False
         self.disk_problem = ""
         self.unread_bytes = 0
         """Grows with traces, and with logs that are not being copied: signs of life that no reader sees."""
@@ -40,9 +49,9 @@ class Copier:
     @property
     def problem(self) -> str:
         """Why the host cannot be asked now."""
-        return self._problem or f"{self.host.label}: unreachable: it does not answer" * (
-            self._silent_s >= _UNREACHABLE_S
-        )
+        if self._silent_s >= _UNREACHABLE_S:
+            return self._problem or f"{self.host.label}: unreachable: it does not answer"
+        return self._problem
 
     @property
     def reachable(self) -> bool | None:
@@ -74,7 +83,9 @@ class Copier:
                 pause = 0.25
             except RankwatchError as error:
                 # Many refused logins can lock an account.
-                refused = getattr(error, "cause", "unreachable") != "unreachable"
+                cause = error.cause if isinstance(error, HostError) else "unreachable"
+                refused = cause != "unreachable"
+                self.is_locked_out = cause == "login refused" or isinstance(error, _OtherMachine)
                 pause = min(2 * pause, _REFUSED_RETRY_S if refused else _LONGEST_RETRY_S) if self._problem else 0.25
                 self._problem = str(error)
                 self._changed()
@@ -96,21 +107,22 @@ class Copier:
         self._again.clear()
         facts_only = not self._copies or bool(self.disk_problem and self._sizes)
         self._sizes = {} if facts_only else self._stored_sizes()
-        self._unacknowledged, failures = 0, list[str]()
+        self._unacknowledged, failures = 0, list[StreamEvent]()
 
-        def receive(message: dict[str, Any], data: bytes) -> None:
-            if "error" in message:
-                failures.append(message["error"])
+        def receive(event: StreamEvent, data: bytes) -> None:
+            if event.error:
+                failures.append(event)
                 self._again.set()
             elif not self._again.is_set():
-                self._receive(
-                    message, data, lambda count: link.tell("following.acknowledge", stream=stream, count=count)
-                )
+                self._silent_s = 0
+                if event.facts:
+                    self._take_facts(event.facts)
+                else:
+                    self._take_chunks(event.chunks, data, stream)
 
-        stream = link.listen(receive)
-        link.tell("following.follow", stream=stream, part=self.attempt.part(self.index), offsets=self._sizes)
+        stream = PartStream(link, self.attempt.part(self.index), self._sizes, receive)
         again, waited = asyncio.ensure_future(self._again.wait()), 0
-        ends: list[asyncio.Future[Any]] = [link.lost, again]
+        ends: list[asyncio.Future[HostError] | asyncio.Task[Literal[True]]] = [link.lost, again]
         try:
             while not (await asyncio.wait(ends, timeout=1, return_when=asyncio.FIRST_COMPLETED))[0]:
                 self._silent_s, waited = self._silent_s + 1, waited + 1
@@ -120,12 +132,12 @@ class Copier:
                     return
         finally:
             again.cancel()
-            link.ignore(stream)
-            link.tell("following.stop", stream=stream)
+            stream.close()
         if link.lost.done():
             raise link.lost.result()
         if failures:
-            raise RankwatchError(f"{self.host.label}: {failures[0]}")
+            kind = _OtherMachine if failures[0].is_other_machine else RankwatchError
+            raise kind(f"{self.host.label}: {failures[0].error}")
 
     def _stored_sizes(self) -> dict[str, int]:
         sizes = dict.fromkeys([*self._logs, *self._traces], 0)
@@ -138,30 +150,29 @@ class Copier:
             self._record(marks)
         return sizes
 
-    def _receive(self, message: dict[str, Any], data: bytes, acknowledge: Callable[[int], None]) -> None:
-        self._silent_s = 0
-        if facts := message.get("facts"):
-            was_current, earlier, self.facts, self._problem = self._is_current, self.facts, facts, ""
-            facts["heard"] = time.monotonic()
-            self._is_current |= not facts["behind"]
-            if earlier and (self.disk_problem or not self._copies):
-                self.unread_bytes += _logged(facts) - _logged(earlier)
-            if self._sizes and not facts["behind"]:
-                self.disk_problem = ""
-            if not earlier or was_current != self._is_current or _states(earlier) != _states(facts):
-                self._changed()
-            return
+    def _take_facts(self, facts: PartFacts) -> None:
+        was_current, earlier = self._is_current, self.facts
+        self.facts, self.heard, self._problem, self.is_locked_out = facts, time.monotonic(), "", False
+        self._is_current |= not facts.behind
+        if earlier and (self.disk_problem or not self._copies):
+            self.unread_bytes += _logged(facts) - _logged(earlier)
+        if self._sizes and not facts.behind:
+            self.disk_problem = ""
+        if not earlier or was_current != self._is_current or _states(earlier) != _states(facts):
+            self._changed()
+
+    def _take_chunks(self, chunks: Chunks, data: bytes, stream: PartStream) -> None:
         try:
-            self._store(message["chunks"], memoryview(data))
+            self._store(chunks, memoryview(data))
         except OSError as error:
             self.disk_problem = f"{error.strerror}: {self.attempt.folder}"
             self._again.set()
         self._unacknowledged += len(data)
         if self._unacknowledged >= _ACKNOWLEDGE_BYTES:
-            acknowledge(self._unacknowledged)
+            stream.acknowledge(self._unacknowledged)
             self._unacknowledged = 0
 
-    def _store(self, chunks: list[tuple[str, int, int]], data: memoryview) -> None:
+    def _store(self, chunks: Chunks, data: memoryview) -> None:
         records, now = [], time.time()
         try:
             for name, offset, length in chunks:
@@ -194,9 +205,9 @@ def _write(path: str, data: memoryview, offset: int | None) -> None:
         os.close(descriptor)
 
 
-def _logged(facts: dict[str, Any]) -> int:
-    return sum(process["size"] for process in facts["processes"].values())
+def _logged(facts: PartFacts) -> int:
+    return sum(process.size or 0 for process in facts.processes.values())
 
 
-def _states(facts: dict[str, Any]) -> list[Any]:
-    return [facts["marks"], *(process["state"] for process in facts["processes"].values())]
+def _states(facts: PartFacts) -> object:
+    return facts.marks, [process.state for process in facts.processes.values()]

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import asdict, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.facts import PartEvidence, ProcessState, Stacks
 from rankwatch.diagnosis.evidence import Evidence
 from rankwatch.diagnosis.failures import explain_process
 from rankwatch.diagnosis.suspects import find_suspects, has_raised
@@ -16,72 +17,94 @@ from rankwatch.store.attempt import Attempt
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 from rankwatch.store.status import HostStatus
 from rankwatch.supervisor.observation import Observation
-from rankwatch.typed_json import to_json
 
 _STACKS_S = 6
-_MEASURES = ("exit_code", "os_state", "stopped_child", "cpu_pct", "wchan", "io_rate", "silent_s", "ended_ago")
 _TAILS_BYTES, _SHORTEST_TAIL, _LONGEST_TAIL = 16 << 20, 4 << 10, 64 << 10
 _SAVED_TAIL = 2000
 
 
-async def take_stacks(attempt: Attempt, fleet: Fleet, sighting: Observation) -> dict[str, str]:
+@dataclass(frozen=True)
+class _Saved:
+    diagnosis: Diagnosis
+    processes: list[Evidence]
+
+
+async def take_stacks(attempt: Attempt, fleet: Fleet, observation: Observation) -> dict[str, str]:
     """By process key, from the hosts that answer."""
     hosts = attempt.plan.hosts
-    indexes = [index for index, host in enumerate(sighting.hosts) if host.reachable]
-    replies = await each(indexes, lambda i: fleet.call(hosts[i], "stacks.take", wait_s=_STACKS_S, part=attempt.part(i)))
+    reachable = [at for at, host in enumerate(observation.hosts) if host.reachable]
+    replies = await for_all(reachable, lambda at: Stacks(fleet, hosts[at], _STACKS_S).take(attempt.part(at)))
     return {key: dump for reply in replies if isinstance(reply, dict) for key, dump in reply.items()}
 
 
-def gather(
-    attempt: Attempt, sighting: Observation, stacks: dict[str, str], digest: AttemptIndex | None
+def _gather(
+    attempt: Attempt, observation: Observation, stacks: dict[str, str], index: AttemptIndex | None
 ) -> list[Evidence]:
     plan, now = attempt.plan, time.monotonic()
     tail_bytes = min(_LONGEST_TAIL, max(_SHORTEST_TAIL, _TAILS_BYTES // len(plan.processes)))
     evidence = []
-    for process, seen in zip(plan.processes, sighting.processes, strict=True):
+    for process, seen in zip(plan.processes, observation.processes, strict=True):
         # Hosts report at different moments, and the order of failures rests on these ages.
-        delay = now - (sighting.facts[process.host] or {}).get("heard", now)
-        seen = seen | {age: seen[age] + delay for age in ("silent_s", "ended_ago") if seen.get(age) is not None}
-        step = digest.readers[process.rank].step if digest and process.role == "worker" else None
+        delay = now - observation.heard[process.host] if observation.heard else 0
+        step = index.readers[process.rank].step if index and process.role == "worker" else None
         evidence.append(
             Evidence(
                 process.role,
                 process.rank,
                 plan.hosts[process.host].label,
-                seen["state"],
+                seen.state,
+                exit_code=seen.exit_code,
+                os_state=seen.os_state,
+                stopped_child=seen.stopped_child,
+                cpu_pct=seen.cpu_pct,
+                wchan=seen.wchan,
+                io_rate=seen.io_rate,
+                silent_s=None if seen.silent_s is None else seen.silent_s + delay,
+                ended_ago=None if seen.ended_ago is None else seen.ended_ago + delay,
                 step=None if step is None else int(step),
-                has_printed=bool(seen.get("size")),
-                tail=attempt.tail(process, _LONGEST_TAIL if seen.get("exit_code") else tail_bytes),
+                has_printed=bool(seen.size),
+                tail=attempt.tail(process, _LONGEST_TAIL if seen.exit_code else tail_bytes),
                 stack=stacks.get(process.key, ""),
-                **{name: seen.get(name) for name in _MEASURES},
             )
         )
     return evidence
 
 
 async def diagnose(
-    attempt: Attempt, sighting: Observation, stacks: dict[str, str], digest: AttemptIndex | None, save: bool
+    attempt: Attempt, observation: Observation, stacks: dict[str, str], index: AttemptIndex | None, save: bool
 ) -> Diagnosis:
     def work() -> Diagnosis:
-        evidence = gather(attempt, sighting, stacks, digest)
+        evidence = _gather(attempt, observation, stacks, index)
         diagnosis = find_suspects(evidence)
         diagnosis = replace(diagnosis, failure=_first_failure(evidence, diagnosis.suspects))
         if save:
-            kept = [asdict(seen) | {"tail": seen.tail[-_SAVED_TAIL:]} for seen in evidence]
+            kept = [replace(seen, tail=seen.tail[-_SAVED_TAIL:]) for seen in evidence]
             with contextlib.suppress(OSError):
-                attempt.write("evidence", {"diagnosis": to_json(diagnosis), "processes": kept})
+                attempt.write("evidence", _Saved(diagnosis, kept))
         return diagnosis
 
     return await asyncio.to_thread(work)
 
 
-def from_saved(attempt: Attempt, saved: list[Any]) -> tuple[Observation, dict[str, str]]:
-    """The sighting and the stacks in what each host saved by itself, or None, before a kill or a time-out."""
+def saved_diagnosis(attempt: Attempt) -> Diagnosis | None:
+    return saved.diagnosis if (saved := attempt.read("evidence", _Saved)) else None
+
+
+def from_saved(attempt: Attempt, saved: Sequence[PartEvidence | None]) -> tuple[Observation, dict[str, str]]:
+    """The observation and the stacks in what each host saved by itself, before a kill or a time-out."""
     hosts = [HostStatus(host.label, True) for host in attempt.plan.hosts]
-    stacks = {key: dump for part in saved if isinstance(part, dict) for key, dump in part["stacks"].items()}
-    return Observation(
-        attempt.plan, [part["facts"] if isinstance(part, dict) else None for part in saved], hosts
-    ), stacks
+    stacks = {key: dump for part in saved if part for key, dump in part.stacks.items()}
+    return Observation(attempt.plan, [part.facts if part else None for part in saved], hosts), stacks
+
+
+async def before_timeout(index: AttemptIndex, fleet: Fleet, stall_limit_s: float, save: bool) -> Diagnosis | None:
+    """The diagnosis of what the keepers saved, if the job had stalled by then."""
+    attempt, hosts = index.attempt, index.attempt.plan.hosts
+    replies = await for_all(range(len(hosts)), lambda at: Stacks(fleet, hosts[at], _STACKS_S).saved(attempt.part(at)))
+    observation, stacks = from_saved(attempt, [reply if isinstance(reply, PartEvidence) else None for reply in replies])
+    found = await diagnose(attempt, observation, stacks, index, save)
+    had_stalled = observation.shortest_silence_s > stall_limit_s or observation.has(ProcessState.STOPPED)
+    return found if had_stalled else None
 
 
 def _first_failure(evidence: list[Evidence], suspects: tuple[Suspect, ...]) -> Failure | None:

@@ -7,6 +7,7 @@ import subprocess
 
 from rankwatch import files
 from rankwatch.store.run import StoredRun
+from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
 from rankwatch.text import strict_json
 
@@ -19,32 +20,32 @@ class Notifier:
         self._tasks: set[asyncio.Task[None]] = set()
         self._turn = asyncio.Lock()
 
-    def see(self, view: RunStatus) -> None:
+    def see(self, status: RunStatus) -> None:
         if not self.run.job.notify:
             return
-        attempt = self.run.attempt(view.attempt)
+        attempt = self.run.attempt(status.attempt)
         end = attempt.end()
         stall = attempt.folder / "told-stall"
-        if view.state == "stalled" or (end and end.after_stall):
-            self._once(view, "stall")
-        elif view.state == "running" and view.caught_up and not end:
+        if status.state == RunState.STALLED or (end and end.after_stall):
+            self._once(status, "stall")
+        elif status.state == RunState.RUNNING and status.caught_up and not end:
             stall.unlink(missing_ok=True)
-        if end and end.state == "failed" and attempt.settlement():
-            self._once(view, "failure")
-        if view.finished:
-            self._once(view, "finish")
+        if end and end.state == RunState.FAILED and attempt.settlement():
+            self._once(status, "failure")
+        if status.finished:
+            self._once(status, "finish")
 
-    def _once(self, view: RunStatus, event: str) -> None:
-        mark = self.run.attempt(view.attempt).folder / f"told-{event}"
+    def _once(self, status: RunStatus, event: str) -> None:
+        mark = self.run.attempt(status.attempt).folder / f"told-{event}"
         with contextlib.suppress(OSError):
-            if not mark.exists() and files.create_json(mark, view.at):
-                task = asyncio.create_task(self._send(view, event))
+            if not mark.exists() and files.create_json(mark, status.at):
+                task = asyncio.create_task(self._send(status, event))
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
 
-    async def _send(self, view: RunStatus, event: str) -> None:
+    async def _send(self, status: RunStatus, event: str) -> None:
         job = self.run.job
-        document = strict_json({"event": event} | view.to_json()) + "\n"
+        document = strict_json({"event": event} | status.to_json()) + "\n"
         async with self._turn:
             try:
                 done = await asyncio.to_thread(
@@ -61,7 +62,8 @@ class Notifier:
             except (OSError, subprocess.TimeoutExpired) as error:
                 problem = str(error)
         if problem:
-            self.run.note("notify", f"--notify failed for the {event}: {problem}.", view.attempt)
+            self.run.note("notify", f"--notify failed for the {event}: {problem}.", status.attempt)
 
     async def finish(self) -> None:
-        await asyncio.gather(*self._tasks)
+        if self._tasks:
+            await asyncio.wait(self._tasks)

@@ -5,8 +5,8 @@ import contextlib
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.killing import end_attempts
@@ -20,7 +20,9 @@ from rankwatch.metrics.snapshot_names import counts_epochs
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.attempt import End
 from rankwatch.store.run import StoredRun
-from rankwatch.supervisor.handle import RunHandle
+from rankwatch.store.state import RunState
+from rankwatch.store.status import RunStatus, started_status
+from rankwatch.supervisor.loop import Supervisor
 from rankwatch.text import plural
 from rankwatch.waiting import within
 
@@ -28,17 +30,23 @@ _LAST_LOGS_S = 15
 _TURN_S = 0.02
 
 
-class Restart(NamedTuple):
-    snapshot: Snapshot | None
-    """The one in RANKWATCH_SNAPSHOT."""
+@dataclass(frozen=True)
+class Resumption:
+    """What a restart goes on from."""
+
+    snapshot: str | None
+    """The path in RANKWATCH_SNAPSHOT."""
     resumes: bool | None
     """None where only the job's script knows."""
     steps_lost: int | None
     warning: str = ""
+    follows: int = 0
+    """The attempt that it ends."""
+    was_killed: bool = False
 
     @property
     def resumed_from(self) -> str | None:
-        return self.snapshot.path if self.snapshot and self.resumes else None
+        return self.snapshot if self.resumes else None
 
     def describe(self) -> str:
         if self.resumes is None:
@@ -47,38 +55,44 @@ class Restart(NamedTuple):
         return f"{start}{_losing(self.steps_lost)}. {self.warning}".strip()
 
 
-Agree = Callable[[Restart, bool], Awaitable[bool]]
-"""Is told what will happen and whether that is worth a question, before anything is ended. False calls it off."""
+@dataclass(frozen=True)
+class Restarted(RunStatus):
+    resumed_from: str | None = None
+    steps_lost: int | None = None
+    resumes: bool | None = None
+    snapshot: str | None = None
+    description: str = ""
 
 
-async def preview(handle: RunHandle, origin: str = "latest", resume_args: list[str] | None = None) -> Restart:
+async def preview(supervisor: Supervisor, origin: str = "latest", resume_args: list[str] | None = None) -> Resumption:
     """What a restart would do now. Raises if it is plain that it cannot. `origin` is as for `choose_snapshot`."""
-    run, hosts = handle.run, handle.run.attempt().plan.hosts
+    run, hosts = supervisor.run, supervisor.run.attempt().plan.hosts
+    follows, was_killed = run.attempt().number, run.was_killed
     with _nothing_ended(run):
         shell.check_reach(run.job.command, resume_args or [])
         preflight.check_room(run)
-        await preflight.check_reachable(run.attempt(), handle.fleet, hosts)
+        await preflight.check_reachable(run.attempt(), supervisor.fleet, hosts)
         with contextlib.suppress(TimeoutError):
-            if not handle.view.caught_up:
-                await within(handle.until(lambda view: view.caught_up), _LAST_LOGS_S)
-        resume = await find_resumption(run, handle.fleet, hosts, origin, logs=await _logs_of(handle.digest))
-    return _outcome(handle, resume.snapshot if resume else None, origin, resume_args)
+            if not supervisor.status.caught_up:
+                await within(supervisor.until(lambda status: status.caught_up), _LAST_LOGS_S)
+        resume = await find_resumption(run, supervisor.fleet, hosts, origin, logs=await _logs_of(supervisor.index))
+    outcome = _outcome(supervisor, resume.snapshot if resume else None, origin, resume_args)
+    return replace(outcome, follows=follows, was_killed=was_killed)
 
 
 async def restart(
-    handle: RunHandle,
+    supervisor: Supervisor,
     origin: str = "latest",
     progress: Progress = lambda _: None,
     resume_args: list[str] | None = None,
-    agree: Agree | None = None,
-) -> Restart:
+    expected: Resumption | None = None,
+) -> Restarted:
     """Check, end what is left, and launch the next attempt. `resume_args` replace the job's from now on."""
-    run, fleet = handle.run, handle.fleet
-    old, was_killed = run.attempt(), run.was_killed
-    expected = await preview(handle, origin, resume_args)
-    is_as_asked = expected.resumes is (origin != "none") and not expected.warning
-    if agree and not await agree(expected, not is_as_asked):
-        raise RankwatchError(f"Run {run.id} is not restarted, and nothing was ended.")
+    run, fleet = supervisor.run, supervisor.fleet
+    if expected:  # The user may have taken a while to agree.
+        await preview(supervisor, origin, resume_args)
+    expected = expected or await preview(supervisor, origin, resume_args)
+    old = run.attempt(expected.follows)
     async with launching(run):
         if run.attempt().number != old.number:
             raise RankwatchError(f"Someone else has just restarted run {run.id}. `rankwatch watch {run.id}` shows it.")
@@ -86,29 +100,37 @@ async def restart(
             progress("checking that it can start again")
             with _nothing_ended(run):
                 await preflight.check_hosts(run, fleet, old.plan.hosts)
-        if run.was_killed and not was_killed:
+        if run.was_killed and not expected.was_killed:
             raise RankwatchError(f"Run {run.id} has just been killed, so it is not restarted.")
         if resume_args is not None:
             set_arguments(run, resume_args)
         progress(f"ending attempt {old.number}")
         run.note("restart", "Restart requested.", old.number)
         run.set_killed(False)
-        if problems := await end_attempts(run, fleet, End("killed", "It was ended for a restart."), [old]):
+        if problems := await end_attempts(run, fleet, End(RunState.KILLED, "It was ended for a restart."), [old]):
             heading = f"Run {run.id} is not restarted on top of what may be left:"
             raise RankwatchError("\n".join([heading, *problems, "Restart it again once that is gone."]))
         # The last lines may name one more snapshot.
         with contextlib.suppress(TimeoutError):
-            await within(handle.until(lambda _: old.is_complete()), _LAST_LOGS_S)
-        resume = await find_resumption(run, fleet, old.plan.hosts, origin, logs=await _logs_of(handle.digest))
+            await within(supervisor.until(lambda _: old.is_complete()), _LAST_LOGS_S)
+        resume = await find_resumption(run, fleet, old.plan.hosts, origin, logs=await _logs_of(supervisor.index))
         snapshot = resume.snapshot if resume else None
         if expected.snapshot and not snapshot:
             raise RankwatchError(
-                f"Attempt {old.number} has ended, and {expected.snapshot.path} is no longer whole, so nothing was "
+                f"Attempt {old.number} has ended, and {expected.snapshot} is no longer whole, so nothing was "
                 f"started. See `rankwatch snapshots {run.id}`, or start from the beginning with --from none."
             )
         record_origin(run, origin, snapshot)
         await launch_from(run, fleet, old.number + 1, old.plan.hosts, resume, progress=progress)
-    return _outcome(handle, snapshot, origin, resume_args, old.number)
+    made, status = _outcome(supervisor, snapshot, origin, resume_args, old.number), started_status(run)
+    return Restarted(
+        **vars(status),
+        resumed_from=made.resumed_from,
+        steps_lost=made.steps_lost,
+        resumes=made.resumes,
+        snapshot=made.snapshot,
+        description=made.describe(),
+    )
 
 
 @contextlib.contextmanager
@@ -120,54 +142,60 @@ def _nothing_ended(run: StoredRun) -> Iterator[None]:
         raise kind(f"Run {run.id} is not restarted, and nothing was ended:\n{error}") from None
 
 
-async def _logs_of(digest: MetricsIndex) -> list[LogReader] | None:
+async def _logs_of(index: MetricsIndex) -> list[LogReader] | None:
     """What has been read already, and the rest. None behind a flood: then only snapshots and results are read anew."""
     deadline = time.monotonic() + _LAST_LOGS_S
-    while not digest.catch_up(_TURN_S):
+    while not index.catch_up(_TURN_S):
         if time.monotonic() > deadline:
             return None
         await asyncio.sleep(0)
-    return digest.readers
+    return index.readers
 
 
 def _outcome(
-    handle: RunHandle, snapshot: Snapshot | None, origin: str, resume_args: list[str] | None, up_to: int | None = None
-) -> Restart:
-    job, lost = handle.run.job, _steps_lost(handle.digest, snapshot, up_to)
-    words = wanted_arguments(handle.run) if resume_args is None else resume_args
+    supervisor: Supervisor,
+    snapshot: Snapshot | None,
+    origin: str,
+    resume_args: list[str] | None,
+    up_to: int | None = None,
+) -> Resumption:
+    job, lost = supervisor.run.job, _steps_lost(supervisor.index, snapshot, up_to)
+    words = wanted_arguments(supervisor.run) if resume_args is None else resume_args
     swallower = shell.swallowing_shell(job.command, words)
     if not snapshot and job.resumes_itself:
-        return Restart(None, None, None, "It is given no snapshot: it starts from the beginning unless it finds one.")
+        return Resumption(
+            None, None, None, "It is given no snapshot: it starts from the beginning unless it finds series."
+        )
     if not snapshot:
-        return Restart(None, False, lost)
+        return Resumption(None, False, lost)
     if words and not swallower:
-        return Restart(snapshot, True, lost)
+        return Resumption(snapshot.path, True, lost)
     if job.resumes_itself:
         caveat = "That holds if the script reads RANKWATCH_SNAPSHOT. One that finds its own snapshot may take another."
-        return Restart(snapshot, True, lost, "" if origin == "latest" else caveat)
+        return Resumption(snapshot.path, True, lost, "" if origin == "latest" else caveat)
     advice = "Say how it resumes, as in `rankwatch restart RUN --resume-args '--resume {snapshot}'`."
     if keeper := swallower or shell.swallowing_shell(job.command, ["--resume"]):
         advice = f"`{keeper} -c` keeps any arguments from the program. {shell.remedy(keeper)}"
     warning = (
         "Warning: unless the script finds its own snapshot or reads RANKWATCH_SNAPSHOT, it starts from the beginning "
-        f"and may overwrite its snapshots{_losing(_steps_lost(handle.digest, None, up_to))}. "
+        f"and may overwrite its snapshots{_losing(_steps_lost(supervisor.index, None, up_to))}. "
         f"That variable names {snapshot.path}. {advice}"
     )
-    return Restart(snapshot, None, None, warning)
+    return Resumption(snapshot.path, None, None, warning)
 
 
 def _losing(steps: int | None) -> str:
     return "" if steps is None else f": {plural(steps, 'step')} {'is' if steps == 1 else 'are'} lost"
 
 
-def _steps_lost(digest: MetricsIndex, snapshot: Snapshot | None, up_to: int | None) -> int | None:
+def _steps_lost(index: MetricsIndex, snapshot: Snapshot | None, up_to: int | None) -> int | None:
     found = (
-        one
-        for attempt in reversed(digest.attempts[:up_to])
+        series
+        for attempt in reversed(index.attempts[:up_to])
         for name in ("loss", "speed")
-        for one in attempt.series(name)
+        for series in attempt.series(name)
     )
-    series = next((one for one in found if math.isfinite(one.steps[-1])), None)
+    series = next((series for series in found if math.isfinite(series.steps[-1])), None)
     if series is None or (snapshot and snapshot.step is None):
         return None
     if snapshot is None or snapshot.step is None:

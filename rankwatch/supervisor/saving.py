@@ -9,40 +9,43 @@ from rankwatch.execution.resuming import choose_snapshot
 from rankwatch.snapshots.listing import list_snapshots
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.run import StoredRun
-from rankwatch.supervisor.handle import RunHandle
+from rankwatch.store.state import RunState
+from rankwatch.supervisor.loop import Supervisor
 from rankwatch.text import duration
 
 _PATIENCE_S, _LOOK_EVERY_S = 300, 0.25
 
 
 def can_be_asked(run: StoredRun) -> bool:
-    return "snapshot_signal" in run.record["launch"]
+    return "snapshot_signal" in run.record.launch
 
 
-async def snapshot_now(handle: RunHandle) -> Snapshot:
+async def snapshot_now(supervisor: Supervisor) -> Snapshot:
     """Returns once a new snapshot is whole, with all that a restart from it needs."""
-    run, fleet = handle.run, handle.fleet
+    run, fleet = supervisor.run, supervisor.fleet
     if not can_be_asked(run):
         raise InputError(
             f"The profile {run.job.profile} knows no way to ask for a snapshot. If the job saves one on a signal, "
             "name that as snapshot_signal in the [launch] table of a profile of your own."
         )
-    view = await handle.until(lambda view: view.caught_up and view.state != "starting")
-    if view.state not in ("running", "stalled"):
-        raise RankwatchError(f"Run {run.id} cannot save a snapshot: it is {view.state}.")
-    if view.step is None:  # Until it trains, the signal may have no handler, and would end it.
+    status = await supervisor.until(lambda status: status.caught_up and status.state != RunState.STARTING)
+    if status.state not in (RunState.RUNNING, RunState.STALLED):
+        raise RankwatchError(f"Run {run.id} cannot save a snapshot: it is {status.state}.")
+    if status.step is None:  # Until it trains, the signal may have no handler, and would end it.
         raise RankwatchError(f"Run {run.id} has not logged a step yet, so it has nothing to save. Try again later.")
-    earlier = {each.path for each in (await list_snapshots(run, fleet, logs=handle.digest.readers)).snapshots}
-    name, asked = signal_name(str(run.record["launch"]["snapshot_signal"])), time.monotonic()
+    earlier = {
+        snapshot.path for snapshot in (await list_snapshots(run, fleet, logs=supervisor.index.readers)).snapshots
+    }
+    name, asked = signal_name(str(run.record.launch["snapshot_signal"])), time.monotonic()
     if problems := await send_signal(run, fleet, name, run.attempt().plan.workers):
         raise RankwatchError("\n".join([f"{name} did not reach all:", *problems]))
     while time.monotonic() - asked < _PATIENCE_S:
         await asyncio.sleep(_LOOK_EVERY_S)
-        has_ended, waited = handle.view.finished and handle.view.caught_up, time.monotonic() - asked
-        listing = await list_snapshots(run, fleet, logs=handle.digest.readers)
+        has_ended, waited = supervisor.status.is_final, time.monotonic() - asked
+        listing = await list_snapshots(run, fleet, logs=supervisor.index.readers)
         newest = await choose_snapshot(run, fleet, listing)
         if newest and (newest.path not in earlier or (newest.age_s is not None and newest.age_s < waited)):
             return newest
         if has_ended:
-            raise RankwatchError(f"Run {run.id} ended without saving a snapshot. {handle.view.reason}")
+            raise RankwatchError(f"Run {run.id} ended without saving a snapshot. {supervisor.status.reason}")
     raise RankwatchError(f"Run {run.id} saved no snapshot within {duration(_PATIENCE_S)} of {name}. It goes on.")

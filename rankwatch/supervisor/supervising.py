@@ -1,33 +1,66 @@
-"""What a background controller does."""
+"""A run's supervisor from start to end: in a process of its own, or inside the supervisor of its workflow."""
 
+import contextlib
+import os
+import socket
 import time
+from collections.abc import AsyncIterator
 
-from rankwatch.store.run import find_run
+from rankwatch.backends.fleet import Fleet
+from rankwatch.execution.connect import fleet_for
+from rankwatch.locks import Lock
+from rankwatch.store.run import StoredRun, SupervisorProcess, find_run
 from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.handle import RunHandle
+from rankwatch.supervisor import requests  # noqa: F401  (A request is known once its class is defined.)
+from rankwatch.supervisor.loop import Supervisor
+from rankwatch.supervisor.process import Clients, Inheritance
 
 _AWAIT_LOST_HOST_S = 24 * 3600
 
 
-async def supervise(run_id: str, lock: int) -> None:
-    run = find_run(run_id)
-    held = run.lock("background")
-    held.descriptor = lock
+async def supervise(run_id: str, inherited: Inheritance) -> None:
+    run, clients, first = find_run(run_id), Clients(), inherited.client
+    lock = run.lock("background")
+    lock.descriptor = inherited.lock
 
-    def is_over(view: RunStatus) -> bool:
-        has_given_up = time.time() - (view.ended or view.created) > _AWAIT_LOST_HOST_S
-        return view.finished and view.caught_up and (run.is_closed() or has_given_up)
-
-    def is_relieved(handle: RunHandle) -> bool:
-        return handle.view.is_locked_out and handle.controller is not None and run.lock("relief").is_held()
+    def may_leave(status: RunStatus) -> bool:
+        if status.locked_out and run.lock("relief").is_held():  # A client that may get in will start another.
+            return True
+        has_given_up = time.time() - (status.ended or status.created) > _AWAIT_LOST_HOST_S
+        return status.is_final and not clients and (run.is_closed() or has_given_up)
 
     while True:
-        async with RunHandle(run) as handle:
-            view = await handle.next_view()
-            while not (is_over(view) or is_relieved(handle)):
-                view = await handle.next_view()
-        held.release()
+        async with (
+            fleet_for(run.job, clients if inherited.asks else None) as fleet,
+            _serving(run, fleet, lock, clients, first) as supervisor,
+        ):
+            status = await supervisor.until(may_leave)
+        lock.release()
         # Someone who restarted the run just now has seen the lock held, and counts on us.
-        is_restarted = run.lock("launch").is_held() or len(run.attempts()) > view.attempt
-        if not (is_restarted and held.take()):
+        is_restarted = run.lock("launch").is_held() or len(run.attempts()) > status.attempt
+        if not (is_restarted and lock.take()):
             return
+        first = None
+
+
+@contextlib.asynccontextmanager
+async def supervising(run: StoredRun, fleet: Fleet) -> AsyncIterator[Supervisor]:
+    """Supervise a run from this process, over these links. If it has a supervisor already, follow that one."""
+    lock, present = run.lock("background"), run.lock("supervisor")
+    try:
+        present.take()
+        async with _serving(run, fleet, lock, Clients()) if lock.take() else Supervisor(run, fleet) as supervisor:
+            yield supervisor
+    finally:
+        lock.release()
+        present.release()
+
+
+@contextlib.asynccontextmanager
+async def _serving(
+    run: StoredRun, fleet: Fleet, lock: Lock, clients: Clients, first: int | None = None
+) -> AsyncIterator[Supervisor]:
+    with contextlib.suppress(OSError):
+        run.write("supervisor", SupervisorProcess(socket.gethostname(), os.getpid()), durable=False)
+    async with Supervisor(run, fleet) as supervisor, clients.served(lock, supervisor, first):
+        yield supervisor

@@ -1,80 +1,95 @@
 """The fullest diagnosis that can be had of a run."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from rankwatch.backends.fleet import Fleet, each
-from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.facts import Facts, PartEvidence, PartFacts, ProcessState
+from rankwatch.store.attempt import Attempt
+from rankwatch.store.diagnosis import Diagnosis, StackGroup
 from rankwatch.store.run import StoredRun
+from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus, RunStatus
-from rankwatch.supervisor.evidence import diagnose, from_saved, take_stacks
+from rankwatch.supervisor.evidence import diagnose, from_saved, saved_diagnosis, take_stacks
 from rankwatch.supervisor.observation import Observation
-from rankwatch.typed_json import from_json
+from rankwatch.typed_json import Document, to_json
+
+_MEASURE_S = 10
 
 
 @dataclass(frozen=True)
-class PartialDiagnosis(Diagnosis):
-    unreachable: dict[str, str] = field(default_factory=dict)  # the error, by host
+class Why(RunStatus):
+    """A status with its diagnosis. For a run that is healthy, or was when it was ended, that has stacks alone."""
+
+    @property
+    def groups(self) -> tuple[StackGroup, ...]:
+        return self.diagnosis.groups if self.diagnosis else ()
+
+    @property
+    def summary(self) -> str:
+        return self.diagnosis.summary if self.diagnosis else ""
+
+    def to_json(self) -> Document:
+        return super().to_json() | {"groups": to_json(self.groups), "summary": self.summary}
 
 
-async def investigate(run: StoredRun, fleet: Fleet, view: RunStatus) -> Diagnosis | None:
-    """For a run that is healthy, or was when it was ended, this has the stacks and no suspects."""
-    if view.diagnosis or view.state in ("starting", "succeeded") or not run.latest():
-        return view.diagnosis
-    attempt = run.attempt(view.attempt)
-    unreachable: dict[str, str] = {}
+def _why(status: RunStatus, diagnosis: Diagnosis | None) -> Why:
+    return Why(**vars(replace(status, diagnosis=diagnosis)))
+
+
+async def investigate(run: StoredRun, fleet: Fleet, status: RunStatus) -> Why:
+    if status.diagnosis or status.state in (RunState.STARTING, RunState.SUCCEEDED) or not run.latest():
+        return _why(status, status.diagnosis)
+    attempt = run.attempt(status.attempt)
     if attempt.end():
-        stall = [
-            event.kind
-            for event in run.events()
-            if event.attempt == attempt.number and event.kind in ("stalled", "moving")
-        ]
-        if stall[-1:] == ["stalled"] and (saved := attempt.read("evidence")):
-            return from_json(saved["diagnosis"], Diagnosis)
-        if not (before := attempt.read("before-kill")):
-            return (
-                _without_blame(from_json(saved["diagnosis"], Diagnosis))
-                if (saved := attempt.read("evidence"))
-                else None
-            )
-        sighting, stacks = from_saved(attempt, before)
-    else:
-        hosts = attempt.plan.hosts
-        replies = await each(
-            range(len(hosts)), lambda i: fleet.call(hosts[i], "facts.measure", wait_s=10, part=attempt.part(i))
-        )
-        seen = [reply if isinstance(reply, dict) else None for reply in replies]
-        answers = zip(hosts, replies, strict=True)
-        unreachable = {host.label: str(reply) for host, reply in answers if not isinstance(reply, dict)}
-        sighting = Observation(
-            attempt.plan, seen, [HostStatus(host.label, bool(facts)) for host, facts in zip(hosts, seen, strict=True)]
-        )
-        stacks = await take_stacks(attempt, fleet, sighting)
-    found = await diagnose(attempt, sighting, stacks, None, save=False)
-    if unreachable:
-        found = PartialDiagnosis(**vars(found), unreachable=unreachable)
-    return found if sighting.where("stopped") else _without_blame(found)
-
-
-def updated(view: RunStatus, diagnosis: Diagnosis | None) -> RunStatus:
-    """The view, with the hosts that `investigate` has just failed to reach. A controller takes seconds to notice."""
-    lost = diagnosis.unreachable if isinstance(diagnosis, PartialDiagnosis) else {}
-    if not lost:
-        return view
-    hosts = [HostStatus(host.name, False, lost[host.name]) if host.name in lost else host for host in view.hosts]
-    processes = [
-        process._replace(state="unreachable", speed=None)
-        if process.host in lost and process.state != "exited"
-        else process
-        for process in view.processes
+        return _why(status, await _before_the_end(run, attempt))
+    hosts = attempt.plan.hosts
+    replies = await for_all(range(len(hosts)), lambda at: Facts(fleet, hosts[at], _MEASURE_S).measure(attempt.part(at)))
+    seen = [
+        HostStatus(host.label, True) if isinstance(reply, PartFacts) else HostStatus(host.label, False, str(reply))
+        for host, reply in zip(hosts, replies, strict=True)
     ]
-    known = {host.name for host in view.hosts if host.problem}
-    warnings = view.warnings + [problem for name, problem in lost.items() if name not in known]
-    view = replace(view, hosts=hosts, processes=processes, warnings=warnings, speed=None)
-    if view.state == "running" and not any(host.reachable for host in hosts):
-        return replace(view, state="unknown", reason="No host can be asked; the job may be running.")
-    return view
+    observation = Observation(
+        attempt.plan, [reply if isinstance(reply, PartFacts) else None for reply in replies], seen
+    )
+    found = await _of_healthy(attempt, observation, await take_stacks(attempt, fleet, observation))
+    return _why(_with_lost_hosts(status, {host.name: host for host in seen if not host.reachable}), found)
+
+
+async def _before_the_end(run: StoredRun, attempt: Attempt) -> Diagnosis:
+    kinds = [event.kind for event in run.events() if event.attempt == attempt.number]
+    was_stalled = kinds.count("stalled") > kinds.count("moving")
+    saved = saved_diagnosis(attempt)
+    if saved and was_stalled:
+        return saved
+    if before_kill := attempt.read("before-kill", list[PartEvidence | None]):
+        return await _of_healthy(attempt, *from_saved(attempt, before_kill))
+    return _without_blame(saved or Diagnosis())
+
+
+async def _of_healthy(attempt: Attempt, observation: Observation, stacks: dict[str, str]) -> Diagnosis:
+    found = await diagnose(attempt, observation, stacks, None, save=False)
+    return found if observation.has(ProcessState.STOPPED) else _without_blame(found)
 
 
 def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
     """The ranks of a job that moves are at different places by chance."""
-    return replace(diagnosis, suspects=(), failure=None, summary=diagnosis.summary.partition("; nothing singles")[0])
+    return Diagnosis(groups=diagnosis.groups, summary=diagnosis.summary.partition("; nothing singles")[0])
+
+
+def _with_lost_hosts(status: RunStatus, lost: dict[str, HostStatus]) -> RunStatus:
+    """The supervisor takes seconds to notice a host that has just failed to answer us."""
+    if not lost:
+        return status
+    hosts = [lost.get(host.name, host) for host in status.hosts]
+    processes = [
+        process._replace(state=ProcessState.UNREACHABLE, speed=None)
+        if process.host in lost and process.state != ProcessState.EXITED
+        else process
+        for process in status.processes
+    ]
+    known = {host.name for host in status.hosts if host.problem}
+    warnings = status.warnings + [host.problem for host in lost.values() if host.name not in known]
+    status = replace(status, hosts=hosts, processes=processes, warnings=warnings, speed=None)
+    if status.state == RunState.RUNNING and not any(host.reachable for host in hosts):
+        return replace(status, state=RunState.UNKNOWN, reason="No host can be asked; the job may be running.")
+    return status

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rankwatch import files
+from rankwatch import settings
 
 
 class Unsupervised(NamedTuple):
@@ -17,12 +17,12 @@ class Unsupervised(NamedTuple):
 def find_unsupervised() -> list[Unsupervised]:
     """It reads only the store. Whoever has no sweep or experiment does not pay for importing them."""
     found = []
-    if (files.home() / "sweeps").is_dir():
+    if (settings.home() / "sweeps").is_dir():
         from rankwatch.workflows.sweeps.store import unsupervised_sweeps
         from rankwatch.workflows.sweeps.wording import how_to_go_on
 
         found += [Unsupervised("sweep", s.id, how_to_go_on(s.recipe.kind, s.id)) for s in unsupervised_sweeps()]
-    if (files.home() / "experiments").is_dir():
+    if (settings.home() / "experiments").is_dir():
         from rankwatch.workflows.experiments.view import unsupervised_labels
         from rankwatch.workflows.experiments.wording import how_to_resume
 

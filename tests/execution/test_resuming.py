@@ -14,7 +14,7 @@ from rankwatch.execution.resuming import launch_next
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.store.run import find_run
-from rankwatch.supervisor.handle import Power, RunHandle
+from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.restarting import preview
 from tests.lab import Lab, Rankwatch, until
 from tests.snapshots.helpers import SCRIPT, log, train
@@ -63,7 +63,8 @@ def test_the_question_before_a_restart_reads_no_log_again(rankwatch, monkeypatch
     train(rankwatch, "0.9 0.5 fail", "--resumes-itself", hosts="localhost")
 
     async def ask():
-        async with RunHandle(find_run("last"), Power.TIDY) as handle:
+        run = find_run("last")
+        async with fleet_for(run.job) as fleet, Supervisor(run, fleet) as handle:
             await handle.until(lambda view: view.caught_up)
             monkeypatch.setattr(LogReader, "feed", lambda *_: pytest.fail("a log was read again"))
             return (await preview(handle)).describe()

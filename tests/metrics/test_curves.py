@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.metrics.curves import History
+from rankwatch.metrics.history import History
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.series import Series
@@ -66,7 +66,7 @@ def test_one_ranks_nan_is_a_gap_and_spares_its_neighbours():
 
 def test_epochs_snapshots_and_a_resumed_attempt_share_the_step_axis():
     history = History([[mxnet_log([0, 1, 2])], [mxnet_log([2, 3])]])
-    chart = history.chart(["loss", "test_loss"], best="/work/model-0002.params")
+    chart = history.curves().chart(["loss", "test_loss"], best="/work/model-0002.params")
     assert [x for x, _ in points(chart.lines[0])] == [*range(10, 91, 10), *range(70, 121, 10)]
     assert points(chart.lines[1]) == [(30, 1), (60, 2), (90, 3), (90, 3), (120, 4)]
     assert [(marker.kind, marker.x, marker.y) for marker in chart.markers] == [
@@ -101,4 +101,4 @@ def test_values_logged_for_one_step_are_all_kept(table):
 
 def test_no_series_gives_an_empty_chart():
     history = History([[LogReader(log_formats(), 0)]])
-    assert (history.names, history.has_times, history.chart(["loss"]).lines) == ([], False, [])
+    assert (history.names, history.has_times, history.curves().chart(["loss"]).lines) == ([], False, [])

@@ -2,12 +2,14 @@
 
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
 from rankwatch.snapshots import ownership
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.attempt import End, Settlement
+from rankwatch.store.state import RunState
 from tests.lab import until
 from tests.snapshots.helpers import save, train
 from tests.tui.made_runs import NOON, new_attempt, stored_run
@@ -36,9 +38,10 @@ def test_what_file_times_say(written, ended, rerun, notes):
 def timed_run(ended, rerun):
     """It began at NOON. The others are seconds from then, or None."""
     run = stored_run()
-    run.record["created"] = run.attempt().record["created"] = NOON
+    for stored in (run, run.attempt()):
+        stored.record = replace(stored.record, created=NOON)
     if ended:
-        run.attempt().conclude(End("succeeded", at=NOON + ended))
+        run.attempt().conclude(End(RunState.SUCCEEDED, at=NOON + ended))
         run.attempt().settle(Settlement(True))
     if rerun:
         other = stored_run("again", id="def2345")
@@ -59,7 +62,8 @@ def test_a_folder_that_a_later_run_only_added_to_keeps_its_result():
 
 def test_a_restart_does_not_adopt_what_another_run_wrote_in_between():
     run = timed_run(40, 50)
-    new_attempt(run).record["created"] = NOON + 100
+    later = new_attempt(run)
+    later.record = replace(later.record, created=NOON + 100)
     assert notes_on(run, [20, 60, 110], is_named=False) == [None, NEW, None]
 
 

@@ -13,8 +13,8 @@ from rankwatch.metrics.plots.data import Chart, Line, Marker
 from rankwatch.text import number
 from rankwatch.tui import keys
 from rankwatch.tui.charts.sparkline import sparkline
+from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, TabBar
 from rankwatch.tui.widgets.grid import Grid

@@ -5,6 +5,7 @@ import contextlib
 import math
 from dataclasses import replace
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError
 from rankwatch.hosts.host import Host
@@ -14,10 +15,11 @@ from rankwatch.store.attempt import ORDER_RECORD
 from rankwatch.store.diagnosis import Diagnosis, StackGroup, Suspect
 from rankwatch.store.run import StoredRun, create_run
 from rankwatch.store.status import HostStatus, ProcessStatus, RunStatus
-from rankwatch.supervisor.handle import RunHandle
-from rankwatch.tui import attachments
+from rankwatch.supervisor import link
+from rankwatch.supervisor.loop import Supervisor
+from rankwatch.supervisor.requests import NextStatus
 from rankwatch.tui.app import RankwatchApp
-from tests.tui.snapshots import using
+from tests.tui.snapshots import until, using
 
 NOON = 1_800_000_000
 
@@ -75,7 +77,7 @@ def running(run, **changes):
         for each in plan.processes
     ]
     view = RunStatus(
-        *(run.id, run.record["name"], "running", NOON, len(run.attempts())),
+        *(run.id, run.record.name, "running", NOON, len(run.attempts())),
         supervised=True,
         started=NOON,
         stall_limit_s=10,
@@ -131,30 +133,31 @@ class Nowhere:
         pass
 
 
-class StillHandle(RunHandle):
-    """Reads the stored logs, and shows whatever view it is given."""
+class StillSupervisor(Supervisor):
+    """Reads the stored logs, and reports whatever status it is given."""
 
-    views = {}  # noqa: RUF012
+    statuses = {}  # noqa: RUF012
 
-    def __init__(self, run, power, fleet, prompter):
-        super().__init__(run, power, Fleet(Nowhere()))
-        self.view = self.views[run.id]
-        self.digest.catch_up()
+    def _control_once(self):
+        self.index.catch_up()
+        return self.statuses[self.run.id]
 
-    async def _keep_up(self):
-        while True:
-            self.digest.catch_up()
-            self.view = self.views[self.run.id]
-            viewed, self._viewed = self._viewed, asyncio.Event()
-            viewed.set()
-            await asyncio.sleep(0.05)
+    async def _take_or_yield_control(self):
+        self.has_control = True
+
+    async def _rest(self, *_, **__):
+        await asyncio.sleep(0.05)
 
 
 @contextlib.asynccontextmanager
-async def opened(monkeypatch, run, view, size=(80, 24), read_only=False):
-    """A pilot for the app on this run. Set `StillHandle.views[run.id]` to change what it shows."""
-    StillHandle.views[run.id] = view
-    monkeypatch.setattr(attachments, "RunHandle", StillHandle)
-    monkeypatch.setattr(attachments, "hand_over", lambda *_: [])
-    async with using(RankwatchApp(run, read_only=read_only), size) as pilot:
+async def opened(monkeypatch, run, status, size=(80, 24), read_only=False):
+    """A pilot for the app on this run. Set `StillSupervisor.statuses[run.id]` to change what it shows."""
+    StillSupervisor.statuses[run.id] = status
+    monkeypatch.setattr(link, "Supervisor", StillSupervisor)
+    monkeypatch.setattr(link, "fleet_for", lambda *_: Fleet(Nowhere()))
+    for starter in ("start_supervisor", "start_unattended"):
+        monkeypatch.setattr(link, starter, lambda *_: None)
+    monkeypatch.setattr(link, "NextStatus", lambda _: NextStatus(math.inf))  # Made-up statuses have one time.
+    async with using(RankwatchApp(AsyncClient(read_only=read_only).run(run.id), read_only), size) as pilot:
+        await until(pilot, lambda: pilot.app.screen.following.status is status)
         yield pilot

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
@@ -134,8 +135,8 @@ for step in itertools.count(1):
 async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
     (tmp_path / "mine.toml").write_text('[launch]\nsnapshot_signal = "USR1"')
     rankwatch("run", "--profile", "mine.toml", "--detach", "--", "python", "-c", SAVES_ON_A_SIGNAL)
-    async with using(RankwatchApp(find_run("last")), (120, 30)) as pilot:
-        await until(pilot, lambda: pilot.app.screen.handle.view.step)
+    async with using(RankwatchApp(AsyncClient().run("last")), (120, 30)) as pilot:
+        await until(pilot, lambda: pilot.app.screen.following.status.step)
         await until(pilot, "v save now")
         await pilot.press("v")
         await until(pilot, "Saved ")

@@ -9,7 +9,7 @@ from rankwatch.metrics import combining
 from rankwatch.metrics import index as digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_text
-from tests.tui.made_runs import NOON, StillHandle, new_attempt, opened, running, stalled, stored_run, train, write
+from tests.tui.made_runs import NOON, new_attempt, opened, running, stalled, stored_run, train, write
 from tests.tui.snapshots import assert_dialog, assert_snapshot, until
 
 
@@ -128,7 +128,7 @@ async def test_batches_and_epochs_are_not_called_steps(monkeypatch):
 @pytest.mark.slow
 async def test_hosts_and_events(monkeypatch, run):
     monkeypatch.setattr(time, "localtime", time.gmtime)
-    run.record["created"] = NOON
+    run.record = replace(run.record, created=NOON)
     for at, kind, text in [(1, "started", "Attempt 1 started."), (683, "stalled", "Stalled: rank 5 on n3 is stopped.")]:
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda at=at: NOON + at)
@@ -179,28 +179,13 @@ async def test_read_only_has_no_actions(monkeypatch, run):
         await pilot.press("k", "K", "r", "S")
         assert pilot.app.screen is screen
         assert "kill" not in screen_text(pilot.app)
-        assert screen.handle.power.name == "COPY"
+        assert screen.run.link.read_only
 
 
 @pytest.mark.slow
 async def test_links_open_before_a_kill_needs_them(monkeypatch, run):
     async with opened(monkeypatch, run, running(run)) as pilot:
-        await until(pilot, lambda: pilot.app.screen.handle.fleet.transport.asked == ["n1", "n2", "n3", "n4"])
-
-
-@pytest.mark.slow
-async def test_leaving_warns_when_a_login_needed_a_person(monkeypatch, run):
-    async with opened(monkeypatch, run, running(run)) as pilot:
-        pilot.app.screen.handle.fleet.transport.needed_a_person = True
-        await pilot.press("q")
-        await until(pilot, "Leave it unsupervised?")
-        await assert_dialog(pilot, "unsupervised")
-        await pilot.press("n")
-        assert not pilot.app.is_leaving
-        StillHandle.views[run.id] = running(run, state="succeeded", finished=True)
-        await until(pilot, "q quit")
-        await pilot.press("q")
-        assert pilot.app.is_leaving
+        await until(pilot, lambda: pilot.app.screen.run.link.fleet.transport.asked == ["n1", "n2", "n3", "n4"])
 
 
 def test_an_alert_comes_once_for_each_change_in_our_own_words():

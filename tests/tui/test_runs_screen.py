@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.store.run import all_runs, find_run
 from rankwatch.store.status import publish
 from rankwatch.tui.app import RankwatchApp
-from rankwatch.tui.screens.dialogs.form import FieldError
+from rankwatch.tui.dialogs.form import FieldError
 from rankwatch.tui.screens.runs.launch import job_fields, job_from
 from rankwatch.tui.screenshot import screen_text
 from tests.lab.jobs import PRELUDE, Job
@@ -133,7 +134,7 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         signal.signal(signal.SIGUSR1, lambda *_: open(f"signalled-{RANK}", "w").close())
         train()
     """
-    run = find_run(Job(real, source).id)
+    run = AsyncClient().run(Job(real, source).id)
     async with using(RankwatchApp(run)) as pilot:
         await until(pilot, "loss=0.")
         await pilot.press("down", "S")
@@ -157,14 +158,14 @@ async def test_signal_restart_and_kill_of_one_rank(real):
         await until(pilot, "Kill rank 1?")
         await assert_dialog(pilot, "kill_rank")
         await pilot.press("y")
-        await until(pilot, lambda: pilot.app.screen.handle.view.finished)
+        await until(pilot, lambda: pilot.app.screen.following.status.finished)
     assert real.job_processes() == []
 
 
 @pytest.mark.slow
 async def test_a_run_that_another_shell_removes_offers_no_more_actions(real):
     real("run", "--", "true")
-    async with using(RankwatchApp(find_run("last"))) as pilot:
+    async with using(RankwatchApp(AsyncClient().run("last"))) as pilot:
         await until(pilot, "r restart")
         await asyncio.to_thread(real, "rm", "last")
         await until(pilot, "has been removed")

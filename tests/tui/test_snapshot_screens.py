@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.snapshots.listing import picked
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
@@ -118,7 +119,7 @@ def test_a_run_is_picked_and_restarted_from_the_tab_unless_it_is_read_only(rankw
     run = find_run("last")
 
     async def main(read_only):
-        async with using(RankwatchApp(run, read_only=read_only)) as pilot:
+        async with using(RankwatchApp(AsyncClient(read_only=read_only).run(run.id), read_only)) as pilot:
             await until(pilot, "Snapshots")
             await pilot.press("5")
             await until(pilot, "3 snapshots")

@@ -6,12 +6,12 @@ from textual.containers import Vertical
 from textual.widgets import ContentSwitcher
 
 from rankwatch.metrics.logs.log_text import FileText
+from rankwatch.tui.dialogs import working
+from rankwatch.tui.dialogs.confirm import Choice
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.prompt import Prompt
 from rankwatch.tui.keys import live_keys
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.dialogs import working
-from rankwatch.tui.screens.dialogs.confirm import Choice
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
-from rankwatch.tui.screens.dialogs.prompt import Prompt
 from rankwatch.tui.screenshot import screen_text
 from rankwatch.tui.widgets.bars import ProgressLine
 from rankwatch.tui.widgets.grid import Grid

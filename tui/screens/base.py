@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
-from typing import ClassVar, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -70,6 +70,15 @@ class BaseScreen(Screen[Result]):
         self.base_app.errand_ended.subscribe(self, lambda _: resumed.set())
         self.run_worker(repeat())
 
+    def ask(self, asking: Coroutine[Any, Any, None]) -> None:
+        """Put a question to the user, in place of any earlier one."""
+
+        async def ask() -> None:
+            with self.base_app.failure_noticed():
+                await asking
+
+        self.run_worker(ask(), group="questions", exclusive=True)
+
     async def _message_loop_exit(self) -> None:
         """Textual ends a node's workers only after it has taken the node's children apart, which they may still use."""
         for node in self.walk_children(with_self=True):
@@ -77,6 +86,10 @@ class BaseScreen(Screen[Result]):
         await super()._message_loop_exit()
 
     def on_screen_resume(self) -> None:
+        self.look_now()
+
+    def look_now(self) -> None:
+        """Cut short the rests of `keep_up`."""
         for waker in self._wakers:
             waker.set()
 

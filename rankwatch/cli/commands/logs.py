@@ -8,15 +8,12 @@ import argparse
 import asyncio
 import sys
 
+from rankwatch.api.logs import LogStream
+from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import add_process_flags, add_run_argument
-from rankwatch.cli.prompter import prompter_for
-from rankwatch.metrics.logs.log_stream import LogStream
-from rankwatch.store.attempt import Attempt
-from rankwatch.store.run import StoredRun, find_run
-from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.handle import Power, RunHandle
-from rankwatch.supervisor.refresh import refresh
+from rankwatch.cli.prompter import client_for
+from rankwatch.typed_json import to_json
 
 EXAMPLES = ["rankwatch logs last -f", "rankwatch logs resnet --rank 0 --attempt 1 > rank0.log"]
 
@@ -31,25 +28,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    run = find_run(args.run)
-    stream = _stream(run.attempt(args.attempt), args)
-    if args.follow and not args.json:
-        asyncio.run(_follow(run, stream, args))
-        return 0
-    view = asyncio.run(_fetch(run, None if args.json else stream))
-    if args.json:
-        output.print_json({"logs": stream.documents()})
-    else:
-        _print(stream, is_last=True)
-    missing = [] if stream.attempt.is_complete() else [host.problem for host in view.hosts if host.problem]
-    for problem in missing:
-        output.say(f"The log may go on: {problem}")
-    return int(bool(missing))
+    async def main() -> int:
+        async with client_for().run(args.run) as run:
+            return await (_follow if args.follow and not args.json else _print_once)(run, args)
+
+    return asyncio.run(main())
 
 
-def _stream(attempt: Attempt, args: argparse.Namespace) -> LogStream:
-    process = None if args.rank is None else attempt.plan.find(args.rank, args.role)
-    return LogStream(attempt, process, exact=process is not None and not sys.stdout.isatty())
+def _stream(run: AsyncRun, attempt: int | None, args: argparse.Namespace) -> LogStream:
+    return run.logs.stream(attempt, args.rank, args.role, exact=args.rank is not None and not sys.stdout.isatty())
 
 
 def _print(stream: LogStream, is_last: bool) -> None:
@@ -57,25 +44,31 @@ def _print(stream: LogStream, is_last: bool) -> None:
     sys.stdout.buffer.flush()
 
 
-async def _fetch(run: StoredRun, stream: LogStream | None) -> RunStatus:
-    """Bring the stored logs up to date. A long backlog is printed as it comes."""
-    fetching = asyncio.create_task(refresh(run, prompter=prompter_for(), patience_s=3600, logs_only=True))
+async def _print_once(run: AsyncRun, args: argparse.Namespace) -> int:
+    stream, fetching = _stream(run, args.attempt, args), asyncio.create_task(run.logs.fetch())
     while not (await asyncio.wait([fetching], timeout=_PRINT_EVERY_S))[0]:
-        if stream:
+        if not args.json:  # A long backlog is printed as it comes.
             await asyncio.to_thread(_print, stream, False)
-    return fetching.result()
+    hosts = fetching.result().hosts
+    await run.close()
+    if args.json:
+        output.print_json({"logs": to_json(stream.whole_logs())})
+    else:
+        _print(stream, is_last=True)
+    missing = [] if stream.attempt.is_complete() else [host.problem for host in hosts if host.problem]
+    for problem in missing:
+        output.say(f"The log may go on: {problem}")
+    return int(bool(missing))
 
 
-async def _follow(run: StoredRun, stream: LogStream, args: argparse.Namespace) -> None:
-    async with RunHandle(run, Power.TIDY, prompter=prompter_for()) as handle:
-        while True:
-            view = await handle.next_view()
-            number = stream.attempt.number
-            is_last = stream.attempt.settlement() is not None or view.finished
-            # A reader that is slow must not hold up the controller.
-            await asyncio.to_thread(_print, stream, is_last)
-            if is_last and not args.attempt and view.attempt > number:
-                output.say(f"--- attempt {number + 1} ---")
-                stream = _stream(run.attempt(number + 1), args)
-            elif is_last and (args.attempt or view.finished):
-                return
+async def _follow(run: AsyncRun, args: argparse.Namespace) -> int:
+    stream = _stream(run, args.attempt, args)
+    async for status in run.logs.arrivals():
+        number, is_last = stream.attempt.number, stream.has_ended or status.finished
+        await asyncio.to_thread(_print, stream, is_last)  # A slow reader must not hold up the copying.
+        if is_last and not args.attempt and status.attempt > number:
+            output.say(f"--- attempt {number + 1} ---")
+            stream = _stream(run, number + 1, args)
+        elif is_last and (args.attempt or status.finished):
+            break
+    return 0

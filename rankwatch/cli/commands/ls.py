@@ -3,9 +3,9 @@
 import argparse
 import time
 
+from rankwatch.api.client import AsyncClient
+from rankwatch.api.results import RunStatus
 from rankwatch.cli import output
-from rankwatch.store.listing import RunListing
-from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, number
 from rankwatch.workflows.unsupervised import find_unsupervised
 
@@ -17,29 +17,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    views, problems = RunListing().read()
-    if not args.offline and not all(view.finished or view.supervised for view in views):
+    client = AsyncClient()
+    statuses, problems = client.stored_runs()
+    if not args.offline and not all(status.finished or status.supervised for status in statuses):
         import asyncio
 
-        from rankwatch.supervisor.refresh import refresh_unsupervised
-
-        views = asyncio.run(refresh_unsupervised(views))
+        statuses = asyncio.run(client.refreshed(statuses))
     for problem in [*problems, *find_unsupervised()]:
         output.say(str(problem))
     if args.json:
-        output.print_json({"runs": [view.to_json() for view in views]})
-    elif views:
-        figures = ["epoch"] * any(view.epoch for view in views) + ["step", "speed", "loss"]
+        output.print_json({"runs": [status.to_json() for status in statuses]})
+    elif statuses:
+        figures = ["step", "speed", "loss"]
+        if any(status.epoch for status in statuses):
+            figures.insert(0, "epoch")
         header = ("ID", "NAME", "STATE", "ATTEMPT", "HOSTS", "RANKS", *map(str.upper, figures), "TIME", "STARTED")
-        output.show_table(header, (_row(view, figures) for view in views))
+        output.show_table(header, (_row(status, figures) for status in statuses))
     else:
         output.say("There are no runs yet. Try `rankwatch demo`, or `rankwatch run -- python train.py`.")
     return 0
 
 
-def _row(view: RunStatus, figures: list[str]) -> list[object]:
-    state = view.state + " (unsupervised)" * (not view.finished and not view.supervised)
-    sizes = [len(view.hosts) or None, len(view.workers) or None]
-    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created))
-    values = (number(getattr(view, name)) for name in figures)
-    return [view.id, view.name, state, view.attempt, *sizes, *values, duration(view.elapsed_s), started]
+def _row(status: RunStatus, figures: list[str]) -> list[object]:
+    state = status.state if status.finished or status.supervised else f"{status.state} (unsupervised)"
+    sizes = [len(status.hosts) or None, len(status.workers) or None]
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created))
+    values = (number(getattr(status, name)) for name in figures)
+    return [status.id, status.name, state, status.attempt, *sizes, *values, duration(status.elapsed_s), started]

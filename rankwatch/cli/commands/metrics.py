@@ -5,15 +5,18 @@ A file may be gzipped, a glob, HOST:PATH, or - for standard input. The format is
 
 import argparse
 import asyncio
-from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain.series_text import print_series
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
-from rankwatch.metrics.log_files import LogFile
-from rankwatch.metrics.series import Series
+from rankwatch.metrics.log_files import LogFile, joined_series
+
+if TYPE_CHECKING:
+    from rankwatch.api.run import AsyncRun
 
 EXAMPLES = [
     "rankwatch metrics last",
@@ -39,24 +42,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
-    files = log_options.read_run(found, args) if (found := run_among(args.sources)) else asyncio.run(_read_files(args))
-    series = _joined(files)
+    files = asyncio.run(_read_run(found, args) if (found := run_among(args.sources)) else _read_files(args))
+    series = joined_series(files)
     if not series:
         log_options.say_nothing_matched(files)
     print_series(series, args.json, args.csv)
     return 0
 
 
+async def _read_run(run: "AsyncRun", args: argparse.Namespace) -> list[LogFile]:
+    async with run:
+        for warning in (await run.logs.fetch()).warnings:
+            output.say(warning)
+    return run.logs.parse(args.attempt, args.profile, args.pattern)
+
+
 async def _read_files(args: argparse.Namespace) -> list[LogFile]:
     async with source_options.fleet_from(args, progress := Progress()) as fleet:
         return [file for _, file in await source_options.read(fleet, args, progress)]
-
-
-def _joined(files: Sequence[LogFile]) -> list[Series]:
-    """One series for each name and rank. Where files share one, its points follow in the order of the files."""
-    joined: dict[tuple[str, int | None], Series] = {}
-    for file in files:
-        for key, series in file.reader.series.items():
-            if joined.setdefault(key, series) is not series:
-                joined[key].extend(series)
-    return list(joined.values())

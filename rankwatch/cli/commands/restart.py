@@ -2,18 +2,14 @@
 
 import argparse
 import asyncio
+from dataclasses import replace
 
+from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import add_run_argument
-from rankwatch.cli.plain import run_text
 from rankwatch.cli.progress import Progress
-from rankwatch.cli.prompter import TerminalPrompter, prompter_for
-from rankwatch.job.options import check_resume_args, read_options
-from rankwatch.store.run import StoredRun, find_run
-from rankwatch.store.status import started_view
-from rankwatch.supervisor.background import hand_over
-from rankwatch.supervisor.handle import Power, RunHandle
-from rankwatch.supervisor.restarting import Restart, restart
+from rankwatch.cli.prompter import TerminalPrompter, client_for
+from rankwatch.errors import RankwatchError
 
 EXAMPLES = [
     "rankwatch restart last",
@@ -38,35 +34,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found, words = find_run(args.run), None
-    if args.resume_args is not None:
-        check_resume_args(words := read_options({"resume_args": args.resume_args})["resume_args"])
-    return asyncio.run(restart_run(found, args.origin, args.json, args.yes, words))
+    progress = Progress()
+    found = client_for(progress).run(args.run)
+    return asyncio.run(restart_run(found, args.origin, args.json, args.yes, progress, args.resume_args))
 
 
 async def restart_run(
-    run: StoredRun, origin: str, as_json: bool, yes: bool, resume_args: list[str] | None = None
+    run: AsyncRun, origin: str, as_json: bool, yes: bool, progress: Progress, resume_args: str | None = None
 ) -> int:
-    async def agree(expected: Restart, is_worth_asking: bool) -> bool:
-        with progress.aside():
-            output.say(expected.describe())
-            if is_worth_asking and not yes and output.is_interactive():
-                return await TerminalPrompter().confirm(f"Restart run {run.id}?")
-        return True
-
-    progress = Progress()
-    handle = RunHandle(run, Power.TIDY, prompter=prompter_for(progress))
-    try:
-        async with handle:
-            with progress:
-                result = await restart(handle, origin, progress, resume_args, agree)
-    finally:
-        notes = hand_over(run, handle.fleet.transport.needed_a_person)
-    view = started_view(run)
-    output.say(
-        "\n".join([f"Attempt {view.attempt} has started. {result.describe()}", run_text.goes_on(run.id), *notes])
-    )
+    async with run:
+        expected = await run.preview_restart(origin, resume_args)
+        output.say(expected.describe())
+        is_as_asked = expected.resumes is (origin != "none") and not expected.warning
+        asks = not (is_as_asked or yes) and output.is_interactive()
+        if asks and not await TerminalPrompter().confirm(f"Restart run {run.id}?"):
+            raise RankwatchError(f"Run {run.id} is not restarted, and nothing was ended.")
+        with progress:
+            result = await run.restart(origin, resume_args, expected, progress)
+    output.say("\n".join([f"Attempt {result.attempt} has started. {result.description}", *run.parting_notes()]))
     if as_json:
-        added = {"resumed_from": result.resumed_from, "steps_lost": result.steps_lost, "resumes": result.resumes}
-        output.print_json(view.to_json() | added | {"snapshot": result.snapshot and result.snapshot.path})
+        now = run.last_known()
+        output.print_json(replace(result, supervised=now.supervised, supervisor=now.supervisor).to_json())
     return 0

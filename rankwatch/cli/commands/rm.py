@@ -3,12 +3,9 @@
 import argparse
 import asyncio
 
+from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
-from rankwatch.cli.prompter import prompter_for
-from rankwatch.execution.connect import fleet_for
-from rankwatch.execution.removing import remove_run
-from rankwatch.store.run import StoredRun, find_run
-from rankwatch.supervisor.refresh import refresh
+from rankwatch.cli.prompter import client_for
 
 EXAMPLES = ["rankwatch rm last", "rankwatch rm demo --outputs --yes"]
 
@@ -23,18 +20,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    runs = {run.id: run for run in map(find_run, args.runs)}
+    runs = {run.id: run for run in map(client_for().run, args.runs)}
     question = f"Delete the working folder of {', '.join(runs)} on every host, with any snapshots in it?"
     if args.outputs and not output.confirm(question, args.yes):
         return 1
-    for each in runs.values():
-        remarks = asyncio.run(_remove(each, args))
-        output.say("\n".join([f"Run {each.id} is removed.", *remarks]))
+    for found in runs.values():
+        remarks = asyncio.run(_remove(found, args.force, args.outputs))
+        output.say("\n".join([f"Run {found.id} is removed.", *remarks]))
     if args.json:
         output.print_json({"removed": list(runs)})
     return 0
 
 
-async def _remove(run: StoredRun, args: argparse.Namespace) -> list[str]:
-    async with fleet_for(run.job, prompter_for()) as fleet:
-        return await remove_run(run, fleet, await refresh(run, fleet), args.force, args.outputs)
+async def _remove(run: AsyncRun, force: bool, outputs: bool) -> list[str]:
+    async with run:
+        return await run.remove(force, outputs)

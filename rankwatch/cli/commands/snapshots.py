@@ -5,18 +5,17 @@ A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 
 import argparse
 import asyncio
-import os
 from dataclasses import asdict
 from typing import Any
 
+from rankwatch.api.run import AsyncRun
+from rankwatch.api.snapshots import exact_source
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain.snapshot_text import print_listing, to_json
 from rankwatch.cli.progress import Progress
-from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.execution.connect import fleet_for
 from rankwatch.external.following.sources import HostLog
 from rankwatch.external.snapshots import LogSnapshots
 from rankwatch.snapshots import pruning
@@ -24,8 +23,7 @@ from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.fetching import fetch, plan_fetch
 from rankwatch.snapshots.listing import Listing
 from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import RunSnapshots, SnapshotSource, why_no_best
-from rankwatch.store.run import StoredRun
+from rankwatch.snapshots.source import SnapshotSource, why_no_best
 from rankwatch.text import size
 
 EXAMPLES = [
@@ -69,22 +67,20 @@ def _count(text: str) -> int:
 def run(args: argparse.Namespace) -> int:
     if args.step is not None and not (args.path or args.fetch is not None or args.restart):
         raise InputError("--step goes with --path, --fetch or --restart. To pick a step, give --pick STEP.")
-    stored = run_among(args.sources)
+    stored = run_among(args.sources, progress := Progress())
     if stored is None and args.restart:
         raise InputError("Only a run that rankwatch launched can be restarted. `rankwatch ls` lists them.")
     if args.now:
         return asyncio.run(_save_now(stored, args))
-    return asyncio.run(_of_run(stored, args) if stored else _of_files(args))
+    return asyncio.run(_of_run(stored, args, progress) if stored else _of_files(args))
 
 
-async def _save_now(run: StoredRun | None, args: argparse.Namespace) -> int:
-    from rankwatch.supervisor.handle import Power, RunHandle
-    from rankwatch.supervisor.saving import snapshot_now
+async def _save_now(run: AsyncRun | None, args: argparse.Namespace) -> int:
 
     if run is None:
         raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
-    async with RunHandle(run, Power.TIDY, prompter=prompter_for()) as handle:
-        saved = await snapshot_now(handle)
+    async with run:
+        saved = await run.save_snapshot()
     if args.json:
         output.print_json({"saved": asdict(saved)})
     else:
@@ -107,22 +103,15 @@ async def _of_files(args: argparse.Namespace) -> int:
         return await _act(shelf, await shelf.look(args.by), args)
 
 
-async def _of_run(run: StoredRun, args: argparse.Namespace) -> int:
+async def _of_run(run: AsyncRun, args: argparse.Namespace, progress: Progress) -> int:
     from rankwatch.cli.commands.restart import restart_run
-    from rankwatch.metrics.index import formats_of, read_logs
-    from rankwatch.supervisor.refresh import refresh
 
-    formats = formats_of(run, args.profile, args.pattern)
-    # A relative folder starts at the job's working folder, which on this machine need not be ours.
-    is_here = args.dir and all(host.is_local for host in run.job.hosts) and os.path.isdir(args.dir)
-    async with fleet_for(run.job, prompter_for()) as fleet:
-        await refresh(run, fleet, patience_s=600)
-        logs = [log for attempt in run.attempts() for log in read_logs(attempt, formats, _only(args))]
-        shelf = RunSnapshots(run, fleet, lambda: logs, os.path.abspath(args.dir) if is_here else args.dir)
+    async with run:
+        shelf = await exact_source(run, args.dir, args.profile, args.pattern)
         listing = await shelf.look(args.by)
-        if not args.restart:
-            return await _act(shelf, listing, args)
-    return await restart_run(run, _one(shelf, listing, args.step).path, args.json, args.yes)
+        if args.restart:
+            return await restart_run(run, _one(shelf, listing, args.step).path, args.json, args.yes, progress)
+        return await _act(shelf, listing, args)
 
 
 def _one(shelf: SnapshotSource, listing: Listing, step: str | None) -> Snapshot:

@@ -5,9 +5,7 @@ import asyncio
 
 from rankwatch.cli.options.arguments import add_run_argument
 from rankwatch.cli.plain.run_text import print_run
-from rankwatch.cli.prompter import prompter_for
-from rankwatch.store.run import find_run
-from rankwatch.supervisor.refresh import refresh
+from rankwatch.cli.prompter import client_for
 
 EXAMPLES = ["rankwatch status last", "rankwatch status resnet --json | jq .speed"]
 
@@ -17,5 +15,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    print_run(asyncio.run(refresh(find_run(args.run), prompter=prompter_for())), args.json, with_processes=True)
+    async def main() -> None:
+        async with client_for().run(args.run) as run:
+            print_run(await run.status(), args.json, with_processes=True)
+
+    asyncio.run(main())
     return 0

@@ -3,13 +3,13 @@
 import argparse
 import asyncio
 import importlib
-import os
 
 from rankwatch.errors import InputError
+from rankwatch.supervisor.process import inherit
 
 EXAMPLES = ["rankwatch supervise run k3v9xq2 --lock 3"]
 
-# Each module has `async def supervise(name, lock)`, where `lock` is the descriptor of the lock that was handed down.
+# Each module has `async def supervise(name, inherited)`.
 _KINDS = {
     "run": "rankwatch.supervisor.supervising",
     "sweep": "rankwatch.workflows.sweeps.control",
@@ -21,12 +21,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("kind", choices=_KINDS)
     parser.add_argument("name")
     parser.add_argument("--lock", type=int, required=True)
+    parser.add_argument("--client", type=int)
+    parser.add_argument("--asks", action="store_true")
 
 
 def run(args: argparse.Namespace) -> int:
-    os.set_inheritable(args.lock, False)
+    inherited = inherit(args.lock, args.client, args.asks)
     try:
-        asyncio.run(importlib.import_module(_KINDS[args.kind]).supervise(args.name, args.lock))
+        asyncio.run(importlib.import_module(_KINDS[args.kind]).supervise(args.name, inherited))
     except InputError:
         return 0  # It was removed meanwhile.
     return 0

@@ -6,21 +6,24 @@ On a terminal it opens the charts, and prints the figures when you leave.
 """
 
 import argparse
+import asyncio
 import os
 import re
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol
 
+from rankwatch.api.results import RunStatus
+from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
 from rankwatch.cli.plain.trace_text import print_traces
+from rankwatch.cli.prompter import client_for
 from rankwatch.diagnosis.imbalance.charts import Order
 from rankwatch.diagnosis.imbalance.layout import Layout, from_name
 from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.errors import InputError
 from rankwatch.external.traces import AttemptTrace, TraceFolder, write_charts
 from rankwatch.hosts.ranges import fold
-from rankwatch.store.run import StoredRun, find_run
 
 EXAMPLES = [
     "rankwatch trace last",
@@ -91,29 +94,26 @@ def _open(source: str, args: argparse.Namespace) -> _Trace:
     if remote := not os.path.exists(path) and _REMOTE.fullmatch(source):
         return _fetch(remote[1], remote[2], args.transport)
     try:
-        stored = find_run(source)
+        run = client_for().run(source)
     except InputError as error:
         if os.path.isfile(path):
             raise InputError(f"{source} is a file. Give the folder of the Trace.* files: {path.parent}") from None
         raise InputError(f"There is no folder {source}. {'Check the path.' if '/' in source else error}") from None
-    _catch_up(stored)
-    return AttemptTrace(stored, stored.attempt(args.attempt))
+    _catch_up(run)
+    return AttemptTrace(run.stored, run.stored.attempt(args.attempt))
 
 
-def _catch_up(stored: StoredRun) -> None:
-    import asyncio
+def _catch_up(run: AsyncRun) -> None:
+    async def refresh() -> RunStatus:
+        async with run:
+            return await run.status()
 
-    from rankwatch.cli.prompter import prompter_for
-    from rankwatch.supervisor.refresh import refresh
-
-    view = asyncio.run(refresh(stored, prompter=prompter_for()))
+    view = asyncio.run(refresh())
     if silent := [host.name for host in view.hosts if not host.reachable and not view.finished]:
         output.say(f"No answer from {fold(silent)}: the trace may be out of date.")
 
 
 def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
-    import asyncio
-
     from rankwatch.backends.fleet import Fleet
     from rankwatch.backends.transports import make_transport
     from rankwatch.cli.prompter import prompter_for

@@ -4,7 +4,7 @@ import argparse
 
 from rankwatch.cli.commands.watch import watch_run
 from rankwatch.cli.options.arguments import add_run_argument, seconds
-from rankwatch.store.run import find_run
+from rankwatch.cli.prompter import client_for
 
 EXAMPLES = ["rankwatch wait last && python evaluate.py", "rankwatch wait resnet --timeout 2h --json"]
 
@@ -12,8 +12,7 @@ EXAMPLES = ["rankwatch wait last && python evaluate.py", "rankwatch wait resnet 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_run_argument(parser)
     parser.add_argument("--timeout", dest="patience", type=seconds, metavar="S", help="stop waiting; the run goes on")
-    parser.set_defaults(plain=True)
 
 
 def run(args: argparse.Namespace) -> int:
-    return watch_run(find_run(args.run), args)
+    return watch_run(client_for().run(args.run), args.json, plain=True, patience_s=args.patience)

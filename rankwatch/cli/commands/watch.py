@@ -7,13 +7,11 @@ truncation, and a quoted glob finds files that appear later. A file may be gzipp
 import argparse
 import asyncio
 
+from rankwatch.api.run import AsyncRun
 from rankwatch.cli.attach import attach
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among, seconds
-from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.execution.connect import fleet_for
-from rankwatch.store.run import StoredRun
 
 EXAMPLES = [
     "rankwatch watch last",
@@ -42,18 +40,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if (stored := run_among(args.sources)) is None:
+    if (stored := run_among(args.sources, read_only=args.read_only)) is None:
         from rankwatch.cli.following import watch_logs
 
         return asyncio.run(watch_logs(args))
     if flag := next((name.replace("_", "-") for name in _FOR_LOGS if getattr(args, name)), None):
         raise InputError(f"--{flag} is for log files, and {args.sources[0]} is a run. Leave it out.")
-    return watch_run(stored, args)
+    return watch_run(stored, args.json, args.plain, args.read_only)
 
 
-def watch_run(run: StoredRun, args: argparse.Namespace) -> int:
+def watch_run(
+    run: AsyncRun, as_json: bool, plain: bool, read_only: bool = False, patience_s: float | None = None
+) -> int:
     async def main() -> int:
-        async with fleet_for(run.job, prompter_for()) as fleet:
-            return await attach(run, fleet, args)
+        async with run:
+            return await attach(run, as_json, plain, read_only, patience_s)
 
     return asyncio.run(main())

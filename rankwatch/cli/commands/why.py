@@ -9,25 +9,20 @@ import asyncio
 from dataclasses import replace
 from typing import get_args
 
+from rankwatch.api.run import AsyncRun
 from rankwatch.backends.transports import Kind
 from rankwatch.cli import output
 from rankwatch.cli.options import source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.plain import run_text
-from rankwatch.cli.prompter import prompter_for
 from rankwatch.diagnosis.of_logs import explain_files
 from rankwatch.diagnosis.wording import Passage, passages, verdict
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.execution.connect import fleet_for
 from rankwatch.external.following import slurm_jobs
 from rankwatch.external.following.sources import at_hand
 from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.finding import choose_job, survey
-from rankwatch.store.diagnosis import Diagnosis
-from rankwatch.store.run import StoredRun
-from rankwatch.supervisor import why
-from rankwatch.supervisor.refresh import refresh
 from rankwatch.typed_json import to_json
 
 EXAMPLES = [
@@ -63,16 +58,14 @@ def _show(passages: list[Passage]) -> None:
         output.show("\n".join(["", heading, *(f"  {line}" for line in lines)]))
 
 
-async def _of_run(run: StoredRun, as_json: bool) -> None:
-    async with fleet_for(run.job, prompter_for()) as fleet:
-        view = await refresh(run, fleet)
-        diagnosis = await why.investigate(run, fleet, view)
-    view = why.updated(view, diagnosis)
+async def _of_run(run: AsyncRun, as_json: bool) -> None:
+    async with run:
+        why = await run.why()
     if as_json:
-        output.print_json(view.to_json() | to_json(diagnosis or Diagnosis()))
+        output.print_json(why.to_json())
         return
-    output.show("\n".join(filter(None, [run_text.summary(view), verdict(view), *view.warnings])))
-    _show(passages(diagnosis) if diagnosis else [])
+    output.show("\n".join(filter(None, [run_text.summary(why), verdict(why), *why.warnings])))
+    _show(passages(why.diagnosis) if why.diagnosis else [])
 
 
 async def _of_logs(args: argparse.Namespace) -> None:

@@ -72,7 +72,7 @@ async def _watch(experiments: list[Experiment], fleet: Fleet, args: argparse.Nam
         from rankwatch.tui.app import open_app
         from rankwatch.tui.screens.experiments import screen_for
 
-        for farewell in await open_app(fleet=fleet, screen=screen_for(list(map(view_of, experiments)))):
+        for farewell in await open_app(screen=screen_for(list(map(view_of, experiments)))):
             output.say(farewell)
         return
     following = asyncio.create_task(_print_progress(experiments))

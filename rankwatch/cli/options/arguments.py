@@ -4,23 +4,28 @@ import argparse
 import os
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
+from rankwatch.cli.progress import Progress
+from rankwatch.cli.prompter import client_for
 from rankwatch.errors import InputError
 from rankwatch.job import values
-from rankwatch.store.run import StoredRun, find_run
+
+if TYPE_CHECKING:
+    from rankwatch.api.run import AsyncRun
 
 
 def add_run_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's id or the start of it, its name, or `last`")
 
 
-def run_among(sources: Sequence[str]) -> StoredRun | None:
+def run_among(sources: Sequence[str], progress: Progress | None = None, read_only: bool = False) -> "AsyncRun | None":
     """The run that the only source names; None for files. A file wins over a run of the same name."""
     source = sources[0]
     if len(sources) > 1 or source == "-" or (os.path.exists(source) and not os.path.isdir(source)):
         return None
     try:
-        return find_run(source)
+        return client_for(progress, read_only).run(source)
     except InputError:
         if os.path.isdir(source) or re.search(r"[./:*?\[~]", source):
             return None

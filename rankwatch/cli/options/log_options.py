@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from rankwatch.cli import output
 from rankwatch.metrics.log_files import LogFile
-from rankwatch.store.run import StoredRun
 
 PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"
@@ -24,21 +23,6 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="also read lines that match this; name its groups, as in (?P<loss>\\S+); may be repeated",
     )
-
-
-def read_run(run: StoredRun, args: argparse.Namespace) -> list[LogFile]:
-    """Each worker's log as it is now, the oldest attempt's first."""
-    import asyncio
-
-    from rankwatch.cli.prompter import prompter_for
-    from rankwatch.metrics.index import formats_of, read_logs
-    from rankwatch.supervisor.refresh import refresh
-
-    formats = formats_of(run, args.profile, args.pattern)
-    for warning in asyncio.run(refresh(run, prompter=prompter_for(), patience_s=600, logs_only=True)).warnings:
-        output.say(warning)
-    attempts = run.attempts() if args.attempt is None else [run.attempt(args.attempt)]
-    return [LogFile(f"the log of rank {log.rank}", log) for each in attempts for log in read_logs(each, formats)]
 
 
 def say_nothing_matched(files: Sequence[LogFile]) -> None:

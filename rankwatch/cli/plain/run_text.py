@@ -2,56 +2,57 @@
 
 from typing import TYPE_CHECKING
 
+from rankwatch.api.results import ProcessState, ProcessStatus, RunStatus
 from rankwatch.cli import output
-from rankwatch.store.status import ProcessStatus, RunStatus
-from rankwatch.supervisor.background import goes_on as goes_on
 from rankwatch.text import duration, exit_words, number, plural, size, step_word
 
 if TYPE_CHECKING:
     from rankwatch.external.following.view import FileView
 
 
-def figures(view: "RunStatus | FileView") -> str:
+def figures(status: "RunStatus | FileView") -> str:
     known = [
-        ("epoch ", view.epoch, ""),
-        (f"{step_word(view.epoch)} ", view.step, ""),
-        ("", view.speed, f" {view.speed_unit or 'a second'}"),
-        ("loss ", view.loss, ""),
-        ("test loss ", view.test_loss, ""),
+        ("epoch ", status.epoch, ""),
+        (f"{step_word(status.epoch)} ", status.step, ""),
+        ("", status.speed, f" {status.speed_unit or 'a second'}"),
+        ("loss ", status.loss, ""),
+        ("test loss ", status.test_loss, ""),
     ]
     return "  ".join(f"{before}{number(value)}{after}" for before, value, after in known if value is not None)
 
 
-def summary(view: RunStatus) -> str:
-    attempt = f"attempt {view.attempt}" * (view.attempt > 1)
+def summary(status: RunStatus) -> str:
+    attempt = f"attempt {status.attempt}" if status.attempt > 1 else ""
     return "  ".join(
-        filter(None, [view.name, f"({view.id})", view.state, attempt, duration(view.elapsed_s), figures(view)])
+        filter(
+            None, [status.name, f"({status.id})", status.state, attempt, duration(status.elapsed_s), figures(status)]
+        )
     )
 
 
-def details(view: RunStatus) -> list[str]:
+def details(status: RunStatus) -> list[str]:
     """The reason, the failure's last lines, and the warnings."""
-    failure = view.failure
+    failure = status.failure
     last_words = [*(f"  | {line}" for line in failure.lines), failure.advice] if failure else []
-    return list(filter(None, [view.reason, *last_words, *view.warnings]))
+    return list(filter(None, [status.reason, *last_words, *status.warnings]))
 
 
-def print_run(view: RunStatus, as_json: bool, with_processes: bool = False) -> None:
+def print_run(status: RunStatus, as_json: bool, with_processes: bool = False) -> None:
     if as_json:
-        output.print_json(view.to_json())
+        output.print_json(status.to_json())
         return
-    output.show("\n".join([summary(view), *details(view)]))
-    if with_processes and view.processes:
-        watched = "" if view.finished else ", supervised" if view.supervised else ", unsupervised"
-        output.show(f"\n{plural(len(view.workers), 'worker')} on {plural(len(view.hosts), 'host')}{watched}")
-        step = step_word(view.epoch).upper()
+    output.show("\n".join([summary(status), *details(status)]))
+    if with_processes and status.processes:
+        watched = "" if status.finished else ", supervised" if status.supervised else ", unsupervised"
+        output.show(f"\n{plural(len(status.workers), 'worker')} on {plural(len(status.hosts), 'host')}{watched}")
+        step = step_word(status.epoch).upper()
         header = ("ROLE", "RANK", "HOST", "PID", "STATE", step, "SPEED", "LOSS", "SILENT", "CPU", "MEM", "GPU")
-        output.show_table(header, map(_row, view.processes))
+        output.show_table(header, map(_row, status.processes))
 
 
 def _row(process: ProcessStatus) -> list[object]:
     state = process.state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
-    silent = None if process.state in ("exited", "unreachable") else duration(process.silent_s)
+    silent = None if process.state in (ProcessState.EXITED, ProcessState.UNREACHABLE) else duration(process.silent_s)
     values = map(number, (process.step, process.speed, process.loss))
     return [process.role, process.rank, process.host, process.pid, state, *values, silent, cpu, size(process.rss), gpu]

@@ -1,26 +1,20 @@
 """A listing of snapshots, as a table or as JSON."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
+from rankwatch import typed_json
+from rankwatch.api.snapshots import report
 from rankwatch.cli import output
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.listing import Listing
 from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import SnapshotSource, why_no_best
+from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.text import duration, number, size
 
 
 def to_json(shelf: SnapshotSource, listing: Listing) -> dict[str, Any]:
-    best = analysis.best(listing.snapshots, listing.by)
-    return {
-        "by": listing.by,
-        "best": best and asdict(best),
-        "picked": shelf.picked(),
-        "snapshots": list(map(vars, analysis.in_order(listing.snapshots))),
-        "remarks": [*listing.remarks, *([] if best else [why_no_best(listing, bool(shelf.run))])],
-    }
+    return dict(typed_json.to_json(report(shelf, listing)))
 
 
 def print_listing(shelf: SnapshotSource, listing: Listing, as_json: bool, only_best: bool) -> int:

@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import shlex
 
-from rankwatch.backends.fleet import each
+from rankwatch.backends.fleet import for_all
 from rankwatch.cli import output
 from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.plain import sweep_text
@@ -31,7 +31,7 @@ def start(recipe: Recipe, args: argparse.Namespace) -> int:
 
 async def _try_logins(recipe: Recipe) -> None:
     async with fleet_for(recipe.job, prompter_for()) as fleet:
-        for reply in await each(recipe.job.hosts, fleet.link):
+        for reply in await for_all(recipe.job.hosts, fleet.link):
             if isinstance(reply, Exception):
                 output.say(str(reply))
         if fleet.transport.needed_a_person:

@@ -29,13 +29,13 @@ class GpuSearch:
         self.warnings: list[tuple[str, str | None]] = []
         self._job, self._fleet, self._hosts, self._progress = run.job, fleet, hosts, progress
         self._run, self._has_waited = run, False
-        self._spec = gpu_spec(run.job, run.record["launch"])
+        self._spec = gpu_spec(run.job, run.record.launch)
         self._before: dict[str, dict[str, int]] = {}
         self._counts: list[int] = []
         for attempt in reversed(run.attempts()):
             if ready := attempt.ready():
-                places = zip(attempt.plan.hosts, ready["places"], strict=True)
-                self._before |= {host.label: place["gpu_memory"] for host, place in places if place.get("gpu_memory")}
+                places = zip(attempt.plan.hosts, ready.places, strict=True)
+                self._before |= {host.label: place.gpu_memory for host, place in places if place.gpu_memory}
                 self._counts = list(map(len, attempt.plan.gpus))
 
     @property

@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from typing import Any, Protocol
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import end_attempt
 from rankwatch.execution.launch import environment, mpirun, rendezvous
@@ -19,9 +19,10 @@ from rankwatch.execution.launch.gpus import GpuSearch, warnings_of
 from rankwatch.hosts.host import Host
 from rankwatch.job import gpu_choice
 from rankwatch.job.plan import LaunchPlan, make_plan
-from rankwatch.store.attempt import Attempt, Cleanup, End, blame_hosts
+from rankwatch.store.attempt import Attempt, Cleanup, End, ResumedFrom, Started, blame_hosts
 from rankwatch.store.run import StoredRun
-from rankwatch.store.status import publish, started_view
+from rankwatch.store.state import RunState
+from rankwatch.store.status import publish, started_status
 from rankwatch.text import plural
 
 Progress = Callable[[str], None]
@@ -47,7 +48,7 @@ class _HostsFailed(RankwatchError):
 class Resume(Protocol):
     """The snapshot that an attempt starts from. See resuming.py."""
 
-    def record(self) -> dict[str, Any]: ...
+    def record(self) -> ResumedFrom: ...
 
     async def deliver(self, host: Host, cwd: str) -> tuple[str, list[str], list[str]]: ...
 
@@ -79,27 +80,27 @@ async def launch(
     progress: Progress = lambda _: None,
 ) -> None:
     """Start an attempt, inside `launching`."""
-    plan, search = make_plan(run.job, run.record["launch"], hosts), GpuSearch(run, fleet, hosts, progress)
+    plan, search = make_plan(run.job, run.record.launch, hosts), GpuSearch(run, fleet, hosts, progress)
     attempt = None
 
     def claim() -> Attempt:
-        return run.claim(number, plan, automatic, resume and resume.record())
+        return run.claim(number, plan, automatic, resume.record() if resume else None)
 
     try:
         # The GPUs decide how many ranks there are, and a stored plan never changes.
         if search.is_needed:
             gpus = await _unless_killed(run, _on_hosts(hosts, "looking at GPUs", search.on_host, progress))
-            plan = make_plan(run.job, run.record["launch"], hosts, gpus)
+            plan = make_plan(run.job, run.record.launch, hosts, gpus)
         attempt = claim()
         await _unless_killed(run, _Launch(run, attempt, fleet, resume, progress, search.warnings).start())
     except BaseException as error:
         attempt = attempt or claim()
         left = await _undo(run, attempt, fleet, error)
-        publish(run, started_view(run))
+        publish(run, started_status(run))
         if isinstance(error, RankwatchError):
             raise LaunchError("\n".join([f"Run {run.id} did not start: {error}", *left.problems()])) from None
         raise
-    publish(run, started_view(run))
+    publish(run, started_status(run))
 
 
 async def _unless_killed(run: StoredRun, work: Coroutine[Any, Any, Any]) -> Any:
@@ -129,7 +130,7 @@ async def _on_hosts(
         return result
 
     progress(f"{doing}: {done} of {plural(total, 'host')}")
-    results = await each(range(first, total), counted)
+    results = await for_all(range(first, total), counted)
     failed = zip(hosts[first:], results, strict=True)
     if causes := {host.label: str(result) for host, result in failed if isinstance(result, RankwatchError)}:
         raise _HostsFailed(causes)
@@ -138,12 +139,12 @@ async def _on_hosts(
 
 async def _undo(run: StoredRun, attempt: Attempt, fleet: Fleet, error: BaseException) -> Cleanup:
     if isinstance(error, _Killed):
-        attempt.conclude(End("killed", str(error)))
+        attempt.conclude(End(RunState.KILLED, str(error)))
     elif isinstance(error, Exception):
         causes = error.causes if isinstance(error, _HostsFailed) else {}
-        attempt.conclude(blame_hosts(causes, f"It did not start: {error}", may_retry=attempt.record["automatic"]))
+        attempt.conclude(blame_hosts(causes, f"It did not start: {error}", may_retry=attempt.record.automatic))
     else:
-        attempt.conclude(End("killed", "The launch was interrupted.", grace=1))
+        attempt.conclude(End(RunState.KILLED, "The launch was interrupted.", grace=1))
     return await end_attempt(run, attempt, fleet, only_connected=not attempt.ready())
 
 
@@ -161,7 +162,7 @@ class _Launch:
         self.delivered: list[tuple[str, list[str], list[str]]] = []
         self.job = run.job
         self.plan: LaunchPlan = attempt.plan
-        self.commands = Commands(self.job, run.record["launch"], self.plan)
+        self.commands = Commands(self.job, run.record.launch, self.plan)
         self.table = self.commands.table
         self.warnings = warnings
         self.copies: list[str] = []
@@ -188,7 +189,7 @@ class _Launch:
             pids = await _on_hosts(self.plan.hosts[:1], "starting mpirun", self._start, self.progress)
             self.commands.daemons = await mpirun.daemon_commands(self.fleet, self.attempt)
         pids += await _on_hosts(self.plan.hosts, "starting", self._start, self.progress, first=len(pids))
-        self.attempt.write("started", {"at": time.time(), "pids": {k: v for part in pids for k, v in part.items()}})
+        self.attempt.write("started", Started(time.time(), {key: pid for part in pids for key, pid in part.items()}))
         size = f"{plural(len(self.plan.workers), 'worker')} on {plural(len(self.plan.hosts), 'host')}"
         self.run.note("started", f"Attempt {self.attempt.number} started: {size}.", self.attempt.number)
 

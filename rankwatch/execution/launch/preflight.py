@@ -9,9 +9,10 @@ import os
 import tempfile
 from collections.abc import Sequence
 
-from rankwatch import files
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch import settings
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
+from rankwatch.backends.protocol.ending import Ending
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch import environment
 from rankwatch.execution.launch.commands import Commands
@@ -33,7 +34,7 @@ def check_room(run: StoredRun) -> None:
             file.flush()
             os.fsync(file.fileno())
     except OSError as error:
-        raise RankwatchError(f"{files.home()} cannot store another attempt: {error.strerror}. Make room.") from None
+        raise RankwatchError(f"{settings.home()} cannot store another attempt: {error.strerror}. Make room.") from None
 
 
 async def check_reachable(attempt: Attempt, fleet: Fleet, hosts: Sequence[Host]) -> None:
@@ -41,19 +42,19 @@ async def check_reachable(attempt: Attempt, fleet: Fleet, hosts: Sequence[Host])
     assumed, is_gone = attempt.assumed_gone(), attempt.is_confirmed_gone()
 
     async def reach(index: int) -> None:
-        link = await fleet.link(hosts[index])
+        await fleet.link(hosts[index])
         if not is_gone and hosts[index] == attempt.plan.hosts[index] and hosts[index].label not in assumed:
-            await link.call("ending.reach", part=attempt.part(index))
+            await Ending(fleet, hosts[index]).reach(attempt.part(index))
 
-    _raise_errors(await each(range(len(hosts)), reach), "Try again when all its hosts are back.")
+    _raise_errors(await for_all(range(len(hosts)), reach), "Try again when all its hosts are back.")
 
 
 async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> None:
     """Room, the working folder, --setup, --conda, the program and its script."""
     job, old = run.job, run.attempt()
-    commands = Commands(job, run.record["launch"], make_plan(job, run.record["launch"], hosts, old.plan.gpus or None))
-    places = zip(old.plan.hosts, (old.ready() or {}).get("places", []), strict=False)
-    worked_in = {host.label: place["cwd"] for host, place in places}
+    commands = Commands(job, run.record.launch, make_plan(job, run.record.launch, hosts, old.plan.gpus or None))
+    places = zip(old.plan.hosts, old.places, strict=False)
+    worked_in = {host.label: place.cwd for host, place in places}
     is_in_copy = bool(job.sync) and not (job.cwd or "").startswith(("/", "~"))
     is_our_folder = is_in_copy or (job.own_folder and not job.cwd)
 
@@ -64,7 +65,7 @@ async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> No
             if host.label not in worked_in:
                 return  # A spare gets its folder only at the launch.
             folders = [worked_in[host.label]]
-        root = str(files.home() / "node") if host.is_local else None
+        root = str(settings.home() / "node") if host.is_local else None
         part = {"root": root, "run": f"{run.id}-check-{token[:8]}", "attempt": 0, "index": index, "token": token}
         try:
             place = await fleet.call(
@@ -91,7 +92,7 @@ async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> No
                 raise NodeError(host, f"no such script: {report['path']}.")
 
     advice = f"Put that right. If the live attempt itself is in the way, `rankwatch kill {run.id}` first."
-    _raise_errors(await each(range(len(hosts)), check), advice)
+    _raise_errors(await for_all(range(len(hosts)), check), advice)
 
 
 def _raise_errors(replies: Sequence[object], advice: str) -> None:

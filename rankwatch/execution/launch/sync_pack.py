@@ -11,11 +11,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from rankwatch import files
+from rankwatch import settings
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch.gitignore import walk
 from rankwatch.store.run import StoredRun
 from rankwatch.text import size
+from rankwatch.typed_json import Document
 
 MAX_BYTES, MAX_ENTRIES = 4 << 30, 100_000
 _PIECE = 1 << 20
@@ -47,7 +48,7 @@ class Pack(NamedTuple):
 def pack_of(run: StoredRun, folder: str) -> Pack:
     """Made on the first call for a run."""
     path = run.folder / "sync.pack"
-    if stored := run.read("sync"):
+    if stored := run.read("sync", Document):
         return Pack(path, stored["entries"], stored["places"])
     pack = Pack(path, [], {})
     try:
@@ -66,7 +67,7 @@ def pack_of(run: StoredRun, folder: str) -> Pack:
 
 def _within_limits(top: Path) -> list[tuple[str, os.stat_result]]:
     found, sizes, counts = [], Counter[str](), Counter[str]()
-    start, store = len(os.path.join(top, "")), os.path.join(files.home().resolve(), "")
+    start, store = len(os.path.join(top, "")), os.path.join(settings.home().resolve(), "")
     total = 0
     for entry in walk(top):
         status, name = entry.stat(follow_symlinks=False), entry.path[start:]

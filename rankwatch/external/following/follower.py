@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import Self
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.transport import HostError
 from rankwatch.diagnosis.of_logs import diagnosis_of_logs
 from rankwatch.diagnosis.stalls import SHORTEST_LIMIT_S, StallTimer
@@ -213,7 +213,7 @@ class Follower:
             reports = await self.fleet.call(host, "files.inspect", paths=paths) if paths else []
             return any(report["open"] for report in reports)
 
-        answers = await each([host for host in self._hosts if host not in self.problems], on)
+        answers = await for_all([host for host in self._hosts if host not in self.problems], on)
         return bool(self._piped and self._piped.is_open) or True in answers
 
     async def _explain(self, now: float) -> None:

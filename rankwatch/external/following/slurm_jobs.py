@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.external.following.sources import Source
@@ -97,7 +97,7 @@ async def diagnose(fleet: Fleet, job: SlurmJob) -> Diagnosis:
     """Look at a running job's processes, from a short step on each of its nodes."""
     nodes, number = parse_spec(job.fields["NodeList"], "Slurm's node list"), job.fields["JobId"]
     async with Fleet(StepsThroughLogin(fleet.transport, job.login, job.srun, number, job.shown)) as steps:
-        replies = await each(nodes, lambda node: steps.call(node, "stale.of_slurm_job", job=number))
+        replies = await for_all(nodes, lambda node: steps.call(node, "stale.of_slurm_job", job=number))
         errors = [str(reply) for reply in replies if isinstance(reply, RankwatchError)]
         found = group_jobs({node: reply for node, reply in zip(nodes, replies, strict=True) if type(reply) is dict}, "")
         if not found:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rankwatch.backends.agent.tailing import rotation_of
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import LOCALHOST, Host
@@ -80,9 +80,10 @@ async def check_sources(fleet: Fleet, sources: Sequence[Source]) -> None:
             return source == PIPED or os.path.lexists(os.path.expanduser(source.path))
         return await fleet.call(source.host, "tailing.expand", pattern=source.path)
 
-    replies = await each(sources, look)
-    if replies and all(isinstance(reply, RankwatchError) for reply in replies):
-        raise replies[0]
+    replies = await for_all(sources, look)
+    errors = [reply for reply in replies if isinstance(reply, RankwatchError)]
+    if errors and len(errors) == len(replies):
+        raise errors[0]
     for source, reply in zip(sources, replies, strict=True):
         if not reply and not glob.has_magic(source.path):
             raise InputError(f"There is no file {source.name}. To wait for it, give a glob: '{source.name}*'.")

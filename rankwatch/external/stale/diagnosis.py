@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.diagnosis.evidence import Evidence
 from rankwatch.diagnosis.stacks import parse_dump
 from rankwatch.diagnosis.suspects import find_suspects
@@ -25,7 +25,7 @@ async def diagnose(fleet: Fleet, job: StaleJob) -> Diagnosis:
     async def examine(host: Host) -> Any:
         return await fleet.call(host, "stale.examine", targets=identities(grouped[host]), looks=_LOOKS, pause=_PAUSE_S)
 
-    reports, _ = sort_out(grouped, await each(grouped, examine))
+    reports, _ = sort_out(grouped, await for_all(grouped, examine))
     evidence, histories = [], []
     for process in ranks:
         seen = Evidence(process.role or "worker", process.rank or 0, process.host.label, "unreachable")

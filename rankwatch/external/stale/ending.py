@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.external.stale.finding import sort_out
 from rankwatch.external.stale.jobs import StaleProcess, by_host, identities
 from rankwatch.hosts.host import Host
@@ -44,5 +44,5 @@ async def end(fleet: Fleet, processes: Iterable[StaleProcess], grace: float = GR
         }
         return await fleet.call(host, "stale.end", grace=grace, wait_s=grace + 60, **arguments)
 
-    reports, errors = sort_out(grouped, await each(grouped, end_on))
+    reports, errors = sort_out(grouped, await for_all(grouped, end_on))
     return Ending(tuple(Survivor(host, **left) for host, report in reports.items() for left in report), errors)

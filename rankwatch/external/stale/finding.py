@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.survey.access import Access
 from rankwatch.execution.survey.rounds import Rounds
@@ -24,7 +24,7 @@ async def survey(fleet: Fleet, hosts: Sequence[Host], match: str | None = None) 
     """With `match`, the jobs that have a command in which this regular expression is found; else all leftovers."""
     if match is not None:
         check_pattern(match)
-    answers = await each(hosts, lambda host: ask_for_leftovers(fleet, host, match))
+    answers = await for_all(hosts, lambda host: ask_for_leftovers(fleet, host, match))
     reports, errors = sort_out(hosts, answers)
     return Survey(tuple(group_jobs(reports, match)), errors)
 

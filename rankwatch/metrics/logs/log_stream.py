@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
 
 from rankwatch.job.plan import Process
 from rankwatch.metrics.logs.log_text import last_redraw
@@ -11,6 +11,15 @@ from rankwatch.store.attempt import ORDER_RECORD, Attempt
 from rankwatch.text import printable
 
 _PIECE = 1 << 20
+
+
+@dataclass(frozen=True)
+class ProcessLog:
+    role: str
+    rank: int
+    host: str
+    attempt: int
+    text: str
 
 
 class LogStream:
@@ -57,13 +66,15 @@ class LogStream:
         shown = (printable((last_redraw(line) if b"\r" in line else line).decode("utf-8", "replace")) for line in lines)
         return "".join(f"{label}{line}\n" for line in shown).encode()
 
-    def documents(self) -> list[dict[str, Any]]:
-        """Each log whole, for JSON."""
-        documents = []
+    @property
+    def has_ended(self) -> bool:
+        """Whether the attempt is over, and what its hosts could give is stored."""
+        return self.attempt.settlement() is not None
+
+    def whole_logs(self) -> list[ProcessLog]:
+        logs = []
         for process in self._processes:
             path, host = self.attempt.log_path(process), self.attempt.plan.hosts[process.host].label
             text = path.read_bytes().decode("utf-8", "replace") if path.exists() else ""
-            documents.append(
-                {"role": process.role, "rank": process.rank, "host": host, "attempt": self.attempt.number, "text": text}
-            )
-        return documents
+            logs.append(ProcessLog(process.role, process.rank, host, self.attempt.number, text))
+        return logs

@@ -6,10 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from rankwatch.errors import InputError
-from rankwatch.files import home
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.profiles.catalog import Profile, all_profiles, line_of, load_profile
 from rankwatch.profiles.log_rules import Rule, RuleError, make_rule, pattern_rule
+from rankwatch.settings import home
 
 _FALLBACK = "general"
 

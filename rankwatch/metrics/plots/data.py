@@ -41,6 +41,11 @@ class Line:
         count = min(len(xs), len(ys))  # another thread may be between its two appends
         self.name, self.xs, self.ys, self.dots = name, floats(xs)[:count], floats(ys)[:count], dots
 
+    def value_near(self, x: float) -> float | None:
+        """Of the latest attempt that came as near."""
+        distances = np.where(np.isfinite(self.ys) & np.isfinite(self.xs), np.abs(self.xs - x), np.inf)[::-1]
+        return float(self.ys[::-1][distances.argmin()]) if np.isfinite(distances).any() else None
+
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Line)

@@ -11,7 +11,7 @@ from rankwatch.execution.connect import fleet_for
 from rankwatch.execution.killing import kill_run
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.run import StoredRun
-from rankwatch.supervisor.refresh import refresh
+from rankwatch.supervisor.link import refresh
 from rankwatch.workflows.experiments.batch import is_driven, live_runs
 from rankwatch.workflows.experiments.store import ACTIVE, Experiment, batch_lock
 from rankwatch.workflows.experiments.view import ExperimentView

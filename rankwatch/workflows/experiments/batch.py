@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from dataclasses import replace
 
-from rankwatch.backends.fleet import Fleet, each
+from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.connect import fleet_for
 from rankwatch.hosts.host import Host
 from rankwatch.store.listing import RunListing
 from rankwatch.store.run import StoredRun, find_run
 from rankwatch.store.status import last_known
-from rankwatch.supervisor.background import start_in_background
-from rankwatch.supervisor.refresh import refresh, refresh_unsupervised
+from rankwatch.supervisor.link import refresh, refresh_unsupervised
+from rankwatch.supervisor.process import Inheritance, start_unattended
 from rankwatch.workflows.experiments.driver import Driver
 from rankwatch.workflows.experiments.planning import Draft
 from rankwatch.workflows.experiments.store import ACTIVE, Experiment, StageState, State, all_experiments, batch_lock
@@ -72,10 +72,10 @@ async def _begin(draft: Draft) -> Experiment:
 
 def drive_in_background(batch: str) -> None:
     """Nothing happens if the batch has a driver."""
-    start_in_background(batch_lock(batch), "experiments", batch)
+    start_unattended(batch_lock(batch), "experiments", batch)
 
 
-async def supervise(batch: str, lock: int) -> None:
+async def supervise(batch: str, inherited: Inheritance) -> None:
     if plans := [plan for _, plan in all_experiments() if plan.batch == batch]:
         async with fleet_for(plans[0].home) as fleet:
             await drive_batch(batch, fleet)
@@ -108,7 +108,7 @@ async def drive_batch(batch: str, fleet: Fleet) -> None:
 
 async def _reachable(pool: list[Host], fleet: Fleet) -> list[Host]:
     """With none, all of them: each experiment then fails, and says why."""
-    links = await each(pool, fleet.link)
+    links = await for_all(pool, fleet.link)
     return [host for host, link in zip(pool, links, strict=True) if not isinstance(link, RankwatchError)] or pool
 
 

@@ -10,6 +10,7 @@ from rankwatch.job.job import Job
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.snapshot_names import base_name
+from rankwatch.metrics.source import choose_by
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.workflows.experiments.folder import Folder
@@ -47,7 +48,7 @@ async def rank_snapshots(folder: Folder, training: Job, values: Mapping[str, str
         async for piece in fleet.read(host, path, verify=False):
             reader.feed(piece)
         reader.finish()
-    by = analysis.choose_by(logs)
+    by = choose_by(logs)
     saved_in = fill(training.snapshot_dir or "{snapshots_dir}", values)
     listing = await fleet.call(host, "files.listing", folder=saved_in, cwd=folder.cwd)
     listed = analysis.in_listing(listing["folder"], listing["entries"])

@@ -16,10 +16,9 @@ from rankwatch.profiles.recipe import load_recipe
 from rankwatch.snapshots import listing as snapshots
 from rankwatch.store.run import StoredRun, create_run
 from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.background import hand_over
-from rankwatch.supervisor.handle import Power, RunHandle
-from rankwatch.supervisor.refresh import refresh
+from rankwatch.supervisor.link import ensure_supervisor, refresh
 from rankwatch.supervisor.restarting import restart
+from rankwatch.supervisor.supervising import supervising
 from rankwatch.workflows.experiments.best import Ranking, rank_snapshots
 from rankwatch.workflows.experiments.folder import Folder, Record, best_values
 from rankwatch.workflows.experiments.setting_up import job_for, other_hosts, templates, work_out
@@ -156,8 +155,8 @@ class Driver:
 
     async def _launch(self, stage: Stage, progress: StageState, job: Job, earlier: StoredRun | None) -> StoredRun:
         if earlier and stage.trains and can_resume(earlier) and _is_same_work(earlier.job, job):
-            async with RunHandle(earlier, Power.ENFORCE, self.fleet) as handle:
-                progress.note = (await restart(handle)).describe()
+            async with supervising(earlier, self.fleet) as supervisor:
+                progress.note = (await restart(supervisor)).description
             self.tell("running")
             return earlier
         run = create_run(job)
@@ -169,8 +168,8 @@ class Driver:
 
     async def _follow(self, run: StoredRun, stage: Stage) -> RunStatus:
         self._followed.add(run.id)
-        async with RunHandle(run, Power.ENFORCE, self.fleet) as handle:
-            ending = asyncio.create_task(handle.until(lambda view: view.finished and view.caught_up))
+        async with supervising(run, self.fleet) as supervisor:
+            ending = asyncio.create_task(supervisor.until(lambda view: view.finished and view.caught_up))
             try:
                 while not ending.done():
                     if self.experiment.asked("stop") and not run.was_killed:
@@ -181,7 +180,7 @@ class Driver:
                             await self.folder.keep_log(attempt)
             finally:
                 ending.cancel()
-        hand_over(run, self.fleet.transport.needed_a_person)
+        ensure_supervisor(run, self.fleet)
         return ending.result()
 
     async def _find_best(self) -> Ranking:

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from rankwatch import files
 from rankwatch.backends.fleet import Fleet
@@ -137,7 +137,7 @@ class Folder:
         source = attempt.log_path(attempt.plan.workers[0])
         if not source.exists():
             return
-        where = {"folder": self.path, "owner": attempt.record["token"][:12]}
+        where: dict[str, Any] = {"folder": self.path, "owner": attempt.record.token[:12]}
         size = await self.fleet.call(self.host, "experiment.keep_log", **where)
         with source.open("rb") as log:
             while size is not None and (data := os.pread(log.fileno(), _PIECE, size)):

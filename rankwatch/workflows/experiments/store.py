@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
@@ -186,4 +186,4 @@ def all_experiments() -> list[tuple[Experiment, ExperimentPlan]]:
 
 
 def _root() -> Path:
-    return files.home() / "experiments"
+    return settings.home() / "experiments"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
 from rankwatch.execution.connect import fleet_for
-from rankwatch.supervisor.background import start_in_background
+from rankwatch.supervisor.process import Inheritance, start_unattended
 from rankwatch.workflows.sweeps import results
 from rankwatch.workflows.sweeps.store import Outcome, Sweep, find_sweep
 from rankwatch.workflows.sweeps.trial import TrialRunner
@@ -74,15 +74,15 @@ def hand_over(sweep: Sweep, needed_a_person: bool = False) -> list[str]:
     if needed_a_person:
         return [LOGIN_NOTE]
     with contextlib.suppress(OSError):
-        start_in_background(sweep.lock(), "sweep", sweep.id)
+        start_unattended(sweep.lock(), "sweep", sweep.id)
         return []
     return ["No controller could be started in the background, so the sweep pauses until you return to it."]
 
 
-async def supervise(sweep_id: str, lock: int) -> None:
+async def supervise(sweep_id: str, inherited: Inheritance) -> None:
     sweep = find_sweep(sweep_id)
     held = sweep.lock()
-    held.descriptor = lock
+    held.descriptor = inherited.lock
     async with fleet_for(sweep.recipe.job) as fleet:
         while True:
             await work_through(sweep, fleet)

@@ -4,7 +4,7 @@ import re
 import time
 from pathlib import Path
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.errors import InputError
 from rankwatch.text import duration, printable
 from rankwatch.workflows.benchmarks.scaling_csv import HEADER
@@ -24,7 +24,7 @@ def make_room(out: Path, origin: Path, is_stored: bool) -> Path | None:
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
     if out.exists() and (entries := sorted(out.iterdir())):
-        for needed in (origin, Path.home(), files.home()):
+        for needed in (origin, Path.home(), settings.home()):
             if needed.resolve().is_relative_to(out.resolve()):
                 raise InputError(f"--out {out} would be moved aside, and {needed} with it. Name a new folder.")
         _check_made_by_a_sweep(out, entries, is_stored)

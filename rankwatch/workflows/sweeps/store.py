@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.job.job import Job
 from rankwatch.locks import Lock
@@ -196,7 +196,7 @@ def run_with(run_id: str) -> StoredRun:
 
 
 def store_sweep(recipe: Recipe) -> Sweep:
-    folder = files.home() / "sweeps" / f"s{os.urandom(3).hex()}"
+    folder = settings.home() / "sweeps" / f"s{os.urandom(3).hex()}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
     record = {"format": FORMAT, "created": time.time(), "recipe": asdict(recipe)}
@@ -207,7 +207,7 @@ def store_sweep(recipe: Recipe) -> Sweep:
 def all_sweeps() -> list[Sweep]:
     """Newest first, without those that cannot be read."""
     dated = []
-    for path in (files.home() / "sweeps").glob("*/sweep.json"):
+    for path in (settings.home() / "sweeps").glob("*/sweep.json"):
         sweep = Sweep(path.parent)
         try:
             dated.append((sweep.record["created"], sweep))

@@ -14,9 +14,11 @@ from rankwatch.execution.killing import end_attempts, kill_run
 from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.store.attempt import Attempt, End
 from rankwatch.store.run import StoredRun, create_run
+from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.background import hand_over
-from rankwatch.supervisor.handle import RunHandle
+from rankwatch.supervisor.link import ensure_supervisor
+from rankwatch.supervisor.loop import Supervisor
+from rankwatch.supervisor.supervising import supervising
 from rankwatch.text import duration, plural
 from rankwatch.workflows.benchmarks import sparse
 from rankwatch.workflows.benchmarks.device import device_in
@@ -48,7 +50,7 @@ class TrialRunner:
         except RankwatchError as error:
             self.sweep.conclude(self.index, Outcome("failed", _one_line(str(error))))
         if run:
-            hand_over(run, self.fleet.transport.needed_a_person)
+            ensure_supervisor(run, self.fleet)
 
     def _is_called_off(self) -> bool:
         return self.sweep.is_marked("stopped") or self.sweep.outcome(self.index) is not None
@@ -88,20 +90,20 @@ class TrialRunner:
                     )
 
     async def _follow(self, run: StoredRun) -> None:
-        async with RunHandle(run, fleet=self.fleet) as handle:
-            while not ((view := await handle.next_view()).finished and view.caught_up):
+        async with supervising(run, self.fleet) as supervisor:
+            while not ((view := await supervisor.next_status()).finished and view.caught_up):
                 if run.attempt().end():
                     continue
                 if self._is_called_off():
                     await kill_run(run, self.fleet)
                 elif self._measures and view.caught_up:
-                    await self._stop_if_steady(handle)
+                    await self._stop_if_steady(supervisor)
             if run.attempt().has_started() and not (run.was_killed and self._is_called_off()):
-                handle.digest.catch_up()
-                self.sweep.conclude(self.index, await self._judge(handle, view))
+                supervisor.index.catch_up()
+                self.sweep.conclude(self.index, await self._judge(supervisor, view))
 
-    async def _stop_if_steady(self, handle: RunHandle) -> None:
-        (measured, _), view, run = self._measure(handle), handle.view, handle.run
+    async def _stop_if_steady(self, supervisor: Supervisor) -> None:
+        (measured, _), view, run = self._measure(supervisor), supervisor.status, supervisor.run
         if (claim := self.sweep.claim(self.index)) and claim.measured != measured:
             self.sweep.set_claim(self.index, replace(claim, measured=measured), durable=False)
         if not measured.enough:
@@ -110,34 +112,34 @@ class TrialRunner:
         has_gone_on = measured.samples > samples and time.monotonic() - at >= _CONFIRM_S
         if has_gone_on and view.state == "running" and not any(process.exit_code for process in view.processes):
             reason = f"Its sweep stopped it, with {plural(measured.samples, 'sample')} of its speed."
-            await end_attempts(run, self.fleet, End("succeeded", reason), [run.attempt()])
+            await end_attempts(run, self.fleet, End(RunState.SUCCEEDED, reason), [run.attempt()])
 
     @staticmethod
-    def _measure(handle: RunHandle) -> tuple[Measurement, str | None]:
-        digest = handle.digest.attempts[-1]
+    def _measure(supervisor: Supervisor) -> tuple[Measurement, str | None]:
+        digest = supervisor.index.attempts[-1]
         found = digest.series("speed")
         speeds = {series.rank or 0: series.values for series in found if series.unit == found[0].unit}
         whole_job = bool(found) and found[0].whole_job
         return measure(speeds, len(digest.readers), whole_job), found[0].unit if found else None
 
-    async def _judge(self, handle: RunHandle, view: RunStatus) -> Outcome:
-        attempt = handle.run.attempt()
+    async def _judge(self, supervisor: Supervisor, view: RunStatus) -> Outcome:
+        attempt = supervisor.run.attempt()
         state, claim = view.state if view.state != "unknown" else "killed", self.sweep.claim(self.index)
         outcome = Outcome(state, device=_device(attempt), seconds=time.time() - claim.began if claim else None)
         if self._is_adopted:
             outcome = replace(outcome, seconds=None)  # Nobody may have been there to stop it.
-        measured, unit = self._measure(handle) if self._measures else (None, None)
+        measured, unit = self._measure(supervisor) if self._measures else (None, None)
         if claim and claim.measured and claim.measured.enough and view.reason and state == "succeeded":
             measured = claim.measured  # What the workers logged while they were being ended does not count.
         if state == "timed-out" and self._is_adopted and measured and measured.enough:
             state = "succeeded"
         if state == "timed-out":
-            cause = f"it timed out after {duration(handle.run.job.timeout)}"
+            cause = f"it timed out after {duration(supervisor.run.job.timeout)}"
             if measured:
                 cause += f"; {measured.cause or plural(measured.samples, 'sample') + ' gave no steady speed'}"
             return replace(outcome, cause=cause)
         if state != "succeeded":
-            return replace(outcome, cause=_cause(handle.run, view))
+            return replace(outcome, cause=_cause(supervisor.run, view))
         if measured and measured.speed is None:
             return replace(outcome, state="failed", cause=measured.cause)
         outcome = replace(outcome, state=state, measured=measured, unit=unit)

@@ -152,7 +152,7 @@ async def test_a_restart_waits_for_the_memory_but_not_for_ever(with_gpus, monkey
 
     install_nvidia_smi(lab.bin, _table(510, 9000), f"GPU-1f, {os.getpid()}, 8990")
     assert restarting.wait(60) == 0
-    assert "not freed" not in str(find_run("last").attempt(2).ready()["warnings"])
+    assert "not freed" not in str(find_run("last").attempt(2).launch_warnings)
 
 
 @pytest.mark.slow

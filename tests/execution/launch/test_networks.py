@@ -35,7 +35,7 @@ def test_a_job_goes_on_when_a_link_is_cut_and_restored_and_its_logs_are_whole(cl
     (lab.home / "train.py").write_text(_TRAIN)
     with lab.configured("Host *\n  ServerAliveInterval 1\n  ServerAliveCountMax 3\n  ConnectTimeout 3\n"):
         rankwatch("run", "--profile", "mxnet", "-H", "n1,n2", "-d", "--", "python", "train.py")
-        assert [place["own_address"] for place in find_run("last").attempt().ready()["places"]] == [
+        assert [place.own_address for place in find_run("last").attempt().places] == [
             lab.addresses["n1"],
             lab.addresses["n2"],
         ]

@@ -35,7 +35,7 @@ def _tree(top):
 
 
 def _copy(host=0):
-    return Path(find_run("last").attempt().ready()["places"][host]["cwd"])
+    return Path(find_run("last").attempt().places[host].cwd)
 
 
 def test_hosts_that_share_a_home_get_one_faithful_copy(rankwatch, tmp_path):

@@ -9,12 +9,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.errors import RankwatchError
-from rankwatch.store.run import find_run
 from rankwatch.text import duration
 from rankwatch.tui.base_app import app_of
+from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.drawn import Words
@@ -159,7 +158,7 @@ class SweepScreen(BaseScreen[None]):
     def action_open(self) -> None:
         if self.point and self.point.run:
             try:
-                app_of(self).open_run(find_run(self.point.run))
+                app_of(self).open_run(app_of(self).client.run(self.point.run))
             except RankwatchError:
                 self.base_app.notice(f"Run {self.point.run} has been removed.", "warn")
 

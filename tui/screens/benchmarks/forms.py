@@ -7,7 +7,7 @@ from typing import Any
 from rankwatch.errors import InputError
 from rankwatch.job.options import OPTIONS, read_options
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, SPARSE, Flag
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
 from rankwatch.workflows.sweeps import recipes
 from rankwatch.workflows.sweeps.store import Recipe
 

@@ -11,13 +11,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.text import plural
+from rankwatch.tui.dialogs.confirm import Choice, Confirm
+from rankwatch.tui.dialogs.form import Form
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.benchmarks import forms
 from rankwatch.tui.screens.benchmarks.base import sweep_mark
 from rankwatch.tui.screens.benchmarks.kinds import screen_for
-from rankwatch.tui.screens.dialogs.confirm import Choice, Confirm
-from rankwatch.tui.screens.dialogs.form import Form
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.workflows.sweeps.recipes import demo_recipe

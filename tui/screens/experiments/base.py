@@ -10,8 +10,8 @@ from textual.binding import BindingType
 from rankwatch.errors import RankwatchError
 from rankwatch.text import plural
 from rankwatch.tui import keys
+from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.dialogs.confirm import Confirm
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Iterable
 
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.curves import History
+from rankwatch.metrics.history import History
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.store.run import find_run
 from rankwatch.workflows.experiments.view import ExperimentView

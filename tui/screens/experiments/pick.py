@@ -52,7 +52,7 @@ class PickScreen(BaseScreen[None]):
     def _draw(self) -> None:
         view = self._view
         listing = Listing(view.by, view.snapshots, view.snapshots, [], {})
-        shown, chart = rows.rows_and_chart(listing, self._trainings.history(view), None)
+        shown, chart = rows.rows_and_chart(listing, self._trainings.history(view).curves([view.by, "loss"]), None)
         self._plot.show(chart)
         # Their ages are from when the training ended.
         self._table.show(shown, [column for column in rows.columns(view.by, shown) if column.title != "age"])

@@ -10,10 +10,9 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.job.plan import process_name
 from rankwatch.metrics.logs.log_text import FileText
-from rankwatch.store.run import find_run
 from rankwatch.text import number
 from rankwatch.tui.base_app import app_of
-from rankwatch.tui.screens.dialogs.confirm import Choice
+from rankwatch.tui.dialogs.confirm import Choice
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.widgets.log_view import LogView
@@ -86,7 +85,7 @@ class StagesScreen(ExperimentsBase):
     def on_table_selected(self, event: Table.Selected) -> None:
         with self.base_app.failure_noticed():
             if event.item.run:
-                app_of(self).open_run(find_run(event.item.run.id))
+                app_of(self).open_run(app_of(self).client.run(event.item.run.id))
 
     def action_details(self) -> None:
         if view := self._view:

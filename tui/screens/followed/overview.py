@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.view import FileView, FollowedView
-from rankwatch.metrics.curves import History
+from rankwatch.metrics.history import History
 from rankwatch.text import duration, number, size
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss
@@ -99,7 +99,7 @@ class FollowedOverview(Vertical):
         self._log.show(log.text)
         if self._pace.is_due(revision := (log.source, log.steps, bool(log.read), log.is_warm)):
             with self._pace.working(revision):
-                self._plots.show(History([[log.reader]]))
+                self._plots.show(History([[log.reader]]).curves())
             is_bare = bool(log.read and log.is_warm and not log.reader.series)
             self._plots.display, self._advice.display = not is_bare, is_bare
 

@@ -10,13 +10,14 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from rankwatch.api.logs import Across, Curves
 from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import RankwatchError
 from rankwatch.external.following import slurm_jobs
 from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.view import FileView, FollowedView, view_of
 from rankwatch.external.snapshots import LogSnapshots
-from rankwatch.metrics.curves import History
+from rankwatch.metrics.history import History
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
@@ -54,9 +55,9 @@ class FollowedScreen(BaseScreen[None]):
         super().__init__()
         self._follower, self._view = follower, view_of(follower)
         self._overview, self._log = FollowedOverview(follower), LogView(title="log")
-        self._plots, self._pace = PlotsPanel(self._view.name), Pace(share=0.1)
+        self._plots, self._pace = PlotsPanel(self._view.name, self._curves), Pace(share=0.1)
         shelf = LogSnapshots(follower.fleet, follower.host_logs, folder, is_live=True)
-        self._snapshots = SnapshotsPanel(shelf, self._history_of_snapshots, by)
+        self._snapshots = SnapshotsPanel(shelf, self._curves_of_snapshots, by)
         self._why = TextPane(title="why")
         self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
         self._tabs |= {"Snapshots": self._snapshots, "Why": self._why}
@@ -106,26 +107,28 @@ class FollowedScreen(BaseScreen[None]):
             self._log.show(log.text)
         elif self._tab is self._plots and self._pace.is_due(revision := (self._follower.revision, log)):
             with self._pace.working(revision):
-                self._plots.compare(self._histories(view))
+                self.run_worker(self._plots.look(), group="plots")
         elif self._tab is self._snapshots:
             self._snapshots.keep_up(self._follower.revision)
         elif self._tab is self._why and self._explained != (explained := (view.state, view.diagnosis)):
             self._explained = explained
             self._explain(view)
 
-    def _histories(self, view: FollowedView) -> dict[str, History]:
+    async def _curves(self, names: list[str], x: Across) -> dict[str, Curves]:
         """Of the chosen file, and as many others as can be told apart."""
-        logs = [(file.label, log) for file, log in zip(view.files, self._follower.logs.values(), strict=True)]
+        logs = [(file.label, self._follower.logs[file.source.host, file.source.path]) for file in self._view.files]
         valued = [(label, log) for label, log in logs if log.reader.series]
         kept = {
             label
             for label, log in sorted(valued, key=lambda pair: pair[1] is not self._overview.chosen)[:_MOST_OVERLAID]
         }
-        return {label: History([[log.reader]]) for label, log in valued if label in kept}
+        return {label: History([[log.reader]]).curves(names, x) for label, log in valued if label in kept}
 
-    def _history_of_snapshots(self) -> History:
+    async def _curves_of_snapshots(self, names: list[str]) -> Curves:
         readers = [log.reader for log in self._follower.logs.values() if log.reader.series]
-        return History([[reader] for reader in [each for each in readers if each.snapshots] or readers[:1]])
+        return History([[reader] for reader in [each for each in readers if each.snapshots] or readers[:1]]).curves(
+            names
+        )
 
     @work(exclusive=True, group="why")
     async def _explain(self, view: FollowedView) -> None:

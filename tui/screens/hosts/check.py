@@ -15,7 +15,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 from rankwatch.tui import keys
-from rankwatch.tui.screens.dialogs.form import Field, Form
+from rankwatch.tui.dialogs.form import Field, Form
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner

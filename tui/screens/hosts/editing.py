@@ -15,8 +15,8 @@ from rankwatch.hosts.resolve import resolve
 from rankwatch.hosts.write import entries
 from rankwatch.text import plural
 from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
 
 _NAME = Field("name", "name", placeholder="lab", help="Use the list anywhere as -H @NAME.", required=True)
 _HOSTS = Field(

@@ -19,7 +19,7 @@ from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.external.traces import write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
-from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui.dialogs.prompt import Prompt
 from rankwatch.tui.screens.imbalance.drawings import Drawing, Drawings
 from rankwatch.tui.theme import Severity
 from rankwatch.tui.widgets.bars import Banner

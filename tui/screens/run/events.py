@@ -8,8 +8,8 @@ from typing import Any
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.store.run import Event, StoredRun
-from rankwatch.store.status import RunStatus
+from rankwatch.api.results import Event, RunStatus
+from rankwatch.api.run import AsyncRun
 from rankwatch.text import duration
 from rankwatch.tui.theme import STATES, state_mark
 from rankwatch.tui.widgets.tab_body import TabBody
@@ -30,26 +30,29 @@ class EventsTab(TabBody):
     EventsTab TextPane { height: 30%; min-height: 7; max-height: 10; }
     """
 
-    def __init__(self, run: StoredRun, **options: Any) -> None:
+    def __init__(self, run: AsyncRun, **options: Any) -> None:
         super().__init__(**options)
         self._run = run
         self._size_read = -1
         self._warnings: list[str] = []
-        created = run.record["created"]
+        created = run.created
         columns: list[Column[Event]] = [
             Column(
-                "when", lambda each: Text(time.strftime("%b %d %H:%M:%S", time.localtime(each.at)), "muted"), 15, drop=2
+                "when",
+                lambda event: Text(time.strftime("%b %d %H:%M:%S", time.localtime(event.at)), "muted"),
+                15,
+                drop=2,
             ),
-            Column("after", lambda each: duration(each.at - created), 6, right=True),
-            Column("attempt", lambda each: str(each.attempt or "-"), 7, right=True, drop=1),
+            Column("after", lambda event: duration(event.at - created), 6, right=True),
+            Column("attempt", lambda event: str(event.attempt or "-"), 7, right=True, drop=1),
             Column("event", _kind, 11),
-            Column("what", lambda each: each.text, 44, flex=1),
+            Column("what", lambda event: event.text, 44, flex=1),
         ]
         self.main = self._table = Table(
             columns,
-            key=lambda each: each,
+            key=lambda event: event,
             empty="Nothing has happened yet.",
-            search=lambda each: f"{each.kind} {each.text}",
+            search=lambda event: f"{event.kind} {event.text}",
             stay_on_top=True,
             title="events",
         )
@@ -58,14 +61,14 @@ class EventsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
 
-    def show(self, view: RunStatus) -> None:
+    def show(self, status: RunStatus) -> None:
         async def read() -> None:
             self._table.show((await asyncio.to_thread(self._run.events))[::-1])
 
-        if self._size_read != (size := self._run.journal_size()):
+        if self._size_read != (size := self._run.events_revision()):
             self._size_read = size
             self.run_worker(read(), exclusive=True)
-        self._warnings = view.warnings
+        self._warnings = status.warnings
         self._explain()
 
     def on_table_highlighted(self) -> None:

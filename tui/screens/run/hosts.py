@@ -1,4 +1,4 @@
-"""The run screen's Hosts tab: what this run has on each of its hosts."""
+"""The run screen's Hosts tab: what this run has on process of its hosts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -8,9 +8,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.results import HostStatus, ProcessStatus, RunStatus
+from rankwatch.api.run import AsyncRun
 from rankwatch.hosts.ranges import fold_numbers
-from rankwatch.store.run import StoredRun
-from rankwatch.store.status import HostStatus, ProcessStatus, RunStatus
 from rankwatch.text import number, percent, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.tab_body import TabBody
@@ -24,7 +24,7 @@ class Row(NamedTuple):
     blame: list[str]
 
     def total(self, field: str, mean: bool = False) -> float | None:
-        known = [value for each in self.processes if (value := getattr(each, field)) is not None]
+        known = [value for process in self.processes if (value := getattr(process, field)) is not None]
         return sum(known) / (len(known) if mean else 1) if known else None
 
 
@@ -35,7 +35,7 @@ def _link(row: Row) -> Text:
 
 
 def _processes(row: Row) -> Text:
-    counts = Counter(each.state for each in row.processes).most_common()[::-1]
+    counts = Counter(process.state for process in row.processes).most_common()[::-1]
     return Text("  ").join(state_mark(state, f"{count} {state}") for state, count in counts)
 
 
@@ -48,6 +48,7 @@ def _figure(title: str, field: str, show: Callable[[Any], str], drop: int, mean:
 
 def _columns(rows: Sequence[Row], has_gpus: bool) -> list[Column[Row]]:
     width = min(30, max([4, *(len(row.host.name) + bool(row.blame) for row in rows)]))
+    gpu_columns = [_figure("gpu", "gpu_pct", percent, 1, mean=True), _figure("gpu mem", "gpu_mem", size, 4)]
     return [
         Column(
             "host",
@@ -60,7 +61,7 @@ def _columns(rows: Sequence[Row], has_gpus: bool) -> list[Column[Row]]:
         Column("processes", _processes, max([9, *(_processes(row).cell_len for row in rows[:64])])),
         _figure("cpu", "cpu_pct", percent, 1),
         _figure("mem", "rss", size, 2),
-        *[_figure("gpu", "gpu_pct", percent, 1, mean=True), _figure("gpu mem", "gpu_mem", size, 4)] * has_gpus,
+        *(gpu_columns if has_gpus else []),
         _figure("speed/rank", "speed", number, 3, mean=True),
     ]
 
@@ -71,7 +72,7 @@ class HostsTab(TabBody):
         Binding("h", "vitals", "load and disks", tooltip="load, disks, GPUs and a shell on these hosts"),
     ]
 
-    def __init__(self, run: StoredRun, **options: Any) -> None:
+    def __init__(self, run: AsyncRun, **options: Any) -> None:
         super().__init__(**options)
         self._run = run
         self._table: Table[Row] = Table(
@@ -88,18 +89,18 @@ class HostsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._table, self._details)
 
-    def show(self, view: RunStatus) -> None:
-        if self._shown == (shown := (view.hosts, view.processes, view.suspects)):
+    def show(self, status: RunStatus) -> None:
+        if self._shown == (shown := (status.hosts, status.processes, status.suspects)):
             return
         self._shown = shown
         processes, blame = defaultdict(list), defaultdict(list)
-        for process in view.processes:
+        for process in status.processes:
             processes[process.host].append(process)
-        for suspect in view.suspects:
+        for suspect in status.suspects:
             blame[suspect.host].append(suspect.reason)
-        rows = [Row(host, processes[host.name], blame[host.name]) for host in view.hosts]
+        rows = [Row(host, processes[host.name], blame[host.name]) for host in status.hosts]
         rows.sort(key=lambda row: (not row.blame, row.host.reachable is not False))
-        self._table.show(rows, _columns(rows, any(each.gpu_pct is not None for each in view.processes)))
+        self._table.show(rows, _columns(rows, any(process.gpu_pct is not None for process in status.processes)))
         self._explain()
 
     def on_table_highlighted(self) -> None:
@@ -107,9 +108,9 @@ class HostsTab(TabBody):
 
     def _explain(self) -> None:
         if row := self._table.current:
-            lines = [Text.assemble((row.host.problem, "warn"))] * bool(row.host.problem)
+            lines = [Text.assemble((row.host.problem, "warn"))] if row.host.problem else []
             lines += [Text.assemble((f"Suspect: {reason}", "bad")) for reason in row.blame[:3]]
-            pids = ", ".join(f"{each.name} (pid {each.pid or 'unknown'})" for each in row.processes[:64])
+            pids = ", ".join(f"{process.name} (pid {process.pid or 'unknown'})" for process in row.processes[:64])
             self._details.set_title(row.host.name)
             self._details.show(Text("\n").join([*lines, Text(pids)]))
 
@@ -119,5 +120,6 @@ class HostsTab(TabBody):
     def action_vitals(self) -> None:
         from rankwatch.tui.screens.hosts import HostsScreen
 
-        attempt, job = self._run.latest(), self._run.job
-        self.app.push_screen(HostsScreen(hosts=attempt.plan.hosts if attempt else job.hosts, transport=job.transport))
+        run = self._run
+        hosts = run.plan().hosts if run.count_attempts() else run.job.hosts
+        self.app.push_screen(HostsScreen(hosts=hosts, transport=run.job.transport))

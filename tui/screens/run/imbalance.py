@@ -6,11 +6,11 @@ from typing import Any
 from textual import work
 from textual.app import ComposeResult
 
+from rankwatch.api.results import RunStatus
 from rankwatch.diagnosis.imbalance.report import Imbalance, NoBatches
 from rankwatch.errors import RankwatchError
 from rankwatch.external.traces import AttemptTrace
 from rankwatch.store.run import StoredRun
-from rankwatch.store.status import RunStatus
 from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
 from rankwatch.tui.screens.imbalance.reading import Reading
 from rankwatch.tui.screens.imbalance.untraced import Untraced
@@ -35,11 +35,11 @@ class ImbalanceTab(TabBody):
     def compose(self) -> ComposeResult:
         yield from (self._panel, self._untraced)
 
-    def show(self, view: RunStatus) -> None:
+    def show(self, status: RunStatus) -> None:
         if self._untraced.display:
-            self._untraced.show(self._why_untraced, view.workers)
+            self._untraced.show(self._why_untraced, status.workers)
         if self.is_mounted and self.is_running and self._reading.begin():
-            self._read(view)
+            self._read(status)
 
     def _analyse(self) -> list[Imbalance]:
         attempt = self._run.latest()
@@ -50,13 +50,13 @@ class ImbalanceTab(TabBody):
         return [self._trace.refresh()]
 
     @work
-    async def _read(self, view: RunStatus) -> None:
+    async def _read(self, status: RunStatus) -> None:
         try:
             self._panel.show(await asyncio.to_thread(self._reading.read))
             self._switch(traced=True)
         except (RankwatchError, OSError) as error:
             self._why_untraced = str(error)
-            self._untraced.show(self._why_untraced, view.workers)
+            self._untraced.show(self._why_untraced, status.workers)
             self._switch(traced=False)
 
     def _switch(self, traced: bool) -> None:

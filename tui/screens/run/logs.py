@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.results import RunStatus
 from rankwatch.job.plan import LaunchPlan, Process
-from rankwatch.store.status import RunStatus
 from rankwatch.tui.base_app import app_of
-from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui.dialogs.prompt import Prompt
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.ranks import Key
 from rankwatch.tui.widgets.log_view import LogView
@@ -38,8 +38,8 @@ class LogsTab(TabBody):
     def compose(self) -> ComposeResult:
         yield self.log_view
 
-    def show(self, view: RunStatus) -> None:
-        if self._attempts != (count := len(self._following.handle.digest.attempts)):
+    def show(self, status: RunStatus) -> None:
+        if self._attempts != (count := self._following.run.count_attempts()):
             self._attempts = count
             self.refresh_bindings()
             self._open()
@@ -50,25 +50,26 @@ class LogsTab(TabBody):
 
     @property
     def _plan(self) -> LaunchPlan:
-        return self._following.handle.run.attempt(self._chosen or self._attempts).plan
+        return self._following.run.plan(self._chosen or self._attempts)
 
     @property
     def process(self) -> Process | None:
         """The one whose log is shown."""
         if self._merged or not self._attempts:
             return None
-        return next((each for each in self._plan.processes if each[:2] == self._key), None)
+        return next((process for process in self._plan.processes if process[:2] == self._key), None)
 
     def _open(self) -> None:
         if not self._attempts:
             return
         number, process = self._chosen or self._attempts, self.process
         whose = f"{process.name} on {self._plan.hosts[process.host].label}" if process else "all ranks"
-        self.log_view.set_title(f"log: {whose}" + f", attempt {number} of {self._attempts}" * (self._attempts > 1))
-        self.log_view.show(self._following.log(number, self._key if process else None))
+        which = f", attempt {number} of {self._attempts}" if self._attempts > 1 else ""
+        self.log_view.set_title(f"log: {whose}{which}")
+        self.log_view.show(self._following.log(number, process))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return self._attempts > (action == "attempt")
+        return self._attempts >= (2 if action == "attempt" else 1)
 
     def action_process(self, by: int) -> None:
         plan, shown = self._plan, self.process

@@ -9,8 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.message import Message
 
-from rankwatch.store.status import ProcessStatus, RunStatus
-from rankwatch.tui.pace import Pace
+from rankwatch.api.results import ProcessStatus, RunState, RunStatus
 from rankwatch.tui.screens.run import ranks
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss
@@ -21,8 +20,6 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 _TABLE_FRAME = 3  # two borders and the heading
 _ROOMY = 28
-_PLOT_SHARE = 0.007  # of a core, for each
-_PLOTS_TAKE_TURNS_FROM = 256  # ranks: both at once would keep a key waiting
 _GRID_FROM_RANKS, _GRID_FROM_WIDTH, _BROAD_GRID_FROM_WIDTH = 17, 120, 180
 
 
@@ -48,16 +45,15 @@ class OverviewTab(Vertical):
     def __init__(self, following: Following, **options: Any) -> None:
         super().__init__(**options)
         self._following = following
-        self._view: RunStatus | None = None
+        self._status: RunStatus | None = None
         self._plots = SpeedAndLoss()
-        self._paces = {plot: Pace(_PLOT_SHARE) for plot in (self._plots.speed, self._plots.loss)}
         self._advice = TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
         self.table: Table[ProcessStatus] = Table(
             [],
             key=ranks.key_of,
             empty="No process has started yet.",
-            search=lambda each: f"{each.name} {each.host} {each.state}",
+            search=lambda process: f"{process.name} {process.host} {process.state}",
             stay_on_top=True,
             title="ranks",
         )
@@ -73,47 +69,38 @@ class OverviewTab(Vertical):
         (self.table if self.table.display else self._grid).focus(scroll_visible)
         return self
 
-    def show(self, view: RunStatus) -> None:
-        earlier, self._view = self._view, view
-        if not earlier or (view.processes, view.state, view.diagnosis) != (
+    def show(self, status: RunStatus) -> None:
+        earlier, self._status = self._status, status
+        if not earlier or (status.processes, status.state, status.diagnosis) != (
             earlier.processes,
             earlier.state,
             earlier.diagnosis,
         ):
             self.table.show(
-                ranks.worst_first(view),
-                ranks.columns_for(view, self._following.trend, self.app.size.width),
+                ranks.worst_first(status),
+                ranks.columns_for(status, self._following.trend, self.app.size.width),
             )
             self._arrange()
         self._show_log()
-        self._show_plots(view)
 
-    def _show_plots(self, view: RunStatus) -> None:
-        revision, best = (self._following.revision, view.caught_up), self._following.best
-        due = [plot for plot, pace in self._paces.items() if pace.is_due(revision)]
-        if not due:
-            return
-        history = self._following.history()
-        for plot in due[: 1 if len(view.processes) >= _PLOTS_TAKE_TURNS_FROM else None]:
-            self._paces[plot] = pace = self._paces.pop(plot)  # to the back of the queue
-            with pace.working(revision):
-                self._plots.show(history, best.path if best else None, only=plot)
-        has_printed = any(any(each.offsets) for each in self._following.handle.digest.attempts)
-        is_bare = not history.names and (has_printed or view.finished) and view.caught_up
-        self._plots.display, self._advice.display = not is_bare, is_bare and view.state != "failed"
+    async def plot(self) -> None:
+        curves, status = await self._following.curves(None), self._following.status
+        self._plots.show(curves, self._following.best_path)
+        is_bare = not curves.names and (curves.has_output or status.finished) and status.caught_up
+        self._plots.display, self._advice.display = not is_bare, is_bare and status.state != RunState.FAILED
 
     def on_resize(self) -> None:
-        view, self._view = self._view, None
-        if view:
-            self.show(view)
+        status, self._status = self._status, None
+        if status:
+            self.show(status)
 
     def _arrange(self) -> None:
         """The table takes the rows that it needs, up to a third of the height."""
-        if self._view is None:
+        if self._status is None:
             return
         width, height = self.size
-        count = len(self._view.processes)
-        rows = count if height >= _ROOMY else len(self._view.workers)  # Servers can be scrolled to.
+        count = len(self._status.processes)
+        rows = count if height >= _ROOMY else len(self._status.workers)  # Servers can be scrolled to.
         wanted = min(max(1, rows) + _TABLE_FRAME, max(_TABLE_FRAME + 2, round(height * 0.33)))
         if self._middle.styles.height is None or self._middle.styles.height.value != wanted:
             self._middle.styles.height = wanted
@@ -125,21 +112,22 @@ class OverviewTab(Vertical):
         self._grid.set_class(width < _BROAD_GRID_FROM_WIDTH and is_wide, "-narrow")
         self._grid.set_class(not is_wide, "-alone")
         if self._grid.display:
-            self._grid.show(ranks.grid_states(self._view))
+            self._grid.show(ranks.grid_states(self._status))
         if had_focus and not (self.screen.focused and self.screen.focused.display):
             self.focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        return action != "grid" or bool(self._view and len(self._view.processes) >= _GRID_FROM_RANKS)
+        return action != "grid" or bool(self._status and len(self._status.processes) >= _GRID_FROM_RANKS)
 
     def action_grid(self) -> None:
         self._grid_switched = not self._grid_switched
         self._arrange()
 
     def _show_log(self) -> None:
-        if self._view and (process := self.table.current):
+        if self._status and (process := self.table.current):
+            planned = self._following.run.plan(self._status.attempt).find(process.rank, process.role)
             self._log.set_title(f"log: {process.name} on {process.host}")
-            self._log.show(self._following.log(self._view.attempt, ranks.key_of(process)))
+            self._log.show(self._following.log(self._status.attempt, planned))
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         event.stop()

@@ -1,18 +1,18 @@
-"""Panels of plots. They know a History and nothing of runs, so anything that has series can use them."""
+"""Panels of plots. They know Curves and nothing of runs, so anything that has series can use them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.metrics.curves import Across, History
+from rankwatch.api.logs import Across, Curves
 from rankwatch.metrics.plots.data import Chart
-from rankwatch.snapshots.ranking import choose_by
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
-from rankwatch.tui.screens.dialogs.export import ask_export
+from rankwatch.tui.screens.export import ask_export
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
 
@@ -35,25 +35,20 @@ class SpeedAndLoss(Horizontal):
     def compose(self) -> ComposeResult:
         yield from (self.speed, self.loss)
 
-    def show(self, history: History, best: str | None = None, only: Plot | None = None) -> None:
-        """`best` is the path of the best snapshot. With `only`, the other plot stays as it is."""
-        names, tested = history.names, choose_by(history.logs)
-        second = [name for name in ("loss", tested) if name in names]
-        if second == ["loss", "test_accuracy"]:
-            second = ["loss"]  # They share no scale.
-        second = second or [name for name in names if name != "speed"][:1]
-        self.speed.display, self.loss.display = "speed" in names or not second, bool(second) or not names
-        if only is not self.loss:
-            self.speed.show(history.chart(["speed"]))
-        if only is not self.speed:
-            self.loss.show(history.chart(second, best=best))
-            self.loss.set_title(second[0].replace("_", " ") if second else "loss")
+    def show(self, curves: Curves, best: str | None = None) -> None:
+        """The curves are those of an overview. `best` is the path of the best snapshot."""
+        losses = [name for name in curves.points if name != "speed"]
+        self.speed.display, self.loss.display = "speed" in curves.names or not losses, bool(losses) or not curves.names
+        self.speed.show(curves.chart(["speed"]))
+        self.loss.show(curves.chart(losses, best))
+        self.loss.set_title(losses[0].replace("_", " ") if losses else "loss")
 
 
 class PlotsPanel(Horizontal):
-    """Any series of one History, by `show`; or of several, overlaid, by `compare`.
+    """Any series of one run or log, or of several overlaid. Await `look` whenever they may have grown.
 
-    `name` starts an export's name. `read_whole` gives the same histories unthinned, for an export, in a thread.
+    `read` gives the curves of some names, by what the legend calls them. `read_whole` gives them unthinned for an
+    export, in a thread. `name` starts an export's name.
     """
 
     DEFAULT_CSS = """
@@ -69,16 +64,19 @@ class PlotsPanel(Horizontal):
     ]
 
     def __init__(
-        self, name: str = "plot", read_whole: Callable[[], Mapping[str, History]] | None = None, **options: Any
+        self,
+        name: str,
+        read: Callable[[list[str], Across], Awaitable[Mapping[str, Curves]]],
+        read_whole: Callable[[list[str], Across], Mapping[str, Curves]] | None = None,
     ) -> None:
-        super().__init__(**options)
-        self._stem, self._read_whole = name, read_whole
-        self._histories: Mapping[str, History] = {}
-        self._best: str | None = None
+        super().__init__()
+        self._stem, self._read, self._read_whole = name, read, read_whole
+        self._curves: Mapping[str, Curves] = {}
+        self.best: str | None = None  # the best snapshot's path
         self._x: Across = "step"
         self.plot = Plot(NO_SERIES, title="plot")
-        columns: list[Column[str]] = [Column("↑↓ choose", lambda each: each, 8, flex=1)]
-        self.series = Table(columns, key=lambda each: each, empty="None yet.", multi=True, title="series")
+        columns: list[Column[str]] = [Column("↑↓ choose", lambda name: name, 8, flex=1)]
+        self.series = Table(columns, key=lambda name: name, empty="None yet.", multi=True, title="series")
         self.series.can_focus = False
 
     def compose(self) -> ComposeResult:
@@ -88,26 +86,26 @@ class PlotsPanel(Horizontal):
         self.plot.focus(scroll_visible)
         return self
 
-    def show(self, history: History, best: str | None = None) -> None:
-        self._best = best
-        self.compare({"": history})
-
-    def compare(self, histories: Mapping[str, History]) -> None:
-        """Each is named in the legend by its key."""
-        self._histories, is_first = histories, not self.series.rows
-        names = dict.fromkeys(name for history in histories.values() for name in history.names)
-        self.series.show(list(names)[:_MOST_NAMES])
+    async def look(self) -> None:
+        asked = (self._chosen(), self._x)
+        curves, is_first = await self._read(*asked), not self.series.rows
+        self.series.show(list(dict.fromkeys(name for some in curves.values() for name in some.names))[:_MOST_NAMES])
         if is_first:
             self.series.move_to("loss")
-        self._draw()
+        if asked != (self._chosen(), self._x):
+            await self.look()
+        elif names := self._chosen():
+            self._curves = curves
+            self.plot.set_title(", ".join(names))
+            self.plot.show(_chart(curves, names, self.best))
 
     def _chosen(self) -> list[str]:
         return list(dict.fromkeys([*self.series.marked, *filter(None, [self.series.current])]))
 
-    def _draw(self) -> None:
-        if names := self._chosen():
-            self.plot.set_title(", ".join(names))
-            self.plot.show(_chart(self._histories, names, self._x, self._best))
+    @work(exclusive=True)
+    async def _draw(self) -> None:
+        with app_of(self).failure_noticed():
+            await self.look()
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         event.stop()
@@ -125,7 +123,7 @@ class PlotsPanel(Horizontal):
         self._draw()
 
     def action_across(self) -> None:
-        if self._x == "step" and not any(history.has_times for history in self._histories.values()):
+        if self._x == "step" and not any(curves.has_times for curves in self._curves.values()):
             app_of(self).notice("These points have no times.")
             return
         self._x = "time" if self._x == "step" else "step"
@@ -134,20 +132,20 @@ class PlotsPanel(Horizontal):
     def action_export(self) -> None:
         if names := self._chosen():
             x, read = self._x, self._read_whole
-            whole = (lambda: _chart(read(), names, x)) if read else None
+            whole = (lambda: _chart(read(names, x), names)) if read else None
             self.run_worker(ask_export(app_of(self), self.plot, ", ".join(names), f"{self._stem}-{names[0]}", whole))
 
 
-def _chart(histories: Mapping[str, History], names: list[str], x: Across, best: str | None = None) -> Chart:
-    if len(histories) == 1:
-        return next(iter(histories.values())).chart(names, x, best)
+def _chart(labelled: Mapping[str, Curves], names: list[str], best: str | None = None) -> Chart:
+    if len(labelled) == 1:
+        return next(iter(labelled.values())).chart(names, best)
     lines = [
-        history.line(name, x, label if len(names) == 1 else f"{label} {name}")
-        for label, history in histories.items()
+        curves.line(name, label if len(names) == 1 else f"{label} {name}")
+        for label, curves in labelled.items()
         for name in names
-        if name in history.names
+        if name in curves.points
     ]
-    having = [history for history in histories.values() if names[0] in history.names]
-    x_label = " or ".join(dict.fromkeys(history.x_label(x) for history in having))
-    unit = " or ".join(dict.fromkeys(filter(None, (history.unit(names[0]) for history in having))))
+    having = [curves for curves in labelled.values() if names[0] in curves.points]
+    x_label = " or ".join(dict.fromkeys(curves.x_label for curves in having))
+    unit = " or ".join(dict.fromkeys(filter(None, (curves.units[names[0]] for curves in having))))
     return Chart(lines, (), x_label, unit, from_zero=names == ["speed"])

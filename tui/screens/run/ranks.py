@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from rich.text import Text
 
-from rankwatch.store.status import ProcessStatus, RunStatus
+from rankwatch.api.results import ProcessState, ProcessStatus, RunState, RunStatus
+from rankwatch.job.plan import short_name
 from rankwatch.text import duration, exit_words, number, percent, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
@@ -25,12 +26,8 @@ def key_of(process: ProcessStatus) -> Key:
     return process.role, process.rank
 
 
-def short_name(role: str, rank: int) -> str:
-    return {"worker": str(rank), "server": f"srv{rank}", "scheduler": "sched"}.get(role, f"{role}{rank}")
-
-
-def _suspected(view: RunStatus) -> dict[tuple[str, int | None], int]:
-    return {(each.role, each.rank): place for place, each in reversed(list(enumerate(view.suspects)))}
+def _suspected(status: RunStatus) -> dict[tuple[str, int | None], int]:
+    return {(each.role, each.rank): place for place, each in reversed(list(enumerate(status.suspects)))}
 
 
 def _median(speeds: Iterable[float | None]) -> float:
@@ -38,25 +35,26 @@ def _median(speeds: Iterable[float | None]) -> float:
     return known[len(known) // 2] if known else 0
 
 
-def worst_first(view: RunStatus) -> list[ProcessStatus]:
+def worst_first(status: RunStatus) -> list[ProcessStatus]:
     """Suspects, then those in trouble, then clear laggards. The rest keep their order, so that rows do not dance."""
-    suspected, last = _suspected(view), len(view.suspects)
-    slow = _SLOW * _median(each.speed for each in view.processes)
-    has_failed = view.state != "succeeded" and view.state != "killed"
+    suspected, last = _suspected(status), len(status.suspects)
+    slow = _SLOW * _median(each.speed for each in status.processes)
+    has_failed = status.state != RunState.SUCCEEDED and status.state != RunState.KILLED
 
     def badness(process: ProcessStatus) -> tuple[int, int, float]:
         trouble = 1 if process.exit_code and has_failed and process.role == "worker" else _TROUBLE.get(process.state, 3)
         speed = process.speed if process.speed is not None and process.speed < slow else slow
         return suspected.get((process.role, process.rank), last) if last else 0, trouble, speed
 
-    return sorted(view.processes, key=badness)
+    return sorted(status.processes, key=badness)
 
 
-def grid_states(view: RunStatus) -> list[str]:
-    suspected = _suspected(view)
-    alarm = "stalled" if view.state == "stalled" else "failed"
+def grid_states(status: RunStatus) -> list[str]:
+    suspected = _suspected(status)
+    alarm = "stalled" if status.state == RunState.STALLED else "failed"
     return [
-        alarm if ("worker", each.rank) in suspected and each.state != "stopped" else each.state for each in view.workers
+        alarm if ("worker", each.rank) in suspected and each.state != ProcessState.STOPPED else each.state
+        for each in status.workers
     ]
 
 
@@ -66,15 +64,15 @@ def _state(process: ProcessStatus) -> Text:
     return state_mark("exited", exit_words(process.exit_code))
 
 
-def columns_for(view: RunStatus, trend: Trend, width: int) -> list[Column[ProcessStatus]]:
+def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[ProcessStatus]]:
     """Only those of which something is known."""
-    processes, suspected = view.processes, _suspected(view)
-    limit, usual = view.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
+    processes, suspected = status.processes, _suspected(status)
+    limit, usual = status.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
     cells = min(20, max(8, width - 120))
 
     def is_old(process: ProcessStatus) -> bool:
         is_quiet = process.role == "worker" and (process.silent_s or 0) > limit
-        return view.state == "unknown" or process.state != "running" or is_quiet
+        return status.state == RunState.UNKNOWN or process.state != ProcessState.RUNNING or is_quiet
 
     def figure(title: str, field: str, show: Callable[..., str], least: int, drop: int) -> Column[ProcessStatus]:
         def cell(process: ProcessStatus) -> Words:
@@ -106,21 +104,23 @@ def columns_for(view: RunStatus, trend: Trend, width: int) -> list[Column[Proces
     def state(process: ProcessStatus) -> Words:
         return (
             state_mark("unknown", f"was {process.state}")
-            if view.state == "unknown" and process.state == "running"
+            if status.state == RunState.UNKNOWN and process.state == ProcessState.RUNNING
             else _state(process)
         )
 
-    host_width = min(24, max((len(host.name) for host in view.hosts), default=0))
+    host_width = min(24, max((len(host.name) for host in status.hosts), default=0))
     has_gpus = any(each.gpu_pct is not None or each.gpu_mem is not None for each in processes)
-    has_speed = bool(usual or trend(0, 1) or not view.step)
+    has_speed = bool(usual or trend(0, 1) or not status.step)
     renumbered = any(each.own_rank not in (None, each.rank) for each in processes)
-    state_width = 13 if view.state == "unknown" or any(each.state != "running" for each in processes) else 9
+    state_width = (
+        13 if status.state == RunState.UNKNOWN or any(each.state != ProcessState.RUNNING for each in processes) else 9
+    )
     return [
         Column("rank", name, 5, right=True, sort=key_of),
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
-        figure(step_word(view.epoch), "step", number, len(step_word(view.epoch)), 0),
+        figure(step_word(status.epoch), "step", number, len(step_word(status.epoch)), 0),
         *[figure("speed", "speed", number, 5, 0), Column("trend", spark, cells, drop=3)] * has_speed,
         figure("loss", "loss", number, 8, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),

@@ -5,9 +5,8 @@ from typing import Any, Protocol
 
 from textual.app import ComposeResult
 
-from rankwatch.metrics.whole import whole_history
-from rankwatch.store.status import RunStatus
-from rankwatch.tui.pace import Pace
+from rankwatch.api.logs import Across, Curves, StoredCurves
+from rankwatch.api.results import RunStatus
 from rankwatch.tui.screens.run.events import EventsTab
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.hosts import HostsTab
@@ -25,7 +24,7 @@ class Tab(Protocol):
     @property
     def is_mounted(self) -> bool: ...
 
-    def show(self, view: RunStatus) -> None: ...
+    def show(self, status: RunStatus) -> None: ...
 
     def focus(self) -> object: ...
 
@@ -33,31 +32,35 @@ class Tab(Protocol):
 class PlotsTab(TabBody):
     def __init__(self, following: Following) -> None:
         super().__init__()
-        self._following, self._pace = following, Pace()
-        self.main = self._panel = PlotsPanel(
-            following.handle.view.name, lambda: {"": whole_history(following.handle.run)}
-        )
+        self._following = following
+        self.main = self._panel = PlotsPanel(following.run.name, self._read, self._read_whole)
 
     def compose(self) -> ComposeResult:
         yield self._panel
 
-    def show(self, view: RunStatus) -> None:
-        following = self._following
-        if self._pace.is_due(revision := following.revision):
-            with self._pace.working(revision):
-                self._panel.show(following.history(), following.best.path if following.best else None)
+    def show(self, status: RunStatus) -> None:
+        self._panel.best = self._following.best_path
+
+    async def plot(self) -> None:
+        await self._panel.look()
+
+    async def _read(self, names: list[str], x: Across) -> dict[str, Curves]:
+        return {"": await self._following.curves(names, x)}
+
+    def _read_whole(self, names: list[str], x: Across) -> dict[str, Curves]:
+        return {"": StoredCurves([self._following.run.id], thins=False).read(names, x)}
 
 
 def _imbalance(following: Following) -> Tab:
     from rankwatch.tui.screens.run.imbalance import ImbalanceTab
 
-    return ImbalanceTab(following.handle.run)
+    return ImbalanceTab(following.run.stored)
 
 
 def _snapshots(following: Following) -> Tab:
     from rankwatch.tui.screens.run.snapshots import SnapshotsTab
 
-    return SnapshotsTab(following.handle)
+    return SnapshotsTab(following)
 
 
 TABS: dict[str, Callable[[Following], Tab]] = {
@@ -66,6 +69,6 @@ TABS: dict[str, Callable[[Following], Tab]] = {
     "Plots": PlotsTab,
     "Imbalance": _imbalance,
     "Snapshots": _snapshots,
-    "Hosts": lambda following: HostsTab(following.handle.run),
-    "Events": lambda following: EventsTab(following.handle.run),
+    "Hosts": lambda following: HostsTab(following.run),
+    "Events": lambda following: EventsTab(following.run),
 }

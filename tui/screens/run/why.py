@@ -8,21 +8,19 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.results import Diagnosis, RunStatus, StackGroup
+from rankwatch.api.run import Why
 from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import RankwatchError
-from rankwatch.store.diagnosis import Diagnosis, StackGroup
-from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.why import updated
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.run.actions import can_be_killed
 from rankwatch.tui.screens.run.words import state_of
 from rankwatch.tui.widgets.text_pane import TextPane
 
 
 def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
     """On a screen, the stack that matters must not be below the fold."""
-    suspected = {(each.role, each.rank) for each in diagnosis.suspects}
+    suspected = {(suspect.role, suspect.rank) for suspect in diagnosis.suspects}
 
     def place(group: StackGroup) -> tuple[bool, bool]:
         members = {(role, rank) for role, rank in group.members}
@@ -31,17 +29,19 @@ def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
     return replace(diagnosis, groups=tuple(sorted(diagnosis.groups, key=place)))
 
 
-def explanation(view: RunStatus, diagnosis: Diagnosis | None) -> Text:
-    view = updated(view, diagnosis)
+def explanation(status: RunStatus) -> Text:
+    diagnosis = status.diagnosis
     told = passages(_suspects_first(diagnosis)) if diagnosis else []
-    lines = [] if view.suspects or not view.reason else [Text(view.reason), Text()]
-    if not view.reason and not view.suspects:
-        verdict = "No stall or failure is seen" if view.warnings else "Nothing is seen to be wrong"
+    lines = [] if status.suspects or not status.reason else [Text(status.reason), Text()]
+    if not status.reason and not status.suspects:
+        verdict = "No stall or failure is seen" if status.warnings else "Nothing is seen to be wrong"
         lines += [
-            Text(f"{verdict}: {view.name} {'has ' * view.finished or 'is '}{view.state}."),
+            Text(f"{verdict}: {status.name} {'has' if status.finished else 'is'} {status.state}."),
             Text(),
         ]
-    for index, (heading, body) in enumerate(told + [("Warnings", view.warnings)] * bool(view.warnings)):
+    if status.warnings:
+        told.append(("Warnings", status.warnings))
+    for index, (heading, body) in enumerate(told):
         is_verdict = index == 0 and bool(diagnosis and (diagnosis.suspects or diagnosis.failure))
         lines.append(Text.assemble((heading, "bold bad" if is_verdict else "bold accent")))
         lines += [Text(f"  {line}") for line in body] + [Text()]
@@ -59,9 +59,9 @@ class WhyScreen(BaseScreen[str | None]):
         keys.action("k", "then('kill')", "kill"),
     ]
 
-    def __init__(self, view: Callable[[], RunStatus], investigate: Callable[[RunStatus], Awaitable[Diagnosis | None]]):
+    def __init__(self, status: Callable[[], RunStatus], investigate: Callable[[RunStatus], Awaitable[Why]]):
         super().__init__()
-        self._view, self._investigate = view, investigate
+        self._status, self._investigate = status, investigate
         self._pane = TextPane(title="why")
 
     def compose_body(self) -> ComposeResult:
@@ -72,11 +72,11 @@ class WhyScreen(BaseScreen[str | None]):
 
     def action_look(self) -> None:
         async def look() -> None:
-            view = self._view()
-            self.title_bar.show(Text(view.name, "bold"), state_of(view), Text(f"attempt {view.attempt}", "muted"))
+            status = self._status()
+            self.title_bar.show(Text(status.name, "bold"), state_of(status), Text(f"attempt {status.attempt}", "muted"))
             self._pane.show(Text("Asking the hosts where the ranks are.", "muted"))
             try:
-                self._pane.show(explanation(view, await self._investigate(view)))
+                self._pane.show(explanation(await self._investigate(status)))
             except RankwatchError as error:
                 self._pane.show(Text(str(error), "bad"))
 
@@ -84,7 +84,7 @@ class WhyScreen(BaseScreen[str | None]):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if parameters == ("kill",):
-            return can_be_killed(self._view())
+            return self._status().can_be_killed
         return super().check_action(action, parameters)
 
     def action_then(self, name: str) -> None:

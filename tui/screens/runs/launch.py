@@ -4,21 +4,17 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from rankwatch.api.client import AsyncClient, launchable_profiles
+from rankwatch.api.run import AsyncRun
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.job.demo import FAULTS, demo_job
 from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, make_job, read_options
-from rankwatch.job.plan import make_plan
-from rankwatch.profiles.catalog import load_profile, profile_names
-from rankwatch.store.run import StoredRun, create_run
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
-from rankwatch.tui.screens.dialogs.working import Working
-
-if TYPE_CHECKING:
-    from rankwatch.tui.app import RankwatchApp
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.working import Working
+from rankwatch.tui.screens.run.actions import App
 
 Values = Mapping[str, Any]
 _COMMON = ("command", "hosts", "profile", "per_host", "gpus", "name", "cwd", "sync", "setup", "conda", "restarts")
@@ -34,24 +30,14 @@ _PLACEHOLDERS = {
 _HELP = {"command": "What each process runs. It is split as a shell would, and nothing in it is expanded."}
 
 
-def _launchable_profiles() -> list[str]:
-    def launches(name: str) -> bool:
-        try:
-            return load_profile(name).launch is not None
-        except RankwatchError:
-            return False
-
-    return sorted(filter(launches, profile_names()), key=lambda name: name != "plain")
-
-
 def _field(name: str) -> Field:
     option = OPTIONS[name]
-    words = _HELP.get(name) or f"{option.help[0].upper()}{option.help[1:]}.{' One a line.' * option.repeats}"
+    words = _HELP.get(name) or f"{option.help[0].upper()}{option.help[1:]}.{' One a line.' if option.repeats else ''}"
     field = Field(name, name.replace("_", " "), help=words, required=name == "command")
     if option.metavar is None:
         return replace(field, kind="switch", value=False)
     if name == "profile" or name in _CHOICES:
-        choices = _launchable_profiles() if name == "profile" else option.metavar.split("|")
+        choices = launchable_profiles() if name == "profile" else option.metavar.split("|")
         return replace(field, kind="choice", choices=choices, value=choices[0])
     placeholder = _PLACEHOLDERS.get(name) or (os.getcwd() if name == "cwd" else option.metavar)
     return replace(field, kind="lines" if option.repeats else "text", placeholder=placeholder)
@@ -80,7 +66,7 @@ def job_from(values: Values) -> Job:
     options = _options(values)
     try:
         job = make_job(options)
-        make_plan(job, load_profile(job.profile).launch or {}, job.hosts)
+        AsyncClient().check(job)
     except InputError as error:
         # An error names the flag that it is about.
         flags = {"--" + name.replace("_", "-"): name for name in options} | {"-H": "hosts"}
@@ -104,17 +90,17 @@ def _demo_from(values: Values) -> Job:
     return demo_job(_options({"hosts": values["hosts"]}), values["seconds"], fault)
 
 
-async def ask_new_run(app: "RankwatchApp", typed: dict[str, Any]) -> None:
+async def ask_new_run(app: App, typed: dict[str, Any]) -> None:
     """`typed` fills the form, and is left with what was last submitted."""
     await _ask(app, "New run", await asyncio.to_thread(job_fields), job_from, typed)
 
 
-async def ask_demo(app: "RankwatchApp") -> None:
+async def ask_demo(app: App) -> None:
     await _ask(app, "The demo", _demo_fields(), _demo_from, {})
 
 
 async def _ask(
-    app: "RankwatchApp", title: str, fields: Sequence[Field], build: Callable[[Values], Job], typed: dict[str, Any]
+    app: App, title: str, fields: Sequence[Field], build: Callable[[Values], Job], typed: dict[str, Any]
 ) -> None:
     """A launch that fails comes back to the form, with all that was typed."""
 
@@ -130,35 +116,35 @@ async def _ask(
             return
 
 
-async def _launch(app: "RankwatchApp", job: Job) -> str:
+async def _launch(app: App, job: Job) -> str:
     """Opens the run's screen, or returns what went wrong."""
     problem = ""
 
-    async def errand(run: StoredRun) -> str:
+    async def errand(run: AsyncRun) -> str:
         nonlocal problem
-        async with app.attachments.using(run) as handle:
-            app.doing[run.id] = "launching"
-            try:
-                await launch_first(run, handle.fleet, working.tell)
-            except (RankwatchError, OSError) as error:
-                problem = str(error)
-            except asyncio.CancelledError:
-                cleanup = (latest := run.latest()) and latest.cleanup()
-                left = cleanup.problems() if cleanup else []
-                problem = "\n".join(
-                    [f"The launch was stopped{':' if left else ', and what had started was ended.'}", *left]
-                )
-            finally:
-                del app.doing[run.id]
-            if app.is_leaving:
-                return problem
-            working.close()
-            if not problem:
-                app.open_run(run)
+        app.doing[run.id], app.touched[run.id] = "launching", run
+        try:
+            await run.launch(working.tell)
+        except (RankwatchError, OSError) as error:
+            problem = str(error)
+        except asyncio.CancelledError:
+            left = run.leftovers()
+            problem = "\n".join(
+                [f"The launch was stopped{':' if left else ', and what had started was ended.'}", *left]
+            )
+        finally:
+            del app.doing[run.id]
+        if app.is_leaving:
+            return problem
+        working.close()
+        if problem:
+            await run.close()
+        else:
+            app.open_run(run)
         return ""
 
     try:
-        run = create_run(job)
+        run = app.client.create(job)
     except OSError as error:
         return f"The run cannot be stored: {error}."
     working = Working(f"Launching {job.title}", stop=lambda: launching.cancel())

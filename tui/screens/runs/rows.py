@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rich.text import Text
 
+from rankwatch.api.results import RunState, RunStatus
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
-from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, number, plural
 from rankwatch.tui.screens.run.words import is_unsupervised
 from rankwatch.tui.theme import STATES, state_look, state_mark
@@ -21,53 +21,64 @@ def _ago(seconds: float) -> str:
     return "just now"
 
 
-def columns(views: Sequence[RunStatus], doing: Mapping[str, str], now: float) -> list[Column[RunStatus]]:
+def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float) -> list[Column[RunStatus]]:
     def figure(title: str, value: Callable[[RunStatus], float | None], drop: int) -> Column[RunStatus]:
-        def cell(view: RunStatus) -> Text:
-            return Text(number(value(view)), "muted" if view.state == "unknown" or value(view) is None else "")
+        def cell(status: RunStatus) -> Text:
+            return Text(
+                number(value(status)), "muted" if status.state == RunState.UNKNOWN or value(status) is None else ""
+            )
 
-        width = max([len(title), *(len(number(value(view))) for view in views)])
+        width = max([len(title), *(len(number(value(status))) for status in statuses)])
         return Column(title, cell, width, right=True, drop=drop, sort=value)
 
-    def state(view: RunStatus) -> Text:
+    def state(status: RunStatus) -> Text:
         return (
-            state_mark("starting", doing[view.id].split()[0].rstrip(":"))
-            if view.id in doing
-            else state_mark(view.state)
+            state_mark("starting", doing[status.id].split()[0].rstrip(":"))
+            if status.id in doing
+            else state_mark(status.state)
         )
 
-    def remark(view: RunStatus) -> Text:
-        if is_unsupervised(view):
+    def remark(status: RunStatus) -> Text:
+        if is_unsupervised(status):
             return Text("unsupervised", "warn")
-        return Text(view.reason or next(iter(view.warnings), ""), "muted")
+        return Text(status.reason or next(iter(status.warnings), ""), "muted")
 
-    name_width = min(28, max([8, *(len(view.name) for view in views)]))
+    name_width = min(28, max([8, *(len(status.name) for status in statuses)]))
     return [
         Column("name", lambda v: Text(v.name, "" if v.finished else "bold"), name_width, sort=lambda v: v.name.lower()),
         Column(
             "id",
-            lambda view: Text(view.id, "muted"),
+            lambda status: Text(status.id, "muted"),
             7,
-            drop=4 if len({view.name for view in views}) == len(views) else 1,
+            drop=4 if len({status.name for status in statuses}) == len(statuses) else 1,
         ),
-        Column("state", state, 12, sort=lambda view: list(STATES).index(view.state)),
-        figure("ranks", lambda view: len(view.workers) or None, 3),
-        figure("attempt", lambda view: view.attempt, 7),
-        *[figure("epoch", lambda view: view.epoch, 5)] * any(view.epoch for view in views),
-        figure("step", lambda view: view.step, 5),
-        figure("speed", lambda view: view.speed, 2),
-        figure("loss", lambda view: view.loss, 1),
-        figure("test loss", lambda view: view.test_loss, 6),
-        Column("time", lambda view: duration(view.elapsed_s), 6, right=True, drop=2, sort=lambda view: view.elapsed_s),
+        Column("state", state, 12, sort=lambda status: list(STATES).index(status.state)),
+        figure("ranks", lambda status: len(status.workers) or None, 3),
+        figure("attempt", lambda status: status.attempt, 7),
+        *[figure("epoch", lambda status: status.epoch, 5)] * any(status.epoch for status in statuses),
+        figure("step", lambda status: status.step, 5),
+        figure("speed", lambda status: status.speed, 2),
+        figure("loss", lambda status: status.loss, 1),
+        figure("test loss", lambda status: status.test_loss, 6),
+        Column(
+            "time",
+            lambda status: duration(status.elapsed_s),
+            6,
+            right=True,
+            drop=2,
+            sort=lambda status: status.elapsed_s,
+        ),
         Column("started", lambda v: Text(_ago(now - v.created), "muted"), 8, right=True, sort=lambda v: v.created),
         Column("", remark, 20, flex=1, drop=8),
     ]
 
 
-def details(view: RunStatus, job: Job) -> Text:
-    size = f"{plural(len(view.workers), 'rank')} on " * bool(view.processes) + fold(host.label for host in job.hosts)
-    facts = [size, f"profile {job.profile}", f"attempt {view.attempt}", *["unsupervised"] * is_unsupervised(view)]
-    lines = [Text.assemble((view.reason, state_look(view.state)[1]))] * bool(view.reason)
-    lines += [Text.assemble((warning, "warn")) for warning in view.warnings[:2]]
+def details(status: RunStatus, job: Job) -> Text:
+    size = f"{plural(len(status.workers), 'rank')} on " * bool(status.processes) + fold(
+        host.label for host in job.hosts
+    )
+    facts = [size, f"profile {job.profile}", f"attempt {status.attempt}", *["unsupervised"] * is_unsupervised(status)]
+    lines = [Text.assemble((status.reason, state_look(status.state)[1]))] * bool(status.reason)
+    lines += [Text.assemble((warning, "warn")) for warning in status.warnings[:2]]
     lines += [Text(shlex.join([*filter(None, [job.workload]), *job.command]))]
     return Text("\n").join([*lines, Text.assemble((" · ".join(facts), "muted"))])

@@ -5,22 +5,17 @@ import contextlib
 import os
 import time
 from collections import Counter
-from collections.abc import Coroutine
 from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.results import RunState, RunStatus
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.resolve import resolve
-from rankwatch.store.listing import RunListing
-from rankwatch.store.run import StoredRun
-from rankwatch.store.status import RunStatus
-from rankwatch.supervisor.refresh import refresh_unsupervised
 from rankwatch.text import plural
 from rankwatch.tui import keys
-from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run import actions
 from rankwatch.tui.screens.runs import launch
@@ -63,8 +58,7 @@ class RunsScreen(BaseScreen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._listing = RunListing()
-        self._views: list[RunStatus] = []
+        self._statuses: list[RunStatus] = []
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []
         self._typed: dict[str, Any] = {}
@@ -72,9 +66,9 @@ class RunsScreen(BaseScreen[None]):
         self._empty = EmptyState("No runs yet")
         self._table: Table[RunStatus] = Table(
             [],
-            key=lambda view: view.id,
+            key=lambda status: status.id,
             empty="",
-            search=lambda view: f"{view.name} {view.id} {view.state}",
+            search=lambda status: f"{status.name} {status.id} {status.state}",
             multi=True,
             title="runs",
         )
@@ -84,7 +78,7 @@ class RunsScreen(BaseScreen[None]):
 
     def on_mount(self) -> None:
         self._table.focus()
-        self._empty.show("No runs yet", _FIRST_STEPS * (not self.base_app.read_only) + _FROM_A_SHELL)
+        self._empty.show("No runs yet", _FROM_A_SHELL if self.base_app.read_only else _FIRST_STEPS + _FROM_A_SHELL)
         self.keep_up(self._look, _READ_EVERY_S)
         self.keep_up(self._look_for_waiting, _ASK_HOSTS_EVERY_S)
         if not self.base_app.read_only:
@@ -95,12 +89,12 @@ class RunsScreen(BaseScreen[None]):
 
     async def _look(self) -> None:
         try:
-            self.show(*await asyncio.to_thread(self._listing.read))
+            self.show(*await asyncio.to_thread(self.base_app.client.stored_runs))
         except OSError as error:
             self._banner.show("bad", f"The runs cannot be read: {error}.")
 
     async def _look_for_waiting(self) -> None:
-        """Sweeps and experiments that have lost their controller."""
+        """Sweeps and experiments that have lost their supervisor."""
         with contextlib.suppress(OSError):
             self._waiting = await asyncio.to_thread(find_unsupervised)
 
@@ -109,21 +103,23 @@ class RunsScreen(BaseScreen[None]):
         silent: set[str] = set()
         while True:
             await asyncio.sleep(_READ_EVERY_S)
-            if self.is_current and (views := [view for view in self._views if view.id not in silent]):
+            if self.is_current and (statuses := [status for status in self._statuses if status.id not in silent]):
                 with contextlib.suppress(OSError):
-                    seen = await refresh_unsupervised([view for view in views if not view.finished])
-                    silent |= {view.id for view in seen if view.state == "unknown" and not view.supervised}
+                    seen = await self.base_app.client.refreshed([status for status in statuses if not status.finished])
+                    silent |= {
+                        status.id for status in seen if status.state == RunState.UNKNOWN and not status.supervised
+                    }
                 await asyncio.sleep(_ASK_HOSTS_EVERY_S - _READ_EVERY_S)
 
-    def show(self, views: list[RunStatus], problems: list[str], now: float | None = None) -> None:
-        now, doing = now or time.time(), dict(app_of(self).doing)
-        if self._drawn == (drawn := (views, problems, self._waiting, doing, now // 20)):
+    def show(self, statuses: list[RunStatus], problems: list[str], now: float | None = None) -> None:
+        now, doing = now or time.time(), dict(self.base_app.doing)
+        if self._drawn == (drawn := (statuses, problems, self._waiting, doing, now // 20)):
             return
-        self._drawn, self._views = drawn, views
-        for view in views:
-            app_of(self).alert(view)
-        live = Counter(view.state for view in views if not view.finished)
-        self.title_bar.show(plural(len(views), "run"), *(state_mark(s, f"{n} {s}") for s, n in live.most_common()))
+        self._drawn, self._statuses = drawn, statuses
+        for status in statuses:
+            self.base_app.alert(status)
+        live = Counter(status.state for status in statuses if not status.finished)
+        self.title_bar.show(plural(len(statuses), "run"), *(state_mark(s, f"{n} {s}") for s, n in live.most_common()))
         if problems:
             self._banner.show("warn", f"{plural(len(problems), 'run')} cannot be read. {problems[0]}")
         elif self._waiting:
@@ -132,68 +128,69 @@ class RunsScreen(BaseScreen[None]):
             self._banner.show("warn", str(first), [key])
         else:
             self._banner.clear()
-        self._table.show(views, run_rows.columns(views, doing, now))
-        if app_of(self).last_opened and self.is_active:
-            self._table.move_to(app_of(self).last_opened)
-            app_of(self).last_opened = None
-        if self._empty.display != (not views):
-            self._empty.display, self._table.display, self._details.display = not views, bool(views), bool(views)
-            self.set_focus(self._table if views else None)
+        self._table.show(statuses, run_rows.columns(statuses, doing, now))
+        if self.base_app.last_opened and self.is_active:
+            self._table.move_to(self.base_app.last_opened)
+            self.base_app.last_opened = None
+        if self._empty.display != (not statuses):
+            self._empty.display, self._table.display, self._details.display = (
+                not statuses,
+                bool(statuses),
+                bool(statuses),
+            )
+            self.set_focus(self._table if statuses else None)
         self.on_table_highlighted()
 
     def on_table_highlighted(self) -> None:
-        view = self._table.current
-        self._details.set_title(f"{view.name} ({view.id})" if view else "")
+        status = self._table.current
+        self._details.set_title(f"{status.name} ({status.id})" if status else "")
         try:
-            self._details.show(run_rows.details(view, self._run(view).job) if view else "")
+            self._details.show(run_rows.details(status, self.base_app.client.job_of(status.id)) if status else "")
         except RankwatchError as error:
             self._details.show(Text(str(error), "bad"))
         self.refresh_bindings()
 
     def on_table_selected(self, event: Table.Selected) -> None:
-        app_of(self).open_run(self._run(event.item))
+        with self.base_app.failure_noticed():
+            self.base_app.open_run(self.base_app.client.run(event.item.id))
 
-    def _run(self, view: RunStatus) -> StoredRun:
-        return self._listing.run(view.id)
-
-    def _chosen(self) -> list[tuple[StoredRun, RunStatus]]:
-        views = self._table.marked or filter(None, [self._table.current])
-        return [(self._run(view), view) for view in views if view.id not in app_of(self).doing]
+    def _chosen(self) -> list[RunStatus]:
+        statuses = self._table.marked or filter(None, [self._table.current])
+        return [status for status in statuses if status.id not in self.base_app.doing]
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "kill":
-            return any(actions.can_be_killed(view) for _, view in self._chosen())
+            return any(status.can_be_killed for status in self._chosen())
         if action == "remove":
-            return any(view.finished for _, view in self._chosen())
+            return any(status.finished for status in self._chosen())
         if action == "restart":
-            view = self._table.current
-            return bool(view and view.started and view.state != "starting" and view.id not in app_of(self).doing)
+            status = self._table.current
+            return bool(
+                status and status.started and status.state != RunState.STARTING and status.id not in self.base_app.doing
+            )
         if action == "compare":
-            return len(self._views) > 1
+            return len(self._statuses) > 1
         return super().check_action(action, parameters)
 
-    def _ask(self, asking: Coroutine[Any, Any, None]) -> None:
-        self.run_worker(asking, group="questions", exclusive=True)
-
     def action_new(self) -> None:
-        self._ask(launch.ask_new_run(app_of(self), self._typed))
+        self.ask(launch.ask_new_run(self.base_app, self._typed))
 
     def action_demo(self) -> None:
-        self._ask(launch.ask_demo(app_of(self)))
+        self.ask(launch.ask_demo(self.base_app))
 
     def action_kill(self) -> None:
-        self._ask(actions.ask_kill(app_of(self), [each for each in self._chosen() if actions.can_be_killed(each[1])]))
+        self.ask(actions.ask_kill(self.base_app, [status for status in self._chosen() if status.can_be_killed]))
 
     def action_remove(self) -> None:
-        self._ask(actions.ask_remove(app_of(self), [each for each in self._chosen() if each[1].finished]))
+        self.ask(actions.ask_remove(self.base_app, [status for status in self._chosen() if status.finished]))
 
     def action_restart(self) -> None:
-        if view := self._table.current:
-            self._ask(actions.ask_restart(app_of(self), self._run(view)))
+        if status := self._table.current:
+            self.ask(actions.ask_restart(self.base_app, status))
 
     def action_compare(self) -> None:
         if 2 <= len(marked := self._table.marked) <= _MOST_COMPARED:
-            self.app.push_screen(CompareScreen([self._run(view) for view in marked]))
+            self.app.push_screen(CompareScreen(marked))
         else:
             self.base_app.notice(f"Mark 2 to {_MOST_COMPARED} runs with space, and press c again.")
 
@@ -220,7 +217,7 @@ class RunsScreen(BaseScreen[None]):
         from rankwatch.tui.screens.stale.screen import StaleScreen
 
         with self.base_app.failure_noticed():
-            jobs = [run.job for run, _ in self._chosen()]
+            jobs = [self.base_app.client.job_of(status.id) for status in self._chosen()]
             hosts = list({host.label: host for job in jobs for host in job.hosts}.values())
             transport = jobs[0].transport if jobs else "asyncssh"
             self.app.push_screen(StaleScreen(hosts or resolve(None, None, os.environ), transport=transport))

@@ -11,8 +11,8 @@ from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.text import size
 from rankwatch.tui.base_app import app_of
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.prompt import Prompt
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.prompt import Prompt
 from rankwatch.tui.widgets.bars import ProgressLine
 
 

@@ -2,15 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, ClassVar
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.logs import Curves
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.curves import History
 from rankwatch.metrics.names import better_of, is_test
 from rankwatch.snapshots.listing import Listing
 from rankwatch.snapshots.ranking import Snapshot
@@ -54,10 +54,15 @@ class SnapshotsPanel(TabBody):
     ]
 
     def __init__(
-        self, shelf: SnapshotSource, history: Callable[[], History], by: str | None = None, **options: Any
+        self,
+        shelf: SnapshotSource,
+        curves: Callable[[list[str]], Awaitable[Curves]],
+        by: str | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.shelf, self._history, self._by = shelf, history, by
+        self.shelf, self._read_curves, self._by = shelf, curves, by
+        self._curves = Curves()
         self.listing: Listing | None = None
         self._revision: object = None
         self._is_looking, self._looked_at, self._took = False, -math.inf, 0.0
@@ -95,15 +100,20 @@ class SnapshotsPanel(TabBody):
     async def _look(self) -> None:
         began = self._looked_at = time.monotonic()
         try:
-            self._draw(await self.shelf.look(self._by))
+            await self._look_by(self._by)
         except (RankwatchError, OSError) as error:
             self._remarks.show("bad", str(error))
         finally:
             self._is_looking, self._took = False, time.monotonic() - began
 
+    async def _look_by(self, by: str | None) -> None:
+        listing = await self.shelf.look(by)
+        self._curves = await self._read_curves([listing.by, "loss"])
+        self._draw(listing)
+
     def _draw(self, listing: Listing) -> None:
         self.listing, had_best = listing, any(row.is_best for row in self.table.rows)
-        shown, chart = rows.rows_and_chart(listing, self._history(), self.shelf.picked())
+        shown, chart = rows.rows_and_chart(listing, self._curves, self.shelf.picked())
         self.plot.empty = "No test result yet."
         self.plot.show(chart)
         self.plot.set_title(chart.lines[0].name)
@@ -156,10 +166,10 @@ class SnapshotsPanel(TabBody):
 
     @work(group="snapshot actions")
     async def action_rank_by(self) -> None:
-        names = sorted(self._history().names, key=lambda name: not is_test(name))
+        names = sorted(self._curves.names, key=lambda name: not is_test(name))
         if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing.by if self.listing else None)):
             with app_of(self).failure_noticed():
-                self._draw(await self.shelf.look(name))
+                await self._look_by(name)
                 self._by = name
                 self.table.move(-len(self.table.rows))
 

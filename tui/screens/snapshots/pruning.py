@@ -7,8 +7,8 @@ from rankwatch.errors import RankwatchError
 from rankwatch.snapshots import pruning
 from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
 
 _HELP = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from rich.text import Text
 
-from rankwatch.metrics.curves import History
+from rankwatch.api.logs import Curves
 from rankwatch.metrics.plots.data import Chart, Line, Marker
 from rankwatch.metrics.snapshot_names import base_name, counts_epochs
 from rankwatch.snapshots import ranking as analysis
@@ -30,11 +30,11 @@ class Row(NamedTuple):
         return self.snapshot.host, self.snapshot.path
 
 
-def rows_and_chart(listing: Listing, history: History, picked: str | None) -> tuple[list[Row], Chart]:
+def rows_and_chart(listing: Listing, curves: Curves, picked: str | None) -> tuple[list[Row], Chart]:
     """The rows come best first. Without the ranking's series, the chart has the training loss."""
-    name = listing.by if listing.by in history.names or "loss" not in history.names else "loss"
-    line, x_label = history.line(name), history.x_label()
-    named = {base_name(path): x for path, x in history.snapshot_xs().items()}
+    name = listing.by if listing.by in curves.names or "loss" not in curves.names else "loss"
+    line, x_label = curves.line(name), curves.x_label
+    named = {base_name(path): x for path, x in curves.snapshot_xs.items()}
     best = analysis.best(listing.snapshots, listing.by)
     rows = [
         Row(
@@ -51,7 +51,7 @@ def rows_and_chart(listing: Listing, history: History, picked: str | None) -> tu
         for row in reversed(rows)
         if row.x is not None and row.snapshot.state in analysis.USABLE
     ]
-    return rows, Chart([line], [*history.attempt_markers(), *markers], x_label)
+    return rows, Chart([line], [*(Marker("attempt", x) for x in curves.attempt_xs), *markers], x_label)
 
 
 def _kind(row: Row) -> Literal["picked", "best", "snapshot"]:

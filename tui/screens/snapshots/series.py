@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from rankwatch.metrics.names import better_of
-from rankwatch.tui.screens.dialogs.base import Dialog
+from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.widgets.table import Column, Table
 
 _MOST_ROWS = 12

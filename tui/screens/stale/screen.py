@@ -17,8 +17,8 @@ from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.tui import keys
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.form import Field, Form
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.form import Field, Form
 from rankwatch.tui.screens.stale import rows as stale_rows
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.widgets.bars import Banner

@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.keys import live_keys
-from rankwatch.tui.screens.dialogs.base import Dialog
 from rankwatch.tui.widgets.drawn import fit
 from rankwatch.tui.widgets.text_pane import TextPane
 

@@ -14,8 +14,8 @@ from textual.widgets import Label
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.text import printable
-from rankwatch.tui.screens.dialogs.base import Dialog
-from rankwatch.tui.screens.dialogs.inputs import LineInput, LinesInput, Picker
+from rankwatch.tui.dialogs.base import Dialog
+from rankwatch.tui.dialogs.inputs import LineInput, LinesInput, Picker
 from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")

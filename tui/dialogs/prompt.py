@@ -3,8 +3,8 @@
 from textual.app import ComposeResult
 from textual.widgets import Input
 
-from rankwatch.tui.screens.dialogs.base import Dialog
-from rankwatch.tui.screens.dialogs.inputs import LineInput
+from rankwatch.tui.dialogs.base import Dialog
+from rankwatch.tui.dialogs.inputs import LineInput
 from rankwatch.tui.widgets.text_pane import TextPane
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from rankwatch.text import duration
-from rankwatch.tui.screens.dialogs.base import Dialog
+from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _STEPS_SHOWN = 5

@@ -24,31 +24,40 @@ _LONGEST_BACK_OFF_S = 60
 _LONG_LIVED_S = 600  # For a job whose log shows no steps, living this long is progress.
 
 
-async def decide(run: StoredRun, digest: AttemptIndex, fleet: Fleet) -> Settlement:
-    attempt, job = digest.attempt, run.job
-    end, cleanup, reach = attempt.end(), attempt.cleanup(), _reach(digest)
+async def settle(run: StoredRun, index: AttemptIndex, fleet: Fleet) -> Settlement:
+    attempt, reach = index.attempt, _reach(index)
+    end, cleanup = attempt.end(), attempt.cleanup()
     final = Settlement(False, reach=reach)
-    is_latest = attempt.number == len(run.attempts())
-    if not (end and cleanup and end.may_retry and job.restarts_allowed and is_latest) or run.was_killed:
+    if (
+        not (end and cleanup and end.may_retry and run.job.restarts_allowed and attempt is run.latest())
+        or run.was_killed
+    ):
         return final
     restarts = _automatic_restarts(run)
     fruitless = _count_fruitless(run, restarts, reach)
-    if cleanup.survivors:
-        return replace(final, note="It is not restarted, since a process survived the kill.")
-    if len(restarts) >= job.restarts_allowed:
-        return replace(final, note=f"It is not restarted again: --restarts is {job.restarts_allowed}.")
-    if fruitless >= _FRUITLESS_RESTARTS:
-        return replace(final, note=f"It is not restarted again: {fruitless} restarts in a row made no progress.")
+    pause_s, note = retry_pause(run.job.restarts_allowed, len(restarts), fruitless, bool(cleanup.survivors))
+    if pause_s is None:
+        return replace(final, note=note)
     if obstacle := await _danger_to_snapshots(run, fleet, cleanup.unreachable):
         return replace(final, note=f"It is not restarted, since {obstacle}")
-    pause = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(len(restarts), 2)))
-    note = f"Restart {len(restarts) + 1} of {job.restarts_allowed} follows in {pause} s."
-    return replace(final, retry_at=time.time() + pause, note=note)
+    return replace(final, retry_at=time.time() + pause_s, note=note)
+
+
+def retry_pause(allowed: int, made: int, fruitless: int, has_survivors: bool) -> tuple[int | None, str]:
+    """The seconds until the next restart, or None if there is none; and the sentence that says so."""
+    if has_survivors:
+        return None, "It is not restarted, since a process survived the kill."
+    if made >= allowed:
+        return None, f"It is not restarted again: --restarts is {allowed}."
+    if fruitless >= _FRUITLESS_RESTARTS:
+        return None, f"It is not restarted again: {fruitless} restarts in a row made no progress."
+    pause_s = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(made, 2)))
+    return pause_s, f"Restart {made + 1} of {allowed} follows in {pause_s} s."
 
 
 def _automatic_restarts(run: StoredRun) -> list[Attempt]:
     """Those since the last start by hand, the latest first."""
-    return list(takewhile(lambda each: each.record["automatic"], reversed(run.attempts())))
+    return list(takewhile(lambda attempt: attempt.record.automatic, reversed(run.attempts())))
 
 
 async def obstacle_to_restart(run: StoredRun, fleet: Fleet, lost: Collection[str], stall: Diagnosis) -> str | None:
@@ -77,19 +86,19 @@ async def _danger_to_snapshots(run: StoredRun, fleet: Fleet, lost: Collection[st
     own = listing.of_this_run
     if not can_resume(run):
         advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
-        has_some = listing.too_old or any(each.state != "missing" for each in own)
+        has_some = listing.too_old or any(snapshot.state != "missing" for snapshot in own)
         return f"a new start could overwrite its snapshots. {advice}" if has_some else None
-    saved = [*own, *(each for each in listing.snapshots if each.note == REWRITTEN), *listing.too_old]
+    saved = [*own, *(snapshot for snapshot in listing.snapshots if snapshot.note == REWRITTEN), *listing.too_old]
     # The failure itself may have cut off a first save.
-    has_saved = listing.too_old or len({each.step for each in saved} - {None}) > 1
-    if not has_saved or any(each.state in USABLE for each in own):
+    has_saved = listing.too_old or len({snapshot.step for snapshot in saved} - {None}) > 1
+    if not has_saved or any(snapshot.state in USABLE for snapshot in own):
         return None
     example = f"{saved[-1].path}: {saved[-1].note}"
     return f"it would start from the beginning ({example}). See `rankwatch snapshots {run.id}`, and restart it by hand."
 
 
-def _reach(digest: AttemptIndex) -> list[float] | None:
-    ends = [(series.epochs[-1], series.steps[-1]) for reader in digest.readers for series in reader.series.values()]
+def _reach(index: AttemptIndex) -> list[float] | None:
+    ends = [(series.epochs[-1], series.steps[-1]) for reader in index.readers for series in reader.series.values()]
     reaches = [[count if math.isfinite(count) else -1 for count in end] for end in ends]
     return max((reach for reach in reaches if max(reach) >= 0), default=None)
 
@@ -97,14 +106,16 @@ def _reach(digest: AttemptIndex) -> list[float] | None:
 def _count_fruitless(run: StoredRun, restarts: list[Attempt], latest_reach: list[float] | None) -> int:
     """How many of the last restarts got no further than an attempt before them."""
     attempts = run.attempts()
-    reaches = [(settled.reach if (settled := each.settlement()) else None) for each in attempts[:-1]] + [latest_reach]
+    reaches = [(settled.reach if (settled := attempt.settlement()) else None) for attempt in attempts[:-1]] + [
+        latest_reach
+    ]
     first = len(attempts) - len(restarts) - 1
 
     def is_fruitless(attempt: Attempt) -> bool:
         if reach := reaches[attempt.number - 1]:
             return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
         end = attempt.end()
-        return not end or end.at - attempt.record["created"] < _LONG_LIVED_S
+        return not end or end.at - attempt.record.created < _LONG_LIVED_S
 
     return len(list(takewhile(is_fruitless, restarts)))
 
@@ -120,7 +131,7 @@ def next_hosts(run: StoredRun, attempt: Attempt) -> list[Host] | None:
 def _with_spares(
     run: StoredRun, attempt: Attempt, lost: Collection[str], diagnosis: Diagnosis | None
 ) -> list[Host] | None:
-    used = {host.label for each in run.attempts() for host in each.plan.hosts}
+    used = {host.label for earlier in run.attempts() for host in earlier.plan.hosts}
     spares = [host for host in run.job.spare if host.label not in used]
     if len(lost) > len(spares):
         return None

@@ -7,7 +7,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.tui.screens.dialogs.base import Dialog
+from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.text_pane import TextPane
 

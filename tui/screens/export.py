@@ -11,8 +11,8 @@ from rankwatch.errors import RankwatchError
 from rankwatch.metrics.plots.data import Chart
 from rankwatch.metrics.plots.export import to_csv, to_svg
 from rankwatch.tui.base_app import BaseApp
-from rankwatch.tui.screens.dialogs.confirm import Confirm
-from rankwatch.tui.screens.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.confirm import Confirm
+from rankwatch.tui.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.widgets.plot import Plot
 
 _WHOLE = "End the name in .svg for the picture, or in .csv for every point."

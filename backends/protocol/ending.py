@@ -1,0 +1,47 @@
+"""Ending and signalling a part's processes."""
+
+from dataclasses import dataclass
+
+from rankwatch.backends.protocol.facts import Mark, PartEvidence, PartFacts
+from rankwatch.backends.protocol.module import AgentModule, remote
+from rankwatch.backends.protocol.part import Part
+
+
+@dataclass(frozen=True)
+class Survivor:
+    """A process that is still there after KILL."""
+
+    pid: int
+    state: str
+    command: str = ""
+    host: str = ""
+
+
+@dataclass(frozen=True)
+class Killed:
+    facts: PartFacts | None = None
+    survivors: tuple[Survivor, ...] = ()
+    doubt: str | None = None  # what the host still cannot vouch for, such as a container
+    evidence: PartEvidence | None = None
+
+
+class Ending(AgentModule):
+    name = "ending"
+
+    @remote
+    async def kill(
+        self, part: Part, reason: Mark, grace: float, key: str | None = None, evidence: bool = False
+    ) -> Killed:
+        """End the part, or the process with this key."""
+
+    @remote
+    async def send(self, part: Part, key: str, name: str) -> int | None:
+        """Signal one process. Returns its pid, or None when it has ended."""
+
+    @remote
+    async def reach(self, part: Part) -> None:
+        """Refuse if a kill would, because this is not the part's machine."""
+
+    @remote
+    async def warm_up(self) -> None:
+        """Load what a kill needs, so that a later one is quick."""

@@ -1,0 +1,83 @@
+"""What a host says of its part's processes. Ages are on the host's own monotonic clock."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from rankwatch.backends.protocol.module import AgentModule, remote
+from rankwatch.backends.protocol.part import Part
+
+
+class ProcessState(StrEnum):
+    RUNNING = "running"
+    STOPPED = "stopped"
+    EXITED = "exited"
+    UNREACHABLE = "unreachable"  # never said by a host
+
+
+class Mark(StrEnum):
+    """Why processes are ended. A host records it before it sends any signal."""
+
+    KILL = "kill"
+    TIMEOUT = "timeout"
+    CLEANUP = "cleanup"
+
+
+@dataclass(frozen=True)
+class ProcessFacts:
+    """Of a process with all its descendants. None is unknown."""
+
+    state: ProcessState
+    pid: int | None = None
+    size: int | None = None  # of its log
+    silent_s: float | None = None
+    os_state: str | None = None
+    stopped_child: int | None = None
+    wchan: str | None = None
+    cpu_pct: float | None = None
+    rss: int | None = None
+    io_rate: float | None = None
+    gpu_pct: int | float | None = None
+    gpu_mem: int | None = None
+    exit_code: int | None = None
+    ended_by: tuple[Mark, ...] = ()  # empty if it ended by itself
+    ended_ago: float | None = None
+
+
+@dataclass(frozen=True)
+class PartFacts:
+    started: bool = False
+    processes: dict[str, ProcessFacts] = field(default_factory=dict)  # by key
+    marks: tuple[Mark, ...] = ()
+    rebooted: bool = False
+    age_s: float | None = None
+    saves: int = 0  # grows while a file that may be a snapshot does
+    disk_full: bool = False
+    behind: bool = False  # logs that were written before these facts have yet to be sent
+
+
+@dataclass(frozen=True)
+class PartEvidence:
+    """What a host saves by itself before a kill or a time-out."""
+
+    facts: PartFacts
+    stacks: dict[str, str]
+
+
+class Facts(AgentModule):
+    name = "facts"
+
+    @remote
+    async def measure(self, part: Part) -> PartFacts:
+        """With rates taken over a short wait."""
+
+
+class Stacks(AgentModule):
+    name = "stacks"
+
+    @remote
+    async def take(self, part: Part) -> dict[str, str]:
+        """A dump for each process that can give one, by key."""
+
+    @remote
+    async def saved(self, part: Part) -> PartEvidence | None:
+        """What the keeper saved during a silence, or before a time-out."""

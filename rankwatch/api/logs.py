@@ -1,0 +1,107 @@
+"""A run's logs: as text, and as series."""
+
+import asyncio
+import math
+import threading
+from collections.abc import AsyncIterator, Sequence
+
+from rankwatch.api.results import Metric, Point, RunStatus
+from rankwatch.job.plan import Process
+from rankwatch.metrics.curves import Across as Across
+from rankwatch.metrics.curves import Curves as Curves
+from rankwatch.metrics.index import MetricsIndex, formats_of, read_logs
+from rankwatch.metrics.log_files import LogFile, joined_series
+from rankwatch.metrics.logs.log_stream import LogStream as LogStream
+from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
+from rankwatch.metrics.logs.log_text import FileText, MergedText
+from rankwatch.metrics.logs.log_text import LogText as LogText
+from rankwatch.metrics.series import whole
+from rankwatch.store.run import StoredRun, runs_folder
+from rankwatch.supervisor.link import RunLink
+from rankwatch.supervisor.requests import NextStatus
+
+_FETCH_S = 3600
+
+
+class RunLogs:
+    def __init__(self, link: RunLink) -> None:
+        self._link, self._run = link, link.run
+
+    async def fetch(self) -> RunStatus:
+        """Bring the stored logs up to date. The status may lack its figures."""
+        return await self._link.refresh(_FETCH_S, logs_only=True)
+
+    async def arrivals(self) -> AsyncIterator[RunStatus]:
+        """A status whenever more may have been stored. Unlike `updates`, this starts no supervisor."""
+        at = 0.0
+        while True:
+            status = await self._link.ask(NextStatus(at))
+            at = status.at
+            yield status
+
+    def stream(
+        self, attempt: int | None = None, rank: int | None = None, role: str = "worker", exact: bool = False
+    ) -> LogStream:
+        """What is stored of one process or of all, to be printed as it grows."""
+        found = self._run.attempt(attempt)
+        return LogStream(found, None if rank is None else found.plan.find(rank, role), exact)
+
+    def text(self, attempt: int, process: Process | None) -> LogText:
+        """What is stored of one process or of all, for a pager."""
+        found = self._run.attempt(attempt)
+        if process:
+            return FileText(found.log_path(process))
+        return MergedText(found.order_path, [(one.short_name, found.log_path(one)) for one in found.plan.processes])
+
+    async def read(self, rank: int | None = None, role: str = "worker", attempt: int | None = None) -> list[ProcessLog]:
+        """Each process's whole log, or one rank's; by default of the latest attempt."""
+        stream = self.stream(attempt, rank, role)
+        await self.fetch()
+        return await asyncio.to_thread(stream.whole_logs)
+
+    def parse(
+        self, attempt: int | None = None, profile: str | None = None, patterns: Sequence[str] = ()
+    ) -> list[LogFile]:
+        """Every point in each worker's stored log, the oldest attempt's first. It waits for the disk."""
+        formats = formats_of(self._run, profile, patterns)
+        attempts = self._run.attempts() if attempt is None else [self._run.attempt(attempt)]
+        return [LogFile(f"the log of rank {log.rank}", log) for one in attempts for log in read_logs(one, formats)]
+
+    async def metrics(self, attempt: int | None = None) -> list[Metric]:
+        """Every series of every rank, over all attempts or of one."""
+        await self.fetch()
+        return [
+            Metric(
+                series.name,
+                series.unit,
+                series.rank,
+                series.whole_job,
+                series.better,
+                tuple(map(Point, map(whole, series.steps), map(whole, series.epochs), series.values)),
+            )
+            for series in joined_series(await asyncio.to_thread(self.parse, attempt))
+        ]
+
+
+class StoredCurves:
+    """The curves of stored logs, with no host asked. Later runs follow earlier ones, as attempts do."""
+
+    def __init__(self, run_ids: Sequence[str], thins: bool = True) -> None:
+        self._indexes = [MetricsIndex(StoredRun(runs_folder() / run_id), thins) for run_id in run_ids]
+        self._thins, self._lock = thins, threading.Lock()
+        self._made: tuple[object, Curves] = (None, Curves())
+        self.is_read = False
+
+    def read(self, names: list[str], x: Across = "step", seconds: float = math.inf) -> Curves:
+        """It parses each run's logs for up to `seconds`, so it belongs in a thread."""
+        from rankwatch.metrics.history import History
+
+        with self._lock:
+            indexes = [index for index in self._indexes if index.run.exists()]
+            self.is_read = True
+            for index in indexes:
+                self.is_read &= index.catch_up(seconds)
+            if self._made[0] != (wanted := (names, x, [index.revision for index in indexes])):
+                attempts = [attempt.readers for index in indexes for attempt in index.attempts]
+                self._made = (wanted, History(attempts, self._thins).curves(names, x))
+            return self._made[1]

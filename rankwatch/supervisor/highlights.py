@@ -1,0 +1,51 @@
+"""A run's best and newest snapshots, for a screen that asks often. They are looked for only when the logs have news."""
+
+from dataclasses import dataclass
+
+from rankwatch.backends.fleet import Fleet
+from rankwatch.errors import RankwatchError
+from rankwatch.metrics.index import MetricsIndex
+from rankwatch.metrics.source import choose_by
+from rankwatch.snapshots import ranking
+from rankwatch.snapshots.listing import list_snapshots
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.status import RunStatus
+
+
+@dataclass(frozen=True)
+class Highlights:
+    best: Snapshot | None = None
+    newest: Snapshot | None = None  # that is whole
+
+
+class Highlighter:
+    def __init__(self, index: MetricsIndex, fleet: Fleet) -> None:
+        self._index, self._fleet = index, fleet
+        self._found = Highlights()
+        self._seen: object = None
+
+    async def look(self, status: RunStatus) -> Highlights:
+        """Hosts are asked only where that needs no login; otherwise the logs are believed."""
+        run, logs = self._index.run, self._index.readers
+        saving = [log for log in logs if log.snapshots]
+        if not logs or not (saving or run.job.snapshot_dir):
+            return self._found
+        hosts = (host for attempt in run.attempts() for host in attempt.plan.hosts)
+        is_linked = all(host.is_local or self._fleet.is_connected(host) for host in hosts)
+        by = choose_by(saving or logs[:1])
+        results = sum(len(log.series.get((by, log.rank), ())) for log in saving or logs[:1])
+        news = (sum(len(log.snapshots) for log in saving), results, status.state, is_linked)
+        if news == self._seen:
+            return self._found
+        self._seen, by = news, choose_by(logs)
+        try:
+            found = (
+                (await list_snapshots(run, self._fleet, logs=logs)).of_this_run if is_linked else ranking.join(logs, by)
+            )
+        except (RankwatchError, OSError):
+            return self._found
+        if found and found[-1].state == "partial" and not status.finished:
+            self._seen = None  # It is still being written.
+        newest = next((snapshot for snapshot in reversed(found) if snapshot.state == "ok"), None)
+        self._found = Highlights(ranking.best(found, by), newest)
+        return self._found

@@ -1,0 +1,204 @@
+"""What a client can ask of a run's supervisor, or of a stand-in for it."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from rankwatch.backends.protocol.facts import ProcessState
+from rankwatch.execution import killing
+from rankwatch.execution.launch.launcher import launch_first
+from rankwatch.job.plan import Process
+from rankwatch.metrics.curves import Across, Curves
+from rankwatch.snapshots.listing import Listing, list_snapshots
+from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.store.state import RunState
+from rankwatch.store.status import FRESH_S, RunStatus, started_status
+from rankwatch.supervisor import restarting
+from rankwatch.supervisor.channel import Declined, Progress, Request
+from rankwatch.supervisor.decide import Authority
+from rankwatch.supervisor.highlights import Highlights
+from rankwatch.supervisor.loop import Supervisor
+from rankwatch.supervisor.restarting import Restarted, Resumption
+from rankwatch.supervisor.saving import snapshot_now
+from rankwatch.supervisor.why import Why, investigate
+
+Result = TypeVar("Result")
+RunRequest = Request[Supervisor, Result]
+_TREND_POINTS = 20
+
+
+def _with_hosts(supervisor: Supervisor) -> Supervisor:
+    """A supervisor that cannot log in leaves work on the hosts to the client, which may."""
+    if supervisor.authority == Authority.ENFORCE and supervisor.status.locked_out:
+        raise Declined("It cannot reach the hosts.")
+    return supervisor
+
+
+@dataclass(frozen=True)
+class NextStatus(RunRequest[RunStatus]):
+    after: float  # the time of the last one that the client has
+
+    async def perform(self, target: Supervisor, progress: Progress) -> RunStatus:
+        return target.status if target.has_status and target.status.at > self.after else await target.next_status()
+
+
+@dataclass(frozen=True)
+class Refresh(RunRequest[RunStatus | None]):
+    """The run as it is now, with its logs so far stored. None if only the client's own look at the hosts can tell."""
+
+    patience_s: float  # after which the best status so far will do
+    logs_only: bool = False  # The status may then lack its figures and its verdict.
+    exited: Process | None = None  # one that has just been killed; a host's last report may be from before that
+
+    async def perform(self, target: Supervisor, progress: Progress) -> RunStatus | None:
+        asked = time.time()
+
+        def is_current(status: RunStatus) -> bool:
+            killed = (seen for seen in status.processes if self.exited and seen[:2] == self.exited[:2])
+            is_fetched = target.has_control and not target.is_fetching
+            is_enough = self.logs_only and is_fetched and status.state == RunState.RUNNING and not status.reason
+            has_heard = all(seen.state == ProcessState.EXITED for seen in killed)
+            return status.at >= asked and has_heard and (status.caught_up or is_enough)
+
+        def is_deserted(status: RunStatus) -> bool:
+            return not target.has_control and time.time() - max(asked - FRESH_S / 2, status.at) > FRESH_S
+
+        target.hurry()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self.patience_s):
+                await target.until(lambda status: is_current(status) or is_deserted(status))
+        is_own_look = target.has_control and target.authority < Authority.ENFORCE
+        is_known = (target.has_control or target.status.at >= asked) and not target.status.locked_out
+        return target.status if is_own_look or is_known else None
+
+
+@dataclass(frozen=True)
+class AwaitNotices(RunRequest[None]):
+    async def perform(self, target: Supervisor, progress: Progress) -> None:
+        await target.notifier.finish()
+
+
+@dataclass(frozen=True)
+class Launch(RunRequest[RunStatus]):
+    is_repeatable = False
+
+    async def perform(self, target: Supervisor, progress: Progress) -> RunStatus:
+        await launch_first(target.run, target.fleet, progress)
+        target.hurry()
+        return replace(started_status(target.run), needed_a_person=target.fleet.needed_a_person)
+
+
+@dataclass(frozen=True)
+class GetReadyToKill(RunRequest[bool]):
+    """Answers whether asking again is harmless: a login that needs a person would ask again."""
+
+    async def perform(self, target: Supervisor, progress: Progress) -> bool:
+        return await killing.get_ready_to_kill(target.run.attempt(), target.fleet)
+
+
+@dataclass(frozen=True)
+class Kill(RunRequest[list[str]]):
+    """Answers with what survives or could not be reached."""
+
+    grace: float | None
+    process: Process | None = None
+
+    async def perform(self, target: Supervisor, progress: Progress) -> list[str]:
+        run, fleet = _with_hosts(target).run, target.fleet
+        if self.process:
+            return await killing.kill_process(run, fleet, self.process, self.grace)
+        return await killing.kill_run(run, fleet, self.grace)
+
+
+@dataclass(frozen=True)
+class Signal(RunRequest[list[str]]):
+    """Answers with a line for each process that did not get it."""
+
+    name: str
+    processes: list[Process]
+    is_repeatable = False
+
+    async def perform(self, target: Supervisor, progress: Progress) -> list[str]:
+        return await killing.send_signal(_with_hosts(target).run, target.fleet, self.name, self.processes)
+
+
+@dataclass(frozen=True)
+class Investigate(RunRequest[Why]):
+    status: RunStatus
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Why:
+        return await investigate(_with_hosts(target).run, target.fleet, self.status)
+
+
+@dataclass(frozen=True)
+class PreviewRestart(RunRequest[Resumption]):
+    origin: str
+    resume_args: list[str] | None
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Resumption:
+        return await restarting.preview(_with_hosts(target), self.origin, self.resume_args)
+
+
+@dataclass(frozen=True)
+class Restart(RunRequest[Restarted]):
+    origin: str
+    resume_args: list[str] | None
+    expected: Resumption | None
+    is_repeatable = False
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Restarted:
+        return await restarting.restart(_with_hosts(target), self.origin, progress, self.resume_args, self.expected)
+
+
+@dataclass(frozen=True)
+class SaveSnapshot(RunRequest[Snapshot]):
+    is_repeatable = False
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Snapshot:
+        return await snapshot_now(_with_hosts(target))
+
+
+@dataclass(frozen=True)
+class ListSnapshots(RunRequest[Listing]):
+    by: str | None
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Listing:
+        return await list_snapshots(target.run, target.fleet, self.by, logs=target.index.readers)
+
+
+@dataclass(frozen=True)
+class GetHighlights(RunRequest[Highlights]):
+    async def perform(self, target: Supervisor, progress: Progress) -> Highlights:
+        return await target.highlighter.look(target.status)
+
+
+@dataclass(frozen=True)
+class GetCurves(RunRequest[Curves | None]):
+    """None while the logs are as they were at `known`, which is the `revision` of earlier curves."""
+
+    names: list[str] | None
+    x: Across
+    known: int | None = None
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Curves | None:
+        from rankwatch.metrics.history import History  # It needs NumPy, which only a screen should wait for.
+
+        revision = target.index.revision
+        if revision == self.known:
+            return None
+        has_output = any(any(attempt.offsets) for attempt in target.index.attempts)
+        return replace(History.of(target.index).curves(self.names, self.x), has_output=has_output, revision=revision)
+
+
+@dataclass(frozen=True)
+class GetTrends(RunRequest[list[list[float]]]):
+    """The latest speeds of each of these ranks."""
+
+    ranks: list[int]
+
+    async def perform(self, target: Supervisor, progress: Progress) -> list[list[float]]:
+        readers = target.index.attempts[-1].readers if target.index.attempts else []
+        found = (readers[rank].series.get(("speed", rank)) if rank < len(readers) else None for rank in self.ranks)
+        return [series.values[-_TREND_POINTS:].tolist() if series else [] for series in found]
