@@ -171,7 +171,8 @@ class TorchHooks(hooks.Hooks):
 
 def _check_ranks(distributed: Any) -> None:
     """Ranks that a worker starts by itself would share its file, or write files that nobody follows."""
-    nested = "TORCHELASTIC_RUN_ID" in os.environ and "RANKWATCH_RUN" in os.environ
+    ours = os.environ.get("RANKWATCH_RUN")
+    nested = ours and os.environ.get("TORCHELASTIC_RUN_ID", ours) != ours  # We set that to the run's id.
     if nested or distributed.get_world_size() > int(os.environ.get("WORLD_SIZE", "1")):
         raise NotImplementedError("the job starts its own ranks; let --profile torch --per-host N start them")
 

@@ -62,7 +62,8 @@ class Channel:
         self._asked: dict[int, tuple[asyncio.Future[_Message], Progress]] = {}
         self._performing: dict[int, asyncio.Task[None]] = {}
         self._silent_beats = 0  # counted in our own waits, so that a suspension of this process adds nothing
-        self.serving = asyncio.create_task(self._serve(reader))
+        self.is_open = True
+        self._serving = asyncio.create_task(self._serve(reader))
 
     @property
     def is_silent(self) -> bool:
@@ -70,7 +71,7 @@ class Channel:
         return self._silent_beats >= _PATIENCE_BEATS
 
     async def ask(self, request: Request[Target, Result], progress: Progress = lambda _: None) -> Result:
-        if self.serving.done():
+        if not self.is_open:
             raise Declined("It has gone.")
         number, reply = next(self._ids), asyncio.get_running_loop().create_future()
         self._asked[number] = (reply, progress)
@@ -92,8 +93,8 @@ class Channel:
         return result
 
     async def close(self) -> None:
-        self._writer.close()
-        await asyncio.wait([self.serving])
+        self._writer.transport.abort()  # Closing would wait for a frozen reader.
+        await asyncio.wait([self._serving])
 
     def _send(self, message: _Message) -> None:
         if not self._writer.is_closing():
@@ -108,6 +109,7 @@ class Channel:
                     for document, _ in decoder.feed(received):
                         self._receive(document)
         finally:
+            self.is_open = False
             self._writer.close()
             for reply, _ in self._asked.values():
                 if not reply.done():

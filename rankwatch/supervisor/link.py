@@ -77,7 +77,7 @@ class RunLink:
 
     async def _reach(self, starts: bool) -> Channel | None:
         async with self._reaching:
-            if not self._channel or self._channel.serving.done():
+            if not (self._channel and self._channel.is_open):
                 self._channel = await self._start() if starts else None
                 self._channel = self._channel or await connect(self.run.lock("background"), self._prompter)
             if not self._channel or self._channel.is_silent:

@@ -144,14 +144,14 @@ class Clients:
         self._channels: list[Channel] = []
 
     def __bool__(self) -> bool:
-        return any(not channel.serving.done() for channel in self._channels)
+        return any(channel.is_open for channel in self._channels)
 
     @contextlib.asynccontextmanager
     async def served(self, lock: Lock, target: object, first: int | None = None) -> AsyncIterator[None]:
         """Whoever calls this holds the lock. `first` is the descriptor of a client that is connected already."""
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._channels = [channel for channel in self._channels if not channel.serving.done()]
+            self._channels = [channel for channel in self._channels if channel.is_open]
             self._channels.append(Channel(reader, writer, target))
 
         server = None
