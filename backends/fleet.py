@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Self, TypeVar
 
 from rankwatch.backends.link import Link, NodeError
+from rankwatch.backends.protocol.files import Files
 from rankwatch.backends.transport import Transport
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
@@ -47,23 +48,23 @@ class Fleet:
 
     async def read(self, host: Host, path: str, verify: bool = True) -> AsyncIterator[bytes]:
         """A file's bytes, in pieces. With `verify`, raises at the end unless they match its checksum on the host."""
-        digest, offset = hashlib.sha256(), 0
-        while piece := await self.call(host, "files.read", path=path, offset=offset, count=_PIECE):
+        files, digest, offset = Files(self, host), hashlib.sha256(), 0
+        while piece := await files.read(path, offset, _PIECE):
             digest.update(piece)
             offset += len(piece)
             yield piece
-        if verify and digest.hexdigest() != await self.call(host, "files.checksum", path=path, wait_s=None):
+        if verify and digest.hexdigest() != await Files(self, host, wait_s=None).checksum(path):
             raise NodeError(host, f"{path} changed while it was being copied. Try again.")
 
     async def write(self, host: Host, path: str, content: bytes | AsyncIterator[bytes]) -> None:
         """Put a file on a host, making its folder. It appears whole and checked, or not at all."""
-        digest, offset = hashlib.sha256(), 0
-        await self.call(host, "files.write", path=path, offset=0)
+        files, digest, offset = Files(self, host), hashlib.sha256(), 0
+        await files.write(path, 0)
         async for piece in _pieces(content) if isinstance(content, bytes) else content:
-            await self.call(host, "files.write", piece, path=path, offset=offset)
+            await files.write(path, offset, piece)
             digest.update(piece)
             offset += len(piece)
-        await self.call(host, "files.commit", path=path, sha256=digest.hexdigest(), wait_s=None)
+        await Files(self, host, wait_s=None).commit(path, digest.hexdigest())
 
     async def close(self) -> None:
         links, self._links = list(self._links.values()), {}

@@ -3,15 +3,18 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+from typing import ClassVar, Protocol, TypeVar, cast
 
 from rankwatch.hosts.host import Host
 from rankwatch.typed_json import from_json
 
-if TYPE_CHECKING:  # Listing the runs needs the types here, and no asyncio.
-    from rankwatch.backends.fleet import Fleet
-
 Stub = TypeVar("Stub", bound=Callable[..., Awaitable[object]])
+
+
+class Caller(Protocol):
+    """What a stub needs of a Fleet, which itself uses stubs."""
+
+    async def call(self, host: Host, op: str, data: bytes, /, *, wait_s: float | None) -> object: ...
 
 
 class AgentModule:
@@ -19,7 +22,7 @@ class AgentModule:
 
     name: ClassVar[str]
 
-    def __init__(self, fleet: "Fleet", host: Host, wait_s: float | None = 60) -> None:
+    def __init__(self, fleet: Caller, host: Host, wait_s: float | None = 60) -> None:
         self.fleet, self.host, self.wait_s = fleet, host, wait_s
 
 
