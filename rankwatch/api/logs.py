@@ -102,6 +102,6 @@ class StoredCurves:
             for index in indexes:
                 self.is_read &= index.catch_up(seconds)
             if self._made[0] != (wanted := (names, x, [index.revision for index in indexes])):
-                attempts = [attempt.readers for index in indexes for attempt in index.attempts]
+                attempts = [attempt.ranks for index in indexes for attempt in index.attempts]
                 self._made = (wanted, History(attempts, self._thins).curves(names, x))
             return self._made[1]

@@ -15,7 +15,7 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.launch.launcher import Progress, launch, launching
 from rankwatch.hosts.host import Host
 from rankwatch.job.shell import swallowing_shell
-from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.source import Source
 from rankwatch.snapshots.companions import filled, inside, placeholders
 from rankwatch.snapshots.listing import Listing, Place, checked, chosen, list_snapshots
 from rankwatch.snapshots.ranking import Snapshot
@@ -148,7 +148,7 @@ async def find_resumption(
     hosts: Sequence[Host],
     origin: str,
     automatic: bool = False,
-    logs: Sequence[LogReader] | None = None,
+    logs: Sequence[Source] | None = None,
 ) -> SnapshotDelivery | None:
     """The snapshot that `origin` names for an attempt on `hosts`. Raises where that is in doubt."""
     listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, logs=logs, spares=hosts), hosts)
@@ -223,7 +223,7 @@ async def _seen_from_elsewhere(fleet: Fleet, listing: Listing, hosts: Sequence[H
 
 
 async def launch_next(
-    run: StoredRun, fleet: Fleet, after: Attempt, hosts: Sequence[Host], logs: Sequence[LogReader] | None = None
+    run: StoredRun, fleet: Fleet, after: Attempt, hosts: Sequence[Host], logs: Sequence[Source] | None = None
 ) -> None:
     """An automatic restart. `logs` are as for `list_snapshots`."""
     async with launching(run):

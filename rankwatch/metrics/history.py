@@ -14,21 +14,21 @@ from rankwatch.metrics.index import MetricsIndex
 from rankwatch.metrics.names import COMMON, is_test
 from rankwatch.metrics.plots.data import Line, Piece, floats
 from rankwatch.metrics.series import Series
-from rankwatch.metrics.source import Log, choose_by, named_in
+from rankwatch.metrics.source import Source, choose_by, named_in
 
 
 class History:
-    """`attempts` are oldest first, each with its logs, such as LogReaders."""
+    """`attempts` are oldest first, each with a source for each rank."""
 
-    def __init__(self, attempts: Sequence[Sequence[Log]], thins: bool = True) -> None:
+    def __init__(self, attempts: Sequence[Sequence[Source]], thins: bool = True) -> None:
         self._attempts, self._thins = attempts, thins
 
     @classmethod
     def of(cls, index: MetricsIndex, thins: bool = True) -> Self:
-        return cls([attempt.readers for attempt in index.attempts], thins)
+        return cls([attempt.ranks for attempt in index.attempts], thins)
 
     @cached_property
-    def logs(self) -> list[Log]:
+    def logs(self) -> list[Source]:
         return [log for attempt in self._attempts for log in attempt]
 
     @cached_property

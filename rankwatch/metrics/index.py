@@ -11,6 +11,7 @@ from itertools import accumulate, pairwise
 
 from rankwatch import files
 from rankwatch.errors import InputError
+from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import Formats
@@ -56,18 +57,18 @@ def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = 
 
 
 class AttemptIndex:
-    """`readers` are by rank. `steps` and `stirs` grow with progress, and with other signs of life."""
+    """`ranks` has a source for each worker. `steps` and `stirs` grow with progress, and with other signs of life."""
 
     def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
         self.attempt = attempt
-        self.readers = [LogReader(formats, process.rank) for process in attempt.plan.workers]
-        self.offsets = [0] * len(self.readers)
+        self._logs = [LogReader(formats, process.rank) for process in attempt.plan.workers]
+        self.offsets = [0] * len(self._logs)
         self.raised: set[int] = set()  # ranks that have printed a traceback
         self.steps = self.stirs = self.revision = 0
         self.is_warm = self.is_whole = False
         self._paths = [str(attempt.log_path(process)) for process in attempt.plan.workers]
-        self._most_points = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(self.readers)))
-        self._pieces = [_SMALLEST_PIECE] * len(self.readers)
+        self._most_points = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(self._logs)))
+        self._pieces = [_SMALLEST_PIECE] * len(self._logs)
         self._behind_since: float | None = None
         self._cursor = 0
         self._pending: dict[int, tuple[int, float]] = {}  # by rank: how far to read, and when that arrived
@@ -75,6 +76,7 @@ class AttemptIndex:
         self._thins = thins
         if thins:  # The cache holds thinned series.
             self._restore(formats)
+        self.ranks = [MergedSource([log], rank) for rank, log in enumerate(self._logs)]
         self._cached = (sum(self.offsets), time.monotonic())
 
     @property
@@ -84,7 +86,11 @@ class AttemptIndex:
 
     def series(self, name: str) -> list[Series]:
         """Those of that name, in the order of ranks."""
-        return [found for reader in self.readers if (found := reader.series.get((name, reader.rank)))]
+        return [found for source in self.ranks if (found := source.series.get((name, source.rank)))]
+
+    def own_rank(self, rank: int) -> int | None:
+        """The rank that a worker prints for itself, which under MXNet may differ from ours."""
+        return self._logs[rank].own_rank
 
     def read(self, deadline: float) -> bool:
         """Read until the monotonic deadline. Returns whether nothing is left."""
@@ -98,7 +104,7 @@ class AttemptIndex:
                 self._turns = list(self._pending)  # A piece each: one rank's flood delays no other.
             else:
                 self.is_warm, self.is_whole, self._behind_since = True, was_complete, None
-                for reader in self.readers if was_complete else ():
+                for reader in self._logs if was_complete else ():
                     reader.finish()
                 self.revision += was_complete
                 return True
@@ -111,18 +117,18 @@ class AttemptIndex:
             if left <= 0:
                 return False
             with self.attempt.order_path.open("rb", 0) as order:
-                count = min(left, max(len(self.readers), (self._cursor // size + left) // _MOMENTS))
+                count = min(left, max(len(self._logs), (self._cursor // size + left) // _MOMENTS))
                 data = os.pread(order.fileno(), count * size, self._cursor)
         except OSError:
             return False
         self._cursor += len(data)
         for index, length, offset, at in ORDER_RECORD.iter_unpack(data):
-            if index < len(self.readers) and offset + length > self.offsets[index]:
+            if index < len(self._logs) and offset + length > self.offsets[index]:
                 self._pending[index] = (offset + length, at)
         return True
 
     def _feed(self, rank: int) -> None:
-        reader, (end, at), data = self.readers[rank], self._pending[rank], b""
+        reader, (end, at), data = self._logs[rank], self._pending[rank], b""
         with contextlib.suppress(OSError), open(self._paths[rank], "rb", 0) as log:
             data = os.pread(log.fileno(), min(self._pieces[rank], end - self.offsets[rank]), self.offsets[rank])
         self.offsets[rank] += len(data)
@@ -152,7 +158,7 @@ class AttemptIndex:
         if read - cached < _CACHE_AFTER_BYTES or not is_due:
             return
         self._cached = (read, time.monotonic())
-        states = [reader.state() for reader in self.readers]
+        states = [reader.state() for reader in self._logs]
         head = [self._cursor, self.offsets, list(self._pending.items()), list(self.raised), list(map(len, states))]
         with contextlib.suppress(OSError):
             files.write_atomically(self.attempt.folder / "cache", b"".join([json.dumps(head).encode(), b"\n", *states]))
@@ -162,7 +168,7 @@ class AttemptIndex:
             head, _, body = (self.attempt.folder / "cache").read_bytes().partition(b"\n")
             cursor, offsets, pending, raised, sizes = json.loads(head)
             bounds = pairwise(accumulate(sizes, initial=0))
-            self.readers = [LogReader.restore(formats, body[start:end]) for start, end in bounds]
+            self._logs = [LogReader.restore(formats, body[start:end]) for start, end in bounds]
             self._cursor, self.offsets, self._pending, self.raised = cursor, offsets, dict(pending), set(raised)
 
 
@@ -179,8 +185,9 @@ class MetricsIndex:
         return len(self.attempts) + sum(attempt.revision for attempt in self.attempts)
 
     @property
-    def readers(self) -> list[LogReader]:
-        return [reader for attempt in self.attempts for reader in attempt.readers]
+    def sources(self) -> list[MergedSource]:
+        """Of every rank of every attempt."""
+        return [source for attempt in self.attempts for source in attempt.ranks]
 
     def catch_up(self, seconds: float = math.inf) -> bool:
         """Read for about this long, the latest attempt first. Returns whether nothing is left."""

@@ -21,6 +21,7 @@ class Series:
     rank: int | None = None
     whole_job: bool = False  # a speed that is already the whole job's, and so is not summed over ranks
     better: Better = None
+    source: str = "log"  # or "probe", or the path of a file
     values: "array[float]" = field(default_factory=_column, repr=False)
     steps: "array[float]" = field(default_factory=_column, repr=False)
     epochs: "array[float]" = field(default_factory=_column, repr=False)

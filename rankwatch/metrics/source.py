@@ -1,25 +1,59 @@
-"""What a source of metrics gives: series, and mentions of snapshots."""
+"""What every source of metrics gives, be it the probe, a trainer's own file or a log's text."""
 
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.metrics.names import better_of, is_test
-from rankwatch.metrics.parsing.recorder import Mention
-from rankwatch.metrics.series import Series
+from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.snapshot_names import base_name, is_companion_name, is_snapshot_name
 
+SeriesKey = tuple[str, int | None]  # a name and a rank
 
-class Log(Protocol):
-    """What a LogReader has read."""
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A source's word that a snapshot was saved."""
+
+    path: str
+    step: int | None  # the number in its name; failing that, the step or epoch that the source had reached
+    rank: int | None = None
+    at_step: float | None = None
+    at_epoch: float | None = None
+    points_before: dict[str, int] = field(default_factory=dict, hash=False)  # tells apart runs that share a log
+
+
+class Source(Protocol):
+    """What has been read so far. Its series grow in place, and each says where it came from."""
 
     @property
-    def series(self) -> Mapping[tuple[str, int | None], Series]: ...
+    def series(self) -> Mapping[SeriesKey, Series]: ...
 
     @property
     def snapshots(self) -> Sequence[Mention]: ...
+
+    @property
+    def step(self) -> float | None:
+        """The latest step, which may be later than any point's."""
+
+    @property
+    def total_steps(self) -> float | None:
+        """The planned steps, counted as `step` is."""
+
+
+def epoch_of_batch(source: Source, is_resumed: bool = False) -> int | float | None:
+    """The epoch, where the step means nothing without it: MXNet and others count batches from 0 in each.
+
+    A resumed job has not shown how it counts until its first epoch is over, so it has its epoch until then.
+    """
+    series = next((found for found in source.series.values() if found.name in ("loss", "speed") and found), None)
+    if series and series.epochs[-1] > 0 and series.steps[-1] >= 0:
+        is_unknown = is_resumed and series.epochs[0] == series.epochs[-1]
+        return whole(series.epochs[-1]) if is_unknown or series.xs[-1] > series.steps[-1] else None
+    return None
 
 
 class Named(NamedTuple):
@@ -27,7 +61,7 @@ class Named(NamedTuple):
     log: int  # an index into the logs
 
 
-def named_in(logs: Sequence[Log]) -> dict[str, Named]:
+def named_in(logs: Sequence[Source]) -> dict[str, Named]:
     """By path, in the order of saving. A path that is saved again is the later snapshot.
 
     The files inside a snapshot that is a folder are left out.
@@ -47,7 +81,7 @@ def named_in(logs: Sequence[Log]) -> dict[str, Named]:
     }
 
 
-def choose_by(logs: Sequence[Log], wanted: str | None = None) -> str:
+def choose_by(logs: Sequence[Source], wanted: str | None = None) -> str:
     """The series to rank by: `wanted`, or test_loss, test_accuracy, or any test result with a known direction."""
     names = list(dict.fromkeys(name for log in logs for name, _ in log.series))
     if wanted is None:

@@ -3,8 +3,8 @@
 from array import array
 from collections.abc import Sequence
 
-from rankwatch.metrics.parsing.reader import Mention
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.source import Mention
 
 
 def thin(series: Series, most: int, snapshots: Sequence[Mention] = ()) -> None:

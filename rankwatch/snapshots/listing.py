@@ -12,9 +12,8 @@ from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.index import formats_of, read_logs
-from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.snapshot_names import base_name
-from rankwatch.metrics.source import choose_by, named_in
+from rankwatch.metrics.source import Source, choose_by, named_in
 from rankwatch.snapshots import ownership
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.ranking import Snapshot
@@ -72,10 +71,10 @@ async def list_snapshots(
     fleet: Fleet,
     by: str | None = None,
     folder: str | None = None,
-    logs: Sequence[LogReader] | None = None,
+    logs: Sequence[Source] | None = None,
     spares: Sequence[Host] = (),
 ) -> Listing:
-    """`folder` replaces the job's snapshot_dir. `logs` are a MetricsIndex's readers; by default the logs are read anew.
+    """`folder` replaces the job's snapshot_dir. `logs` are a MetricsIndex's sources; by default the logs are read anew.
 
     The folder is also looked at on `spares`, which may share a disk with a host that is lost.
     """

@@ -10,10 +10,9 @@ from itertools import pairwise
 from typing import Any
 
 from rankwatch.metrics.names import better_of
-from rankwatch.metrics.parsing.recorder import Mention
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name, numbers_in
-from rankwatch.metrics.source import Log, named_in
+from rankwatch.metrics.source import Mention, Source, named_in
 from rankwatch.text import number
 
 USABLE = ("ok", "unchecked")
@@ -41,7 +40,7 @@ def in_order(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
     return sorted(snapshots, key=lambda snapshot: (snapshot.step is None, snapshot.step or 0))
 
 
-def join(logs: Sequence[Log], by: str, listed: Iterable[Snapshot] = ()) -> list[Snapshot]:
+def join(logs: Sequence[Source], by: str, listed: Iterable[Snapshot] = ()) -> list[Snapshot]:
     """The snapshots that the logs name, unchecked, and then the others of `listed`, each with its value of `by`.
 
     Give the logs oldest attempt first. A listed snapshot with the name of one in the logs counts as that one.
@@ -164,7 +163,7 @@ def _has_value(snapshot: Snapshot) -> bool:
     return snapshot.value is not None and math.isfinite(snapshot.value)
 
 
-def remarks(logs: Sequence[Log], snapshots: Sequence[Snapshot], by: str) -> list[str]:
+def remarks(logs: Sequence[Source], snapshots: Sequence[Snapshot], by: str) -> list[str]:
     """Sentences on why the best snapshot is not at the best value that was logged."""
     ranked, winner = rank(snapshots, by), best(snapshots, by)
     said = []

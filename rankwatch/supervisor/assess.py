@@ -8,8 +8,9 @@ from dataclasses import replace
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
 from rankwatch.metrics.index import AttemptIndex
-from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.series import Series, whole
+from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.attempt import Attempt, Cleanup, End
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
@@ -87,46 +88,46 @@ def _ended(run: StoredRun, status: RunStatus, attempt: Attempt, end: End, is_tid
 
 def _with_figures(status: RunStatus, observation: Observation, index: AttemptIndex) -> RunStatus:
     """Figures stay blank until the logs so far are read, and speeds while they would mislead."""
-    readers = index.readers if index.is_warm else []
+    sources = index.ranks if index.is_warm else []
     processes, speeds = [], []
     for process, seen in zip(observation.plan.processes, observation.processes, strict=True):
         step = speed = loss = own_rank = None
-        if process.role == "worker" and readers:
-            reader = readers[process.rank]
+        if process.role == "worker" and sources:
+            source = sources[process.rank]
             is_moving = status.state == RunState.RUNNING and seen.state == ProcessState.RUNNING
             has_speed = seen.state != ProcessState.UNREACHABLE if status.ended else is_moving
-            if has_speed and (series := reader.series.get(("speed", process.rank))):
+            if has_speed and (series := source.series.get(("speed", process.rank))):
                 speed = series.values[-1]
                 if math.isfinite(speed):
                     speeds.append(series)
-            step = None if reader.step is None else whole(reader.step)
-            loss, own_rank = _latest(reader, "loss"), reader.own_rank
+            step = None if source.step is None else whole(source.step)
+            loss, own_rank = _latest(source, "loss"), index.own_rank(process.rank)
         who = (process.role, process.rank, observation.hosts[process.host].name, seen.state, seen.pid, seen.exit_code)
         use = (seen.silent_s, seen.cpu_pct, seen.rss, seen.gpu_pct, seen.gpu_mem)
         processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank))
     with_loss = [worker for worker in processes if worker.loss is not None]
     current = [worker for worker in with_loss if worker.state != ProcessState.UNREACHABLE]
     losses = [worker.loss or 0 for worker in current or with_loss]
-    epoch, step = _furthest(readers, is_resumed=status.attempt > 1)
+    epoch, step = _furthest(sources, is_resumed=status.attempt > 1)
     status = replace(
         status,
         processes=processes,
         step=step,
         epoch=epoch,
         loss=sum(losses) / len(losses) if losses else None,
-        test_loss=next((value for reader in readers if (value := _latest(reader, "test_loss")) is not None), None),
+        test_loss=next((value for source in sources if (value := _latest(source, "test_loss")) is not None), None),
     )
-    return _with_total_speed(status, speeds, len(readers)) if speeds else status
+    return _with_total_speed(status, speeds, len(sources)) if speeds else status
 
 
-def _furthest(readers: list[LogReader], is_resumed: bool) -> tuple[float | None, float | None]:
+def _furthest(sources: list[MergedSource], is_resumed: bool) -> tuple[float | None, float | None]:
     """An epoch and a step. The first batch of an epoch is further than the last of the one before."""
-    places = [(reader.epoch_of_batch(is_resumed), whole(reader.step)) for reader in readers if reader.step is not None]
+    places = [(epoch_of_batch(source, is_resumed), whole(source.step)) for source in sources if source.step is not None]
     return max(places, key=lambda place: (place[0] or 0, place[1] or 0), default=(None, None))
 
 
-def _latest(reader: LogReader, name: str) -> float | None:
-    series = reader.series.get((name, reader.rank))
+def _latest(source: MergedSource, name: str) -> float | None:
+    series = source.series.get((name, source.rank))
     return series.values[-1] if series else None
 
 

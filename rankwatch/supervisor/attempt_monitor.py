@@ -240,7 +240,7 @@ class AttemptMonitor:
     async def _restart(self, hosts: list[Host]) -> None:
         self.is_restarting = True
         try:
-            logs = self._logs.readers if self._logs.catch_up(_READ_S) else None
+            logs = self._logs.sources if self._logs.catch_up(_READ_S) else None
             await launch_next(self.run, self.fleet, self.attempt, hosts, logs)
         except LaunchError as error:
             self.run.note("failed", str(error), self.attempt.number + 1)

@@ -46,7 +46,7 @@ def _gather(
     for process, seen in zip(plan.processes, observation.processes, strict=True):
         # Hosts report at different moments, and the order of failures rests on these ages.
         delay = now - observation.heard[process.host] if observation.heard else 0
-        step = index.readers[process.rank].step if index and process.role == "worker" else None
+        step = index.ranks[process.rank].step if index and process.role == "worker" else None
         evidence.append(
             Evidence(
                 process.role,

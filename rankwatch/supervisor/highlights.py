@@ -26,7 +26,7 @@ class Highlighter:
 
     async def look(self, status: RunStatus) -> Highlights:
         """Hosts are asked only where that needs no login; otherwise the logs are believed."""
-        run, logs = self._index.run, self._index.readers
+        run, logs = self._index.run, self._index.sources
         saving = [log for log in logs if log.snapshots]
         if not logs or not (saving or run.job.snapshot_dir):
             return self._found

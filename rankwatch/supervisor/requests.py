@@ -165,7 +165,7 @@ class ListSnapshots(RunRequest[Listing]):
     by: str | None
 
     async def perform(self, target: Supervisor, progress: Progress) -> Listing:
-        return await list_snapshots(target.run, target.fleet, self.by, logs=target.index.readers)
+        return await list_snapshots(target.run, target.fleet, self.by, logs=target.index.sources)
 
 
 @dataclass(frozen=True)
@@ -199,6 +199,6 @@ class GetTrends(RunRequest[list[list[float]]]):
     ranks: list[int]
 
     async def perform(self, target: Supervisor, progress: Progress) -> list[list[float]]:
-        readers = target.index.attempts[-1].readers if target.index.attempts else []
-        found = (readers[rank].series.get(("speed", rank)) if rank < len(readers) else None for rank in self.ranks)
+        sources = target.index.attempts[-1].ranks if target.index.attempts else []
+        found = (sources[rank].series.get(("speed", rank)) if rank < len(sources) else None for rank in self.ranks)
         return [series.values[-_TREND_POINTS:].tolist() if series else [] for series in found]

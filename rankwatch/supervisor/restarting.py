@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rankwatch.errors import InputError, RankwatchError
@@ -15,8 +15,8 @@ from rankwatch.execution.launch.launcher import Progress, launching
 from rankwatch.execution.resuming import find_resumption, launch_from, record_origin, set_arguments, wanted_arguments
 from rankwatch.job import shell
 from rankwatch.metrics.index import MetricsIndex
-from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.snapshot_names import counts_epochs
+from rankwatch.metrics.source import Source
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.attempt import End
 from rankwatch.store.run import StoredRun
@@ -142,14 +142,14 @@ def _nothing_ended(run: StoredRun) -> Iterator[None]:
         raise kind(f"Run {run.id} is not restarted, and nothing was ended:\n{error}") from None
 
 
-async def _logs_of(index: MetricsIndex) -> list[LogReader] | None:
+async def _logs_of(index: MetricsIndex) -> Sequence[Source] | None:
     """What has been read already, and the rest. None behind a flood: then only snapshots and results are read anew."""
     deadline = time.monotonic() + _LAST_LOGS_S
     while not index.catch_up(_TURN_S):
         if time.monotonic() > deadline:
             return None
         await asyncio.sleep(0)
-    return index.readers
+    return index.sources
 
 
 def _outcome(

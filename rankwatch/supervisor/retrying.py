@@ -98,7 +98,7 @@ async def _danger_to_snapshots(run: StoredRun, fleet: Fleet, lost: Collection[st
 
 
 def _reach(index: AttemptIndex) -> list[float] | None:
-    ends = [(series.epochs[-1], series.steps[-1]) for reader in index.readers for series in reader.series.values()]
+    ends = [(series.epochs[-1], series.steps[-1]) for source in index.ranks for series in source.series.values()]
     reaches = [[count if math.isfinite(count) else -1 for count in end] for end in ends]
     return max((reach for reach in reaches if max(reach) >= 0), default=None)
 

@@ -34,7 +34,7 @@ async def snapshot_now(supervisor: Supervisor) -> Snapshot:
     if status.step is None:  # Until it trains, the signal may have no handler, and would end it.
         raise RankwatchError(f"Run {run.id} has not logged a step yet, so it has nothing to save. Try again later.")
     earlier = {
-        snapshot.path for snapshot in (await list_snapshots(run, fleet, logs=supervisor.index.readers)).snapshots
+        snapshot.path for snapshot in (await list_snapshots(run, fleet, logs=supervisor.index.sources)).snapshots
     }
     name, asked = signal_name(str(run.record.launch["snapshot_signal"])), time.monotonic()
     if problems := await send_signal(run, fleet, name, run.attempt().plan.workers):
@@ -42,7 +42,7 @@ async def snapshot_now(supervisor: Supervisor) -> Snapshot:
     while time.monotonic() - asked < _PATIENCE_S:
         await asyncio.sleep(_LOOK_EVERY_S)
         has_ended, waited = supervisor.status.is_final, time.monotonic() - asked
-        listing = await list_snapshots(run, fleet, logs=supervisor.index.readers)
+        listing = await list_snapshots(run, fleet, logs=supervisor.index.sources)
         newest = await choose_snapshot(run, fleet, listing)
         if newest and (newest.path not in earlier or (newest.age_s is not None and newest.age_s < waited)):
             return newest

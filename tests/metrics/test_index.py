@@ -80,4 +80,4 @@ def test_an_exception_that_names_a_step_is_no_progress():
     arrive(attempt, 0, b"step 4 loss=3\nOSError: cannot read the batch of step 106\n")
     digest = MetricsIndex(run)
     digest.catch_up()
-    assert digest.readers[0].step == 4
+    assert digest.sources[0].step == 4

@@ -12,6 +12,7 @@ from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.sources import PIPED, Source
 from rankwatch.metrics.snapshot_names import base_name
+from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.text import duration, plural
 from rankwatch.typed_json import to_json
@@ -114,7 +115,7 @@ def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
         return view
     unit = next((series.unit for series in log.series("speed")), None)
     speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
-    view = view._replace(step=log.reader.step, epoch=log.reader.epoch_of_batch())
+    view = view._replace(step=log.reader.step, epoch=epoch_of_batch(log.reader))
     return view._replace(speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
 
 

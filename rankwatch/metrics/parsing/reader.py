@@ -5,11 +5,8 @@ import zlib
 from math import nan
 
 from rankwatch.metrics.parsing.formats import LONGEST_LINE, Formats
-from rankwatch.metrics.parsing.recorder import Mention, Recorder
-from rankwatch.metrics.series import whole
+from rankwatch.metrics.parsing.recorder import Recorder
 from rankwatch.text import printable
-
-__all__ = ["LogReader", "Mention"]
 
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~])?")
 # tqdm moves the cursor up after it draws an inner bar. Rules see a caret there.
@@ -38,17 +35,6 @@ class LogReader(Recorder):
     def last_line(self) -> str:
         """The last line that is not blank, finished or not, safe to show."""
         return printable((self.unfinished.strip() or self.finished).decode("utf-8", "replace")).removesuffix(" ^")
-
-    def epoch_of_batch(self, is_resumed: bool = False) -> int | float | None:
-        """The epoch, where `step` means nothing without it: MXNet and others count batches from 0 in each.
-
-        A resumed log has not shown how it counts until its first epoch is over, so it has its epoch until then.
-        """
-        series = next((each for (name, _), each in self.series.items() if name in ("loss", "speed") and each), None)
-        if series and series.epochs[-1] > 0 and series.steps[-1] >= 0:
-            is_unknown = is_resumed and series.epochs[0] == series.epochs[-1]
-            return whole(series.epochs[-1]) if is_unknown or series.xs[-1] > series.steps[-1] else None
-        return None
 
     def feed(self, data: bytes, at: float = nan) -> None:
         # Progress bars end their lines with carriage returns or backspaces.

@@ -7,21 +7,10 @@ from rankwatch.metrics.names import COMMON, better_of
 from rankwatch.metrics.parsing.plans import GENERAL, LinePlan, Target
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.snapshot_names import numbers_in
+from rankwatch.metrics.source import Mention
 
 MAX_SERIES_PER_RANK = 200
 MAX_RANKS = 65536
-
-
-@dataclass(frozen=True, slots=True)
-class Mention:
-    """A line that says that a snapshot was saved."""
-
-    path: str
-    step: int | None  # the number in its name; failing that, the step or epoch that the log had reached
-    rank: int | None = None
-    at_step: float | None = None
-    at_epoch: float | None = None
-    points_before: dict[str, int] = field(default_factory=dict, hash=False)  # tells apart runs that share a log
 
 
 @dataclass(slots=True)
@@ -56,6 +45,7 @@ class Recorder:
         self.snapshots: list[Mention] = []
         self.progress = 0
         self.step: float | None = None
+        self.total_steps: float | None = None
         self.format_name: str | None = None
         self.places: dict[int | None, Place] = {}
         self.hosts: dict[str, int] = {}

@@ -6,8 +6,9 @@ from array import array
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
-from rankwatch.metrics.parsing.recorder import Mention, Place
+from rankwatch.metrics.parsing.recorder import Place
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.source import Mention
 
 if TYPE_CHECKING:
     from rankwatch.metrics.parsing.reader import LogReader

@@ -120,7 +120,7 @@ class TrialRunner:
         found = digest.series("speed")
         speeds = {series.rank or 0: series.values for series in found if series.unit == found[0].unit}
         whole_job = bool(found) and found[0].whole_job
-        return measure(speeds, len(digest.readers), whole_job), found[0].unit if found else None
+        return measure(speeds, len(digest.ranks), whole_job), found[0].unit if found else None
 
     async def _judge(self, supervisor: Supervisor, view: RunStatus) -> Outcome:
         attempt = supervisor.run.attempt()

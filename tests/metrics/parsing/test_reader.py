@@ -15,6 +15,7 @@ from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import LONGEST_LINE
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.recorder import MAX_SERIES_PER_RANK
+from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.snapshots import ranking as snapshots
 from tests.metrics.parsing.sampled import SAMPLES, findings, read
 
@@ -190,4 +191,4 @@ def test_a_state_that_is_damaged_or_of_other_rules_is_refused():
 )
 def test_a_step_needs_its_epoch_only_where_it_counts_again(places, is_resumed, epoch):
     reader = read(*(f"epoch {number} step {step} loss=0.5\n" for number, step in places))
-    assert reader.epoch_of_batch(is_resumed) == epoch
+    assert epoch_of_batch(reader, is_resumed) == epoch

@@ -33,4 +33,4 @@ class Trainings:
     def history(self, view: ExperimentView) -> History:
         """A later training follows an earlier one as a later attempt does."""
         digests = filter(None, map(self._digests.get, view.trainings))
-        return History([attempt.readers for digest in digests for attempt in digest.attempts])
+        return History([attempt.ranks for digest in digests for attempt in digest.attempts])
