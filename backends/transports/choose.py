@@ -4,33 +4,19 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
 
 from rankwatch.backends.transport import Pipe, Prompter, Transport
+from rankwatch.backends.transports.kinds import Settings, make_remote
 from rankwatch.backends.transports.local import LocalTransport
-from rankwatch.backends.transports.srun import SrunTransport
-from rankwatch.backends.transports.system_ssh import SystemSshTransport
 from rankwatch.hosts.host import Host
-
-Kind = Literal["asyncssh", "ssh", "srun"]
 
 
 def make_transport(
-    kind: Kind, ssh_config: str | None = None, prompter: Prompter | None = None, slurm_job: str | None = None
+    spec: str, ssh_config: str | None = None, prompter: Prompter | None = None, slurm_job: str | None = None
 ) -> Transport:
-    """A transport of this kind, on which a bare `localhost` runs as a local process."""
+    """The transport that `--transport` names. A bare `localhost` always runs as a local process."""
     config = Path(os.path.expanduser(ssh_config)).absolute() if ssh_config else None
-
-    def remote() -> Transport:
-        if kind == "srun":
-            return SrunTransport(slurm_job or os.environ.get("SLURM_JOB_ID"))
-        if kind == "ssh":
-            return SystemSshTransport(config)
-        from rankwatch.backends.transports.ssh.transport import AsyncsshTransport
-
-        return AsyncsshTransport(config, prompter)
-
-    return _LocalOrRemote(remote)
+    return _LocalOrRemote(lambda: make_remote(Settings(spec, config, prompter, slurm_job)))
 
 
 class _LocalOrRemote:

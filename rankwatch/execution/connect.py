@@ -5,7 +5,7 @@ import os
 from rankwatch import settings
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter, holding_the_terminal
-from rankwatch.backends.transports import Kind, make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.job.job import Job
 
 __all__ = ["Fleet", "Prompter", "fleet_for", "fleet_over", "holding_the_terminal"]
@@ -19,5 +19,5 @@ def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:
     return Fleet(make_transport(job.transport, config, prompter, job.slurm_job))
 
 
-def fleet_over(transport: Kind, prompter: Prompter | None = None) -> Fleet:
+def fleet_over(transport: str, prompter: Prompter | None = None) -> Fleet:
     return Fleet(make_transport(transport, settings.ssh_config(), prompter))

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from rankwatch import settings
+from rankwatch.backends.transports import kinds
 from rankwatch.hosts.host import Host
 
 _INTERPRETERS = ("python", "torchrun", "bash", "sh", "env")
@@ -44,7 +45,7 @@ class Job:
     no_stacks: bool = False
     address: str | None = None
     port: int | None = None
-    transport: Literal["asyncssh", "ssh", "srun"] = "asyncssh"
+    transport: str = kinds.DEFAULT
 
     private_env: dict[str, str] = field(default_factory=dict, repr=False)
     """From `--env NAME` and `--env-file`. Never shown."""

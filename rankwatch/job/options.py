@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rankwatch import files
+from rankwatch.backends.transports import kinds
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.hosts.resolve import resolve
@@ -28,6 +29,10 @@ class Option(NamedTuple):
 
 def _host_spec(value: Any) -> str:
     return ",".join(values.texts(value))
+
+
+def _transport(value: Any) -> str:
+    return kinds.checked_spec(values.command(value))
 
 
 OPTIONS = {
@@ -61,7 +66,7 @@ OPTIONS = {
     "no_stacks": Option(values.switch, None, "do not have Python jobs offer their stacks"),
     "address": Option(values.text, "ADDRESS", "how the hosts reach the first one (default: found out)"),
     "port": Option(values.whole(1, 65535), "N", "the rendezvous port (default: a free one)"),
-    "transport": Option(values.choice("asyncssh", "ssh", "srun"), "asyncssh|ssh|srun", "how to reach the hosts"),
+    "transport": Option(_transport, "HOW", f"how to reach the hosts: {', '.join(kinds.KINDS)}"),
 }
 _RESUME_PLACEHOLDERS = ("snapshot", "step", "stem", "prefix", "h5")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")

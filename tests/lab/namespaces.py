@@ -38,13 +38,14 @@ class NamespaceLab(Lab):
         self._ip(self._hub, f"link set dev {host} master hub")
 
     def _start_servers(self):
+        self.pids = {}  # by host: a process in its namespace
         self._hub = self._new_namespace()
         self._ip(
             self._hub, "link add name hub type bridge", f"addr add {self.subnet}.253/24 dev hub", "link set hub up"
         )
         servers = []
         for host, address in self.addresses.items():
-            node = self._new_namespace()
+            node = self.pids[host] = self._new_namespace()
             self._ip(
                 self._hub,
                 f"link add name {host} type veth peer name eth0 netns {node}",

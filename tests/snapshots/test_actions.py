@@ -6,7 +6,7 @@ import os
 import pytest
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.errors import RankwatchError
 from rankwatch.external.following.sources import HERE, HostLog
 from rankwatch.external.snapshots import LogSnapshots

@@ -96,9 +96,7 @@ def test_a_file_from_before_the_run_is_not_pruned_or_resumed_though_the_log_name
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("saves", "attempts", "told"), [(1, 2, "2 is given no snapshot"), (2, 1, "not restarted")]
-)
+@pytest.mark.parametrize(("saves", "attempts", "told"), [(1, 2, "2 is given no snapshot"), (2, 1, "not restarted")])
 def test_a_run_never_starts_over_unnoticed(rankwatch, home, saves, attempts, told):
     lines = "".join(
         f"step {n} loss=1\nSaved checkpoint to gone{shard}/m_{n}.pt\n" for n in range(saves) for shard in "ab"

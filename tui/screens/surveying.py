@@ -2,14 +2,15 @@
 
 import asyncio
 
-from rankwatch.execution.survey.access import Access, Kind
+from rankwatch.execution.survey.access import Access
+from rankwatch.job.job import Job
 from rankwatch.tui.screens.base import BaseScreen
 
 
 class SurveyingScreen(BaseScreen[None]):
     """It borrows the connections of the screen below, or else has its own for as long as it is open."""
 
-    def __init__(self, transport: Kind = "asyncssh", access: Access | None = None) -> None:
+    def __init__(self, transport: str = Job.transport, access: Access | None = None) -> None:
         super().__init__()
         self._transport, self._borrowed = transport, access
         self._own: Access | None = None

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from rankwatch.cli import output
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
+from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
@@ -41,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     job.add_argument("--conda", metavar="ENV", help="activate this conda environment")
     job.add_argument("--python", metavar="PATH", help="the interpreter (default: python, else python3)")
     job.add_argument("--cwd", metavar="DIR", help="the working folder (default: the current one)")
-    job.add_argument("--transport", choices=("asyncssh", "ssh", "srun"), default="asyncssh", help="how to reach hosts")
+    add_transport_flag(job)
 
 
 def run(args: argparse.Namespace) -> int:

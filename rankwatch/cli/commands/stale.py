@@ -7,14 +7,14 @@ them, with their launchers. A live run is never listed. Nothing is ended without
 import argparse
 import asyncio
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import Any
 
 from rankwatch import text
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import Kind
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import seconds
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
+from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
 from rankwatch.execution.connect import fleet_over
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kill", action="store_true", help="end the listed processes, and confirm it")
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask first")
     parser.add_argument("--grace", type=seconds, default=GRACE_S, metavar="S", help="from TERM to KILL (default 5)")
-    parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
+    add_transport_flag(parser)
     add_host_options(parser)
 
 

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from rankwatch.api.results import RunStatus
 from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
+from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain.trace_text import print_traces
 from rankwatch.cli.prompter import client_for
 from rankwatch.diagnosis.imbalance.charts import Order
@@ -46,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", type=Path, help="write the five charts there, as SVG")
     parser.add_argument("--by-host", action="store_true", help="chart many ranks by host, not worst first")
     parser.add_argument("--attempt", type=_count, metavar="N", help="of a run (default: the latest)")
-    parser.add_argument("--transport", choices=("asyncssh", "ssh", "srun"), default="asyncssh", help="for HOST:DIR")
+    add_transport_flag(parser)
     parser.add_argument("--read-only", action="store_true", help="remove the screen's actions")
     known = parser.add_argument_group("what the folder's name does not say, or says wrongly")
     known.add_argument("--batch", type=_count, metavar="N", help="samples in one rank's batch")
@@ -115,7 +116,7 @@ def _catch_up(run: AsyncRun) -> None:
 
 def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
     from rankwatch.backends.fleet import Fleet
-    from rankwatch.backends.transports import make_transport
+    from rankwatch.backends.transports.choose import make_transport
     from rankwatch.cli.prompter import prompter_for
     from rankwatch.external.remote_traces import FetchedTrace, fetch_table
     from rankwatch.hosts.parse import parse_spec

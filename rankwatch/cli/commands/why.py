@@ -7,14 +7,13 @@ its login host), or hosts and --match for a live job that something else started
 import argparse
 import asyncio
 from dataclasses import replace
-from typing import get_args
 
 from rankwatch.api.run import AsyncRun
-from rankwatch.backends.transports import Kind
 from rankwatch.cli import output
 from rankwatch.cli.options import source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
+from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain import run_text
 from rankwatch.diagnosis.of_logs import explain_files
 from rankwatch.diagnosis.wording import Passage, passages, verdict
@@ -37,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="*", metavar="RUN|FILE|HOST:PATH|slurm:JOBID")
     parser.add_argument("--match", metavar="REGEX", help="the job with a command in which this is found")
     parser.add_argument("--job", metavar="ID", help="which job, if --match finds several")
-    parser.add_argument("--transport", choices=get_args(Kind), default="asyncssh", help="how to reach the hosts")
+    add_transport_flag(parser)
     add_host_options(parser)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rankwatch.cli.options.host_options import add_host_options
+from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, merge, read_job_file, read_options
 
 _NO_FLAG = ("command", "hosts", "hostfile")
@@ -24,6 +25,16 @@ def add_job_flags(parser: argparse.ArgumentParser, names: Iterable[str] = OPTION
         else:
             group.add_argument(flag, action="append" if option.repeats else "store", metavar=option.metavar, help=text)
     parser.set_defaults(job_flags=flags)
+
+
+def add_transport_flag(parser: argparse._ActionsContainer) -> None:
+    """For a command that reaches hosts and launches nothing."""
+
+    def read(given: str) -> str:
+        return str(read_options({"transport": given})["transport"])
+
+    option = OPTIONS["transport"]
+    parser.add_argument("--transport", type=read, default=Job.transport, metavar=option.metavar, help=option.help)
 
 
 def options_from(args: argparse.Namespace, job_file: str | None = None) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.cli import output
+from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
@@ -25,7 +26,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "-H", "--hosts", metavar="HOST", help="the login host that knows slurm:JOBID (default: this one)"
     )
-    group.add_argument("--transport", choices=("asyncssh", "ssh"), default="asyncssh", help="how to reach hosts")
+    add_transport_flag(group)
 
 
 def fleet_from(args: argparse.Namespace, progress: Progress | None = None) -> Fleet:

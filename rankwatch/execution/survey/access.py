@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable
 from typing import Self, TypeVar
 
 from rankwatch.backends.transport import HostError, Prompter
-from rankwatch.backends.transports import Kind
 from rankwatch.backends.transports.pacing import LOGINS_AT_ONCE, Gate
 from rankwatch.execution.connect import fleet_over
 from rankwatch.hosts.host import Host
+from rankwatch.job.job import Job
 from rankwatch.waiting import within
 
-__all__ = ["TIMEOUT_S", "Access", "Kind", "Prompter"]
+__all__ = ["TIMEOUT_S", "Access", "Prompter"]
 
 T = TypeVar("T")
 TIMEOUT_S = 10
@@ -22,7 +22,7 @@ TIMEOUT_S = 10
 class Access:
     """Connections that open when first needed. Close it when done."""
 
-    def __init__(self, transport: Kind = "asyncssh", prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S):
+    def __init__(self, transport: str = Job.transport, prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S):
         self.timeout_s = timeout_s
         self._person = _Timed(prompter) if prompter else None
         self.fleet = fleet_over(transport, self._person)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from rankwatch.backends.transport import HostError
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.hosts.host import Host
 from tests.lab.lab import SERVER
 

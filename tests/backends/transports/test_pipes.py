@@ -75,7 +75,7 @@ async def test_localhost_is_our_python_in_a_session_of_its_own():
 def test_asyncssh_is_imported_late_and_quietly(lab):
     code = f"""
 import asyncio, sys
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.hosts.host import Host
 async def main():
     transport = make_transport("asyncssh", {str(lab.ssh_config)!r}, None)

@@ -22,7 +22,7 @@ DETACH = (
 )
 LAUNCHER = f"""
 import asyncio, os
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.hosts.host import Host
 async def main():
     pipe = await make_transport("srun").open(Host("s1"), ["python3", "-c", {DETACH + "while input(): pass"!r}])
@@ -139,7 +139,7 @@ def test_how_long_a_detached_process_lives(tmp_path, proctrack, outlives_a_plain
 
 VISIBLE = """
 import asyncio, os, subprocess
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
 from rankwatch.hosts.host import Host
 async def main():

@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.sources import parse_sources
 from rankwatch.metrics.parsing.catalog import log_formats

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports import make_transport
+from rankwatch.backends.transports.choose import make_transport
 from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.ending import end
 from rankwatch.external.stale.finding import survey

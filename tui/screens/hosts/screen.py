@@ -11,13 +11,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.execution.survey.access import Kind
 from rankwatch.execution.survey.lists import HostList, host_lists
 from rankwatch.execution.survey.rounds import Rounds
 from rankwatch.execution.survey.vitals import Vitals, watch_vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.write import to_spec
+from rankwatch.job.job import Job
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.hosts import editing
@@ -57,7 +57,7 @@ class HostsScreen(SurveyingScreen):
     ]
 
     def __init__(
-        self, on_launch: Callable[[str], None] | None = None, hosts: Sequence[Host] = (), transport: Kind = "asyncssh"
+        self, on_launch: Callable[[str], None] | None = None, hosts: Sequence[Host] = (), transport: str = Job.transport
     ) -> None:
         super().__init__(transport)
         self._on_launch = on_launch

@@ -18,7 +18,7 @@ from rankwatch.tui.screens.run.actions import App
 
 Values = Mapping[str, Any]
 _COMMON = ("command", "hosts", "profile", "per_host", "gpus", "name", "cwd", "sync", "setup", "conda", "restarts")
-_CHOICES = ("on_stall", "transport")
+_CHOICES = ("on_stall",)
 _PLACEHOLDERS = {
     "command": "such as python train.py --epochs 10",
     "hosts": "localhost",
@@ -26,6 +26,7 @@ _PLACEHOLDERS = {
     "name": "the program's",
     "setup": "such as module load cuda",
     "restarts": "0",
+    "transport": Job.transport,
 }
 _HELP = {"command": "What each process runs. It is split as a shell would, and nothing in it is expanded."}
 

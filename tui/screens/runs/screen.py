@@ -14,6 +14,7 @@ from textual.binding import Binding, BindingType
 from rankwatch.api.results import RunState, RunStatus
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.resolve import resolve
+from rankwatch.job.job import Job
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
@@ -219,5 +220,5 @@ class RunsScreen(BaseScreen[None]):
         with self.base_app.failure_noticed():
             jobs = [self.base_app.client.job_of(status.id) for status in self._chosen()]
             hosts = list({host.label: host for job in jobs for host in job.hosts}.values())
-            transport = jobs[0].transport if jobs else "asyncssh"
+            transport = jobs[0].transport if jobs else Job.transport
             self.app.push_screen(StaleScreen(hosts or resolve(None, None, os.environ), transport=transport))

@@ -9,13 +9,14 @@ from textual.binding import Binding, BindingType
 
 from rankwatch import text
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.survey.access import Access, Kind
+from rankwatch.execution.survey.access import Access
 from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.ending import GRACE_S, end
 from rankwatch.external.stale.finding import Survey, Watch, check_pattern
 from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
+from rankwatch.job.job import Job
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.form import Field, Form
@@ -47,7 +48,7 @@ class StaleScreen(SurveyingScreen):
         self,
         hosts: Sequence[Host],
         match: str | None = None,
-        transport: Kind = "asyncssh",
+        transport: str = Job.transport,
         access: Access | None = None,
     ) -> None:
         super().__init__(transport, access)
