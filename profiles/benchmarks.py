@@ -3,10 +3,10 @@
 A command passes `vars(args)` after `add_flags`; a form passes its fields' text, by Flag.key. Both get the same errors.
 """
 
-from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from rankwatch.errors import InputError
@@ -31,7 +31,7 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def read_settings(known: Sequence[flags.Flag], values: Mapping[str, Any]) -> Namespace:
+def read_settings(known: Sequence[flags.Flag], values: Mapping[str, Any]) -> SimpleNamespace:
     with _as_input_error():
         return flags.read_flags(known, values)
 
@@ -55,21 +55,21 @@ def parse_networks(words: Sequence[str], symbols: Collection[str] = ()) -> list[
     return list(networks.values())
 
 
-def bandwidth_settings(values: Mapping[str, Any], symbols: Collection[str] = ()) -> Namespace:
+def bandwidth_settings(values: Mapping[str, Any], symbols: Collection[str] = ()) -> SimpleNamespace:
     with _as_input_error():
         settings = flags.read_flags(flags.BANDWIDTH, values)
         flags.check_bandwidth(settings, symbols)
     return settings
 
 
-def sparse_settings(values: Mapping[str, Any]) -> Namespace:
+def sparse_settings(values: Mapping[str, Any]) -> SimpleNamespace:
     with _as_input_error():
         settings = flags.read_flags(flags.SPARSE, values)
         flags.check_sparse(settings)
     return settings
 
 
-def breakdown_settings(whole: Namespace) -> dict[str, Namespace]:
+def breakdown_settings(whole: SimpleNamespace) -> dict[str, SimpleNamespace]:
     """The four runs of `sparse --breakdown`: io, compute, communication and whole."""
     if whole.measure_only or whole.dummy_iter:
         raise InputError("--breakdown runs every mode itself. Leave out --measure-only and --dummy-iter.")
@@ -96,9 +96,9 @@ def scale_arguments(network: Network, devices: int, store: str, device: str = "a
     return ["bench_scale.py", *flags.as_arguments(flags.SCALE_POINT, settings)]
 
 
-def bandwidth_arguments(settings: Namespace) -> list[str]:
+def bandwidth_arguments(settings: SimpleNamespace) -> list[str]:
     return ["bench_bandwidth.py", *flags.as_arguments(flags.BANDWIDTH, settings)]
 
 
-def sparse_arguments(settings: Namespace) -> list[str]:
+def sparse_arguments(settings: SimpleNamespace) -> list[str]:
     return ["bench_sparse.py", *flags.as_arguments(flags.SPARSE, settings)]

@@ -9,7 +9,7 @@ Values = Mapping[str, str]
 """The parameters, and experiment_dir, snapshots_dir, experiment_id and, where a stage uses it, best_snapshot."""
 
 
-class Copy(NamedTuple):
+class InputFile(NamedTuple):
     """One of the user's files."""
 
     data: bytes
@@ -17,7 +17,7 @@ class Copy(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Made:
+class Prepared:
     files: dict[str, bytes] = field(default_factory=dict)  # by their names in the experiment's folder
     folders: list[str] = field(default_factory=list)
     log: list[str] = field(default_factory=list)
@@ -39,17 +39,19 @@ class Recipe:
         """The parameters as they are stored. Raises InputError."""
         return dict(given)
 
-    def set_up(self, values: Values, copies: Mapping[str, Copy], chosen: Sequence[str], ran: Collection[str]) -> Made:
+    def set_up(
+        self, values: Values, copies: Mapping[str, InputFile], chosen: Sequence[str], ran: Collection[str]
+    ) -> Prepared:
         """`copies` are by parameter; `ran` are the stages that ran before. Raises InputError."""
-        return Made()
+        return Prepared()
 
     def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
         """The command of a stage that has none of its own; empty for one that `prepare` does all of."""
         return []
 
-    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Made:
+    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Prepared:
         """Called just before the stage. `read` gives a file of the host by its path."""
-        return Made()
+        return Prepared()
 
 
 def load_recipe(name: str | None) -> Recipe:

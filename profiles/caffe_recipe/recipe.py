@@ -8,7 +8,7 @@ from rankwatch.profiles.caffe_recipe import balance, commands, parameters, proto
 from rankwatch.profiles.caffe_recipe.commands import ML_MODEL, SOLVER, inside, lmdb_folder
 from rankwatch.profiles.caffe_recipe.layers import data_files, layer_type
 from rankwatch.profiles.caffe_recipe.tree import Document
-from rankwatch.profiles.recipe import Copy, Made, Recipe, Values
+from rankwatch.profiles.recipe import InputFile, Prepared, Recipe, Values
 from rankwatch.text import plural
 
 _COPIES = {
@@ -30,7 +30,9 @@ class CaffeRecipe(Recipe):
     def check(self, given: Values) -> dict[str, str]:
         return parameters.check(given)
 
-    def set_up(self, values: Values, copies: Mapping[str, Copy], chosen: Sequence[str], ran: Collection[str]) -> Made:
+    def set_up(
+        self, values: Values, copies: Mapping[str, InputFile], chosen: Sequence[str], ran: Collection[str]
+    ) -> Prepared:
         _require(chosen, {*copies, *(values.keys() - _COPIES.keys())})
         documents = {name: prototxt.parse(*copy) for name, copy in copies.items()}
         if solver := documents.get("solver_fn"):
@@ -46,7 +48,7 @@ class CaffeRecipe(Recipe):
             merged = inside(values, _MERGED_NET), inside(values, _MERGED_WEIGHTS)
             rewrite.point_ml_model(override, documents["inference_fn"], *merged)
             made[ML_MODEL] = override.for_caffe()
-        return Made(made, [lmdb_folder(values)] if "lmdb_dir" in values else [])
+        return Prepared(made, [lmdb_folder(values)] if "lmdb_dir" in values else [])
 
     def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
         if stage == "multiblob":
@@ -57,7 +59,7 @@ class CaffeRecipe(Recipe):
             return commands.evaluate(values)
         return []
 
-    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Made:
+    async def prepare(self, stage: str, values: Values, read: Callable[[str], Awaitable[bytes]]) -> Prepared:
         if stage == "trt":
             net, snapshot = inside(values, _COPIES["inference_fn"]), values["best_snapshot"]
             inference = prototxt.parse(await read(net), net)
@@ -67,7 +69,7 @@ class CaffeRecipe(Recipe):
                 await read(inside(values, _MERGED_NET))
             except FileNotFoundError:
                 raise RankwatchError("There is no merged model to evaluate. Add trt to --stages.") from None
-        return Made()
+        return Prepared()
 
 
 def _require(chosen: Sequence[str], known: set[str]) -> None:
@@ -102,14 +104,14 @@ def _edit_data_layers(train: Document | None, values: Values, trains: bool, conv
     balance.balance_batches(train, weights, int(values["batch_size"]), test_too=values["batch_balance_test"] == "True")
 
 
-def _fold(inference: Document, snapshot: bytes, name: str) -> Made:
+def _fold(inference: Document, snapshot: bytes, name: str) -> Prepared:
     from rankwatch.profiles.caffe_recipe.fold import fold
 
     merged = fold(inference, snapshot, name)
     log = [f"Merging {name}", *(f"Folded {gone} into {kept}." for gone, kept in merged.folded.items())]
     log.append(f"Wrote {_MERGED_NET} and {_MERGED_WEIGHTS}, with {plural(len(merged.folded), 'layer')} folded.")
     warnings = [f"The layer {layer} is not folded: {why}." for layer, why in merged.left.items()]
-    return Made({_MERGED_WEIGHTS: merged.weights, _MERGED_NET: merged.net}, log=log, warnings=warnings)
+    return Prepared({_MERGED_WEIGHTS: merged.weights, _MERGED_NET: merged.net}, log=log, warnings=warnings)
 
 
 RECIPE = CaffeRecipe()

@@ -1,8 +1,8 @@
 """Pushes a network's gradients through a kvstore and pulls the result, timing it and checking it."""
 
-import argparse
 import logging
 import time
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, List, Optional, Sequence, Tuple
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Reference:
         return difference / size if size else difference
 
 
-def why_unchecked(args: argparse.Namespace) -> Optional[str]:
+def why_unchecked(args: SimpleNamespace) -> Optional[str]:
     if not args.test_results:
         return "--test-results is 0"
     if "async" in args.kv_store:
@@ -73,7 +73,7 @@ def why_unchecked(args: argparse.Namespace) -> Optional[str]:
     return None
 
 
-def prepare_store(args: argparse.Namespace, shapes: Sequence[Tuple[int, ...]]) -> Any:
+def prepare_store(args: SimpleNamespace, shapes: Sequence[Tuple[int, ...]]) -> Any:
     store = open_store(args.kv_store)
     logging.info("kvstore = %s, workers = %d, kvstore rank = %d", args.kv_store, store.num_workers, store.rank)
     if args.gc_type:
@@ -101,7 +101,7 @@ def exchange(store: Any, pushed: List[List[Any]], pulled: List[List[Any]]) -> fl
     return time.perf_counter() - start
 
 
-def main(args: argparse.Namespace) -> None:
+def main(args: SimpleNamespace) -> None:
     check_bandwidth(args, own_symbols())
     devices = choose_devices(args.device, args.gpus)
     symbol = make_symbol(args.network, args.image_shape, args.num_classes, args.num_layers)

@@ -1,6 +1,7 @@
 """The benchmarks' flags and their rules, once, for the commands, the forms and the programs on the nodes. Pure."""
 
 import argparse
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable, Collection, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 if TYPE_CHECKING or __package__:
@@ -142,12 +143,12 @@ def _typed(value: Any) -> str:
     return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
-def read_flags(flags: Sequence[Flag], values: Mapping[str, Any]) -> argparse.Namespace:
+def read_flags(flags: Sequence[Flag], values: Mapping[str, Any]) -> SimpleNamespace:
     """`values` are by Flag.key, as text or as read before. One that is missing or empty takes its default."""
-    return argparse.Namespace(**{flag.key: flag.parse(_typed(values.get(flag.key))) for flag in flags})
+    return SimpleNamespace(**{flag.key: flag.parse(_typed(values.get(flag.key))) for flag in flags})
 
 
-def as_arguments(flags: Sequence[Flag], settings: argparse.Namespace) -> List[str]:
+def as_arguments(flags: Sequence[Flag], settings: SimpleNamespace) -> List[str]:
     """The words that give a program on a node these settings."""
     words = []
     for flag in flags:
@@ -161,7 +162,7 @@ def is_distributed(store: Optional[str]) -> bool:
     return store is not None and store.startswith("dist")
 
 
-def check_bandwidth(settings: argparse.Namespace, symbols: Collection[str]) -> None:
+def check_bandwidth(settings: SimpleNamespace, symbols: Collection[str]) -> None:
     check_network(settings.network, min(settings.image_shape[1:]), symbols, settings.num_layers)
     if settings.gc_type and settings.kv_store in ("local", "nccl"):
         raise Refused(f"MXNet cannot compress gradients in a {settings.kv_store} store. Use device or a dist_* store.")
@@ -171,7 +172,7 @@ def check_bandwidth(settings: argparse.Namespace, symbols: Collection[str]) -> N
         raise Refused("--disp-batches is more than --num-batches, so nothing would be reported. Lower it.")
 
 
-def check_sparse(settings: argparse.Namespace) -> None:
+def check_sparse(settings: SimpleNamespace) -> None:
     mode = settings.measure_only
     if mode in ("io", "compute") and settings.kvstore:
         raise Refused(f"--measure-only {mode} uses no kvstore. Leave out --kvstore.")

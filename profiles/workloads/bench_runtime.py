@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import traceback
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Callable, List, Optional, Sequence, Tuple
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def meet(store: Any) -> None:
         store._barrier()
 
 
-def run(main: Callable[[argparse.Namespace], None], flags: Sequence[Flag]) -> None:
+def run(main: Callable[[SimpleNamespace], None], flags: Sequence[Flag]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)-15s %(message)s")
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     add_flags(parser, flags)

@@ -1,9 +1,9 @@
 """One point of a scaling sweep: trains a network on synthetic images, and logs its speed as Speedometer does."""
 
-import argparse
 import itertools
 import logging
 import time
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, List
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ else:
 SECONDS_PER_LINE = 0.5
 
 
-def make_module(args: argparse.Namespace, devices: List[Any], images: int) -> Any:
+def make_module(args: SimpleNamespace, devices: List[Any], images: int) -> Any:
     symbol = make_symbol(args.network, args.image_shape, args.num_classes)
     argument_shapes(symbol, args.image_shape)  # refuses a size that does not fit
     labels = [name for name in symbol.list_arguments() if name.endswith("label")]
@@ -55,7 +55,7 @@ def train_step(module: Any, batch: Any, update_phase: str) -> None:
         mx.nd.waitall()
 
 
-def main(args: argparse.Namespace) -> None:
+def main(args: SimpleNamespace) -> None:
     devices = choose_devices(args.device, range(args.devices))
     images = args.batch_size * len(devices)
     module = make_module(args, devices, images)

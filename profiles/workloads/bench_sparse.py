@@ -1,10 +1,10 @@
 """Trains a sparse linear model on LibSVM data, or times its reading, its computing or its communication alone."""
 
-import argparse
 import logging
 import os
 import tempfile
 import time
+from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any, List, Optional
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Model:
 
 
 class Job:
-    def __init__(self, args: argparse.Namespace, devices: List[Any], store: Any, part: IO[bytes]) -> None:
+    def __init__(self, args: SimpleNamespace, devices: List[Any], store: Any, part: IO[bytes]) -> None:
         self._args = args
         rank, workers = place(store)
         self._rows = args.batch_size * len(devices)
@@ -120,7 +120,7 @@ class Job:
         return float(metric.get()[1])
 
 
-def start_profiler(args: argparse.Namespace, devices: List[Any], rank: int, workers: int) -> str:
+def start_profiler(args: SimpleNamespace, devices: List[Any], rank: int, workers: int) -> str:
     device = "cpu" if devices[0].device_type == "cpu" else f"gpu{len(devices)}"
     sizes = f"nworker{workers}_batchsize{args.batch_size}_outdim{args.output_dim}"
     # The name is the same on every worker, and workers may share a folder.
@@ -152,7 +152,7 @@ def run_epochs(job: Job, epochs: int, on_cpu: bool, rank: int, workers: int) -> 
     logging.info("result: total %s sec", sum(seconds))
 
 
-def main(args: argparse.Namespace) -> None:
+def main(args: SimpleNamespace) -> None:
     check_sparse(args)
     wish = "cpu" if args.device == "auto" and not args.num_gpu else args.device
     devices = choose_devices(wish, range(max(1, args.num_gpu)))

@@ -1,4 +1,4 @@
-"""Sweeps and experiments whose controller has died. A list of runs would not show that they wait."""
+"""Sweeps and experiments whose supervisor has died. A list of runs would not show that they wait."""
 
 from typing import NamedTuple
 
@@ -21,9 +21,9 @@ def find_unsupervised() -> list[Unsupervised]:
         from rankwatch.workflows.sweeps.store import unsupervised_sweeps
         from rankwatch.workflows.sweeps.wording import how_to_go_on
 
-        found += [Unsupervised("sweep", s.id, how_to_go_on(s.recipe.kind, s.id)) for s in unsupervised_sweeps()]
+        found += [Unsupervised("sweep", s.id, how_to_go_on(s.plan.kind, s.id)) for s in unsupervised_sweeps()]
     if (settings.home() / "experiments").is_dir():
-        from rankwatch.workflows.experiments.view import unsupervised_labels
+        from rankwatch.workflows.experiments.status import unsupervised_labels
         from rankwatch.workflows.experiments.wording import how_to_resume
 
         found += [Unsupervised("experiment", label, how_to_resume(label)) for label in unsupervised_labels()]

@@ -1,4 +1,4 @@
-"""The three screens, drawn from made-up views; and a real sweep, started and steered with keys."""
+"""The three screens, drawn from made-up statuses; and a real sweep, started and steered with keys."""
 
 import time
 from contextlib import asynccontextmanager
@@ -16,16 +16,16 @@ from rankwatch.workflows.benchmarks.bandwidth import BandwidthLog, Iteration
 from rankwatch.workflows.benchmarks.scaling import Curve, Result
 from rankwatch.workflows.benchmarks.scaling_speed import Measurement
 from rankwatch.workflows.benchmarks.sparse import SparseLog
-from rankwatch.workflows.sweeps.recipes import scale_recipe
+from rankwatch.workflows.sweeps.planning import plan_scale
 from rankwatch.workflows.sweeps.results import create_sweep
+from rankwatch.workflows.sweeps.status import PointStatus, SweepStatus
 from rankwatch.workflows.sweeps.store import all_sweeps
-from rankwatch.workflows.sweeps.view import PointView, SweepView
 from tests.tui.snapshots import assert_snapshot, showing, until, using
 
 HOSTS = {0: "n1", 1: "n2", 2: "n3"}
 
 
-def scale_view():
+def scale_status():
     results = (
         Result(1, 1, "succeeded", 200, 0.02, 24, True),
         Result(2, 1, "succeeded", 376, 0.01, 40, False),
@@ -33,14 +33,14 @@ def scale_view():
         Result(8, 4, "timed-out", cause="it timed out after 10m00s"),
         Result(12, 6, "running"),
     )
-    points = [PointView(f"[b]net_{r.devices}", "[b]net", r.state, r.cause, None, r) for r in results]
+    points = [PointStatus(f"[b]net_{r.devices}", "[b]net", r.state, r.cause, None, r) for r in results]
     points[-1] = replace(points[-1], so_far=Measurement(1100, 5))
     curves = (Curve("[b]net", results, 32),)
-    return SweepView("s1", "scale", "nets", "running", tuple(points), curves, device="gpu", done=0.8, left_s=70)
+    return SweepStatus("s1", "scale", "nets", "running", tuple(points), curves, device="gpu", done=0.8, left_s=70)
 
 
 async def test_scale_follows_the_running_point_and_gives_a_gaps_cause():
-    async with showing(ScaleScreen(scale_view())) as pilot:
+    async with showing(ScaleScreen(scale_status())) as pilot:
         await until(pilot, "~1,100")
         await assert_snapshot(pilot, "scale")
         await pilot.press("up", "2")
@@ -53,13 +53,13 @@ async def test_bandwidth_names_the_slow_host():
         steps = tuple(Iteration(n, seconds + n / 100, 0.1 / seconds, 2e-6) for n in (1, 2, 3))
         return BandwidthLog("gpu", "dist_sync", 96, 100.0, None, steps)
 
-    view = SweepView(
-        *("s2", "bandwidth", "resnet", "succeeded", (PointView("bandwidth", "bandwidth", "succeeded"),)),
+    status = SweepStatus(
+        *("s2", "bandwidth", "resnet", "succeeded", (PointStatus("bandwidth", "bandwidth", "succeeded"),)),
         device="gpu",
         hosts=HOSTS,
         bandwidth_logs={0: log(0.1), 1: log(0.12), 2: log(0.4)},
     )
-    async with showing(BandwidthScreen(view)) as pilot:
+    async with showing(BandwidthScreen(status)) as pilot:
         await until(pilot, "Slow over the wire: n3.")
         await assert_snapshot(pilot, "bandwidth")
 
@@ -70,9 +70,9 @@ async def test_sparse_shows_the_breakdown_and_the_chosen_part():
         part: {rank: SparseLog("cpu", 100, (2 * s, s, s - rank / 10), (0.5, 0.9, 0.95), 4 * s) for rank in HOSTS}
         for part, s in seconds.items()
     }
-    points = tuple(PointView(part, part, "succeeded") for part in seconds)
-    view = SweepView("s3", "sparse", "avazu", "succeeded", points, device="cpu", hosts=HOSTS, sparse_logs=logs)
-    async with showing(SparseScreen(view)) as pilot:
+    points = tuple(PointStatus(part, part, "succeeded") for part in seconds)
+    status = SweepStatus("s3", "sparse", "avazu", "succeeded", points, device="cpu", hosts=HOSTS, sparse_logs=logs)
+    async with showing(SparseScreen(status)) as pilot:
         await until(pilot, "Communication costs most: alone it takes 75% of the whole.")
         await assert_snapshot(pilot, "sparse")
         await pilot.press("home")
@@ -89,11 +89,11 @@ async def submitted(pilot, form, **typed):
 
 
 async def test_the_forms_give_what_the_commands_would_and_blame_the_wrong_field():
-    async with showing(ScaleScreen(scale_view())) as pilot:
-        [recipe] = await submitted(pilot, forms.bandwidth_form(), hosts="a,b", gpus="0,1,2")
-        assert (recipe.trials[0].nodes, recipe.trials[0].changes["command"]) == (2, ["--gpus=0,1,2"])
-        [recipe] = await submitted(pilot, forms.sparse_form(), dataset="synthetic", num_epoch="2")
-        assert recipe.trials[0].changes["command"] == ["--dataset=synthetic", "--num-epoch=2"]
+    async with showing(ScaleScreen(scale_status())) as pilot:
+        [plan] = await submitted(pilot, forms.bandwidth_form(), hosts="a,b", gpus="0,1,2")
+        assert (plan.trials[0].nodes, plan.trials[0].changes["command"]) == (2, ["--gpus=0,1,2"])
+        [plan] = await submitted(pilot, forms.sparse_form(), dataset="synthetic", num_epoch="2")
+        assert plan.trials[0].changes["command"] == ["--dataset=synthetic", "--num-epoch=2"]
         form = forms.scale_form()
         assert not await submitted(pilot, form, networks="mlp:8:28", worker_count="3")
         await until(pilot, "only 1 host")
@@ -108,7 +108,7 @@ async def app_on_benchmarks(read_only=False):
 
 
 async def test_the_lists_of_runs_and_of_sweeps_name_one_that_is_unsupervised(tmp_path):
-    sweep, _ = create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(tmp_path / "out")}))
+    sweep, _ = create_sweep(plan_scale({"command": ["true"]}, [], {"out": str(tmp_path / "out")}))
     async with app_on_benchmarks() as pilot:
         await until(pilot, f"Sweep {sweep.id} is unsupervised. Open it")
         await pilot.press("escape")
@@ -117,7 +117,7 @@ async def test_the_lists_of_runs_and_of_sweeps_name_one_that_is_unsupervised(tmp
 
 async def test_the_list_and_the_choice_of_what_to_start(monkeypatch):
     monkeypatch.setattr(time, "localtime", time.gmtime)
-    monkeypatch.setattr(listing, "list_sweeps", lambda: [replace(scale_view(), created=1_800_000_000)])
+    monkeypatch.setattr(listing, "list_sweeps", lambda: [replace(scale_status(), created=1_800_000_000)])
     async with showing(listing.BenchmarksScreen()) as pilot:
         await assert_snapshot(pilot, "benchmarks")
         await pilot.press("n")
@@ -127,7 +127,7 @@ async def test_the_list_and_the_choice_of_what_to_start(monkeypatch):
 
 
 async def test_read_only_neither_starts_nor_steers_a_sweep(tmp_path):
-    sweep, _ = create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(tmp_path / "out"), "gpu_count": 2}))
+    sweep, _ = create_sweep(plan_scale({"command": ["true"]}, [], {"out": str(tmp_path / "out"), "gpu_count": 2}))
     async with app_on_benchmarks(read_only=True) as pilot:
         await until(pilot, "unsupervised")
         await pilot.press("n", "enter")
@@ -155,7 +155,7 @@ async def test_a_sweep_is_started_steered_left_and_found_again(rankwatch, tmp_pa
         screen, [sweep] = pilot.app.screen, all_sweeps()
 
         def states(*wanted):
-            return lambda: tuple(point.state for point in screen.view.points) == wanted
+            return lambda: tuple(point.state for point in screen.status.points) == wanted
 
         await pilot.press("x", "y")
         await until(pilot, states("skipped", "succeeded", "running"))

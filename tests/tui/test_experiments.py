@@ -14,8 +14,8 @@ from rankwatch.tui.screens.experiments.groups import GroupsScreen
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
+from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, list_experiments
 from rankwatch.workflows.experiments.store import Experiment, batch_lock
-from rankwatch.workflows.experiments.view import ExperimentView, StageView, list_experiments
 from tests.lab import eventually
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until, using
 from tests.workflows.experiments.helpers import calls, write_project
@@ -25,8 +25,10 @@ NAMES = ["prepare", "train", "export"]
 
 def made(name, state, stages, loss=None, group="lanes", **more):
     best = loss and Snapshot(4000, f"/models/{name}/_iter_4000.caffemodel", "ok", loss)
-    views = [StageView(*pair) for pair in zip(NAMES, stages.split(), strict=True)]
-    return ExperimentView(name, group, name, state, views, NAMES, {"lr": name[2:]}, 0, host="n1", best=best, **more)
+    statuses = [StageStatus(*pair) for pair in zip(NAMES, stages.split(), strict=True)]
+    return ExperimentStatus(
+        name, group, name, state, statuses, NAMES, {"lr": name[2:]}, 0, host="n1", best=best, **more
+    )
 
 
 VIEWS = [
@@ -37,8 +39,8 @@ VIEWS = [
 ]
 
 
-def reading(screen, views):
-    screen.read = lambda: views
+def reading(screen, statuses):
+    screen.read = lambda: statuses
     return screen
 
 
@@ -60,11 +62,11 @@ async def test_groups_are_ranked_and_read_only_removes_the_actions():
 
 
 async def test_the_log_is_that_of_the_stage_at_the_cursor(tmp_path):
-    view = VIEWS[2]
-    for stage in view.stages[:2]:
+    status = VIEWS[2]
+    for stage in status.stages[:2]:
         (tmp_path / stage.name).write_text(f"[red]what {stage.name} printed\n")
-    stages = [replace(stage, log=tmp_path / stage.name) for stage in view.stages[:2]]
-    async with showing(reading(StagesScreen("x"), [replace(view, stages=[*stages, view.stages[2]])])) as pilot:
+    stages = [replace(stage, log=tmp_path / stage.name) for stage in status.stages[:2]]
+    async with showing(reading(StagesScreen("x"), [replace(status, stages=[*stages, status.stages[2]])])) as pilot:
         await until(pilot, "[red]what train printed")
         await assert_snapshot(pilot, "experiments_stages")
         await pilot.press("up")
@@ -110,7 +112,7 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await until(pilot, "c continue")
         await pilot.press("c")
         await until(pilot, "1 picking")
-    # The driver that waits for that pick ends by itself once its store has gone.
+    # The supervisor that waits for that pick ends by itself once its store has gone.
     lock = batch_lock(Experiment(list_experiments()[1].key).plan().batch)
     assert lock.is_held()
     (Experiment(list_experiments()[1].key).folder / "plan.json").unlink()

@@ -9,7 +9,7 @@ from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
 from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, add_flags
-from rankwatch.workflows.sweeps.recipes import bandwidth_recipe
+from rankwatch.workflows.sweeps.planning import plan_bandwidth
 
 EXAMPLES = [
     "rankwatch bandwidth --network resnet --num-layers 50 --gpus 0,1,2,3",
@@ -25,4 +25,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return carry_out("bandwidth", args, lambda: bandwidth_recipe(options_from(args), vars(args)))
+    return carry_out("bandwidth", args, lambda: plan_bandwidth(options_from(args), vars(args)))

@@ -14,7 +14,7 @@ from rankwatch.cli.experiments.starting import add_experiment_flags, start
 from rankwatch.errors import InputError
 from rankwatch.profiles.caffe_recipe.parameters import PARAMETERS, STAGES, WEIGHT, is_parameter
 from rankwatch.profiles.recipe import load_recipe
-from rankwatch.workflows.experiments.request import Request, StageRequest, read_file
+from rankwatch.workflows.experiments.request import ExperimentRequest, StageRequest, read_file
 
 EXAMPLES = [
     "rankwatch caffe site.toml --experiment_group_name lanes --solver_fn solver.prototxt --train_fn train.prototxt",
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = _read(args.job_file) if args.job_file else Request()
+    request = _read(args.job_file) if args.job_file else ExperimentRequest()
     given = {name: value for name, value in vars(args).items() if is_parameter(name) and value is not None}
     stages = [
         StageRequest(
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     return start(replace(request, recipe="caffe", stages=stages, given=given), args)
 
 
-def _read(path: Path) -> Request:
+def _read(path: Path) -> ExperimentRequest:
     request = read_file(path, is_parameter)
     if request.stages:
         raise InputError(f"{path} lists stages of its own, so it is for `rankwatch pipeline`.")

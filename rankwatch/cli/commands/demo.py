@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         if args.fault:
             raise InputError("--fault is for the demo's single run. Leave it out of `demo scale`.")
         from rankwatch.cli.sweeps.starting import start
-        from rankwatch.workflows.sweeps.recipes import demo_recipe
+        from rankwatch.workflows.sweeps.planning import plan_demo
 
-        return start(demo_recipe(options_from(args), args.framework), args)
+        return start(plan_demo(options_from(args), args.framework), args)
     return starting.start(demo_job(options_from(args), args.seconds, args.fault, args.framework), args)

@@ -16,8 +16,8 @@ from rankwatch.execution.connect import fleet_for
 from rankwatch.text import plural
 from rankwatch.workflows.experiments import actions
 from rankwatch.workflows.experiments.batch import drive_in_background
+from rankwatch.workflows.experiments.status import ExperimentStatus, find_experiments, list_experiments, status_of
 from rankwatch.workflows.experiments.store import Experiment
-from rankwatch.workflows.experiments.view import ExperimentView, find_experiments, list_experiments, view_of
 
 EXAMPLES = [
     "rankwatch experiments",
@@ -40,45 +40,47 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.name is None and (args.pick is not None or args.stop or args.resume or args.forget):
         raise InputError("Name a group or an experiment. `rankwatch experiments` lists them.")
-    views = list_experiments() if args.name is None else find_experiments(args.name)
-    experiments = [Experiment(view.key) for view in views]
-    as_group = args.name is None or args.name == views[0].group
+    statuses = list_experiments() if args.name is None else find_experiments(args.name)
+    experiments = [Experiment(status.key) for status in statuses]
+    as_group = args.name is None or args.name == statuses[0].group
     if args.resume:
         return asyncio.run(_resume(experiments, args, as_group))
     if args.forget:
-        return _forget(experiments, views, args.json)
+        return _forget(experiments, statuses, args.json)
     if args.pick is not None:
-        _pick(views, args.pick)
+        _pick(statuses, args.pick)
     problems = asyncio.run(actions.stop(experiments, prompter_for(Progress()))) if args.stop else []
     if problems:
         output.say("\n".join(["Not confirmed:", *problems]))
-    if not views:
+    if not statuses:
         output.say("There are no experiments yet. Start one with `rankwatch pipeline JOB.toml` or `rankwatch caffe`.")
     if args.json or args.pick is None:
-        experiment_text.print_experiments(list(map(view_of, experiments)) if args.stop else views, as_group, args.json)
+        experiment_text.print_experiments(
+            list(map(status_of, experiments)) if args.stop else statuses, as_group, args.json
+        )
     return int(bool(problems))
 
 
-def _pick(views: list[ExperimentView], wanted: str) -> None:
-    for view in [view for view in views if view.snapshots and not view.finished] or views[:1]:
-        output.say(f"The later stages of {view.label} get {actions.pick(view, wanted).path}.")
-        drive_in_background(Experiment(view.key).plan().batch)
+def _pick(statuses: list[ExperimentStatus], wanted: str) -> None:
+    for status in [status for status in statuses if status.snapshots and not status.finished] or statuses[:1]:
+        output.say(f"The later stages of {status.label} get {actions.pick(status, wanted).path}.")
+        drive_in_background(Experiment(status.key).plan().batch)
 
 
-def _forget(experiments: list[Experiment], views: list[ExperimentView], as_json: bool) -> int:
+def _forget(experiments: list[Experiment], statuses: list[ExperimentStatus], as_json: bool) -> int:
     for experiment in experiments:
         actions.forget(experiment)
-    output.say(f"Forgot {plural(len(views), 'experiment')}. The files on the hosts and the stages' runs stay.")
+    output.say(f"Forgot {plural(len(statuses), 'experiment')}. The files on the hosts and the stages' runs stay.")
     if as_json:
-        output.print_json({"forgotten": [view.label for view in views]})
+        output.print_json({"forgotten": [status.label for status in statuses]})
     return 0
 
 
 async def _resume(experiments: list[Experiment], args: argparse.Namespace, as_group: bool) -> int:
     from rankwatch.cli.experiments.attach import attach
 
-    unfinished = [experiment for experiment in experiments if experiment.state().state != "succeeded"]
-    plan, state = (unfinished or experiments)[0].plan(), (unfinished or experiments)[0].state()
+    unfinished = [experiment for experiment in experiments if experiment.progress().state != "succeeded"]
+    plan, state = (unfinished or experiments)[0].plan(), (unfinished or experiments)[0].progress()
     async with fleet_for(plan.home, prompter_for(Progress())) as fleet:
         if unfinished:
             await fleet.link(state.host or plan.home.hosts[0])  # This shows whether a login needs the user.

@@ -18,7 +18,7 @@ from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads.bench_flags import add_flags
 from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
-from rankwatch.workflows.sweeps.recipes import SCALE, scale_recipe
+from rankwatch.workflows.sweeps.planning import SCALE, plan_scale
 from rankwatch.workflows.sweeps.results import read_results
 
 EXAMPLES = [
@@ -50,21 +50,21 @@ def run(args: argparse.Namespace) -> int:
         return _show(args)
     if args.svg:
         raise InputError("--svg goes with --show. A sweep writes speedup.svg into --out by itself.")
-    return carry_out("scale", args, lambda: scale_recipe(options_from(args), args.networks, vars(args)), is_described)
+    return carry_out("scale", args, lambda: plan_scale(options_from(args), args.networks, vars(args)), is_described)
 
 
 def _show(args: argparse.Namespace) -> int:
-    view = read_results(Path(args.show).expanduser())
+    status = read_results(Path(args.show).expanduser())
     if args.svg:
         try:
-            files.write_output(Path(args.svg).expanduser(), speedup_svg(view.curves, view.device, view.unit))
+            files.write_output(Path(args.svg).expanduser(), speedup_svg(status.curves, status.device, status.unit))
         except OSError as error:
             raise InputError(f"Cannot write {args.svg}: {error.strerror}. Give --svg another file.") from None
     elif output.is_interactive() and not (args.json or args.plain):
         from rankwatch.tui.app import open_app
         from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 
-        asyncio.run(open_app(screen=ScaleScreen(view)))
-    sweep_text.print_results(view, args.json)
-    sweep_text.say_if_unsupervised([view])
+        asyncio.run(open_app(screen=ScaleScreen(status)))
+    sweep_text.print_results(status, args.json)
+    sweep_text.say_if_unsupervised([status])
     return 0

@@ -9,7 +9,7 @@ from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
 from rankwatch.cli.sweeps.steering import carry_out
 from rankwatch.profiles.workloads.bench_flags import SPARSE, add_flags
-from rankwatch.workflows.sweeps.recipes import sparse_recipe
+from rankwatch.workflows.sweeps.planning import plan_sparse
 
 EXAMPLES = [
     "rankwatch sparse --dataset synthetic --num-epoch 3",
@@ -27,4 +27,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return carry_out("sparse", args, lambda: sparse_recipe(options_from(args), vars(args)))
+    return carry_out("sparse", args, lambda: plan_sparse(options_from(args), vars(args)))

@@ -12,7 +12,7 @@ EXAMPLES = ["rankwatch supervise run k3v9xq2 --lock 3"]
 # Each module has `async def supervise(name, inherited)`.
 _KINDS = {
     "run": "rankwatch.supervisor.supervising",
-    "sweep": "rankwatch.workflows.sweeps.control",
+    "sweep": "rankwatch.workflows.sweeps.supervising",
     "experiments": "rankwatch.workflows.experiments.batch",
 }
 

@@ -1,4 +1,4 @@
-"""Staying with experiments, in the app or in plain lines. Their driver is in the background from the start."""
+"""Staying with experiments, in the app or in plain lines. Their supervisor is in the background from the start."""
 
 import argparse
 import asyncio
@@ -14,8 +14,8 @@ from rankwatch.errors import RankwatchError
 from rankwatch.job.job import in_batch_script
 from rankwatch.workflows.experiments import actions
 from rankwatch.workflows.experiments.batch import drive_batch, drive_in_background
+from rankwatch.workflows.experiments.status import ExperimentStatus, status_of
 from rankwatch.workflows.experiments.store import ACTIVE, Experiment, batch_lock
-from rankwatch.workflows.experiments.view import ExperimentView, view_of
 from rankwatch.workflows.experiments.wording import command_for
 
 _POLL_S, _FIGURES_S, _REVIVALS = 0.1, 30, 3
@@ -25,7 +25,7 @@ _LOGIN_NOTE = "A login needed your answer, which is not stored, so the next stag
 
 async def attach(experiments: list[Experiment], fleet: Fleet, args: argparse.Namespace, as_group: bool) -> int:
     """Returns the exit status: 0 if all have succeeded, or go on."""
-    batches = {experiment.plan().batch for experiment in experiments if experiment.state().state in ACTIVE}
+    batches = {experiment.plan().batch for experiment in experiments if experiment.progress().state in ACTIVE}
     is_ours = fleet.transport.needed_a_person
     drivers = [asyncio.create_task(_drive_here(batch, fleet)) for batch in batches if is_ours and not args.detach]
     for batch in () if is_ours else batches:
@@ -41,21 +41,23 @@ async def attach(experiments: list[Experiment], fleet: Fleet, args: argparse.Nam
         await asyncio.gather(*drivers, return_exceptions=True)
     if interrupted and in_batch_script(os.environ):
         await actions.stop(experiments)
-    views = [view_of(experiment) for experiment in experiments if experiment.exists()]
-    if not views:
+    statuses = [status_of(experiment) for experiment in experiments if experiment.exists()]
+    if not statuses:
         return 0
     if args.detach and not args.json:
-        output.show("\n".join(view.id for view in views))
+        output.show("\n".join(status.id for status in statuses))
     else:
-        experiment_text.print_experiments(views, as_group, args.json)
-    for view in views if args.json or as_group else ():
-        if view.state in ("failed", "stopped"):
-            output.say("\n".join([f"{view.label}:", *experiment_text.why(view)]))
-    if not all(view.finished for view in views):
-        label = views[0].group if as_group else views[0].label
+        experiment_text.print_experiments(statuses, as_group, args.json)
+    for status in statuses if args.json or as_group else ():
+        if status.state in ("failed", "stopped"):
+            output.say("\n".join([f"{status.label}:", *experiment_text.why(status)]))
+    if not all(status.finished for status in statuses):
+        label = statuses[0].group if as_group else statuses[0].label
         returns = f"{command_for(label, '--resume')} returns to it, and --stop ends it."
         output.say(f"{label} goes on. {returns}\n{_LOGIN_NOTE if is_ours else _SLEEP_NOTE}")
-    return 128 + interrupted[0] if interrupted else int(any(view.state in ("failed", "stopped") for view in views))
+    return (
+        128 + interrupted[0] if interrupted else int(any(status.state in ("failed", "stopped") for status in statuses))
+    )
 
 
 async def _drive_here(batch: str, fleet: Fleet) -> None:
@@ -72,7 +74,7 @@ async def _watch(experiments: list[Experiment], fleet: Fleet, args: argparse.Nam
         from rankwatch.tui.app import open_app
         from rankwatch.tui.screens.experiments import screen_for
 
-        for farewell in await open_app(screen=screen_for(list(map(view_of, experiments)))):
+        for farewell in await open_app(screen=screen_for(list(map(status_of, experiments)))):
             output.say(farewell)
         return
     following = asyncio.create_task(_print_progress(experiments))
@@ -91,27 +93,27 @@ async def _print_progress(experiments: list[Experiment]) -> None:
     told: dict[tuple[str, str], str] = {}
     figures_at, revivals, live = time.monotonic(), 0, experiments
     while live:
-        views = [view_of(experiment) for experiment in live]
+        statuses = [status_of(experiment) for experiment in live]
         if is_due := time.monotonic() - figures_at > _FIGURES_S:
             figures_at = time.monotonic()
-        for view in views:
-            for topic, text in _news(view, is_due):
-                if told.get((view.key, topic)) != text:
-                    told[view.key, topic] = text
-                    output.say(f"{time.strftime('%H:%M:%S')}  {f'{view.id}  ' * (len(experiments) > 1)}{text}")
-        for batch in {Experiment(view.key).plan().batch for view in views if view.state == "interrupted"}:
+        for status in statuses:
+            for topic, text in _news(status, is_due):
+                if told.get((status.key, topic)) != text:
+                    told[status.key, topic] = text
+                    output.say(f"{time.strftime('%H:%M:%S')}  {f'{status.id}  ' * (len(experiments) > 1)}{text}")
+        for batch in {Experiment(status.key).plan().batch for status in statuses if status.state == "interrupted"}:
             if (revivals := revivals + 1) > _REVIVALS:
                 raise RankwatchError(
                     f"The stages' driver keeps ending. See {batch_lock(batch).path.with_suffix('.log')}."
                 )
             drive_in_background(batch)
-        live = [experiment for experiment, view in zip(live, views, strict=True) if not view.finished]
+        live = [experiment for experiment, status in zip(live, statuses, strict=True) if not status.finished]
         await asyncio.sleep(_POLL_S * len(live))
 
 
-def _news(view: ExperimentView, with_figures: bool) -> Iterator[tuple[str, str]]:
-    for stage in view.stages:
-        if stage.name in view.chosen and stage.state not in ("waiting", "skipped"):
+def _news(status: ExperimentStatus, with_figures: bool) -> Iterator[tuple[str, str]]:
+    for stage in status.stages:
+        if stage.name in status.chosen and stage.state not in ("waiting", "skipped"):
             run = stage.run
             if stage.state != "running":
                 yield stage.name, "\n".join(filter(None, [f"{stage.name} {stage.state}", stage.note]))
@@ -120,7 +122,7 @@ def _news(view: ExperimentView, with_figures: bool) -> Iterator[tuple[str, str]]
                 yield stage.name, f"{stage.name} {run.state} on {hosts}, as run {run.id}"
                 if with_figures and (figures := run_text.figures(run)):
                     yield "figures", f"{stage.name}  {figures}"
-    if view.state == "picking":
-        yield "", experiment_text.how_to_pick(view)
-    elif view.reason and not view.finished:
-        yield "", view.reason
+    if status.state == "picking":
+        yield "", experiment_text.how_to_pick(status)
+    elif status.reason and not status.finished:
+        yield "", status.reason

@@ -18,7 +18,7 @@ from rankwatch.execution.connect import fleet_for
 from rankwatch.workflows.experiments import batch, planning
 from rankwatch.workflows.experiments.best import rank_snapshots
 from rankwatch.workflows.experiments.folder import best_values
-from rankwatch.workflows.experiments.request import Request, read_assignments, read_grid
+from rankwatch.workflows.experiments.request import ExperimentRequest, read_assignments, read_grid
 from rankwatch.workflows.experiments.setting_up import job_for
 
 
@@ -39,7 +39,7 @@ def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[st
     watching.add_argument("--dry-run", action="store_true", help="do the set-up, and print the commands")
 
 
-def start(request: Request, args: argparse.Namespace) -> int:
+def start(request: ExperimentRequest, args: argparse.Namespace) -> int:
     """Lay the flags over the request, and see it through. Returns the exit status."""
     if args.detach:
         check_can_detach()
@@ -57,7 +57,7 @@ def start(request: Request, args: argparse.Namespace) -> int:
     return asyncio.run(_start(request, args))
 
 
-async def _start(request: Request, args: argparse.Namespace) -> int:
+async def _start(request: ExperimentRequest, args: argparse.Namespace) -> int:
     shared, progress = planning.outline(request), Progress()
     async with fleet_for(shared.home, prompter_for(progress)) as fleet:
         with progress:

@@ -10,32 +10,32 @@ from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.sweeps.attach import attach, detach, follow
 from rankwatch.cli.sweeps.starting import start
 from rankwatch.errors import InputError
-from rankwatch.workflows.sweeps import control, results, wording
-from rankwatch.workflows.sweeps.store import Recipe, Sweep, find_sweep
-from rankwatch.workflows.sweeps.view import list_sweeps
+from rankwatch.workflows.sweeps import results, supervising, wording
+from rankwatch.workflows.sweeps.status import list_sweeps
+from rankwatch.workflows.sweeps.store import Sweep, SweepPlan, find_sweep
 
 _RETURNING = ("resume", "stop", "forget")
 
 
 def carry_out(
-    kind: str, args: argparse.Namespace, make_recipe: Callable[[], Recipe], is_described: bool = False
+    kind: str, args: argparse.Namespace, make_plan: Callable[[], SweepPlan], is_described: bool = False
 ) -> int:
     """`is_described`: the flags describe a whole sweep, which --resume then starts or checks."""
     if args.list:
-        sweep_text.print_list([view for view in list_sweeps() if view.kind == kind], kind, args.json)
+        sweep_text.print_list([status for status in list_sweeps() if status.kind == kind], kind, args.json)
         return 0
     named = next((name for flag in _RETURNING if (name := getattr(args, flag)) is not None), None)
     if named is None and not (args.skip or args.again):
-        return start(make_recipe(), args)
+        return start(make_plan(), args)
     if args.dry_run:
         raise InputError("--dry-run shows what a new sweep would run. Leave it out to steer one that has started.")
     folder = Path(args.out or "benchmark").expanduser() if kind == "scale" and not named else None
     sweep = results.sweep_in(folder) if folder else find_sweep(named or "last", kind)
     if sweep is None:
         if args.resume is not None and is_described and folder and not folder.exists():
-            return start(make_recipe(), args)
+            return start(make_plan(), args)
         raise InputError(f"No stored sweep has its results in {folder}. Give its --out, or its id from --list.")
-    if is_described and args.resume is not None and make_recipe().trials != sweep.recipe.trials:
+    if is_described and args.resume is not None and make_plan().trials != sweep.plan.trials:
         raise InputError(f"Sweep {sweep.id} has other points than these. Give --resume alone, or leave it out.")
     return _steer(sweep, args)
 
@@ -53,15 +53,15 @@ def _steer(sweep: Sweep, args: argparse.Namespace) -> int:
         sweep.run_again(args.again)
     if args.stop is not None:
         sweep.mark("stopped")
-        view = asyncio.run(follow(sweep, args, is_quiet=True))[0]
-        sweep_text.print_results(view, args.json)
+        status = asyncio.run(follow(sweep, args, is_quiet=True))[0]
+        sweep_text.print_results(status, args.json)
         left = sweep.leftovers()
         output.say("\n".join(left or ["Nothing of it is running."]))
-        if view.state == "stopped":
-            output.say(wording.how_to_go_on(view.kind, view.id))
-        return int(bool(left) or not view.finished)
+        if status.state == "stopped":
+            output.say(wording.how_to_go_on(status.kind, status.id))
+        return int(bool(left) or not status.finished)
     if args.resume is not None:
-        control.resume(sweep)
+        supervising.resume(sweep)
     elif not args.again:
         return detach(sweep, args.json)
     return detach(sweep, args.json) if args.detach else attach(sweep, args)

@@ -5,5 +5,5 @@ planning.py   a request becomes plans, one for each experiment
 store.py      a plan and its progress, kept here
 folder.py     MODEL_DIR/GROUP/ID, kept on the host; best.py reads its training logs
 driver.py     takes one experiment through its stages; batch.py does so for all that were started together
-view.py       what screens and commands show; wording.py, what they say; actions.py, what they can do
+status.py       what screens and commands show; wording.py, what they say; actions.py, what they can do
 """

@@ -13,32 +13,32 @@ from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.run import StoredRun
 from rankwatch.supervisor.link import refresh
 from rankwatch.workflows.experiments.batch import is_driven, live_runs
+from rankwatch.workflows.experiments.status import ExperimentStatus
 from rankwatch.workflows.experiments.store import ACTIVE, Experiment, batch_lock
-from rankwatch.workflows.experiments.view import ExperimentView
 from rankwatch.workflows.experiments.wording import command_for, state_word
 
-_DRIVER_S, _VIEW_S = 20, 5
+_DRIVER_S, _STATUS_S = 20, 5
 
 
-def pick(view: ExperimentView, wanted: str) -> Snapshot:
+def pick(status: ExperimentStatus, wanted: str) -> Snapshot:
     """End the pause of --pick. `wanted` is a step, a path, or `best`."""
-    if not view.snapshots or view.finished:
+    if not status.snapshots or status.finished:
         raise InputError(
-            f"{view.label} is {state_word(view.state)}, and waits for no pick. Start or resume it with --pick."
+            f"{status.label} is {state_word(status.state)}, and waits for no pick. Start or resume it with --pick."
         )
-    usable = [each for each in view.snapshots if each.state == "ok"]
-    path = view.best.path if wanted == "best" and view.best else wanted
+    usable = [each for each in status.snapshots if each.state == "ok"]
+    path = status.best.path if wanted == "best" and status.best else wanted
     found = next((each for each in reversed(usable) if path in (str(each.step), each.path)), None)
     if found is None:
         steps = ", ".join(str(each.step) for each in usable[-20:])
-        raise InputError(f"{view.label} has no whole snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
-    Experiment(view.key).ask("pick", found.path)
+        raise InputError(f"{status.label} has no whole snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
+    Experiment(status.key).ask("pick", found.path)
     return found
 
 
 async def stop(experiments: list[Experiment], prompter: Prompter | None = None) -> list[str]:
     """Kill the stages that run, and start no more. Returns what survives or could not be reached."""
-    active = [experiment for experiment in experiments if experiment.state().state in ACTIVE]
+    active = [experiment for experiment in experiments if experiment.progress().state in ACTIVE]
     for experiment in active:  # All first, or one that waits would take the host of one that ends.
         experiment.ask("stop")
     runs = {run.id: run for experiment in active for run in live_runs(experiment)}
@@ -53,7 +53,7 @@ async def stop(experiments: list[Experiment], prompter: Prompter | None = None) 
 
 def _unconfirmed_runs(experiment: Experiment) -> list[StoredRun]:
     """Those of its stages that have ended, but whose processes were not seen to be gone."""
-    runs = filter(None, (stage.run for stage in experiment.state().stages.values()))
+    runs = filter(None, (stage.run for stage in experiment.progress().stages.values()))
     return [run for run in runs if (last := run.latest()) and last.cleanup() and not last.is_confirmed_gone()]
 
 
@@ -61,14 +61,14 @@ async def _kill_runs(runs: list[StoredRun], prompter: Prompter | None) -> list[s
     """The runs reach their hosts in the same way, so they share their logins."""
     async with fleet_for(runs[0].job, prompter) as fleet:
         problems = await asyncio.gather(*(kill_run(run, fleet) for run in runs))
-        await asyncio.gather(*(refresh(run, fleet, patience_s=_VIEW_S) for run in runs))
+        await asyncio.gather(*(refresh(run, fleet, patience_s=_STATUS_S) for run in runs))
     return [problem for some in problems for problem in some]
 
 
 async def _see_stopped(experiment: Experiment) -> list[str]:
     plan = experiment.plan()
     for _ in range(_DRIVER_S * 10):
-        has_driver, state = batch_lock(plan.batch).is_held(), experiment.state()
+        has_driver, state = batch_lock(plan.batch).is_held(), experiment.progress()
         if state.state not in ACTIVE:
             return []
         if not has_driver:
@@ -81,15 +81,15 @@ async def _see_stopped(experiment: Experiment) -> list[str]:
 
 
 def resume(experiments: list[Experiment]) -> None:
-    """Have those that failed or were stopped go on at their first unfinished stage, once they get a driver."""
+    """Have those that failed or were stopped go on at their first unfinished stage, once they get a supervisor."""
     batches: dict[str, str] = {}
     for experiment in experiments:
-        plan, state = experiment.plan(), experiment.state()
+        plan, state = experiment.plan(), experiment.progress()
         if state.state in ("failed", "stopped"):
             for name in plan.chosen:
                 if state.stages[name].state != "succeeded":
                     state.stages[name].state = "waiting"
-            # A new batch, since the driver of the old one may still be at work on others.
+            # A new batch, since the supervisor of the old one may still be at work on others.
             plan = replace(plan, batch=batches.setdefault(plan.batch, os.urandom(6).hex()))
             host = state.host if state.folder else None
             experiment.begin(plan, replace(state, state="waiting", reason="", host=host), {})

@@ -13,7 +13,7 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.launch import environment
 from rankwatch.hosts.host import Host
-from rankwatch.profiles.recipe import Made
+from rankwatch.profiles.recipe import Prepared
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.attempt import Attempt
 from rankwatch.workflows.experiments import names
@@ -25,7 +25,7 @@ _PIECE = 2 << 20
 
 
 @dataclass
-class Record:
+class FolderRecord:
     """config.txt is for people. This is exact."""
 
     parameters: dict[str, str] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Folder:
     async def is_ours(self) -> bool:
         return _RECORD in await self.entries()
 
-    async def check_free(self, made: Made, host: Host) -> None:
+    async def check_free(self, made: Prepared, host: Host) -> None:
         """Raises InputError if the set-up would replace a file there."""
         if taken := sorted({_CONFIG, _RECORD, *made.files}.intersection(await self.entries(host))):
             raise InputError(
@@ -100,7 +100,7 @@ class Folder:
                 break
         return b"".join(pieces)
 
-    async def record(self) -> Record | None:
+    async def record(self) -> FolderRecord | None:
         """None where there is no experiment. A folder that something else made has only its config.txt."""
         entries = await self.entries()
         if _RECORD in entries:
@@ -108,15 +108,15 @@ class Folder:
                 stored = json.loads(await self.read(_RECORD))
                 if stored.pop("format") > FORMAT:
                     raise RankwatchError(f"{self.path} was made by a newer rankwatch. Upgrade rankwatch.")
-                return Record(**stored)
+                return FolderRecord(**stored)
             except (ValueError, KeyError, TypeError, AttributeError):
                 raise RankwatchError(f"{self.path}/{_RECORD} is damaged. Delete it to go by {_CONFIG}.") from None
         lines = files.decode_text(await self.read(_CONFIG)).splitlines() if _CONFIG in entries else []
         pairs = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
         known = {key: value for key, value in pairs.items() if key.isidentifier() and value not in ("", "None")}
-        return Record({key: known[key] for key in known if key not in names.OURS}) if entries else None
+        return FolderRecord({key: known[key] for key in known if key not in names.OURS}) if entries else None
 
-    async def save(self, record: Record, host: Host | None = None) -> None:
+    async def save(self, record: FolderRecord, host: Host | None = None) -> None:
         """Other hosts than the folder's own get only config.txt."""
         lines = (
             f"{key}: {_one_line(value)}\n" for key, value in self._settings(record.parameters | record.best).items()
@@ -124,9 +124,9 @@ class Folder:
         written = {_CONFIG: os.fsencode("".join(lines))}
         if host is None:
             written = {_RECORD: json.dumps({"format": FORMAT} | asdict(record)).encode()} | written
-        await self.put(Made(written), host)
+        await self.put(Prepared(written), host)
 
-    async def put(self, made: Made, host: Host | None = None) -> None:
+    async def put(self, made: Prepared, host: Host | None = None) -> None:
         host = host or self.host
         await self.fleet.call(host, "experiment.make_folders", paths=[self.snapshots, *made.folders])
         for name, data in made.files.items():

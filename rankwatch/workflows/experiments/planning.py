@@ -12,15 +12,15 @@ from rankwatch.errors import InputError, did_you_mean
 from rankwatch.job.options import make_job, merge
 from rankwatch.profiles.recipe import load_recipe
 from rankwatch.workflows.experiments import names
-from rankwatch.workflows.experiments.folder import Folder, Record
-from rankwatch.workflows.experiments.request import Request, StageRequest
+from rankwatch.workflows.experiments.folder import Folder, FolderRecord
+from rankwatch.workflows.experiments.request import ExperimentRequest, StageRequest
 from rankwatch.workflows.experiments.setting_up import SetUp, templates, work_out
 from rankwatch.workflows.experiments.store import (
     ACTIVE,
     Experiment,
     ExperimentPlan,
+    ExperimentProgress,
     Stage,
-    State,
     all_experiments,
     anchored,
 )
@@ -41,7 +41,7 @@ class Draft:
     """It is resumed as it was, so a stage that was cut short is taken up again."""
 
 
-def outline(request: Request) -> ExperimentPlan:
+def outline(request: ExperimentRequest) -> ExperimentPlan:
     """What the plans share, as far as it is known with no host asked."""
     if request.resume_id is not None and request.grid:
         raise InputError("--grid makes new experiments, and --resume_experiment_id takes up one. Give one of them.")
@@ -75,7 +75,7 @@ def outline(request: Request) -> ExperimentPlan:
     if request.grid:
         pool = next((stage.job.hosts for stage in stages if not stage.has_own_hosts), plan.home.hosts[:1])
         return replace(plan.on(pool[0]), pool=pool)
-    if earlier and (host := earlier.state().host) and not request.options.keys() & _HOST_KEYS:
+    if earlier and (host := earlier.progress().host) and not request.options.keys() & _HOST_KEYS:
         return replace(plan.on(host), pool=[host])
     # A recipe's programs are single processes.
     return plan.on(plan.home.hosts[0]) if request.recipe else plan
@@ -88,7 +88,7 @@ def _stage(asked: StageRequest, common: dict[str, Any]) -> Stage:
     return Stage(asked.name, job, asked.trains, asked.uses_best, bool(asked.options.keys() & _HOST_KEYS))
 
 
-def _find_earlier(request: Request, wanted: str) -> Experiment | None:
+def _find_earlier(request: ExperimentRequest, wanted: str) -> Experiment | None:
     place = request.model_dir and anchored(request.model_dir, os.getcwd())
     found = {
         plan.label + " in " + plan.model_dir: experiment
@@ -102,7 +102,7 @@ def _find_earlier(request: Request, wanted: str) -> Experiment | None:
     return next(iter(found.values()), None)
 
 
-async def draft(request: Request, shared: ExperimentPlan, fleet: Fleet) -> list[Draft]:
+async def draft(request: ExperimentRequest, shared: ExperimentPlan, fleet: Fleet) -> list[Draft]:
     """Raises InputError for whatever is wrong with any of them."""
     drafts = [await _draft(request, shared, request.given | point, fleet) for point in request.combinations()]
     ((commonest, count),) = Counter(each.plan.id for each in drafts).most_common(1)
@@ -118,11 +118,11 @@ def _needs_earlier_training(plan: ExperimentPlan) -> bool:
     return any(stage.uses_best for stage in chosen) and not any(stage.trains for stage in chosen)
 
 
-async def _draft(request: Request, shared: ExperimentPlan, given: dict[str, str], fleet: Fleet) -> Draft:
+async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict[str, str], fleet: Fleet) -> Draft:
     recipe, folder = load_recipe(request.recipe), await Folder.find(fleet, shared)
     record = await folder.record() if shared.resumed else None
     known = experiment.plan() if (experiment := Experiment(shared.key)).exists() else None
-    state = experiment.state()
+    state = experiment.progress()
     # One that was still waiting for a host has no folder yet.
     kept = record.parameters if record else known.parameters if known else {}
     stored = {key: value for key, value in kept.items() if recipe.is_parameter(key)}
@@ -147,7 +147,7 @@ async def _draft(request: Request, shared: ExperimentPlan, given: dict[str, str]
         set_up = await work_out(plan, fleet, copies)
         if is_new and _needs_earlier_training(plan) and not await folder.logs():
             raise InputError("These stages need its best snapshot, so train first.")
-        if (host := Experiment(plan.key).state().host) in plan.pool[1:] and host:
+        if (host := Experiment(plan.key).progress().host) in plan.pool[1:] and host:
             await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
     except InputError as error:
         raise InputError(f"{is_unknown} to resume.{hint} {error}" if is_new else str(error)) from None
@@ -159,7 +159,7 @@ async def _draft(request: Request, shared: ExperimentPlan, given: dict[str, str]
 
 
 def _from_first_unfinished(
-    plan: ExperimentPlan, record: Record, known: ExperimentPlan | None, state: State
+    plan: ExperimentPlan, record: FolderRecord, known: ExperimentPlan | None, state: ExperimentProgress
 ) -> ExperimentPlan:
     """With the stages from the first that has not succeeded; with all of them if there is none."""
     asked, states = plan.chosen, record.stages
@@ -171,7 +171,7 @@ def _from_first_unfinished(
     return replace(plan, chosen=asked[first:], asked=asked)
 
 
-def _unused(request: Request, plan: ExperimentPlan, given: dict[str, str]) -> list[str]:
+def _unused(request: ExperimentRequest, plan: ExperimentPlan, given: dict[str, str]) -> list[str]:
     texts = [request.directory_format or "", *(text for stage in plan.stages for text in templates(stage.job))]
     used = {name for text in texts for name in names.used_in(text)}
     unused = [] if plan.recipe else [name for name in given if name not in used]

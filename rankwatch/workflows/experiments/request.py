@@ -28,7 +28,7 @@ class StageRequest:
 
 
 @dataclass(frozen=True)
-class Request:
+class ExperimentRequest:
     stages: list[StageRequest] = field(default_factory=list)
     recipe: str | None = None
     group: str | None = None
@@ -73,7 +73,7 @@ def read_grid(entries: Iterable[str]) -> dict[str, list[str]]:
     return grid
 
 
-def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False) -> Request:
+def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False) -> ExperimentRequest:
     """A job file. `is_parameter` says which keys at its top are a recipe's parameters."""
     stages: list[StageRequest] = []
     settings: dict[str, Any] = {}
@@ -97,7 +97,7 @@ def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False)
     checked = read_options(options, path)
     if "command" in checked:
         raise InputError(f"{path}: a command belongs in a [[stage]]. A file with no stages is for `rankwatch run`.")
-    return Request(stages, file_options=checked, defaults=defaults, **settings)
+    return ExperimentRequest(stages, file_options=checked, defaults=defaults, **settings)
 
 
 def _read_stages(tables: Any, path: Path) -> list[StageRequest]:

@@ -10,9 +10,9 @@ from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.options import check_resume_args
-from rankwatch.profiles.recipe import Copy, Made, load_recipe
+from rankwatch.profiles.recipe import InputFile, Prepared, load_recipe
 from rankwatch.workflows.experiments import names
-from rankwatch.workflows.experiments.folder import Folder, Record
+from rankwatch.workflows.experiments.folder import Folder, FolderRecord
 from rankwatch.workflows.experiments.store import ExperimentPlan, Stage
 
 
@@ -22,8 +22,8 @@ class SetUp:
 
     plan: ExperimentPlan
     folder: Folder
-    record: Record
-    made: Made
+    record: FolderRecord
+    made: Prepared
 
     async def write(self) -> None:
         await self.folder.save(self.record)  # First, so that a set-up that is cut short is known to be ours.
@@ -42,7 +42,7 @@ def other_hosts(plan: ExperimentPlan, folder: Folder) -> list[Host]:
 async def work_out(plan: ExperimentPlan, fleet: Fleet, given: Mapping[str, bytes]) -> SetUp:
     """`given` are the bytes of `plan.copied`. Raises InputError."""
     recipe, folder = load_recipe(plan.recipe), await Folder.find(fleet, plan)
-    earlier = await folder.record() or Record()
+    earlier = await folder.record() or FolderRecord()
     if not plan.resumed and (earlier.stages or await folder.logs()):
         raise InputError(
             f"A stage has run already in {folder.path} on {folder.host.label}. "
@@ -50,11 +50,11 @@ async def work_out(plan: ExperimentPlan, fleet: Fleet, given: Mapping[str, bytes
         )
     parameters = {key: folder.absolute(text) if key in recipe.paths else text for key, text in plan.parameters.items()}
     record = replace(earlier, parameters=parameters)
-    copies = {name: Copy(data, plan.copied[name]) for name, data in given.items()}
+    copies = {name: InputFile(data, plan.copied[name]) for name, data in given.items()}
     entries = await folder.entries() if plan.resumed else []
     for name, file in recipe.inputs.items():
         if name not in copies and file in entries:
-            copies[name] = Copy(await folder.read(file), f"{folder.path}/{file}")
+            copies[name] = InputFile(await folder.read(file), f"{folder.path}/{file}")
     values = folder.values(parameters)
     for stage in plan.stages:
         check_resume_args(stage.job.resume_args or [], [*values, *names.BEST])

@@ -82,7 +82,7 @@ def anchored(path: str, origin: str) -> str:
 
 
 @dataclass
-class StageState:
+class StageProgress:
     state: str = "waiting"  # waiting, running, succeeded, failed or stopped
     run_id: str | None = None
     note: str = ""
@@ -96,14 +96,14 @@ class StageState:
 
 
 @dataclass
-class State:
-    """Once the experiment has been started, only its driver writes this."""
+class ExperimentProgress:
+    """Once the experiment has been started, only its supervisor writes this."""
 
     state: str = "waiting"  # ACTIVE, succeeded, failed or stopped
     reason: str = ""
     host: Host | None = None  # the one that a grid gave it
     folder: str | None = None  # known once it is set up
-    stages: dict[str, StageState] = field(default_factory=dict)
+    stages: dict[str, StageProgress] = field(default_factory=dict)
     trainings: list[str] = field(default_factory=list)  # run ids
     by: str = "test_loss"
     best: Snapshot | None = None
@@ -111,10 +111,10 @@ class State:
     snapshots: list[Snapshot] = field(default_factory=list)  # what there is to pick from
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "State":
+    def from_json(cls, stored: dict[str, Any]) -> "ExperimentProgress":
         made: dict[str, Any] = {
             "host": stored["host"] and Host(**stored["host"]),
-            "stages": {name: StageState(**stage) for name, stage in stored["stages"].items()},
+            "stages": {name: StageProgress(**stage) for name, stage in stored["stages"].items()},
             "best": stored["best"] and Snapshot(**stored["best"]),
             "snapshots": [Snapshot(**snapshot) for snapshot in stored["snapshots"]],
         }
@@ -134,13 +134,17 @@ class Experiment:
         del stored["format"]
         return ExperimentPlan.from_json(stored)
 
-    def state(self) -> State:
-        return State.from_json(stored) if (stored := files.read_json(self.folder / "state.json")) else State()
+    def progress(self) -> ExperimentProgress:
+        return (
+            ExperimentProgress.from_json(stored)
+            if (stored := files.read_json(self.folder / "state.json"))
+            else ExperimentProgress()
+        )
 
-    def save(self, state: State) -> None:
+    def save(self, state: ExperimentProgress) -> None:
         files.write_json(self.folder / "state.json", asdict(state), durable=True)
 
-    def begin(self, plan: ExperimentPlan, state: State, copies: dict[str, bytes]) -> None:
+    def begin(self, plan: ExperimentPlan, state: ExperimentProgress, copies: dict[str, bytes]) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         for name, data in copies.items():
             files.write_atomically(self.copy_path(name), data)
@@ -157,7 +161,7 @@ class Experiment:
         return self.folder / f"{stage}.log"
 
     def ask(self, name: str, value: Any = True) -> None:
-        """Leave `stop` or `pick` for the driver."""
+        """Leave `stop` or `pick` for the supervisor."""
         files.write_json(self.folder / f"{name}.json", value, durable=True)
 
     def asked(self, name: str) -> Any:
@@ -168,7 +172,7 @@ class Experiment:
 
 
 def batch_lock(batch: str) -> Lock:
-    """Held by the driver of the experiments that were started together."""
+    """Held by the supervisor of the experiments that were started together."""
     (_root() / ".batches").mkdir(parents=True, exist_ok=True)
     return Lock(_root() / ".batches" / f"{batch}.lock")
 

@@ -17,23 +17,23 @@ from rankwatch.workflows.benchmarks.scaling import Curve, Result
 from rankwatch.workflows.benchmarks.scaling_csv import from_csv, to_csv
 from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
 from rankwatch.workflows.sweeps.out_folder import LOG, PLOT, SUMMARY, make_room
-from rankwatch.workflows.sweeps.store import FORMAT, Recipe, Sweep, all_sweeps, store_sweep
-from rankwatch.workflows.sweeps.view import UNDER_WAY, PointView, SweepReader, SweepView
+from rankwatch.workflows.sweeps.status import UNDER_WAY, PointStatus, SweepReader, SweepStatus
+from rankwatch.workflows.sweeps.store import FORMAT, Sweep, SweepPlan, all_sweeps, store_sweep
 
 
-def create_sweep(recipe: Recipe) -> tuple[Sweep, list[str]]:
+def create_sweep(plan: SweepPlan) -> tuple[Sweep, list[str]]:
     """Store a sweep, and make room for its results. Nothing is launched. Also returns what the user should know."""
-    if recipe.kind != "scale":
-        return store_sweep(recipe), []
-    out = Path(recipe.out) if recipe.out else None
-    owner, notes = _take_folder(out, Path(recipe.job.origin)) if out else (None, [])
+    if plan.kind != "scale":
+        return store_sweep(plan), []
+    out = Path(plan.out) if plan.out else None
+    owner, notes = _take_folder(out, Path(plan.job.origin)) if out else (None, [])
     if owner and owner.has_work():
         owner.mark("stopped")
-        recipe = replace(recipe, replaces=owner.id)
+        plan = replace(plan, replaces=owner.id)
         notes.append(f"Its sweep, {owner.id}, was interrupted, and is stopped first.")
-    sweep = store_sweep(recipe)
+    sweep = store_sweep(plan)
     sweep.mark("changed")
-    log(sweep, f"sweep {sweep.id} of {recipe.name} on {to_spec(recipe.job.hosts)}. {recipe.note}".strip())
+    log(sweep, f"sweep {sweep.id} of {plan.name} on {to_spec(plan.job.hosts)}. {plan.note}".strip())
     return sweep, notes
 
 
@@ -58,7 +58,7 @@ def _take_folder(out: Path, origin: Path) -> tuple[Sweep | None, list[str]]:
 
 def _sweeps_at(folder: Path) -> list[Sweep]:
     """Newest first. The folder may have been deleted."""
-    return [sweep for sweep in all_sweeps() if sweep.recipe.kind == "scale" and sweep.out.resolve() == folder.resolve()]
+    return [sweep for sweep in all_sweeps() if sweep.plan.kind == "scale" and sweep.out.resolve() == folder.resolve()]
 
 
 def sweep_in(folder: Path) -> Sweep | None:
@@ -72,25 +72,25 @@ def _file_name(name: str) -> str:
 
 def log(sweep: Sweep, text: str) -> None:
     """Add to benchmark.log."""
-    if sweep.recipe.kind == "scale":
+    if sweep.plan.kind == "scale":
         with contextlib.suppress(OSError):
             sweep.out.mkdir(parents=True, exist_ok=True)
             with (sweep.out / LOG).open("a", encoding="utf-8") as file:
                 file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n")
 
 
-def write_results(sweep: Sweep, view: SweepView, label: str | None = None) -> None:
+def write_results(sweep: Sweep, status: SweepStatus, label: str | None = None) -> None:
     """The tables and the plot, and the output and hosts of the point `label` and of any that lack them."""
     out = sweep.out
     out.mkdir(parents=True, exist_ok=True)
-    for point in view.points:
+    for point in status.points:
         is_missing = point.run and point.state not in UNDER_WAY and not _log_path(sweep, point.label).exists()
         if point.label == label or is_missing:
             _write_point(sweep, point.label)
-    for curve in view.curves:
+    for curve in status.curves:
         files.write_atomically(out / f"{_file_name(curve.name)}.csv", to_csv(curve))
-    files.write_atomically(out / PLOT, speedup_svg(view.curves, view.device, view.unit))
-    kept = {key: value for key, value in view.to_json().items() if key not in ("state", "problem", "left_s", "out")}
+    files.write_atomically(out / PLOT, speedup_svg(status.curves, status.device, status.unit))
+    kept = {key: value for key, value in status.to_json().items() if key not in ("state", "problem", "left_s", "out")}
     files.write_atomically(out / SUMMARY, strict_json({"format": FORMAT} | kept) + "\n")
 
 
@@ -109,10 +109,10 @@ def _write_point(sweep: Sweep, label: str) -> None:
                 file.writelines(LogStream(attempt).read(is_last=True))
 
 
-def read_results(folder: Path) -> SweepView:
+def read_results(folder: Path) -> SweepStatus:
     """A finished sweep, from its folder alone. The old script's has only the tables."""
     if sweep := sweep_in(folder):
-        return SweepReader(sweep).look()
+        return SweepReader(sweep).read()
     if not folder.exists():
         raise InputError(f"There is no folder {folder}. Give the --out of a sweep.")
     tables = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv") if folder.is_dir() else [folder]
@@ -127,14 +127,14 @@ def read_results(folder: Path) -> SweepView:
     if not curves:
         raise InputError(f"{folder} has no NAME.csv. Give the --out of a sweep.")
     points = tuple(
-        PointView(f"{curve.name}_{result.devices}", curve.name, result.state, result.cause, result=result)
+        PointStatus(f"{curve.name}_{result.devices}", curve.name, result.state, result.cause, result=result)
         for curve in curves
         for result in curve.results
     )
     words = {key: summary[key] for key in ("device", "unit", "note") if isinstance(summary.get(key), str)}
     is_whole = all(curve.results for curve in curves) and all(p.state in ("succeeded", "skipped") for p in points)
     state = "succeeded" if is_whole else "failed"
-    return SweepView("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
+    return SweepStatus("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
 
 
 def _is_well_typed(curve: Curve) -> bool:

@@ -1,4 +1,4 @@
-"""The sweeps' folders. Each trial has a claim, which only the controller writes, and an outcome, which is final."""
+"""The sweeps' folders. Each trial has a claim, which only the supervisor writes, and an outcome, which is final."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class SweepPlan:
     """A sweep that is checked, and not yet stored."""
 
     kind: str  # scale, bandwidth or sparse
@@ -81,15 +81,15 @@ class Sweep:
         return read_record(self.folder / "sweep.json", f"Sweep {self.id}", FORMAT)
 
     @cached_property
-    def recipe(self) -> Recipe:
+    def plan(self) -> SweepPlan:
         stored = self.record["recipe"]
         parts = {"job": Job.from_json(stored["job"]), "trials": [Trial(**each) for each in stored["trials"]]}
-        return Recipe(**stored | parts)
+        return SweepPlan(**stored | parts)
 
     @property
     def out(self) -> Path:
         """Where its results are now: they are moved aside when a later sweep takes their place."""
-        return Path(files.read_json(self.folder / "out.json") or self.recipe.out or self.folder / "results")
+        return Path(files.read_json(self.folder / "out.json") or self.plan.out or self.folder / "results")
 
     def set_out(self, out: Path) -> None:
         files.write_json(self.folder / "out.json", str(out), durable=True)
@@ -98,12 +98,12 @@ class Sweep:
         return (self.folder / "sweep.json").exists()
 
     def lock(self) -> Lock:
-        """Its controller holds this."""
+        """Its supervisor holds this."""
         return Lock(self.folder / "controller.lock")
 
     def job_of(self, index: int) -> Job:
-        job, trial = self.recipe.job, self.recipe.trials[index]
-        tags = {"sweep": self.id, "kind": self.recipe.kind, "point": trial.label}
+        job, trial = self.plan.job, self.plan.trials[index]
+        tags = {"sweep": self.id, "kind": self.plan.kind, "point": trial.label}
         return replace(job, hosts=job.hosts[: trial.nodes], tags=tags, **trial.changes)
 
     def claim(self, index: int) -> Claim | None:
@@ -143,7 +143,7 @@ class Sweep:
             (self.folder / mark).unlink(missing_ok=True)
 
     def next_trial(self) -> int | None:
-        indexes = range(len(self.recipe.trials))
+        indexes = range(len(self.plan.trials))
         begun = (index for index in indexes if (claim := self.claim(index)) and claim.is_open)
         waiting = (index for index in indexes if not self.is_marked("stopped") and not self.outcome(index))
         return next(begun, next(waiting, None))
@@ -153,18 +153,18 @@ class Sweep:
 
     def leftovers(self) -> list[str]:
         """What its ended runs may have left on the hosts, a line each."""
-        attempts = [run.latest() for run in map(self.run_of, range(len(self.recipe.trials))) if run]
+        attempts = [run.latest() for run in map(self.run_of, range(len(self.plan.trials))) if run]
         return [line for each in attempts if each and (cleanup := each.cleanup()) for line in cleanup.problems()]
 
     def trials_of(self, label: str) -> list[int]:
-        trials = self.recipe.trials
+        trials = self.plan.trials
         if found := [index for index, trial in enumerate(trials) if trial.label == label]:
             return found
         labels = ", ".join(dict.fromkeys(trial.label for trial in trials))
         raise InputError(f"Sweep {self.id} has no point {label!r}. Its points are {labels}.")
 
     def skip(self, label: str) -> None:
-        """The controller ends the point's run, if it has one."""
+        """The supervisor ends the point's run, if it has one."""
         unfinished = [index for index in self.trials_of(label) if not self.outcome(index)]
         if not unfinished:
             raise InputError(f"{label} is over, so there is nothing to skip.")
@@ -176,7 +176,7 @@ class Sweep:
         indexes = [index for label in labels for index in self.trials_of(label)]
         for index in indexes:
             if (claim := self.claim(index)) and claim.is_open:
-                raise InputError(f"{self.recipe.trials[index].label} has not ended yet. Wait for it, or skip it first.")
+                raise InputError(f"{self.plan.trials[index].label} has not ended yet. Wait for it, or skip it first.")
         for index in indexes:
             (self.folder / f"{index}.outcome.json").unlink(missing_ok=True)
         self.mark("stopped", False)
@@ -195,11 +195,11 @@ def run_with(run_id: str) -> StoredRun:
     return StoredRun(runs_folder() / run_id)
 
 
-def store_sweep(recipe: Recipe) -> Sweep:
+def store_sweep(plan: SweepPlan) -> Sweep:
     folder = settings.home() / "sweeps" / f"s{os.urandom(3).hex()}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
-    record = {"format": FORMAT, "created": time.time(), "recipe": asdict(recipe)}
+    record = {"format": FORMAT, "created": time.time(), "recipe": asdict(plan)}
     files.write_json(folder / "sweep.json", record, durable=True)
     return Sweep(folder)
 
@@ -220,18 +220,18 @@ def unsupervised_sweeps() -> list[Sweep]:
     found = []
     for sweep in all_sweeps():
         with contextlib.suppress(RankwatchError):
-            # The lock first: a controller finishes its work, and then lets go.
+            # The lock first: a supervisor finishes its work, and then lets go.
             found += [sweep] * (not sweep.lock().is_held() and sweep.has_work())
     return found
 
 
 def find_sweep(text: str, kind: str | None = None) -> Sweep:
     """The one with this id, or the newest with this name, or the `last`."""
-    sweeps = [sweep for sweep in all_sweeps() if kind in (None, sweep.recipe.kind)]
+    sweeps = [sweep for sweep in all_sweeps() if kind in (None, sweep.plan.kind)]
     for sweep in sweeps:
-        if text in (sweep.id, sweep.recipe.name, "last"):
+        if text in (sweep.id, sweep.plan.name, "last"):
             return sweep
     if not sweeps:
         raise InputError(f"There is no such sweep: none is stored yet. Start one with `rankwatch {kind or 'scale'}`.")
-    hint = did_you_mean(text, [name for sweep in sweeps for name in (sweep.id, sweep.recipe.name)])
+    hint = did_you_mean(text, [name for sweep in sweeps for name in (sweep.id, sweep.plan.name)])
     raise InputError(f"There is no sweep {text!r}.{hint} `rankwatch {kind or 'scale'} --list` lists them.")

@@ -32,7 +32,7 @@ _REFUSAL = re.compile(r"^Error: (.+)", re.MULTILINE)
 class TrialRunner:
     def __init__(self, sweep: Sweep, index: int, fleet: Fleet) -> None:
         self.sweep, self.index, self.fleet = sweep, index, fleet
-        self._measures = sweep.recipe.kind == "scale"
+        self._measures = sweep.plan.kind == "scale"
         self._is_adopted = False
         self._first_enough: tuple[float, int] | None = None  # when, and with how many samples
 
@@ -44,7 +44,7 @@ class TrialRunner:
             if not self._is_adopted:
                 run = await self._launch()
             elif run and not ((attempt := run.latest()) and attempt.has_started()):
-                await kill_run(run, self.fleet, grace=1)  # The last controller died while it was launching this.
+                await kill_run(run, self.fleet, grace=1)  # The last supervisor died while it was launching this.
             if run and run.latest():
                 await self._follow(run)
         except RankwatchError as error:
@@ -78,7 +78,7 @@ class TrialRunner:
     async def _clear_the_hosts(self) -> None:
         """What an earlier trial left behind a lost connection would share the devices with this one."""
         labels = [host.label for host in self.sweep.job_of(self.index).hosts]
-        for index in range(len(self.sweep.recipe.trials)):
+        for index in range(len(self.sweep.plan.trials)):
             run = self.sweep.run_of(index)
             if not (run and (attempt := run.latest()) and (end := attempt.end()) and (left := attempt.cleanup())):
                 continue
@@ -91,26 +91,26 @@ class TrialRunner:
 
     async def _follow(self, run: StoredRun) -> None:
         async with supervising(run, self.fleet) as supervisor:
-            while not ((view := await supervisor.next_status()).finished and view.caught_up):
+            while not ((status := await supervisor.next_status()).finished and status.caught_up):
                 if run.attempt().end():
                     continue
                 if self._is_called_off():
                     await kill_run(run, self.fleet)
-                elif self._measures and view.caught_up:
+                elif self._measures and status.caught_up:
                     await self._stop_if_steady(supervisor)
             if run.attempt().has_started() and not (run.was_killed and self._is_called_off()):
                 supervisor.index.catch_up()
-                self.sweep.conclude(self.index, await self._judge(supervisor, view))
+                self.sweep.conclude(self.index, await self._judge(supervisor, status))
 
     async def _stop_if_steady(self, supervisor: Supervisor) -> None:
-        (measured, _), view, run = self._measure(supervisor), supervisor.status, supervisor.run
+        (measured, _), status, run = self._measure(supervisor), supervisor.status, supervisor.run
         if (claim := self.sweep.claim(self.index)) and claim.measured != measured:
             self.sweep.set_claim(self.index, replace(claim, measured=measured), durable=False)
         if not measured.enough:
             return
         at, samples = self._first_enough = self._first_enough or (time.monotonic(), measured.samples)
         has_gone_on = measured.samples > samples and time.monotonic() - at >= _CONFIRM_S
-        if has_gone_on and view.state == "running" and not any(process.exit_code for process in view.processes):
+        if has_gone_on and status.state == "running" and not any(process.exit_code for process in status.processes):
             reason = f"Its sweep stopped it, with {plural(measured.samples, 'sample')} of its speed."
             await end_attempts(run, self.fleet, End(RunState.SUCCEEDED, reason), [run.attempt()])
 
@@ -122,14 +122,14 @@ class TrialRunner:
         whole_job = bool(found) and found[0].whole_job
         return measure(speeds, len(digest.ranks), whole_job), found[0].unit if found else None
 
-    async def _judge(self, supervisor: Supervisor, view: RunStatus) -> Outcome:
+    async def _judge(self, supervisor: Supervisor, status: RunStatus) -> Outcome:
         attempt = supervisor.run.attempt()
-        state, claim = view.state if view.state != "unknown" else "killed", self.sweep.claim(self.index)
+        state, claim = status.state if status.state != "unknown" else "killed", self.sweep.claim(self.index)
         outcome = Outcome(state, device=_device(attempt), seconds=time.time() - claim.began if claim else None)
         if self._is_adopted:
             outcome = replace(outcome, seconds=None)  # Nobody may have been there to stop it.
         measured, unit = self._measure(supervisor) if self._measures else (None, None)
-        if claim and claim.measured and claim.measured.enough and view.reason and state == "succeeded":
+        if claim and claim.measured and claim.measured.enough and status.reason and state == "succeeded":
             measured = claim.measured  # What the workers logged while they were being ended does not count.
         if state == "timed-out" and self._is_adopted and measured and measured.enough:
             state = "succeeded"
@@ -139,7 +139,7 @@ class TrialRunner:
                 cause += f"; {measured.cause or plural(measured.samples, 'sample') + ' gave no steady speed'}"
             return replace(outcome, cause=cause)
         if state != "succeeded":
-            return replace(outcome, cause=_cause(supervisor.run, view))
+            return replace(outcome, cause=_cause(supervisor.run, status))
         if measured and measured.speed is None:
             return replace(outcome, state="failed", cause=measured.cause)
         outcome = replace(outcome, state=state, measured=measured, unit=unit)
@@ -147,7 +147,7 @@ class TrialRunner:
 
     async def _fetch_profiles(self, attempt: Attempt) -> list[str]:
         fetched = []
-        for worker in attempt.plan.workers if self.sweep.recipe.kind == "sparse" else ():
+        for worker in attempt.plan.workers if self.sweep.plan.kind == "sparse" else ():
             if path := sparse.read_log(attempt.tail(worker)).profile:
                 target = self.sweep.out / f"rank{worker.rank}" / os.path.basename(path)
                 try:
@@ -179,13 +179,13 @@ def _device(attempt: Attempt) -> str | None:
         return None
 
 
-def _cause(run: StoredRun, view: RunStatus) -> str:
+def _cause(run: StoredRun, status: RunStatus) -> str:
     """Our own programs say in one line why they refuse, and that is better than a diagnosis."""
     attempt = run.attempt()
     for process in attempt.plan.processes if run.job.workload else ():
         if found := _REFUSAL.search(attempt.tail(process, 4096)):
             return f"{attempt.plan.hosts[process.host].label}: {found[1]}"
-    return _one_line(view.reason) or f"it {view.state}"
+    return _one_line(status.reason) or f"it {status.state}"
 
 
 def _one_line(text: str) -> str:

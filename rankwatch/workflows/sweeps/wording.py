@@ -2,14 +2,14 @@
 
 from rankwatch.text import number, plural
 from rankwatch.workflows.benchmarks import bandwidth, scaling
+from rankwatch.workflows.sweeps.status import UNDER_WAY, PointStatus, SweepStatus
 from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.view import UNDER_WAY, PointView, SweepView
 
 PART_NAMES = {"io": "reading", "compute": "computing", "communication": "communication", "whole": "the whole"}
 
 
 def goes_on(sweep: Sweep) -> str:
-    command = f"rankwatch {sweep.recipe.kind}"
+    command = f"rankwatch {sweep.plan.kind}"
     return (
         f"Sweep {sweep.id} goes on, while this machine is awake. "
         f"`{command} --resume {sweep.id}` returns to it, and `{command} --stop {sweep.id}` ends it."
@@ -33,13 +33,13 @@ def error_text(error: float | None) -> str:
     return "not checked" if error is None or error == -1 else f"{error:f}"
 
 
-def gains(view: SweepView, point: PointView) -> tuple[float | None, float | None]:
+def gains(status: SweepStatus, point: PointStatus) -> tuple[float | None, float | None]:
     """A point's speedup and efficiency."""
-    curve = next(curve for curve in view.curves if curve.name == point.group)
+    curve = next(curve for curve in status.curves if curve.name == point.group)
     return (curve.speedup(point.result), curve.efficiency(point.result)) if point.result else (None, None)
 
 
-def remark(point: PointView) -> str:
+def remark(point: PointStatus) -> str:
     """Why it is a gap, or what its figure rests on."""
     if point.so_far and point.so_far.speed:
         return f"{plural(point.so_far.samples, 'sample')} so far"
@@ -50,29 +50,29 @@ def remark(point: PointView) -> str:
     return point.cause or ""
 
 
-def point_line(view: SweepView, point: PointView) -> str:
+def point_line(status: SweepStatus, point: PointStatus) -> str:
     if not (result := point.result):
         return f"{point.label}: {point.state}" + f": {point.cause}" * bool(point.cause)
-    place = f"{point.group} on {plural(result.devices, view.noun)}"
+    place = f"{point.group} on {plural(result.devices, status.noun)}"
     if result.speed:
-        return f"{place}: {number(result.speed)} {view.unit} ({remark(point)})"
+        return f"{place}: {number(result.speed)} {status.unit} ({remark(point)})"
     return f"{place}: {point.state}" + f": {point.cause}" * bool(point.cause)
 
 
-def findings(view: SweepView) -> list[str]:
+def findings(status: SweepStatus) -> list[str]:
     """What the results say so far, a sentence each."""
-    if view.kind == "scale":
+    if status.kind == "scale":
         return [
-            f"{curve.name}: {scaling.verdict(curve, view.noun)}."
-            for curve in view.curves
+            f"{curve.name}: {scaling.verdict(curve, status.noun)}."
+            for curve in status.curves
             if sum(result.state not in UNDER_WAY for result in curve.results) >= min(2, len(curve.results))
         ]
-    return _bandwidth_findings(view) if view.kind == "bandwidth" else _sparse_findings(view)
+    return _bandwidth_findings(status) if status.kind == "bandwidth" else _sparse_findings(status)
 
 
-def _bandwidth_findings(view: SweepView) -> list[str]:
-    logs = view.bandwidth_logs
-    slow = [rate.host for rate in bandwidth.host_rates(logs, view.hosts) if rate.slow]
+def _bandwidth_findings(status: SweepStatus) -> list[str]:
+    logs = status.bandwidth_logs
+    slow = [rate.host for rate in bandwidth.host_rates(logs, status.hosts) if rate.slow]
     lines = [f"Slow over the wire: {', '.join(slow)}."] * bool(slow)
     if unchecked := next((log.unchecked for log in logs.values() if log.unchecked), None):
         return [*lines, f"The result is not checked: {unchecked}."]
@@ -81,8 +81,8 @@ def _bandwidth_findings(view: SweepView) -> list[str]:
     return lines + [f"The largest error is {error_text(worst)}."] * bool(errors)
 
 
-def _sparse_findings(view: SweepView) -> list[str]:
-    parts = view.parts[:-1]
+def _sparse_findings(status: SweepStatus) -> list[str]:
+    parts = status.parts[:-1]
     if not parts or not all(part.share for part in parts):
         return []
     largest = max(parts, key=lambda part: part.share or 0)

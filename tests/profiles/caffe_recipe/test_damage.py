@@ -11,7 +11,7 @@ from rankwatch.profiles.caffe_recipe import parameters
 from rankwatch.profiles.caffe_recipe.caffemodel import Weights
 from rankwatch.profiles.caffe_recipe.prototxt import parse
 from rankwatch.profiles.caffe_recipe.recipe import RECIPE
-from rankwatch.profiles.recipe import Copy
+from rankwatch.profiles.recipe import InputFile
 from tests.lab import caffe
 from tests.profiles.caffe_recipe.test_fold import CASES, merge, model
 
@@ -34,8 +34,8 @@ def with_other_words(text, changes):
 
 @given(st.sampled_from(list(FILES)), edits)
 def test_setting_up_writes_files_that_can_be_read_again(damaged, changes):
-    copies = {name: Copy(text.encode(), name) for name, text in FILES.items()}
-    copies[damaged] = Copy(with_other_words(FILES[damaged], changes), damaged)
+    copies = {name: InputFile(text.encode(), name) for name, text in FILES.items()}
+    copies[damaged] = InputFile(with_other_words(FILES[damaged], changes), damaged)
     made = {}
     with contextlib.suppress(InputError):
         made = RECIPE.set_up(VALUES, copies, parameters.STAGES, ()).files

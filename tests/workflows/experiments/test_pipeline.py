@@ -65,7 +65,7 @@ def test_stop_resume_pick_and_forget(rankwatch, project, folder):
 def test_a_grid_takes_the_free_hosts_and_is_ranked(rankwatch, project):
     (project / "hold-train").touch()
     rankwatch("run", "-H", "n1", "--detach", "--", "sleep", "600")
-    # A run that has lost its controller still uses its host.
+    # A run that has lost its supervisor still uses its host.
     rankwatch.kill_controllers()
     until(lambda: rankwatch.json("ls", "--offline")["runs"][0]["state"] == "unknown")
     grid = ("--grid", "losses=0.4,0.1,0.3", "--directory_format", "l{losses}", "--stages", "train")

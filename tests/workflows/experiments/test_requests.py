@@ -8,7 +8,7 @@ from rankwatch.backends.agent.experiment import keep_log
 from rankwatch.cli.main import main
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.workflows.experiments import names
-from rankwatch.workflows.experiments.view import ExperimentView, ranked
+from rankwatch.workflows.experiments.status import ExperimentStatus, ranked
 
 STAGE = '[[stage]]\nname = "a"\ncommand = "true"\n'
 
@@ -69,7 +69,9 @@ def test_wrong_job_files(refusal, project, text, message):
 
 def test_of_equal_experiments_the_earlier_wins_in_any_order():
     best = Snapshot(1, "a.pt", "ok", 0.5)
-    first, second = (ExperimentView(id, "g", id, "succeeded", [], [], {}, at, best=best) for at, id in enumerate("ba"))
+    first, second = (
+        ExperimentStatus(id, "g", id, "succeeded", [], [], {}, at, best=best) for at, id in enumerate("ba")
+    )
     assert ranked([first, second]) == ranked([second, first]) == [first, second]
 
 
@@ -82,7 +84,7 @@ def test_a_value_is_never_taken_for_a_template(first, second):
 def test_logs_move_aside_once_and_in_order(tmp_path):
     for name in ("optim.log", "optim3.log"):
         (tmp_path / name).write_text(name)
-    for _ in range(2):  # as a driver does again after a crash
+    for _ in range(2):  # as a supervisor does again after a crash
         for owner in ("first", "second"):
             keep_log(str(tmp_path), owner, 0, owner.encode())
     kept = {path.name: path.read_text() for path in tmp_path.glob("optim*")}

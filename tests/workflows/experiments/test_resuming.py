@@ -1,4 +1,4 @@
-"""Going on after a failure, or after `kill -9` of the controller: no stage is lost, and none is repeated."""
+"""Going on after a failure, or after `kill -9` of the supervisor: no stage is lost, and none is repeated."""
 
 import json
 import signal
@@ -19,7 +19,7 @@ def wait_until_launched(stage):
     """A launch that is cut short is undone, and made again."""
 
     def has_started():
-        runs = [stages[stage].run for each, _ in all_experiments() if stage in (stages := each.state().stages)]
+        runs = [stages[stage].run for each, _ in all_experiments() if stage in (stages := each.progress().stages)]
         return any(attempt.has_started() for run in runs if run for attempt in run.attempts())
 
     until(has_started)
@@ -95,7 +95,7 @@ def test_a_crash_after_the_last_stage_repeats_nothing(rankwatch, folder):
     rankwatch(*NEW, "--stages", "prepare")
     until(lambda: not rankwatch.controllers())
     ((experiment, _),) = all_experiments()
-    experiment.save(replace(experiment.state(), state="running"))  # as it is just before the end is stored
+    experiment.save(replace(experiment.progress(), state="running"))  # as it is just before the end is stored
     assert rankwatch.json(*AGAIN)["state"] == "succeeded"
     assert stages_called(folder) == ["prepare"]
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from rankwatch.errors import InputError
-from rankwatch.workflows.sweeps.recipes import scale_recipe
+from rankwatch.workflows.sweeps.planning import plan_scale
 from rankwatch.workflows.sweeps.results import create_sweep, write_results
+from rankwatch.workflows.sweeps.status import SweepReader
 from rankwatch.workflows.sweeps.store import all_sweeps
-from rankwatch.workflows.sweeps.view import SweepReader
 
 MXNET = {
     "benchmark.log": "2017-03-01 10:00:00,123 INFO:benchmark killing old remote processes\n",
@@ -25,7 +25,7 @@ def out(tmp_path, home):
 
 
 def start(out):
-    return create_sweep(scale_recipe({"command": ["true"]}, [], {"out": str(out)}))
+    return create_sweep(plan_scale({"command": ["true"]}, [], {"out": str(out)}))
 
 
 def fill(folder, files):
@@ -84,7 +84,7 @@ def test_the_folder_of_mxnets_script_is_moved_once_that_has_finished(out):
 
 def test_a_sweep_from_another_store_is_moved_once_it_is_quiet(out):
     sweep, _ = start(out)
-    write_results(sweep, SweepReader(sweep).look())
+    write_results(sweep, SweepReader(sweep).read())
     shutil.rmtree(sweep.folder)
     with pytest.raises(InputError, match="may still be running"):
         start(out)

@@ -14,8 +14,8 @@ from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import Stack, StackedRows
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.workflows.benchmarks.bandwidth import BandwidthLog, Iteration, host_rates
+from rankwatch.workflows.sweeps.status import SweepStatus
 from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.view import SweepView
 from rankwatch.workflows.sweeps.wording import error_text
 
 _MOST_LINES = 6
@@ -34,7 +34,7 @@ class BandwidthScreen(SweepScreen):
     BandwidthScreen Horizontal > StackedRows { width: 1fr; }
     """
 
-    def __init__(self, subject: Sweep | SweepView) -> None:
+    def __init__(self, subject: Sweep | SweepStatus) -> None:
         super().__init__(subject)
         self._plot = Plot(title="", empty=_WAITING)
         self._hosts = StackedRows(title="by host", empty="")
@@ -44,13 +44,13 @@ class BandwidthScreen(SweepScreen):
         yield self._plot
         yield Horizontal(self._table, self._hosts)
 
-    def facts(self, view: SweepView) -> list[str]:
-        log = view.bandwidth_logs.get(0, BandwidthLog())
+    def facts(self, status: SweepStatus) -> list[str]:
+        log = status.bandwidth_logs.get(0, BandwidthLog())
         size = f"{plural(log.arrays, 'array')}, {number(log.size_mb)} MB" if log.arrays else ""
-        return [view.noun * bool(view.device), size, plural(len(view.hosts), "worker")]
+        return [status.noun * bool(status.device), size, plural(len(status.hosts), "worker")]
 
-    def show_results(self, view: SweepView) -> None:
-        logs = {rank: log for rank, log in sorted(view.bandwidth_logs.items()) if log.iterations}
+    def show_results(self, status: SweepStatus) -> None:
+        logs = {rank: log for rank, log in sorted(status.bandwidth_logs.items()) if log.iterations}
         has_wire = any(log.median_wire_rate for log in logs.values())
 
         def rates(log: BandwidthLog) -> list[float | None]:
@@ -64,19 +64,19 @@ class BandwidthScreen(SweepScreen):
             Line(f"rank {rank}", [step.iter for step in logs[rank].iterations], rates(logs[rank]), dots=True)
             for rank in slowest
         ]
-        title = "GB/s per worker, over the wire" if has_wire else f"GB/s per {view.noun}"
+        title = "GB/s per worker, over the wire" if has_wire else f"GB/s per {status.noun}"
         self._plot.set_title(title + f": the {_MOST_LINES} slowest ranks" * (len(logs) > _MOST_LINES))
         self._plot.show(Chart(lines, x_label="iter", unit="GB/s", from_zero=True))
         if has_wire:
-            by_host = sorted(host_rates(logs, view.hosts), key=lambda rate: not rate.slow)
+            by_host = sorted(host_rates(logs, status.hosts), key=lambda rate: not rate.slow)
             bars = [Stack(rate.host, [rate.wire_gb_per_s], Text("slow" * rate.slow, "warn")) for rate in by_host]
         else:
-            bars = [Stack(view.hosts.get(rank, ""), [usual(log)]) for rank, log in logs.items()]
-        self._hosts.show(["over the wire" if has_wire else f"per {view.noun}"], bars, "GB/s")
-        self._show_iterations(view, logs.get(0, BandwidthLog()), has_wire)
+            bars = [Stack(status.hosts.get(rank, ""), [usual(log)]) for rank, log in logs.items()]
+        self._hosts.show(["over the wire" if has_wire else f"per {status.noun}"], bars, "GB/s")
+        self._show_iterations(status, logs.get(0, BandwidthLog()), has_wire)
 
-    def _show_iterations(self, view: SweepView, log: BandwidthLog, has_wire: bool) -> None:
-        per_device = f"GB/s/{view.noun}"
+    def _show_iterations(self, status: SweepStatus, log: BandwidthLog, has_wire: bool) -> None:
+        per_device = f"GB/s/{status.noun}"
         columns: list[Column[tuple[Iteration, float | None]]] = [
             Column("iter", lambda row: str(row[0].iter), 4, right=True),
             Column("ms", lambda row: number(1000 * row[0].seconds), 6, right=True),

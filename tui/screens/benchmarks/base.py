@@ -19,9 +19,9 @@ from rankwatch.tui.widgets.bars import Banner, ProgressLine
 from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.text_pane import TextPane
 from rankwatch.workflows.sweeps import wording
-from rankwatch.workflows.sweeps.control import SweepHandle, resume
+from rankwatch.workflows.sweeps.status import UNDER_WAY, PointStatus, SweepStatus
 from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.view import UNDER_WAY, PointView, SweepView
+from rankwatch.workflows.sweeps.supervising import SweepHandle, resume
 
 _ACTIONS = ("open", "skip", "again", "stop", "resume")
 _LOOKS_LIKE = {"paused": "stalled", "stopped": "killed"}
@@ -32,7 +32,7 @@ def sweep_mark(state: str) -> Words:
 
 
 class SweepScreen(BaseScreen[None]):
-    """Given a sweep it follows that, and controls it when nobody else does. Given a view it only draws."""
+    """Given a sweep it follows that, and controls it when nobody else does. Given a status it only draws."""
 
     DEFAULT_CSS = "SweepScreen #findings { height: auto; max-height: 20%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -43,10 +43,10 @@ class SweepScreen(BaseScreen[None]):
         action("c", "resume", "continue", tooltip="go on after a stop"),
     ]
 
-    def __init__(self, subject: Sweep | SweepView) -> None:
+    def __init__(self, subject: Sweep | SweepStatus) -> None:
         super().__init__()
         self.sweep = subject if isinstance(subject, Sweep) else None
-        self.view = subject if isinstance(subject, SweepView) else None
+        self.status = subject if isinstance(subject, SweepStatus) else None
         self._handle: SweepHandle | None = None
         self._banner, self._progress = Banner(), ProgressLine()
         self._findings = TextPane(id="findings")
@@ -55,17 +55,17 @@ class SweepScreen(BaseScreen[None]):
     def compose_results(self) -> ComposeResult:
         raise NotImplementedError
 
-    def show_results(self, view: SweepView) -> None:
+    def show_results(self, status: SweepStatus) -> None:
         raise NotImplementedError
 
-    def facts(self, view: SweepView) -> list[str]:
+    def facts(self, status: SweepStatus) -> list[str]:
         """For the title bar."""
         raise NotImplementedError
 
     @property
-    def point(self) -> PointView | None:
+    def point(self) -> PointStatus | None:
         """What the keys act on."""
-        return self.view.points[0] if self.view else None
+        return self.status.points[0] if self.status else None
 
     def compose_body(self) -> ComposeResult:
         yield self._banner
@@ -74,8 +74,8 @@ class SweepScreen(BaseScreen[None]):
 
     def on_mount(self) -> None:
         self._progress.display = self._findings.display = False
-        if self.view:
-            self.show(self.view)
+        if self.status:
+            self.show(self.status)
         elif self.sweep:
             self._handle = SweepHandle(self.sweep, not self.base_app.read_only, self.base_app.prompter)
             self._follow(self._handle)
@@ -84,8 +84,8 @@ class SweepScreen(BaseScreen[None]):
     async def _follow(self, handle: SweepHandle) -> None:
         try:
             while handle.sweep.exists():
-                if (view := await handle.next_view()) != self.view:
-                    self.show(view)
+                if (status := await handle.next_status()) != self.status:
+                    self.show(status)
             self._banner.show("warn", "This sweep has been removed.")
         except (RankwatchError, OSError) as error:
             self._banner.show("bad", f"This screen is out of date. {error}")
@@ -98,37 +98,39 @@ class SweepScreen(BaseScreen[None]):
         if self._handle and not self.base_app.read_only:
             self.base_app.carry_out("leaving a sweep", leave(self._handle))
 
-    def show(self, view: SweepView) -> None:
-        self.view = view
-        self.title_bar.show(f"{view.kind} {view.name}", sweep_mark(view.state), *self.facts(view), right=view.id)
-        self.show_results(view)
-        self._show_banner(view)
-        findings = wording.findings(view)
+    def show(self, status: SweepStatus) -> None:
+        self.status = status
+        self.title_bar.show(
+            f"{status.kind} {status.name}", sweep_mark(status.state), *self.facts(status), right=status.id
+        )
+        self.show_results(status)
+        self._show_banner(status)
+        findings = wording.findings(status)
         self._findings.show("\n".join(findings))
         self._findings.display = bool(findings)
         self._findings.can_focus = len(findings) > 3
-        self._progress.display = not view.finished and len(view.points) > 1
-        over = sum(point.state not in UNDER_WAY for point in view.points)
-        left = f"about {duration(view.left_s)} left" if view.left_s else ""
-        self._progress.show(f"{over} of {len(view.points)}", view.done, left)
+        self._progress.display = not status.finished and len(status.points) > 1
+        over = sum(point.state not in UNDER_WAY for point in status.points)
+        left = f"about {duration(status.left_s)} left" if status.left_s else ""
+        self._progress.show(f"{over} of {len(status.points)}", status.done, left)
         self._update_keys()
 
-    def _show_banner(self, view: SweepView) -> None:
+    def _show_banner(self, status: SweepStatus) -> None:
         point = self.point
-        if view.problem:
-            self._banner.show("warn", view.problem)
-        elif view.state == "paused":
-            self._banner.show("warn", f"It is unsupervised. {wording.how_to_go_on(view.kind, view.id)}")
+        if status.problem:
+            self._banner.show("warn", status.problem)
+        elif status.state == "paused":
+            self._banner.show("warn", f"It is unsupervised. {wording.how_to_go_on(status.kind, status.id)}")
         elif point and point.cause:
-            self._banner.show("bad", wording.point_line(view, point), [("enter", "open run"), ("r", "run again")])
-        elif view.note:
-            self._banner.show("info", view.note)
+            self._banner.show("bad", wording.point_line(status, point), [("enter", "open run"), ("r", "run again")])
+        elif status.note:
+            self._banner.show("info", status.note)
         else:
             self._banner.clear()
 
     def on_table_highlighted(self) -> None:
-        if self.view:
-            self._show_banner(self.view)
+        if self.status:
+            self._show_banner(self.status)
             self._update_keys()
 
     def on_table_selected(self) -> None:
@@ -142,17 +144,17 @@ class SweepScreen(BaseScreen[None]):
             self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        view, point = self.view, self.point
+        status, point = self.status, self.point
         if action not in _ACTIONS:
             return super().check_action(action, parameters)
-        if not (view and point and (self.sweep or action == "open")):
+        if not (status and point and (self.sweep or action == "open")):
             return False
         return {
             "open": bool(point.run),
-            "skip": point.state in UNDER_WAY and len(view.points) > 1,
+            "skip": point.state in UNDER_WAY and len(status.points) > 1,
             "again": point.state not in UNDER_WAY,
-            "stop": not view.finished,
-            "resume": view.state == "stopped",
+            "stop": not status.finished,
+            "resume": status.state == "stopped",
         }[action]
 
     def action_open(self) -> None:
@@ -174,10 +176,10 @@ class SweepScreen(BaseScreen[None]):
             self._ask(question, lambda sweep: sweep.run_again([point.label]))
 
     def action_stop(self) -> None:
-        if view := self.view:
-            ends = "".join(f"Run {p.run} ({p.label}) is ended. " for p in view.points if p.state == "running")
+        if status := self.status:
+            ends = "".join(f"Run {p.run} ({p.label}) is ended. " for p in status.points if p.state == "running")
             body = f"{ends}The results so far stay, and you can continue later."
-            self._ask(Confirm(f"Stop {view.name}?", body, "stop it"), lambda sweep: sweep.mark("stopped"))
+            self._ask(Confirm(f"Stop {status.name}?", body, "stop it"), lambda sweep: sweep.mark("stopped"))
 
     def action_resume(self) -> None:
         self._change(resume)

@@ -8,8 +8,8 @@ from rankwatch.errors import InputError
 from rankwatch.job.options import OPTIONS, read_options
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, SPARSE, Flag
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
-from rankwatch.workflows.sweeps import recipes
-from rankwatch.workflows.sweeps.store import Recipe
+from rankwatch.workflows.sweeps import planning
+from rankwatch.workflows.sweeps.store import SweepPlan
 
 Values = Mapping[str, Any]
 _HOSTS = Field("hosts", "hosts", placeholder="this machine, or the allocation", help=OPTIONS["hosts"].help)
@@ -47,11 +47,13 @@ def _option_fields(*names: str) -> list[Field]:
     return [Field(name, name.replace("_", " "), help=OPTIONS[name].help) for name in names]
 
 
-def _form(title: str, own: list[Field], job: list[Field], make: Callable[[Values, Values], Recipe]) -> Form[Recipe]:
+def _form(
+    title: str, own: list[Field], job: list[Field], make: Callable[[Values, Values], SweepPlan]
+) -> Form[SweepPlan]:
     fields = [_HOSTS, *own, *job]
     options = {"hosts", "command", *(field.name for field in job)} & {field.name for field in fields}
 
-    def build(values: dict[str, Any]) -> Recipe:
+    def build(values: dict[str, Any]) -> SweepPlan:
         try:
             return make(read_options({name: values[name].strip() or None for name in options}), values)
         except InputError as error:
@@ -61,20 +63,20 @@ def _form(title: str, own: list[Field], job: list[Field], make: Callable[[Values
     return Form(title, fields, build, submit="start")
 
 
-def scale_form() -> Form[Recipe]:
+def scale_form() -> Form[SweepPlan]:
     return _form(
         "New scaling sweep",
-        [*_SCALE, *_flag_fields(recipes.SCALE)],
+        [*_SCALE, *_flag_fields(planning.SCALE)],
         _option_fields("profile", "servers_per_host", *_WHERE),
-        lambda options, values: recipes.scale_recipe(options, values["networks"].split(), values),
+        lambda options, values: planning.plan_scale(options, values["networks"].split(), values),
     )
 
 
-def bandwidth_form() -> Form[Recipe]:
+def bandwidth_form() -> Form[SweepPlan]:
     job = _option_fields("per_host", *_WHERE)
-    return _form("New bandwidth test", _flag_fields(BANDWIDTH), job, recipes.bandwidth_recipe)
+    return _form("New bandwidth test", _flag_fields(BANDWIDTH), job, planning.plan_bandwidth)
 
 
-def sparse_form() -> Form[Recipe]:
+def sparse_form() -> Form[SweepPlan]:
     job = _option_fields("per_host", *_WHERE)
-    return _form("New sparse benchmark", [_BREAKDOWN, *_flag_fields(SPARSE)], job, recipes.sparse_recipe)
+    return _form("New sparse benchmark", [_BREAKDOWN, *_flag_fields(SPARSE)], job, planning.plan_sparse)

@@ -10,4 +10,4 @@ _SCREENS: dict[str, type[SweepScreen]] = {"scale": ScaleScreen, "bandwidth": Ban
 
 
 def screen_for(sweep: Sweep) -> SweepScreen:
-    return _SCREENS[sweep.recipe.kind](sweep)
+    return _SCREENS[sweep.plan.kind](sweep)

@@ -20,13 +20,13 @@ from rankwatch.tui.screens.benchmarks.base import sweep_mark
 from rankwatch.tui.screens.benchmarks.kinds import screen_for
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
-from rankwatch.workflows.sweeps.recipes import demo_recipe
+from rankwatch.workflows.sweeps.planning import plan_demo
 from rankwatch.workflows.sweeps.results import create_sweep
-from rankwatch.workflows.sweeps.store import Recipe, find_sweep
-from rankwatch.workflows.sweeps.view import SweepView, list_sweeps
+from rankwatch.workflows.sweeps.status import SweepStatus, list_sweeps
+from rankwatch.workflows.sweeps.store import SweepPlan, find_sweep
 from rankwatch.workflows.sweeps.wording import how_to_go_on, percent
 
-_FORMS: dict[str, Callable[[], Form[Recipe]]] = {
+_FORMS: dict[str, Callable[[], Form[SweepPlan]]] = {
     "s": forms.scale_form,
     "b": forms.bandwidth_form,
     "p": forms.sparse_form,
@@ -37,14 +37,14 @@ _KINDS = [
     ("p", "sparse: where a linear model spends its time"),
     ("d", "demo: a small scaling sweep on this machine"),
 ]
-_COLUMNS: list[Column[SweepView]] = [
-    Column("id", lambda view: Text(view.id, "muted"), 7, drop=1),
-    Column("kind", lambda view: view.kind, 9, sort=lambda view: view.kind),
-    Column("name", lambda view: view.name, 16, flex=1, sort=lambda view: view.name),
-    Column("state", lambda view: sweep_mark(view.state), 14, sort=lambda view: view.state),
-    Column("done", lambda view: percent(view.done), 4, right=True),
-    Column("started", lambda view: time.strftime("%Y-%m-%d %H:%M", time.localtime(view.created)), 16, drop=2),
-    Column("results", lambda view: Text(view.out or "", "muted"), 24, flex=2, drop=3),
+_COLUMNS: list[Column[SweepStatus]] = [
+    Column("id", lambda status: Text(status.id, "muted"), 7, drop=1),
+    Column("kind", lambda status: status.kind, 9, sort=lambda status: status.kind),
+    Column("name", lambda status: status.name, 16, flex=1, sort=lambda status: status.name),
+    Column("state", lambda status: sweep_mark(status.state), 14, sort=lambda status: status.state),
+    Column("done", lambda status: percent(status.done), 4, right=True),
+    Column("started", lambda status: time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created)), 16, drop=2),
+    Column("results", lambda status: Text(status.out or "", "muted"), 24, flex=2, drop=3),
 ]
 
 
@@ -58,7 +58,7 @@ class BenchmarksScreen(BaseScreen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = Table(_COLUMNS, lambda view: view.id, "Looking…", title="sweeps and benchmarks")
+        self._table = Table(_COLUMNS, lambda status: status.id, "Looking…", title="sweeps and benchmarks")
         self._banner = Banner()
 
     def compose_body(self) -> ComposeResult:
@@ -71,25 +71,25 @@ class BenchmarksScreen(BaseScreen[None]):
     async def _look(self) -> None:
         advice = "`rankwatch demo scale` starts one." if self.base_app.read_only else "Press n to start one."
         try:
-            views, self._table.empty = await asyncio.to_thread(list_sweeps), f"No sweep or benchmark yet. {advice}"
+            statuses, self._table.empty = await asyncio.to_thread(list_sweeps), f"No sweep or benchmark yet. {advice}"
         except OSError as error:
-            views, self._table.empty = [], f"The sweeps cannot be read: {error}."
-        self._table.show(views)
-        self._show_banner([view for view in views if view.state == "paused"])
-        self.title_bar.show("benchmarks", plural(len(views), "sweep") * bool(views))
+            statuses, self._table.empty = [], f"The sweeps cannot be read: {error}."
+        self._table.show(statuses)
+        self._show_banner([status for status in statuses if status.state == "paused"])
+        self.title_bar.show("benchmarks", plural(len(statuses), "sweep") * bool(statuses))
         self.refresh_bindings()
 
-    def _show_banner(self, paused: list[SweepView]) -> None:
+    def _show_banner(self, paused: list[SweepStatus]) -> None:
         if paused:
-            view = paused[0]
-            advice = how_to_go_on(view.kind, view.id) if self.base_app.read_only else "Open it, and it goes on."
-            self._banner.show("warn", f"Sweep {view.id} is unsupervised. {advice}")
+            status = paused[0]
+            advice = how_to_go_on(status.kind, status.id) if self.base_app.read_only else "Open it, and it goes on."
+            self._banner.show("warn", f"Sweep {status.id} is unsupervised. {advice}")
         else:
             self._banner.clear()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("open", "forget"):
-            return (view := self._table.current) is not None and (action == "open" or view.finished)
+            return (status := self._table.current) is not None and (action == "open" or status.finished)
         return super().check_action(action, parameters)
 
     def on_table_highlighted(self) -> None:
@@ -99,30 +99,30 @@ class BenchmarksScreen(BaseScreen[None]):
         self.action_open()
 
     def action_open(self) -> None:
-        if view := self._table.current:
+        if status := self._table.current:
             with self.base_app.failure_noticed():
-                self.app.push_screen(screen_for(find_sweep(view.id)))
+                self.app.push_screen(screen_for(find_sweep(status.id)))
 
     @work
     async def action_new(self) -> None:
         key = await self.app.push_screen_wait(Choice("Start what?", "Each is made of ordinary runs.", _KINDS))
         with self.base_app.failure_noticed():
-            recipe = demo_recipe({}) if key == "d" else None
+            plan = plan_demo({}) if key == "d" else None
             if key in _FORMS:
-                recipe = await self.app.push_screen_wait(_FORMS[key]())
-            if recipe:
-                sweep, notes = await asyncio.to_thread(create_sweep, recipe)
+                plan = await self.app.push_screen_wait(_FORMS[key]())
+            if plan:
+                sweep, notes = await asyncio.to_thread(create_sweep, plan)
                 self.app.push_screen(screen_for(sweep))
                 for note in notes:
                     self.base_app.notice(note)
 
     @work
     async def action_forget(self) -> None:
-        if not (view := self._table.current):
+        if not (status := self._table.current):
             return
         with self.base_app.failure_noticed():
-            sweep = find_sweep(view.id)
-            files = f"Its results stay in {view.out}." if sweep.recipe.out else "Its result files are deleted."
-            body = f"It leaves this list, and its runs stay. {files if view.out else ''}"
-            if await self.app.push_screen_wait(Confirm(f"Forget {view.name}?", body, "forget it")):
+            sweep = find_sweep(status.id)
+            files = f"Its results stay in {status.out}." if sweep.plan.out else "Its result files are deleted."
+            body = f"It leaves this list, and its runs stay. {files if status.out else ''}"
+            if await self.app.push_screen_wait(Confirm(f"Forget {status.name}?", body, "forget it")):
                 await asyncio.to_thread(sweep.remove)

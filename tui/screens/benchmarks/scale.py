@@ -14,8 +14,8 @@ from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.workflows.benchmarks.scaling import GOOD_EFFICIENCY, Curve, Result
 from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.status import PointStatus, SweepStatus
 from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.view import PointView, SweepView
 
 _PLOTS = ("Speedup", "Efficiency", "Speed")
 
@@ -28,88 +28,92 @@ class ScaleScreen(SweepScreen):
     AUTO_FOCUS = "Table"
     DEFAULT_CSS = "ScaleScreen Table { max-height: 33%; }"
 
-    def __init__(self, subject: Sweep | SweepView) -> None:
+    def __init__(self, subject: Sweep | SweepStatus) -> None:
         super().__init__(subject)
         self._followed: str | None = None
         self._tabs = TabBar(_PLOTS)
         self._plot = Plot(title="", empty="The plot starts with the first point that has a speed.")
-        self._table: Table[PointView] = Table([], key=lambda point: point.label, title="points")
+        self._table: Table[PointStatus] = Table([], key=lambda point: point.label, title="points")
 
     def compose_results(self) -> ComposeResult:
         yield from (self._tabs, self._plot, self._table)
 
     @property
-    def point(self) -> PointView | None:
+    def point(self) -> PointStatus | None:
         return self._table.current
 
-    def facts(self, view: SweepView) -> list[str]:
-        most = max((result.devices for curve in view.curves for result in curve.results), default=0)
-        return [f"up to {plural(most, view.noun)}", plural(len(view.gaps), "gap") * bool(view.gaps), view.out or ""]
+    def facts(self, status: SweepStatus) -> list[str]:
+        most = max((result.devices for curve in status.curves for result in curve.results), default=0)
+        return [
+            f"up to {plural(most, status.noun)}",
+            plural(len(status.gaps), "gap") * bool(status.gaps),
+            status.out or "",
+        ]
 
-    def show_results(self, view: SweepView) -> None:
-        self._table.styles.height = len(view.points) + 3
-        self._table.show(view.points, _columns(view))
-        self._keep_up_with(view)
+    def show_results(self, status: SweepStatus) -> None:
+        self._table.styles.height = len(status.points) + 3
+        self._table.show(status.points, _columns(status))
+        self._keep_up_with(status)
         kind = _PLOTS[self._tabs.active]
-        titles = {"Speedup": f"speedup over one {view.noun}, log-log", "Efficiency": "efficiency", "Speed": "speed"}
+        titles = {"Speedup": f"speedup over one {status.noun}, log-log", "Efficiency": "efficiency", "Speed": "speed"}
         self._plot.set_title(titles[kind])
-        self._plot.show(_chart(view, kind))
+        self._plot.show(_chart(status, kind))
 
-    def _keep_up_with(self, view: SweepView) -> None:
+    def _keep_up_with(self, status: SweepStatus) -> None:
         """The cursor goes along with the running point, until the user moves it away."""
-        running = next((point.label for point in view.points if point.state == "running"), None)
+        running = next((point.label for point in status.points if point.state == "running"), None)
         if running and running != self._followed:
             if self.point and self._followed in (None, self.point.label):
                 self._table.move_to(running)
             self._followed = running
 
     def on_tab_bar_changed(self) -> None:
-        if self.view:
-            self.show_results(self.view)
+        if self.status:
+            self.show_results(self.status)
 
 
-def _chart(view: SweepView, kind: str) -> Chart:
+def _chart(status: SweepStatus, kind: str) -> Chart:
     def value(curve: Curve, result: Result) -> float | None:
         if kind == "Efficiency":
             return (efficiency := curve.efficiency(result)) and 100 * efficiency
         return result.speed if kind == "Speed" else curve.speedup(result)
 
-    counts = sorted({result.devices for curve in view.curves for result in curve.results})
+    counts = sorted({result.devices for curve in status.curves for result in curve.results})
     lines = []
-    for curve in view.curves:
+    for curve in status.curves:
         values = [value(curve, result) for result in curve.results]
         while values and values[-1] is None:  # The legend gives a line's last value.
             values.pop()
         lines.append(Line(curve.name, [result.devices for result in curve.results], values, dots=True))
     if kind != "Speed":
         lines.append(Line("ideal", counts, counts if kind == "Speedup" else [100] * len(counts), guide=True))
-    unit = {"Speedup": "", "Efficiency": "%", "Speed": view.unit}[kind]
-    return Chart(lines, (), f"{view.noun}s", unit, True, kind != "Efficiency", from_zero=True, x_ticks=counts)
+    unit = {"Speedup": "", "Efficiency": "%", "Speed": status.unit}[kind]
+    return Chart(lines, (), f"{status.noun}s", unit, True, kind != "Efficiency", from_zero=True, x_ticks=counts)
 
 
-def _columns(view: SweepView) -> list[Column[PointView]]:
-    names = [curve.name for curve in view.curves]
+def _columns(status: SweepStatus) -> list[Column[PointStatus]]:
+    names = [curve.name for curve in status.curves]
 
-    def of_result(cell: Callable[[Result], str]) -> Callable[[PointView], str]:
+    def of_result(cell: Callable[[Result], str]) -> Callable[[PointStatus], str]:
         return lambda point: cell(point.result) if point.result else ""
 
-    def speed(point: PointView) -> Text:
+    def speed(point: PointStatus) -> Text:
         if point.so_far and point.so_far.speed:
             return Text(f"~{number(point.so_far.speed)}", "muted")
         return Text(number(point.result.speed if point.result else None))
 
-    def efficiency(point: PointView) -> Text:
-        share = wording.gains(view, point)[1]
+    def efficiency(point: PointStatus) -> Text:
+        share = wording.gains(status, point)[1]
         return Text(wording.percent(share), "warn" if share and share < GOOD_EFFICIENCY else "")
 
-    is_repeated = any(point.result and point.result.spread is not None for point in view.points)
+    is_repeated = any(point.result and point.result.spread is not None for point in status.points)
     width = min(16, max(7, *map(len, names)))
     return [
         Column("network", lambda point: Text(point.group, series(names.index(point.group))), width),
-        Column(f"{view.noun}s", of_result(lambda result: str(result.devices)), len(view.noun) + 1, right=True),
+        Column(f"{status.noun}s", of_result(lambda result: str(result.devices)), len(status.noun) + 1, right=True),
         Column("hosts", of_result(lambda result: number(result.nodes)), 5, right=True, drop=3),
-        Column(view.unit, speed, min(12, max(9, len(view.unit))), right=True),
-        Column("speedup", lambda point: number(wording.gains(view, point)[0]), 7, right=True),
+        Column(status.unit, speed, min(12, max(9, len(status.unit))), right=True),
+        Column("speedup", lambda point: number(wording.gains(status, point)[0]), 7, right=True),
         Column("effic.", efficiency, 6, right=True),
         Column(
             "spread", of_result(lambda result: wording.percent(result.spread)), 6, True, drop=1 if is_repeated else 4

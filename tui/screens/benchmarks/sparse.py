@@ -14,8 +14,8 @@ from rankwatch.tui.widgets.stacks import Stack, StackedRows
 from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.workflows.benchmarks.sparse import SparseLog
 from rankwatch.workflows.sweeps import wording
+from rankwatch.workflows.sweeps.status import PointStatus, SweepStatus
 from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.view import PointView, SweepView
 
 _MOST_LINES = 6
 
@@ -36,9 +36,9 @@ class SparseScreen(SweepScreen):
     SparseScreen #ranks { max-height: 25%; }
     """
 
-    def __init__(self, subject: Sweep | SweepView) -> None:
+    def __init__(self, subject: Sweep | SweepStatus) -> None:
         super().__init__(subject)
-        columns: list[Column[PointView]] = [
+        columns: list[Column[PointStatus]] = [
             Column("part", lambda point: point.group, 13),
             Column("state", lambda point: state_mark(point.state), 11),
         ]
@@ -52,38 +52,38 @@ class SparseScreen(SweepScreen):
         yield from (self._breakdown, self._plot, self._ranks)
 
     @property
-    def point(self) -> PointView | None:
+    def point(self) -> PointStatus | None:
         return self._parts.current
 
-    def facts(self, view: SweepView) -> list[str]:
-        return [view.noun * bool(view.device), plural(len(view.hosts), "worker")]
+    def facts(self, status: SweepStatus) -> list[str]:
+        return [status.noun * bool(status.device), plural(len(status.hosts), "worker")]
 
-    def show_results(self, view: SweepView) -> None:
+    def show_results(self, status: SweepStatus) -> None:
         is_first = not self._parts.rows
-        self._parts.show(view.points)
-        self._breakdown.display = bool(view.parts)
+        self._parts.show(status.points)
+        self._breakdown.display = bool(status.parts)
         if is_first:
-            self._parts.move_to(next((p for p in view.points if p.state != "succeeded"), view.points[-1]).label)
-            (self._parts if view.parts else self._ranks).focus()
-        names = [part.name for part in view.parts]
+            self._parts.move_to(next((p for p in status.points if p.state != "succeeded"), status.points[-1]).label)
+            (self._parts if status.parts else self._ranks).focus()
+        names = [part.name for part in status.parts]
         bars = [
             Stack(
                 "",
                 [part.batch_seconds and 1000 * part.batch_seconds if name == part.name else None for name in names],
                 wording.percent(part.share) * bool(part.share),
             )
-            for part in view.parts
+            for part in status.parts
         ]
         self._bars.show(names, bars, "ms")
-        self._show_part(view)
+        self._show_part(status)
 
     def on_table_highlighted(self) -> None:
-        if self.view:
-            self._show_part(self.view)
+        if self.status:
+            self._show_part(self.status)
 
-    def _show_part(self, view: SweepView) -> None:
-        part = (self.point or view.points[-1]).group
-        logs = view.sparse_logs.get(part, {})
+    def _show_part(self, status: SweepStatus) -> None:
+        part = (self.point or status.points[-1]).group
+        logs = status.sparse_logs.get(part, {})
         timed = [rank for rank, log in logs.items() if log.epoch_seconds]
         slowest = sorted(sorted(timed, key=lambda rank: _epoch_seconds(logs[rank]) or 0)[-_MOST_LINES:])
         lines = [
@@ -95,11 +95,11 @@ class SparseScreen(SweepScreen):
         self._plot.show(Chart(lines, x_label="epoch", unit="s", from_zero=True))
         columns: list[Column[tuple[int, SparseLog]]] = [
             Column("rank", lambda row: str(row[0]), 4, right=True),
-            Column("host", lambda row: view.hosts[row[0]], 16),
+            Column("host", lambda row: status.hosts[row[0]], 16),
             Column("epochs", lambda row: str(len(row[1].epoch_seconds)), 6, right=True),
             Column("s/epoch", lambda row: number(_epoch_seconds(row[1])), 9, True, sort=lambda r: _epoch_seconds(r[1])),
             Column("accuracy", lambda row: number(row[1].accuracy[-1] if row[1].accuracy else None), 8, right=True),
             Column("total s", lambda row: number(row[1].total_seconds), 9, right=True),
         ]
-        self._ranks.styles.height = len(view.hosts) + 3
-        self._ranks.show([(rank, logs.get(rank, SparseLog())) for rank in view.hosts], columns)
+        self._ranks.styles.height = len(status.hosts) + 3
+        self._ranks.show([(rank, logs.get(rank, SparseLog())) for rank in status.hosts], columns)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
-from rankwatch.workflows.experiments.view import ExperimentView
+from rankwatch.workflows.experiments.status import ExperimentStatus
 
 
-def screen_for(views: Sequence[ExperimentView]) -> StagesScreen | GroupScreen:
+def screen_for(statuses: Sequence[ExperimentStatus]) -> StagesScreen | GroupScreen:
     """For experiments that were started together."""
-    return StagesScreen(views[0].key) if len(views) == 1 else GroupScreen(views[0].group)
+    return StagesScreen(statuses[0].key) if len(statuses) == 1 else GroupScreen(statuses[0].group)

@@ -17,8 +17,8 @@ from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.workflows.experiments import actions
 from rankwatch.workflows.experiments.batch import drive_in_background
+from rankwatch.workflows.experiments.status import ExperimentStatus, list_experiments
 from rankwatch.workflows.experiments.store import Experiment
-from rankwatch.workflows.experiments.view import ExperimentView, list_experiments
 
 _READ_EVERY_S = 0.5
 _RESUMABLE = ("failed", "stopped", "interrupted")
@@ -36,14 +36,14 @@ class ExperimentsBase(BaseScreen[None]):
         super().__init__()
         self.banner = Banner()
 
-    def read(self) -> list[ExperimentView]:
+    def read(self) -> list[ExperimentStatus]:
         """Called in a thread."""
         return list_experiments()
 
-    def show(self, views: list[ExperimentView]) -> None:
+    def show(self, statuses: list[ExperimentStatus]) -> None:
         raise NotImplementedError
 
-    def chosen(self) -> Sequence[ExperimentView]:
+    def chosen(self) -> Sequence[ExperimentStatus]:
         """What the actions act on."""
         raise NotImplementedError
 
@@ -60,21 +60,25 @@ class ExperimentsBase(BaseScreen[None]):
     def show_banner(self) -> None:
         """About the one that most needs attention."""
         chosen = self.chosen()
-        view = min((view for view in chosen if view.reason), key=lambda view: view.state != "picking", default=None)
-        if view is None:
+        status = min(
+            (status for status in chosen if status.reason), key=lambda status: status.state != "picking", default=None
+        )
+        if status is None:
             self.banner.clear()
         else:
-            sentence = f"{short_id(view)}: " * (len(chosen) > 1) + view.reason.replace("\n", " ")
+            sentence = f"{short_id(status)}: " * (len(chosen) > 1) + status.reason.replace("\n", " ")
             hints = [("p", "pick"), ("c", "continue")]
-            self.banner.show("bad" if view.state == "failed" else "info" if view.finished else "warn", sentence, hints)
+            self.banner.show(
+                "bad" if status.state == "failed" else "info" if status.finished else "warn", sentence, hints
+            )
         self.refresh_bindings()
 
-    def _targets(self, action: str) -> list[ExperimentView]:
+    def _targets(self, action: str) -> list[ExperimentStatus]:
         applies = {
-            "pick": lambda view: view.state == "picking",
-            "stop": lambda view: not view.finished,
-            "resume": lambda view: view.state in _RESUMABLE,
-            "forget": lambda view: view.finished,
+            "pick": lambda status: status.state == "picking",
+            "stop": lambda status: not status.finished,
+            "resume": lambda status: status.state in _RESUMABLE,
+            "forget": lambda status: status.finished,
         }
         return list(filter(applies[action], self.chosen()))
 
@@ -84,50 +88,55 @@ class ExperimentsBase(BaseScreen[None]):
         return super().check_action(action, parameters)
 
     def action_pick(self) -> None:
-        for view in self._targets("pick")[:1]:
-            self.app.push_screen(PickScreen(view))
+        for status in self._targets("pick")[:1]:
+            self.app.push_screen(PickScreen(status))
 
     @work(group="questions")
     async def action_stop(self) -> None:
         async def errand() -> str:
-            if problems := await actions.stop([Experiment(view.key) for view in views], self.base_app.prompter):
+            if problems := await actions.stop([Experiment(status.key) for status in statuses], self.base_app.prompter):
                 raise RankwatchError("\n".join(["The stop is not confirmed:", *problems]))
-            return f"Stopped {_name(views)}."
+            return f"Stopped {_name(statuses)}."
 
-        views = self._targets("stop")
-        lines = [f"{view.label}: {_what_ends(view)}" for view in views]
+        statuses = self._targets("stop")
+        lines = [f"{status.label}: {_what_ends(status)}" for status in statuses]
         body = "\n".join([*lines, "", "No later stage starts. Logs and snapshots stay, and you can continue later."])
-        if await self.app.push_screen_wait(Confirm(f"Stop {_name(views)}?", body, yes="stop")):
-            self.base_app.carry_out(f"stopping {_name(views)}", errand())
+        if await self.app.push_screen_wait(Confirm(f"Stop {_name(statuses)}?", body, yes="stop")):
+            self.base_app.carry_out(f"stopping {_name(statuses)}", errand())
 
     def action_resume(self) -> None:
         def resume() -> str:
-            experiments = [Experiment(view.key) for view in views]
+            experiments = [Experiment(status.key) for status in statuses]
             actions.resume(experiments)
             for batch in {experiment.plan().batch for experiment in experiments}:
                 drive_in_background(batch)
-            return f"Resumed {_name(views)}."
+            return f"Resumed {_name(statuses)}."
 
-        views = self._targets("resume")
-        self.base_app.carry_out(f"resuming {_name(views)}", asyncio.to_thread(resume))
+        statuses = self._targets("resume")
+        self.base_app.carry_out(f"resuming {_name(statuses)}", asyncio.to_thread(resume))
 
     @work(group="questions")
     async def action_forget(self) -> None:
         def forget() -> str:
-            for view in views:
-                actions.forget(Experiment(view.key))
-            return f"Forgot {_name(views)}."
+            for status in statuses:
+                actions.forget(Experiment(status.key))
+            return f"Forgot {_name(statuses)}."
 
-        views = self._targets("forget")
-        lines = ["These leave the list:", *(view.label for view in views), "", "Their files and their runs stay."]
-        if await self.app.push_screen_wait(Confirm(f"Forget {_name(views)}?", "\n".join(lines), yes="forget")):
-            self.base_app.carry_out(f"forgetting {_name(views)}", asyncio.to_thread(forget))
+        statuses = self._targets("forget")
+        lines = [
+            "These leave the list:",
+            *(status.label for status in statuses),
+            "",
+            "Their files and their runs stay.",
+        ]
+        if await self.app.push_screen_wait(Confirm(f"Forget {_name(statuses)}?", "\n".join(lines), yes="forget")):
+            self.base_app.carry_out(f"forgetting {_name(statuses)}", asyncio.to_thread(forget))
 
 
-def _name(views: Sequence[ExperimentView]) -> str:
-    return short_id(views[0]) if len(views) == 1 else plural(len(views), "experiment")
+def _name(statuses: Sequence[ExperimentStatus]) -> str:
+    return short_id(statuses[0]) if len(statuses) == 1 else plural(len(statuses), "experiment")
 
 
-def _what_ends(view: ExperimentView) -> str:
-    stage = view.current
+def _what_ends(status: ExperimentStatus) -> str:
+    stage = status.current
     return f"the stage {stage.name} is killed" if stage and stage.state == "running" else "no stage is running"

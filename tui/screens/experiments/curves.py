@@ -8,7 +8,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.metrics.history import History
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.store.run import find_run
-from rankwatch.workflows.experiments.view import ExperimentView
+from rankwatch.workflows.experiments.status import ExperimentStatus
 
 _READ_S = 0.02
 
@@ -21,8 +21,8 @@ class Trainings:
     def revision(self) -> int:
         return sum(digest.revision for digest in self._digests.values())
 
-    async def read(self, views: Iterable[ExperimentView]) -> None:
-        for run_id in (run_id for view in views for run_id in view.trainings):
+    async def read(self, statuses: Iterable[ExperimentStatus]) -> None:
+        for run_id in (run_id for status in statuses for run_id in status.trainings):
             with contextlib.suppress(RankwatchError, OSError):  # The run may have been removed.
                 if run_id not in self._digests:
                     self._digests[run_id] = MetricsIndex(find_run(run_id))
@@ -30,7 +30,7 @@ class Trainings:
                     await asyncio.sleep(_READ_S / 4)
             await asyncio.sleep(0)
 
-    def history(self, view: ExperimentView) -> History:
+    def history(self, status: ExperimentStatus) -> History:
         """A later training follows an earlier one as a later attempt does."""
-        digests = filter(None, map(self._digests.get, view.trainings))
+        digests = filter(None, map(self._digests.get, status.trainings))
         return History([attempt.ranks for digest in digests for attempt in digest.attempts])

@@ -16,7 +16,7 @@ from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.theme import SERIES_COUNT
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
-from rankwatch.workflows.experiments.view import ExperimentView, list_experiments, ranked
+from rankwatch.workflows.experiments.status import ExperimentStatus, list_experiments, ranked
 
 _MOST_ROWS = 8
 
@@ -32,16 +32,16 @@ class GroupScreen(ExperimentsBase):
     def __init__(self, group: str) -> None:
         super().__init__()
         self._group, self._trainings = group, Trainings()
-        self._views: list[ExperimentView] = []
+        self._statuses: list[ExperimentStatus] = []
         self._names: list[str] = []
         self._series: str | None = None  # the user's choice
         self._shown: str | None = None
         self._plot = Plot("No training has logged anything yet.", title="test loss")
-        self._table: Table[ExperimentView] = Table(
+        self._table: Table[ExperimentStatus] = Table(
             [],
-            key=lambda view: view.key,
+            key=lambda status: status.key,
             empty="This group is empty. `rankwatch pipeline JOB.toml --group NAME` adds to it.",
-            search=lambda view: " ".join([view.id, view.state, *map("=".join, view.parameters.items())]),
+            search=lambda status: " ".join([status.id, status.state, *map("=".join, status.parameters.items())]),
             multi=True,
             stay_on_top=True,
             title="best first",
@@ -53,36 +53,38 @@ class GroupScreen(ExperimentsBase):
     def on_mount(self) -> None:
         self.run_worker(self._keep_curves())
 
-    def read(self) -> list[ExperimentView]:
+    def read(self) -> list[ExperimentStatus]:
         return ranked(list_experiments(self._group))
 
-    def chosen(self) -> Sequence[ExperimentView]:
+    def chosen(self) -> Sequence[ExperimentStatus]:
         return self._table.marked or list(filter(None, [self._table.current]))
 
-    def show(self, views: list[ExperimentView]) -> None:
-        self._views = views
-        self.title_bar.show(self._group, plural(len(views), "experiment"), *rows.counts(views))
-        self._table.styles.height = min(max(2, len(views)), max(_MOST_ROWS, self.size.height // 3)) + 3
-        self._table.show(views, rows.experiment_columns(views))
+    def show(self, statuses: list[ExperimentStatus]) -> None:
+        self._statuses = statuses
+        self.title_bar.show(self._group, plural(len(statuses), "experiment"), *rows.counts(statuses))
+        self._table.styles.height = min(max(2, len(statuses)), max(_MOST_ROWS, self.size.height // 3)) + 3
+        self._table.show(statuses, rows.experiment_columns(statuses))
 
-    def _plotted(self) -> list[ExperimentView]:
+    def _plotted(self) -> list[ExperimentStatus]:
         """In the order of starting, so that each keeps its colour when the ranking changes."""
-        trained = [view for view in self._table.marked or self._views if view.trainings]
-        return sorted(sorted(trained, key=lambda view: view.finished)[:SERIES_COUNT], key=lambda view: view.created)
+        trained = [status for status in self._table.marked or self._statuses if status.trainings]
+        return sorted(
+            sorted(trained, key=lambda status: status.finished)[:SERIES_COUNT], key=lambda status: status.created
+        )
 
     async def _keep_curves(self) -> None:
         drawn: object = None
         while True:
             if self.is_current:
-                await self._trainings.read(views := self._plotted())
-                if drawn != (drawn := (self._trainings.revision, [view.key for view in views], self._series)):
-                    self._draw(views)
+                await self._trainings.read(statuses := self._plotted())
+                if drawn != (drawn := (self._trainings.revision, [status.key for status in statuses], self._series)):
+                    self._draw(statuses)
             await asyncio.sleep(0.3)
 
-    def _draw(self, views: list[ExperimentView]) -> None:
-        histories = [(rows.short_id(view), self._trainings.history(view)) for view in views]
+    def _draw(self, statuses: list[ExperimentStatus]) -> None:
+        histories = [(rows.short_id(status), self._trainings.history(status)) for status in statuses]
         self._names = list(dict.fromkeys(name for _, history in histories for name in history.names))
-        wanted = (self._series, *(view.by for view in views), "loss", *self._names)
+        wanted = (self._series, *(status.by for status in statuses), "loss", *self._names)
         name = next((name for name in wanted if name in self._names), None)
         lines = [history.line(name, label=label) for label, history in histories if name and name in history.names]
         self._plot.show(Chart(lines, x_label=histories[0][1].x_label() if histories else "step"))

@@ -11,9 +11,9 @@ from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.widgets.table import Column, Table
-from rankwatch.workflows.experiments.view import ExperimentView, ranked
+from rankwatch.workflows.experiments.status import ExperimentStatus, ranked
 
-Group = list[ExperimentView]  # ranked
+Group = list[ExperimentStatus]  # ranked
 _MOST_ROWS = 8
 _NONE_YET = (
     "No experiments yet. List stages in a job file and start it with `rankwatch pipeline JOB.toml`, "
@@ -42,22 +42,22 @@ class GroupsScreen(ExperimentsBase):
         self._groups: Table[Group] = Table(
             [], key=lambda group: group[0].group, empty=_NONE_YET, search=lambda group: group[0].group, title="groups"
         )
-        self._members: Table[ExperimentView] = Table([], key=lambda view: view.key, empty="", title="")
+        self._members: Table[ExperimentStatus] = Table([], key=lambda status: status.key, empty="", title="")
 
     def compose_body(self) -> ComposeResult:
         yield from (self.banner, self._groups, self._members)
 
-    def chosen(self) -> Sequence[ExperimentView]:
+    def chosen(self) -> Sequence[ExperimentStatus]:
         if self._members.has_focus and self._members.current:
             return [self._members.current]
         return self._groups.current or []
 
-    def show(self, views: list[ExperimentView]) -> None:
+    def show(self, statuses: list[ExperimentStatus]) -> None:
         by_name: dict[str, Group] = {}
-        for view in reversed(views):
-            by_name.setdefault(view.group, []).append(view)
+        for status in reversed(statuses):
+            by_name.setdefault(status.group, []).append(status)
         groups = list(map(ranked, by_name.values()))
-        self.title_bar.show(plural(len(views), "experiment"), *rows.counts([v for v in views if not v.finished]))
+        self.title_bar.show(plural(len(statuses), "experiment"), *rows.counts([v for v in statuses if not v.finished]))
         self._members.display = bool(groups)
         self._groups.styles.height = min(len(groups) + 1, _MOST_ROWS) + 3 if groups else "1fr"
         self._groups.show(groups, _columns(groups))

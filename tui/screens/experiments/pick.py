@@ -15,7 +15,7 @@ from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
 from rankwatch.workflows.experiments import actions
-from rankwatch.workflows.experiments.view import ExperimentView
+from rankwatch.workflows.experiments.status import ExperimentStatus
 
 
 class PickScreen(BaseScreen[None]):
@@ -25,37 +25,37 @@ class PickScreen(BaseScreen[None]):
         Binding("enter", "choose", "pick", tooltip="give this snapshot to the later stages", priority=True)
     ]
 
-    def __init__(self, view: ExperimentView) -> None:
+    def __init__(self, status: ExperimentStatus) -> None:
         super().__init__()
-        self._view, self._trainings, self._banner = view, Trainings(), Banner()
-        self._plot = Plot("Reading the training's log.", title=view.by.replace("_", " "))
+        self._status, self._trainings, self._banner = status, Trainings(), Banner()
+        self._plot = Plot("Reading the training's log.", title=status.by.replace("_", " "))
         self._table: Table[rows.Row] = Table([], key=lambda row: row.key, title="snapshots, best first")
 
     def compose_body(self) -> ComposeResult:
         yield from (self._banner, self._plot, self._table)
 
     def on_mount(self) -> None:
-        view = self._view
-        self.title_bar.show(f"{view.group}/{short_id(view)}", "pick a snapshot")
-        later = [stage.name for stage in view.stages if stage.state == "waiting"]
+        status = self._status
+        self.title_bar.show(f"{status.group}/{short_id(status)}", "pick a snapshot")
+        later = [stage.name for stage in status.stages if stage.state == "waiting"]
         self._banner.show("info", f"Choose a snapshot{' for ' * bool(later)}{', '.join(later)}, and press enter.")
         self._draw()
         self._table.move_to(next((row.key for row in self._table.rows if row.is_best), None))
         self.run_worker(self._read())
 
     async def _read(self) -> None:
-        await self._trainings.read([self._view])
+        await self._trainings.read([self._status])
         self._plot.empty = "The training's run is not on this machine."
         self._plot.redraw()
         self._draw()
 
     def _draw(self) -> None:
-        view = self._view
-        listing = Listing(view.by, view.snapshots, view.snapshots, [], {})
-        shown, chart = rows.rows_and_chart(listing, self._trainings.history(view).curves([view.by, "loss"]), None)
+        status = self._status
+        listing = Listing(status.by, status.snapshots, status.snapshots, [], {})
+        shown, chart = rows.rows_and_chart(listing, self._trainings.history(status).curves([status.by, "loss"]), None)
         self._plot.show(chart)
         # Their ages are from when the training ended.
-        self._table.show(shown, [column for column in rows.columns(view.by, shown) if column.title != "age"])
+        self._table.show(shown, [column for column in rows.columns(status.by, shown) if column.title != "age"])
         self._plot.cursor = self._table.current.x if self._table.current else None
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
@@ -66,6 +66,6 @@ class PickScreen(BaseScreen[None]):
 
     def on_table_selected(self, event: Table.Selected) -> None:
         with self.base_app.failure_noticed():
-            picked = actions.pick(self._view, event.item.snapshot.path)
+            picked = actions.pick(self._status, event.item.snapshot.path)
             self.base_app.notice(f"The later stages get {base_name(picked.path)}.", "good")
             self.dismiss()

@@ -10,7 +10,7 @@ from rankwatch.metrics.names import better_of
 from rankwatch.text import duration, number
 from rankwatch.tui.theme import state_look, state_mark
 from rankwatch.tui.widgets.table import Column
-from rankwatch.workflows.experiments.view import ExperimentView, StageView, varying
+from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, varying
 from rankwatch.workflows.experiments.wording import state_word
 
 _LOOKS_LIKE = {"waiting": "pending", "picking": "stalled", "interrupted": "unreachable", "stopped": "killed"}
@@ -21,81 +21,83 @@ def mark(state: str, word: str | None = None) -> Text:
     return state_mark(_LOOKS_LIKE.get(state, state), word or state_word(state))
 
 
-def short_id(view: ExperimentView) -> str:
-    is_uuid = len(view.id) == _UUID_LENGTH and view.id.count("-") == 4
-    return view.id[:8] if is_uuid else view.id
+def short_id(status: ExperimentStatus) -> str:
+    is_uuid = len(status.id) == _UUID_LENGTH and status.id.count("-") == 4
+    return status.id[:8] if is_uuid else status.id
 
 
-def counts(views: Sequence[ExperimentView]) -> list[Text]:
+def counts(statuses: Sequence[ExperimentStatus]) -> list[Text]:
     return [
         mark(state, f"{count} {state_word(state)}")
-        for state, count in Counter(view.state for view in views).most_common()
+        for state, count in Counter(status.state for status in statuses).most_common()
     ]
 
 
-def stage_state(stage: StageView) -> str:
+def stage_state(stage: StageStatus) -> str:
     """A live stage is as its run is: stalled, say."""
     return stage.run.state if stage.state == "running" and stage.run and not stage.run.finished else stage.state
 
 
-def _strip(view: ExperimentView) -> Text:
-    looks = (state_look(_LOOKS_LIKE.get(state, state)) for state in map(stage_state, view.stages))
-    return Text.assemble(*looks, (f" {view.current.name}" if view.current and view.state != "waiting" else "", "muted"))
+def _strip(status: ExperimentStatus) -> Text:
+    looks = (state_look(_LOOKS_LIKE.get(state, state)) for state in map(stage_state, status.stages))
+    return Text.assemble(
+        *looks, (f" {status.current.name}" if status.current and status.state != "waiting" else "", "muted")
+    )
 
 
-def _parameter(key: str, view: ExperimentView) -> str:
-    return view.parameters.get(key, "-")
+def _parameter(key: str, status: ExperimentStatus) -> str:
+    return status.parameters.get(key, "-")
 
 
-def _parameter_order(key: str, view: ExperimentView) -> tuple[float, str]:
+def _parameter_order(key: str, status: ExperimentStatus) -> tuple[float, str]:
     try:
-        return float(_parameter(key, view)), ""
+        return float(_parameter(key, status)), ""
     except ValueError:
-        return float("inf"), _parameter(key, view)
+        return float("inf"), _parameter(key, status)
 
 
 def _widest(texts: Sequence[str | Text], least: int, most: int) -> int:
     return min(most, max([least, *map(len, texts)]))
 
 
-def experiment_columns(views: Sequence[ExperimentView]) -> list[Column[ExperimentView]]:
-    """`views` are ranked."""
-    by = views[0].by if views else "test_loss"
-    places = {view.key: place for place, view in enumerate(views, 1) if view.best_value is not None}
+def experiment_columns(statuses: Sequence[ExperimentStatus]) -> list[Column[ExperimentStatus]]:
+    """`statuses` are ranked."""
+    by = statuses[0].by if statuses else "test_loss"
+    places = {status.key: place for place, status in enumerate(statuses, 1) if status.best_value is not None}
 
-    def best(view: ExperimentView) -> Text:
-        other = f" {view.by}" if view.best and view.by != by else ""
-        return Text(number(view.best_value) + other, "bold good" if places.get(view.key) == 1 else "")
+    def best(status: ExperimentStatus) -> Text:
+        other = f" {status.by}" if status.best and status.by != by else ""
+        return Text(number(status.best_value) + other, "bold good" if places.get(status.key) == 1 else "")
 
     title = "best loss" if better_of(by) != "max" else f"best {by.removeprefix('test_')}"[:16]
-    parameters: list[Column[ExperimentView]] = [
+    parameters: list[Column[ExperimentStatus]] = [
         Column(
             key,
             partial(_parameter, key),
-            _widest([key, *(_parameter(key, view) for view in views)], 2, 18),
+            _widest([key, *(_parameter(key, status) for status in statuses)], 2, 18),
             drop=2 + at,
             sort=partial(_parameter_order, key),
         )
-        for at, key in enumerate(varying(views))
+        for at, key in enumerate(varying(statuses))
     ]
     return [
-        Column("#", lambda view: Text(str(places.get(view.key, "")), "muted"), len(str(len(views))), right=True),
-        Column("id", short_id, _widest(list(map(short_id, views)), 4, 24), sort=lambda view: view.id),
-        Column("state", lambda view: mark(view.state), _widest([mark(view.state) for view in views], 5, 14)),
-        Column("stages", _strip, _widest(list(map(_strip, views)), 6, 24), drop=1),
-        Column(title, best, len(title), right=True, sort=lambda view: view.best_value),
-        Column("at step", lambda view: number(view.best.step if view.best else None), 7, right=True, drop=90),
+        Column("#", lambda status: Text(str(places.get(status.key, "")), "muted"), len(str(len(statuses))), right=True),
+        Column("id", short_id, _widest(list(map(short_id, statuses)), 4, 24), sort=lambda status: status.id),
+        Column("state", lambda status: mark(status.state), _widest([mark(status.state) for status in statuses], 5, 14)),
+        Column("stages", _strip, _widest(list(map(_strip, statuses)), 6, 24), drop=1),
+        Column(title, best, len(title), right=True, sort=lambda status: status.best_value),
+        Column("at step", lambda status: number(status.best.step if status.best else None), 7, right=True, drop=90),
         *parameters,
-        Column("host", lambda view: Text(view.host or "-", "muted"), 9, flex=1, drop=80),
+        Column("host", lambda status: Text(status.host or "-", "muted"), 9, flex=1, drop=80),
     ]
 
 
-def _hosts(stage: StageView) -> Text:
+def _hosts(stage: StageStatus) -> Text:
     hosts = [host.name for host in stage.run.hosts] if stage.run else []
     return Text(",".join(hosts) or "built in" * bool(stage.log and not stage.run), "muted")
 
 
-def _figures(stage: StageView) -> Text:
+def _figures(stage: StageStatus) -> Text:
     if stage.note:
         return Text(stage.note.replace("\n", " "), "warn")
     if not (run := stage.run):
@@ -105,7 +107,7 @@ def _figures(stage: StageView) -> Text:
     return Text("  ".join(f"{name} {number(value)}" for name, value in known.items() if value is not None))
 
 
-def stage_columns(stages: Sequence[StageView]) -> list[Column[StageView]]:
+def stage_columns(stages: Sequence[StageStatus]) -> list[Column[StageStatus]]:
     return [
         Column("stage", lambda stage: stage.name, _widest([stage.name for stage in stages], 5, 24)),
         Column("state", lambda stage: mark(stage_state(stage)), 11),

@@ -17,13 +17,13 @@ from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Table
+from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, status_of
 from rankwatch.workflows.experiments.store import Experiment
-from rankwatch.workflows.experiments.view import ExperimentView, StageView, view_of
 
 _MOST_ROWS = 8
 
 
-def _whose(stage: StageView) -> str:
+def _whose(stage: StageStatus) -> str:
     if not (stage.log and stage.run and len(stage.run.processes) > 1):
         return ""
     role, _, rank = stage.log.stem.rpartition("-")
@@ -38,36 +38,36 @@ class StagesScreen(ExperimentsBase):
     def __init__(self, key: str) -> None:
         super().__init__()
         self._experiment = Experiment(key)
-        self._view: ExperimentView | None = None
+        self._status: ExperimentStatus | None = None
         self._log_path: Path | None = None
-        self._table: Table[StageView] = Table([], key=lambda stage: stage.name, empty="", title="stages")
+        self._table: Table[StageStatus] = Table([], key=lambda stage: stage.name, empty="", title="stages")
         self._log = LogView(title="log")
 
     def compose_body(self) -> ComposeResult:
         yield from (self.banner, self._table, self._log)
 
-    def read(self) -> list[ExperimentView]:
-        return [view_of(self._experiment)]
+    def read(self) -> list[ExperimentStatus]:
+        return [status_of(self._experiment)]
 
-    def chosen(self) -> Sequence[ExperimentView]:
-        return [self._view] if self._view else []
+    def chosen(self) -> Sequence[ExperimentStatus]:
+        return [self._status] if self._status else []
 
-    def show(self, views: list[ExperimentView]) -> None:
-        (view,), earlier = views, self._view
-        self._view = view
-        best = view.best and Text(f"best {number(view.best.value)} @{number(view.best.step)}")
+    def show(self, statuses: list[ExperimentStatus]) -> None:
+        (status,), earlier = statuses, self._status
+        self._status = status
+        best = status.best and Text(f"best {number(status.best.value)} @{number(status.best.step)}")
         self.title_bar.show(
-            f"{view.group}/{rows.short_id(view)}", rows.mark(view.state), best or "", right=view.host or ""
+            f"{status.group}/{rows.short_id(status)}", rows.mark(status.state), best or "", right=status.host or ""
         )
         # The cursor keeps to the stage that runs, unless the user has moved it away.
         at = self._table.current
         follows = not (earlier and at) or bool(earlier and earlier.current and at and earlier.current.name == at.name)
-        self._table.styles.height = min(len(view.stages), _MOST_ROWS) + 3
-        self._table.show(view.stages, rows.stage_columns(view.stages))
-        if follows and view.current:
-            self._table.move_to(view.current.name)
+        self._table.styles.height = min(len(status.stages), _MOST_ROWS) + 3
+        self._table.show(status.stages, rows.stage_columns(status.stages))
+        if follows and status.current:
+            self._table.move_to(status.current.name)
         self.on_table_highlighted()
-        if view.state == "picking" and not (earlier and earlier.state == "picking") and not self.base_app.read_only:
+        if status.state == "picking" and not (earlier and earlier.state == "picking") and not self.base_app.read_only:
             self.app.bell()
             self.action_pick()
 
@@ -88,7 +88,7 @@ class StagesScreen(ExperimentsBase):
                 app_of(self).open_run(app_of(self).client.run(event.item.run.id))
 
     def action_details(self) -> None:
-        if view := self._view:
-            known = {"folder": view.folder, "snapshot": view.best and view.best.path} | view.parameters
+        if status := self._status:
+            known = {"folder": status.folder, "snapshot": status.best and status.best.path} | status.parameters
             lines = [Text.assemble((f"{key}: ", "muted"), str(value)) for key, value in known.items() if value]
-            self.app.push_screen(Choice(view.label, Text("\n").join(lines), [], cancel="close"))
+            self.app.push_screen(Choice(status.label, Text("\n").join(lines), [], cancel="close"))

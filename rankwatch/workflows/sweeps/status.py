@@ -21,7 +21,7 @@ _DOWNLOAD = re.compile(r"downloading .*$")
 
 
 @dataclass(frozen=True)
-class PointView:
+class PointStatus:
     """A point with all its repeats; in `bandwidth` and `sparse`, one run."""
 
     label: str
@@ -35,12 +35,12 @@ class PointView:
 
 
 @dataclass(frozen=True)
-class SweepView:
+class SweepStatus:
     id: str
     kind: str
     name: str
-    state: str  # running, paused (it has no controller), stopped, succeeded or failed
-    points: tuple[PointView, ...] = ()
+    state: str  # running, paused (it has no supervisor), stopped, succeeded or failed
+    points: tuple[PointStatus, ...] = ()
     curves: tuple[Curve, ...] = ()
     created: float | None = None
     out: str | None = None
@@ -63,7 +63,7 @@ class SweepView:
         return self.device.upper() if self.device else "device"
 
     @property
-    def gaps(self) -> list[PointView]:
+    def gaps(self) -> list[PointStatus]:
         return [point for point in self.points if point.state not in (*UNDER_WAY, "succeeded")]
 
     @property
@@ -91,17 +91,17 @@ class SweepReader:
 
     def __init__(self, sweep: Sweep, with_logs: bool = True) -> None:
         self.sweep = sweep
-        self._with_logs = with_logs and sweep.recipe.kind != "scale"
+        self._with_logs = with_logs and sweep.plan.kind != "scale"
         self._tails = LogTails()
         self._download = ""  # how far it is, while that is the logs' last word
         self._logs: dict[tuple[str, int], dict[int, Any]] = {}  # by run and attempt, then by rank
 
-    def look(self) -> SweepView:
-        sweep, recipe = self.sweep, self.sweep.recipe
+    def read(self) -> SweepStatus:
+        sweep, plan = self.sweep, self.sweep.plan
         # Asked first, so that a sweep that is said to be over has all its results below.
         has_work = sweep.has_work()
-        outcomes = [sweep.outcome(index) for index in range(len(recipe.trials))]
-        labels = dict.fromkeys(trial.label for trial in recipe.trials)
+        outcomes = [sweep.outcome(index) for index in range(len(plan.trials))]
+        labels = dict.fromkeys(trial.label for trial in plan.trials)
         points = tuple(self._point(sweep.trials_of(label), outcomes) for label in labels)
         if has_work:
             state = "running" if sweep.lock().is_held() else "paused"
@@ -113,31 +113,31 @@ class SweepReader:
         known = [outcome for outcome in outcomes if outcome]
         logs = {point.group: self._read_logs(point) for point in points} if self._with_logs else {}
         devices = [each.device for each in (*known, *(log for own in logs.values() for log in own.values()))]
-        wish = recipe.settings["device"]
+        wish = plan.settings["device"]
         unit = next((outcome.unit for outcome in known if outcome.unit), "samples/s")
-        per_host = recipe.job.per_host or 1
-        return SweepView(
+        per_host = plan.job.per_host or 1
+        return SweepStatus(
             sweep.id,
-            recipe.kind,
-            recipe.name,
+            plan.kind,
+            plan.name,
             state,
             points,
             self._curves(points),
             sweep.record["created"],
-            str(sweep.out) if recipe.kind == "scale" else None,
+            str(sweep.out) if plan.kind == "scale" else None,
             device=next(filter(None, devices), None if wish == "auto" else wish),
-            unit="images/s" if recipe.trials[0].batch else unit,
-            note=recipe.note or self._download * (state == "running"),
+            unit="images/s" if plan.trials[0].batch else unit,
+            note=plan.note or self._download * (state == "running"),
             problem=self._problem(points),
             done=len(known) / len(outcomes),
             left_s=self._time_left(outcomes) if state == "running" else None,
-            hosts=dict(enumerate(host.label for host in recipe.job.hosts for _ in range(per_host))),
+            hosts=dict(enumerate(host.label for host in plan.job.hosts for _ in range(per_host))),
             bandwidth_logs=logs.get("bandwidth", {}),
-            sparse_logs=logs if recipe.kind == "sparse" else {},
+            sparse_logs=logs if plan.kind == "sparse" else {},
         )
 
-    def _point(self, indexes: list[int], outcomes: list[Outcome | None]) -> PointView:
-        trial = self.sweep.recipe.trials[indexes[0]]
+    def _point(self, indexes: list[int], outcomes: list[Outcome | None]) -> PointStatus:
+        trial = self.sweep.plan.trials[indexes[0]]
         own = [(outcomes[index], self.sweep.claim(index)) for index in indexes]
         ended = [outcome for outcome, _ in own if outcome]
         live = next((claim for outcome, claim in own if claim and claim.is_open and not outcome), None)
@@ -148,32 +148,34 @@ class SweepReader:
         fetched = tuple(path for outcome in ended for path in outcome.fetched)
         result = _result(trial, state, cause, ended)
         so_far = live.measured if live and not gap else None
-        return PointView(trial.label, trial.group, state, cause, claim.run if claim else None, result, so_far, fetched)
+        return PointStatus(
+            trial.label, trial.group, state, cause, claim.run if claim else None, result, so_far, fetched
+        )
 
-    def _curves(self, points: tuple[PointView, ...]) -> tuple[Curve, ...]:
-        batches = {trial.group: trial.batch for trial in self.sweep.recipe.trials}
+    def _curves(self, points: tuple[PointStatus, ...]) -> tuple[Curve, ...]:
+        batches = {trial.group: trial.batch for trial in self.sweep.plan.trials}
         groups = groupby((point for point in points if point.result), lambda point: point.group)
         return tuple(Curve(name, tuple(p.result for p in own if p.result), batches[name]) for name, own in groups)
 
-    def _read_logs(self, point: PointView) -> dict[int, Any]:
+    def _read_logs(self, point: PointStatus) -> dict[int, Any]:
         run = self.sweep.run_of(self.sweep.trials_of(point.label)[0]) if point.run else None
         if not run or not (attempt := run.latest()):
             return {}
-        read: Any = bandwidth.read_log if self.sweep.recipe.kind == "bandwidth" else sparse.read_log
+        read: Any = bandwidth.read_log if self.sweep.plan.kind == "bandwidth" else sparse.read_log
         logs = self._logs.setdefault((run.id, attempt.number), {})
         for worker, text in self._tails.read(run):
             logs[worker.rank] = read(text, logs.get(worker.rank))
             self._download = found[0] if (found := _DOWNLOAD.search(text[-200:])) else ""
         return dict(logs)
 
-    def _problem(self, points: tuple[PointView, ...]) -> str:
+    def _problem(self, points: tuple[PointStatus, ...]) -> str:
         if self.sweep.is_marked("unwritten"):
             return f"The results cannot be written to {self.sweep.out}. Make room or give access, and resume."
         for point in points:
             if point.state == "running" and point.run:
-                view = published(run_with(point.run))
-                if view and view.state in ("stalled", "unknown") and view.caught_up:
-                    return f"{point.label} is {view.state}: {view.reason}"
+                status = published(run_with(point.run))
+                if status and status.state in ("stalled", "unknown") and status.caught_up:
+                    return f"{point.label} is {status.state}: {status.reason}"
         return ""
 
     def _time_left(self, outcomes: list[Outcome | None]) -> float | None:
@@ -185,13 +187,13 @@ class SweepReader:
         return sum(max(0, median(times) - seconds) for seconds in spent) or None
 
 
-def list_sweeps() -> list[SweepView]:
+def list_sweeps() -> list[SweepStatus]:
     """Newest first, and without the figures that come from logs."""
-    views = []
+    statuses = []
     for sweep in all_sweeps():
         with contextlib.suppress(RankwatchError):
-            views.append(SweepReader(sweep, with_logs=False).look())
-    return views
+            statuses.append(SweepReader(sweep, with_logs=False).read())
+    return statuses
 
 
 def _result(trial: Trial, state: str, cause: str | None, ended: list[Outcome]) -> Result | None:

@@ -1,4 +1,4 @@
-"""A sweep's controller: one trial after another. It holds nothing that the store does not, so it may die at will."""
+"""A sweep's supervisor: one trial after another. It holds nothing that the store does not, so it may die at will."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,9 @@ from rankwatch.backends.transport import Prompter
 from rankwatch.execution.connect import fleet_for
 from rankwatch.supervisor.process import Inheritance, start_unattended
 from rankwatch.workflows.sweeps import results
+from rankwatch.workflows.sweeps.status import SweepReader, SweepStatus
 from rankwatch.workflows.sweeps.store import Outcome, Sweep, find_sweep
 from rankwatch.workflows.sweeps.trial import TrialRunner
-from rankwatch.workflows.sweeps.view import SweepReader, SweepView
 from rankwatch.workflows.sweeps.wording import point_line
 
 LOGIN_NOTE = (
@@ -23,7 +23,7 @@ _PERIOD_S = 0.25
 
 async def work_through(sweep: Sweep, fleet: Fleet) -> None:
     """Whoever calls this holds the sweep's lock."""
-    earlier = Sweep(sweep.folder.with_name(sweep.recipe.replaces)) if sweep.recipe.replaces else None
+    earlier = Sweep(sweep.folder.with_name(sweep.plan.replaces)) if sweep.plan.replaces else None
     if earlier and earlier.is_marked("stopped") and earlier.has_work() and (lock := earlier.lock()).take():
         try:
             await work_through(earlier, fleet)
@@ -35,7 +35,7 @@ async def work_through(sweep: Sweep, fleet: Fleet) -> None:
             sweep.mark("changed", False)
         if (index := sweep.next_trial()) is None:
             continue
-        label = sweep.recipe.trials[index].label
+        label = sweep.plan.trials[index].label
         results.log(sweep, f"{label}: running")
         await TrialRunner(sweep, index, fleet).run()
         if (outcome := sweep.outcome(index)) and outcome.state != "succeeded":
@@ -47,14 +47,14 @@ async def work_through(sweep: Sweep, fleet: Fleet) -> None:
 
 
 def _write(sweep: Sweep, label: str | None = None) -> None:
-    if sweep.recipe.kind != "scale":
+    if sweep.plan.kind != "scale":
         return
-    view = SweepReader(sweep).look()
-    for point in view.points:
+    status = SweepReader(sweep).read()
+    for point in status.points:
         if point.label == label and point.state != "pending":
-            results.log(sweep, point_line(view, point))
+            results.log(sweep, point_line(status, point))
     try:
-        results.write_results(sweep, view, label)
+        results.write_results(sweep, status, label)
     except OSError:
         sweep.mark("unwritten")
     else:
@@ -68,7 +68,7 @@ def resume(sweep: Sweep) -> None:
 
 
 def hand_over(sweep: Sweep, needed_a_person: bool = False) -> list[str]:
-    """Leave a sweep to a controller in the background, if it needs one. Returns what the user should know."""
+    """Leave a sweep to a supervisor in the background, if it needs one. Returns what the user should know."""
     if not sweep.has_work():
         return []
     if needed_a_person:
@@ -76,14 +76,14 @@ def hand_over(sweep: Sweep, needed_a_person: bool = False) -> list[str]:
     with contextlib.suppress(OSError):
         start_unattended(sweep.lock(), "sweep", sweep.id)
         return []
-    return ["No controller could be started in the background, so the sweep pauses until you return to it."]
+    return ["No supervisor could be started in the background, so the sweep pauses until you return to it."]
 
 
 async def supervise(sweep_id: str, inherited: Inheritance) -> None:
     sweep = find_sweep(sweep_id)
     held = sweep.lock()
     held.descriptor = inherited.lock
-    async with fleet_for(sweep.recipe.job) as fleet:
+    async with fleet_for(sweep.plan.job) as fleet:
         while True:
             await work_through(sweep, fleet)
             held.release()
@@ -97,7 +97,7 @@ class SweepHandle:
 
     def __init__(self, sweep: Sweep, controls: bool = True, prompter: Prompter | None = None) -> None:
         self.sweep = sweep
-        self._fleet = fleet_for(sweep.recipe.job, prompter) if controls else None
+        self._fleet = fleet_for(sweep.plan.job, prompter) if controls else None
         self._reader, self._lock = SweepReader(sweep), sweep.lock()
         self._work: asyncio.Task[None] | None = None
         self._has_looked = False
@@ -114,7 +114,7 @@ class SweepHandle:
         self._lock.release()
         return hand_over(self.sweep, fleet.transport.needed_a_person)
 
-    async def next_view(self) -> SweepView:
+    async def next_status(self) -> SweepStatus:
         """The first comes at once, and then a few a second."""
         await asyncio.sleep(_PERIOD_S * self._has_looked)
         self._has_looked = True
@@ -124,4 +124,4 @@ class SweepHandle:
             work.result()
         if self._fleet and not self._work and self.sweep.has_work() and self._lock.take():
             self._work = asyncio.create_task(work_through(self.sweep, self._fleet))
-        return await asyncio.to_thread(self._reader.look)
+        return await asyncio.to_thread(self._reader.read)

@@ -1,4 +1,4 @@
-"""Taking one experiment through its stages. It may die at any instant: the next driver goes on from the store."""
+"""Taking one experiment through its stages. It may die at any instant: the next supervisor goes on from the store."""
 
 import asyncio
 import contextlib
@@ -20,9 +20,9 @@ from rankwatch.supervisor.link import ensure_supervisor, refresh
 from rankwatch.supervisor.restarting import restart
 from rankwatch.supervisor.supervising import supervising
 from rankwatch.workflows.experiments.best import Ranking, rank_snapshots
-from rankwatch.workflows.experiments.folder import Folder, Record, best_values
+from rankwatch.workflows.experiments.folder import Folder, FolderRecord, best_values
 from rankwatch.workflows.experiments.setting_up import job_for, other_hosts, templates, work_out
-from rankwatch.workflows.experiments.store import Experiment, Stage, StageState
+from rankwatch.workflows.experiments.store import Experiment, Stage, StageProgress
 
 _POLL_S, _KEEP_LOG_S, _RETRY_S = 0.2, 2, 10
 
@@ -31,31 +31,31 @@ class _Stopped(RankwatchError):
     """The user ended it."""
 
 
-class Driver:
+class StageRunner:
     """Whoever calls `drive` holds the lock of the experiment's batch."""
 
     folder: Folder
-    record: Record
+    record: FolderRecord
 
     def __init__(self, experiment: Experiment, fleet: Fleet) -> None:
         self.experiment, self.fleet = experiment, fleet
-        self.plan, self.state = experiment.plan(), experiment.state()
+        self.plan, self.progress = experiment.plan(), experiment.progress()
         self._followed: set[str] = set()
 
     def tell(self, state: str, reason: str = "") -> None:
-        self.state.state, self.state.reason = state, reason
+        self.progress.state, self.progress.reason = state, reason
         if self.experiment.exists():
-            self.experiment.save(self.state)
+            self.experiment.save(self.progress)
 
     async def drive(self) -> None:
         """Returns once the experiment has ended. A host that is lost between two stages is waited for."""
-        self.plan = self.plan.on(self.state.host) if self.state.host else self.plan
+        self.plan = self.plan.on(self.progress.host) if self.progress.host else self.plan
         while True:
             try:
                 await self._go_through_stages()
                 return self.tell("succeeded")
             except HostError as error:
-                if error.cause != "unreachable" or not self.state.folder or self.experiment.asked("stop"):
+                if error.cause != "unreachable" or not self.progress.folder or self.experiment.asked("stop"):
                     return self._end(error)
                 self.tell("running", f"It waits for {error}")
                 await asyncio.sleep(_RETRY_S)
@@ -65,64 +65,64 @@ class Driver:
     def _end(self, error: Exception) -> None:
         state = "stopped" if isinstance(error, _Stopped) or self.experiment.asked("stop") else "failed"
         reason = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-        for name, stage in self.state.stages.items():
+        for name, stage in self.progress.stages.items():
             if stage.state == "running":
                 stage.state, reason = state, f"The stage {name} {state}. {reason}"
         self.tell(state, reason)
 
     async def _go_through_stages(self) -> None:
-        self._mind_stop()
+        self._raise_if_stopped()
         self.tell("running")
-        if not self.state.folder:
+        if not self.progress.folder:
             given = {name: self.experiment.copy_path(name).read_bytes() for name in self.plan.copied}
             set_up = await work_out(self.plan, self.fleet, given)
             await set_up.write()
-            self.state.folder = set_up.folder.path
+            self.progress.folder = set_up.folder.path
         self.folder = await Folder.find(self.fleet, self.plan)
-        self.record = await self.folder.record() or Record(self.plan.parameters)
+        self.record = await self.folder.record() or FolderRecord(self.plan.parameters)
         stages = [stage for stage in self.plan.stages if stage.name in self.plan.chosen]
         if self.plan.resumed and not any(stage.trains for stage in stages):
             await self._find_best()
         for stage in stages:
-            if self.state.stages[stage.name].state != "succeeded":
-                await self._mind_pick(stage)
-                self._mind_stop()
-                await self._run_stage(stage, self.state.stages[stage.name])
-        await self._mind_pick(None)
+            if self.progress.stages[stage.name].state != "succeeded":
+                await self._wait_for_pick(stage)
+                self._raise_if_stopped()
+                await self._run_stage(stage, self.progress.stages[stage.name])
+        await self._wait_for_pick(None)
 
-    def _mind_stop(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self.experiment.asked("stop") or not self.experiment.exists():
             raise _Stopped("It was stopped on request.")
 
-    async def _run_stage(self, stage: Stage, progress: StageState) -> None:
+    async def _run_stage(self, stage: Stage, progress: StageProgress) -> None:
         progress.state = "running"
         self.tell("running")
         run = progress.run
         if run and not any(attempt.has_started() for attempt in run.attempts()) and not run.was_killed:
-            await kill_run(run, self.fleet)  # An earlier driver died while it launched.
+            await kill_run(run, self.fleet)  # An earlier supervisor died while it launched.
             run = None
         if not (run and await self._is_worth_following(run)):
             await self._mark(stage, "started")
             job = await self._prepare(stage, progress)
             run = await self._launch(stage, progress, job, run) if job.command else None
         if run:
-            view = await self._follow(run, stage)
+            status = await self._follow(run, stage)
             if stage.trains:
                 self.record.picked = snapshots.picked(run)
-                self.state.is_picked = bool(self.record.picked)
+                self.progress.is_picked = bool(self.record.picked)
                 await self._find_best()
-            if view.state != "succeeded":
-                raise (_Stopped if view.state == "killed" else RankwatchError)(view.reason)
+            if status.state != "succeeded":
+                raise (_Stopped if status.state == "killed" else RankwatchError)(status.reason)
         await self._mark(stage, "succeeded")
         progress.state = "succeeded"
         self.tell("running")
 
     async def _is_worth_following(self, run: StoredRun) -> bool:
-        """Not if it came to grief under an earlier driver, or with none: resuming means trying it again."""
+        """Not if it came to grief under an earlier supervisor, or with none: resuming means trying it again."""
         if run.id in self._followed:
             return True
-        view = await refresh(run, self.fleet)
-        return not view.finished or view.state == "succeeded"
+        status = await refresh(run, self.fleet)
+        return not status.finished or status.state == "succeeded"
 
     async def _mark(self, stage: Stage, state: str) -> None:
         # What came after it was made from its earlier output.
@@ -132,7 +132,7 @@ class Driver:
         self.record.stages[stage.name] = state
         await self.folder.save(self.record)
 
-    async def _prepare(self, stage: Stage, progress: StageState) -> Job:
+    async def _prepare(self, stage: Stage, progress: StageProgress) -> Job:
         values = self.folder.values(self.record.parameters) | (await self._best_for(stage) if stage.uses_best else {})
         made = await load_recipe(self.plan.recipe).prepare(stage.name, values, self.folder.read)
         await self.folder.put(made)
@@ -144,16 +144,16 @@ class Driver:
 
     async def _best_for(self, stage: Stage) -> dict[str, str]:
         ranking = await self._find_best()
-        if not self.state.best:
+        if not self.progress.best:
             raise ranking.why_none(self.folder, self.record.picked)
         if "best_loss" not in self.record.best and any("{best_loss}" in word for word in templates(stage.job)):
-            raise RankwatchError(f"{{best_loss}} is unknown: the log gives no test loss for {self.state.best.path}.")
+            raise RankwatchError(f"{{best_loss}} is unknown: the log gives no test loss for {self.progress.best.path}.")
         for host in stage.job.hosts:
             if host.label != self.folder.host.label:
-                await self.folder.bring(self.state.best.path, host)
+                await self.folder.bring(self.progress.best.path, host)
         return self.record.best
 
-    async def _launch(self, stage: Stage, progress: StageState, job: Job, earlier: StoredRun | None) -> StoredRun:
+    async def _launch(self, stage: Stage, progress: StageProgress, job: Job, earlier: StoredRun | None) -> StoredRun:
         if earlier and stage.trains and can_resume(earlier) and _is_same_work(earlier.job, job):
             async with supervising(earlier, self.fleet) as supervisor:
                 progress.note = (await restart(supervisor)).description
@@ -161,7 +161,7 @@ class Driver:
             return earlier
         run = create_run(job)
         progress.run_id = run.id
-        self.state.trainings += [run.id] * stage.trains
+        self.progress.trainings += [run.id] * stage.trains
         self.tell("running")
         await launch_first(run, self.fleet)
         return run
@@ -169,7 +169,7 @@ class Driver:
     async def _follow(self, run: StoredRun, stage: Stage) -> RunStatus:
         self._followed.add(run.id)
         async with supervising(run, self.fleet) as supervisor:
-            ending = asyncio.create_task(supervisor.until(lambda view: view.finished and view.caught_up))
+            ending = asyncio.create_task(supervisor.until(lambda status: status.finished and status.caught_up))
             try:
                 while not ending.done():
                     if self.experiment.asked("stop") and not run.was_killed:
@@ -186,37 +186,37 @@ class Driver:
     async def _find_best(self) -> Ranking:
         training = next((stage for stage in self.plan.stages if stage.trains), self.plan.stages[0])
         ranking = await rank_snapshots(self.folder, training.job, self.folder.values(self.record.parameters))
-        self.state.by, self.state.best = ranking.by, ranking.choice(self.record.picked)
-        if (best := best_values(self.state.best, ranking.by)) != self.record.best:
+        self.progress.by, self.progress.best = ranking.by, ranking.choice(self.record.picked)
+        if (best := best_values(self.progress.best, ranking.by)) != self.record.best:
             self.record.best = best
             for host in (None, *other_hosts(self.plan, self.folder)):
                 await self.folder.save(self.record, host)
         return ranking
 
-    async def _mind_pick(self, before: Stage | None) -> None:
+    async def _wait_for_pick(self, before: Stage | None) -> None:
         """With --pick, wait for the user's choice once no training is left."""
         rest = self.plan.stages[self.plan.stages.index(before) :] if before else []
-        if not self.plan.pick or self.state.is_picked or any(stage.trains for stage in rest):
+        if not self.plan.pick or self.progress.is_picked or any(stage.trains for stage in rest):
             return
         ranking = await self._find_best()
-        self.state.snapshots = ranking.snapshots
+        self.progress.snapshots = ranking.snapshots
         usable = [snapshot.path for snapshot in ranking.snapshots if snapshot.state == "ok"]
         if not usable:
             raise ranking.why_none(self.folder, None)
         self.tell("picking", "It waits for you to pick a snapshot.")
         while (path := self._pick()) not in usable:
-            self._mind_stop()
+            self._raise_if_stopped()
             await asyncio.sleep(_POLL_S)
         self.record.picked = path
         await self.folder.save(self.record)
         await self._find_best()
-        self.state.is_picked, self.state.snapshots = True, []
+        self.progress.is_picked, self.progress.snapshots = True, []
         self.tell("running")
 
     def _pick(self) -> str | None:
         """It may also be made on the training's own run."""
-        trained = (self.state.stages.get(stage.name) for stage in self.plan.stages if stage.trains)
-        runs = filter(None, (stage.run for stage in trained if stage and stage.run_id in self.state.trainings[-1:]))
+        trained = (self.progress.stages.get(stage.name) for stage in self.plan.stages if stage.trains)
+        runs = filter(None, (stage.run for stage in trained if stage and stage.run_id in self.progress.trainings[-1:]))
         return self.experiment.asked("pick") or next(map(snapshots.picked, runs), None)
 
 

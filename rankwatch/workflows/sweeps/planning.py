@@ -2,10 +2,10 @@
 
 import os
 import re
-from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from rankwatch.errors import InputError
@@ -17,7 +17,7 @@ from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.workloads.bench_flags import DEVICE, Flag, whole
 from rankwatch.text import plural
 from rankwatch.workflows.benchmarks.scaling import Point, points
-from rankwatch.workflows.sweeps.store import Recipe, Trial
+from rankwatch.workflows.sweeps.store import SweepPlan, Trial
 
 SCALE = (
     Flag("worker-count", "", "use the first N hosts (default: all)", whole(1, 10**5)),
@@ -31,7 +31,7 @@ _SERVERS_PER_HOST = 2
 _DEMO_NETWORKS = ["mlp:1024:28", "lenet:32:28"]
 
 
-def scale_recipe(options: Mapping[str, Any], networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:
+def plan_scale(options: Mapping[str, Any], networks: Sequence[str], values: Mapping[str, Any]) -> SweepPlan:
     """`options` are a job's, checked, with the user's command if there is one. `values` are those of SCALE."""
     if bool(networks) == bool(options.get("command")):
         raise InputError("Give either --networks NAME:BATCH:SIZE, such as alexnet:512:224, or a command after `--`.")
@@ -40,19 +40,19 @@ def scale_recipe(options: Mapping[str, Any], networks: Sequence[str], values: Ma
     return _scale(make_job(options, workload="bench_scale.py" if networks else None), networks, values)
 
 
-def demo_recipe(options: Mapping[str, Any], framework: str | None = None) -> Recipe:
+def plan_demo(options: Mapping[str, Any], framework: str | None = None) -> SweepPlan:
     """Two small networks on CPUs; without MXNet, the demo's PyTorch program."""
     one_thread = {"env": ["OMP_NUM_THREADS=1", *options.get("env", [])]}
     job = demo_job(dict(options) | one_thread, POINT_TIMEOUT_S, framework=framework)
     networks = _DEMO_NETWORKS if job.profile == "mxnet" else []
     job = replace(job, workload="bench_scale.py" if networks else job.workload, snapshot_dir=None, servers_per_host=1)
-    recipe = _scale(job, networks, {"gpu_count": 4 if len(job.hosts) == 1 else 2, "device": "cpu"})
+    plan = _scale(job, networks, {"gpu_count": 4 if len(job.hosts) == 1 else 2, "device": "cpu"})
     here = f"this machine's {plural(os.cpu_count() or 1, 'core')}" if job.hosts[0].is_local else "each host's cores"
     paced = "" if networks else " and pause between steps"
-    return replace(recipe, out=None, note=f"The workers share {here}{paced}, so this says nothing of a cluster.")
+    return replace(plan, out=None, note=f"The workers share {here}{paced}, so this says nothing of a cluster.")
 
 
-def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> Recipe:
+def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> SweepPlan:
     settings = benchmarks.read_settings(SCALE, values)
     if (settings.worker_count or 0) > len(job.hosts):
         there = plural(len(job.hosts), "host")
@@ -74,7 +74,7 @@ def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> Reci
         trials = [_command_trial(job, point) for point in steps]
     repeated = [trial for trial in trials for _ in range(settings.repeat)]
     out = os.path.abspath(os.path.expanduser(settings.out))
-    return Recipe("scale", name, job, repeated, out, vars(settings))
+    return SweepPlan("scale", name, job, repeated, out, vars(settings))
 
 
 def _network_trial(network: benchmarks.Network, point: Point, device: str) -> Trial:
@@ -94,22 +94,22 @@ def _command_trial(job: Job, point: Point) -> Trial:
     return Trial(job.title, point.nodes, changes, point.per_host)
 
 
-def bandwidth_recipe(options: Mapping[str, Any], values: Mapping[str, Any]) -> Recipe:
+def plan_bandwidth(options: Mapping[str, Any], values: Mapping[str, Any]) -> SweepPlan:
     job = make_job({"per_host": 1} | dict(options), workload="bench_bandwidth.py")
     settings = benchmarks.bandwidth_settings(values, _symbols(job, values.get("network") or ""))
     _, *command = benchmarks.bandwidth_arguments(settings)
     changes = {"name": job.name or "bandwidth", "command": command}
     trial = Trial("bandwidth", len(job.hosts), changes | {"profile": benchmarks.profile_for(settings.kv_store)})
     name = job.name or f"{settings.network} {settings.kv_store}"
-    return Recipe("bandwidth", name, job, [trial], settings=vars(settings))
+    return SweepPlan("bandwidth", name, job, [trial], settings=vars(settings))
 
 
-def sparse_recipe(options: Mapping[str, Any], values: Mapping[str, Any]) -> Recipe:
+def plan_sparse(options: Mapping[str, Any], values: Mapping[str, Any]) -> SweepPlan:
     """`values` may have `breakdown`, and `out` for the profiler's files."""
     job = make_job({"per_host": 1} | dict(options), workload="bench_sparse.py")
     settings = benchmarks.sparse_settings(values)
 
-    def trial(part: str, own: Namespace) -> Trial:
+    def trial(part: str, own: SimpleNamespace) -> Trial:
         _, *command = benchmarks.sparse_arguments(own)
         name = (job.name or "sparse") + f"_{part}" * (part != "whole")
         changes = {"name": name, "command": command, "profile": benchmarks.profile_for(own.kvstore)}
@@ -119,7 +119,7 @@ def sparse_recipe(options: Mapping[str, Any], values: Mapping[str, Any]) -> Reci
     parts = benchmarks.breakdown_settings(settings) if is_broken_down else {settings.measure_only or "whole": settings}
     name = job.name or f"{os.path.basename(settings.dataset)} {settings.kvstore or ''}".strip()
     out = os.path.abspath(os.path.expanduser(values.get("out") or "."))
-    return Recipe("sparse", name, job, [trial(*part) for part in parts.items()], out, vars(settings))
+    return SweepPlan("sparse", name, job, [trial(*part) for part in parts.items()], out, vars(settings))
 
 
 def _symbols(job: Job, typed: str) -> list[str]:

@@ -16,28 +16,28 @@ from rankwatch.workflows.experiments.store import (
     ACTIVE,
     Experiment,
     ExperimentPlan,
-    StageState,
+    StageProgress,
     all_experiments,
     batch_lock,
 )
 
 
 @dataclass(frozen=True)
-class StageView:
+class StageStatus:
     name: str
-    state: str  # as in StageState, or skipped: not chosen, or after one that failed
+    state: str  # as in StageProgress, or skipped: not chosen, or after one that failed
     run: RunStatus | None = None
     log: Path | None = None  # of the process that failed first, else rank 0's
     note: str = ""
 
 
 @dataclass(frozen=True)
-class ExperimentView:
+class ExperimentStatus:
     key: str
     group: str
     id: str
-    state: str  # as in State, or interrupted: it is not over, and has no driver
-    stages: list[StageView]
+    state: str  # as in ExperimentProgress, or interrupted: it is not over, and has no supervisor
+    stages: list[StageStatus]
     chosen: list[str]
     parameters: dict[str, str]
     created: float
@@ -62,7 +62,7 @@ class ExperimentView:
         return self.best.value if self.best else None
 
     @property
-    def current(self) -> StageView | None:
+    def current(self) -> StageStatus | None:
         """The stage that runs, or at which it ended."""
         return next((s for s in self.stages if s.name in self.chosen and s.state not in ("succeeded", "skipped")), None)
 
@@ -88,15 +88,15 @@ class ExperimentView:
         return document | ({"snapshots": list(map(asdict, self.snapshots))} if self.state == "picking" else {})
 
 
-def view_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> ExperimentView:
+def status_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> ExperimentStatus:
     plan = plan or experiment.plan()
-    # The lock first: a driver stores the end, and then lets go.
-    is_driven, state = batch_lock(plan.batch).is_held(), experiment.state()
+    # The lock first: a supervisor stores the end, and then lets go.
+    is_driven, state = batch_lock(plan.batch).is_held(), experiment.progress()
     is_active = state.state in ACTIVE
     stages = [_stage(experiment, stage.name, state.stages.get(stage.name), is_active) for stage in plan.stages]
     is_lost = is_active and not is_driven
     has_host = state.host or not plan.pool
-    return ExperimentView(
+    return ExperimentStatus(
         experiment.key,
         plan.group,
         plan.id,
@@ -105,7 +105,7 @@ def view_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> Exper
         plan.chosen,
         plan.parameters,
         plan.created,
-        "Its controller has ended, so no further stage starts." if is_lost else state.reason,
+        "Its supervisor has ended, so no further stage starts." if is_lost else state.reason,
         (plan.on(state.host) if state.host else plan).home.hosts[0].label if has_host else None,
         state.folder,
         state.by,
@@ -115,72 +115,74 @@ def view_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> Exper
     )
 
 
-def _stage(experiment: Experiment, name: str, stage: StageState | None, is_active: bool) -> StageView:
+def _stage(experiment: Experiment, name: str, stage: StageProgress | None, is_active: bool) -> StageStatus:
     if stage is None or (stage.state == "waiting" and not is_active):
-        return StageView(name, "skipped")
+        return StageStatus(name, "skipped")
     run, own_log = stage.run, experiment.log_path(name)
-    attempt, view = (run.latest(), last_known(run)) if run else (None, None)
+    attempt, status = (run.latest(), last_known(run)) if run else (None, None)
     has_own_log = stage.state == "succeeded" and own_log.exists()
-    log = _telling_log(attempt, view) if attempt and view else own_log if has_own_log else None
-    return StageView(name, stage.state, view, log, stage.note)
+    log = _telling_log(attempt, status) if attempt and status else own_log if has_own_log else None
+    return StageStatus(name, stage.state, status, log, stage.note)
 
 
-def _telling_log(attempt: Attempt, view: RunStatus) -> Path:
-    failure, plan = view.failure, attempt.plan
+def _telling_log(attempt: Attempt, status: RunStatus) -> Path:
+    failure, plan = status.failure, attempt.plan
     failed = (each for each in plan.processes if failure and (each.role, each.rank) == (failure.role, failure.rank))
     return attempt.log_path(next(failed, plan.workers[0]))
 
 
-def list_experiments(group: str | None = None) -> list[ExperimentView]:
+def list_experiments(group: str | None = None) -> list[ExperimentStatus]:
     """Oldest first."""
-    views = []
+    statuses = []
     for experiment, plan in all_experiments():
         with contextlib.suppress(RankwatchError):
-            views += [view_of(experiment, plan)] if group in (None, plan.group) else []
-    return views
+            statuses += [status_of(experiment, plan)] if group in (None, plan.group) else []
+    return statuses
 
 
 def unsupervised_labels() -> list[str]:
-    """Much cheaper than the views."""
+    """Much cheaper than the statuses."""
     labels = []
     for experiment, plan in all_experiments():
         with contextlib.suppress(RankwatchError):
-            if not batch_lock(plan.batch).is_held() and experiment.state().state in ACTIVE:
+            if not batch_lock(plan.batch).is_held() and experiment.progress().state in ACTIVE:
                 labels.append(plan.label)
     return labels
 
 
-def find_experiments(text: str) -> list[ExperimentView]:
+def find_experiments(text: str) -> list[ExperimentStatus]:
     """A group's; else the newest with this GROUP/ID or id; else the only one whose id starts so; or the `last`."""
-    views = list_experiments()
-    if group := [view for view in views if view.group == text]:
+    statuses = list_experiments()
+    if group := [status for status in statuses if status.group == text]:
         return group
-    if named := [view for view in views if text in ("last", view.label, view.id)]:
-        if text != "last" and len({view.label for view in named}) > 1:
-            raise InputError(f"{text!r} could be {', '.join(view.label for view in named[:5])}. Give the group too.")
+    if named := [status for status in statuses if text in ("last", status.label, status.id)]:
+        if text != "last" and len({status.label for status in named}) > 1:
+            raise InputError(
+                f"{text!r} could be {', '.join(status.label for status in named[:5])}. Give the group too."
+            )
         return named[-1:]
-    starting = [view for view in views if text and (view.id.startswith(text) or view.label.startswith(text))]
+    starting = [status for status in statuses if text and (status.id.startswith(text) or status.label.startswith(text))]
     if len(starting) == 1:
         return starting
     if starting:
-        raise InputError(f"{text!r} could be {', '.join(view.label for view in starting[:5])}. Give more of it.")
-    hint = did_you_mean(text, [name for view in views for name in (view.group, view.label)])
+        raise InputError(f"{text!r} could be {', '.join(status.label for status in starting[:5])}. Give more of it.")
+    hint = did_you_mean(text, [name for status in statuses for name in (status.group, status.label)])
     raise InputError(f"There is no group or experiment {text!r}.{hint} `rankwatch experiments` lists them.")
 
 
-def ranked(views: Iterable[ExperimentView]) -> list[ExperimentView]:
+def ranked(statuses: Iterable[ExperimentStatus]) -> list[ExperimentStatus]:
     """Best first. Those with a loss come before those ranked by something else, and those with no result last."""
 
-    def place(view: ExperimentView) -> tuple[float, float]:
-        if view.best_value is None or not math.isfinite(view.best_value):
+    def place(status: ExperimentStatus) -> tuple[float, float]:
+        if status.best_value is None or not math.isfinite(status.best_value):
             return math.inf, 0
-        return view.by != "test_loss", -view.best_value if better_of(view.by) == "max" else view.best_value
+        return status.by != "test_loss", -status.best_value if better_of(status.by) == "max" else status.best_value
 
-    return sorted(views, key=lambda view: (place(view), view.created, view.id))
+    return sorted(statuses, key=lambda status: (place(status), status.created, status.id))
 
 
-def varying(views: Iterable[ExperimentView]) -> list[str]:
+def varying(statuses: Iterable[ExperimentStatus]) -> list[str]:
     """The parameters in which these differ."""
-    sets = [view.parameters for view in views]
+    sets = [status.parameters for status in statuses]
     keys = dict.fromkeys(key for parameters in sets for key in parameters)
     return [key for key in keys if len({parameters.get(key) for parameters in sets}) > 1]
