@@ -69,6 +69,8 @@ class Rankwatch:
                 process.kill()
         until(lambda: not self.controllers())
 
+    supervisors, kill_supervisors = controllers, kill_controllers
+
     def close(self):
         # Controllers first, or they would restart what we end.
         processes.end_carrying([self._mark])

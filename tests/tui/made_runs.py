@@ -38,7 +38,7 @@ def new_attempt(run):
 def write(attempt, rank, text, at=NOON):
     with attempt.log_path(attempt.plan.workers[rank]).open("ab") as log, attempt.order_path.open("ab") as order:
         offset = log.tell()
-        size = log.write(text.encode())
+        size = log.write(text.encode(errors="surrogateescape"))
         log.flush()
         order.write(ORDER_RECORD.pack(rank, size, offset, at))
 

@@ -9,9 +9,6 @@ from rankwatch.tui.widgets.bars import TabBar
 from tests.tui.gallery import ChartsScreen, RunScreen
 from tests.tui.snapshots import assert_snapshot, showing, until
 
-MARKUP = "[/x][@click=app.quit]<b>&"
-CODES = "\x1b]0;title\x07\x1bc\x9b2J\u202e\x00"
-
 
 @pytest.fixture
 def log(tmp_path):
@@ -59,20 +56,6 @@ async def test_read_only_removes_actions_everywhere(log):
         assert not [command for command in pilot.app.get_system_commands(screen) if "kill" in command.title]
         await pilot.press("question_mark")
         assert "kill" not in screen_text(pilot.app)
-
-
-async def test_what_a_job_prints_stays_text(log):
-    log.write_bytes(f"{CODES}{MARKUP} in the log\n".encode() + b"\xff\xfe" + b"x" * 200_000)
-    async with showing(RunScreen(log, CODES + MARKUP), (140, 30)) as pilot:
-        await until(pilot, f"{MARKUP} in the log")
-        pilot.app.notice(f"{CODES}{MARKUP} noticed")
-        await until(pilot, f"{MARKUP} noticed")
-        await pilot.press("k")
-        await until(pilot, f"Kill {MARKUP}?")
-        assert screen_text(pilot.app).replace("\n", "").isprintable()
-        svg = screen_svg(pilot.app, MARKUP)
-        assert MARKUP in [node.text for node in ElementTree.fromstring(svg).iter() if node.tag.endswith("}text")]
-        assert "url(" not in svg and "─" not in svg
 
 
 async def test_without_colour_the_palette_shows_its_edge_and_its_choice(log, monkeypatch):

@@ -2,15 +2,19 @@
 
 import time
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
 from rankwatch.metrics import combining
 from rankwatch.metrics import index as digest
 from rankwatch.tui.alerts import Alerts, desktop_notice
-from rankwatch.tui.screenshot import screen_text
+from rankwatch.tui.screenshot import screen_svg, screen_text
 from tests.tui.made_runs import NOON, new_attempt, opened, running, stalled, stored_run, train, write
 from tests.tui.snapshots import assert_dialog, assert_snapshot, until
+
+MARKUP = "[/x][@click=app.quit]<b>&"
+CODES = "\x1b]0;title\x07\x1bc\x9b2J\u202e\x00"
 
 
 @pytest.fixture
@@ -194,3 +198,19 @@ def test_an_alert_comes_once_for_each_change_in_our_own_words():
     news = [alerts.news_in(replace(view, state=state, reason="\x1b[2J")) for state in states]
     assert news == [None, None, "Run a___b_ has stalled", None, None, "Run a___b_ has failed", None, None]
     assert desktop_notice("x", {"VTE_VERSION": "7"}) == "\x1b]777;notify;rankwatch;x\x1b\\"
+
+
+async def test_what_a_job_prints_stays_text(monkeypatch):
+    run = stored_run(CODES + MARKUP, hosts=1)
+    write(run.attempt(), 0, f"{CODES}{MARKUP} in the log\n\udcff\udcfe" + "x" * 200_000)
+    async with opened(monkeypatch, run, running(run, warnings=[f"{CODES}{MARKUP} warned"]), (140, 30)) as pilot:
+        await until(pilot, f"{MARKUP} in the log")
+        await until(pilot, f"{MARKUP} warned")
+        pilot.app.notice(f"{CODES}{MARKUP} noticed")
+        await until(pilot, f"{MARKUP} noticed")
+        await pilot.press("k")
+        await until(pilot, f"Kill {MARKUP}?")
+        assert screen_text(pilot.app).replace("\n", "").isprintable()
+        svg = screen_svg(pilot.app, MARKUP)
+        assert MARKUP in [node.text for node in ElementTree.fromstring(svg).iter() if node.tag.endswith("}text")]
+        assert "url(" not in svg and "─" not in svg

@@ -1,0 +1,97 @@
+"""The supervisor as a process of its own, and its clients."""
+
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.lab import Rankwatch, Terminal, until
+from tests.lab.jobs import Job, program
+
+CRASHES_ONCE = "train('crash' if ATTEMPT == 1 else 'stop'); sys.exit(ATTEMPT == 1)"
+
+
+def test_a_crashed_job_is_restarted_while_the_app_is_suspended(rankwatch, home, tmp_path):
+    with Terminal(rankwatch, "run", "-H", "n1", "--restarts", 1, *program(CRASHES_ONCE)) as app:
+        app.sees("loss=0.")
+        app.process.suspend()
+        (tmp_path / "crash").touch()
+        until(lambda: list(home.glob("runs/*/attempts/2/started.json")))
+        assert app.process.status() == psutil.STATUS_STOPPED
+        app.process.resume()
+        app.sees("attempt 2")
+
+
+def test_a_client_that_follows_replaces_a_supervisor_that_dies(rankwatch):
+    job = Job(rankwatch, CRASHES_ONCE, "--restarts", 1, hosts="n1")
+    waiting = rankwatch.start("wait", job.id)
+    until(lambda: "running" in waiting.stderr.readline())
+    first = job.status()["supervisor"]["pid"]
+    psutil.Process(first).kill()
+    job.until(lambda status: (status["supervisor"] or {}).get("pid") not in (None, first))
+    job.touch("crash"), job.touch("stop")
+    assert waiting.wait(60) == 0
+
+
+@pytest.mark.slow
+def test_a_kill_passes_a_frozen_supervisor_which_then_kills_nothing_of_the_next_attempt(rankwatch):
+    job = Job(rankwatch, "train()", hosts="n1")
+    with Terminal(rankwatch, "watch", job.id) as app:
+        app.sees("loss=0.")
+        supervisor = psutil.Process(job.status()["supervisor"]["pid"])
+        supervisor.suspend()
+        app.answer_s("k", "TERM comes first")
+        app.answer_s("y", "are gone")
+    assert not rankwatch.job_processes()
+    rankwatch("restart", job.id)
+    supervisor.resume()
+    run = job.until(lambda status: status["attempt"] == 2 and (status["step"] or 0) > 10)
+    assert (run["state"], run["supervisor"]["pid"]) == ("running", supervisor.pid)
+
+
+def test_a_logins_question_goes_to_the_terminal_and_the_answer_outlasts_it(rankwatch, lab, tmp_path):
+    key, config = tmp_path / "key", tmp_path / "config"
+    key.write_bytes(lab.key.read_bytes())
+    key.chmod(0o600)
+    subprocess.run(["ssh-keygen", "-q", "-p", "-N", "sesame", "-P", "", "-f", key], check=True, capture_output=True)
+    config.write_text(lab.ssh_config.read_text().replace(str(lab.key), str(key)))
+    with Terminal(rankwatch, "run", "-d", "-F", config, "-H", "n1", "--restarts", 1, *program(CRASHES_ONCE)) as shell:
+        shell.shows("(?i)passphrase")
+        shell.press("sesame\n")
+        shell.sees("A login needed your answer")
+        assert shell.exit_status() == 0
+    (tmp_path / "crash").touch(), (tmp_path / "stop").touch()
+    run = rankwatch.json("wait", "last")
+    assert (run["state"], run["attempt"]) == ("succeeded", 2)
+    assert not any(b"sesame" in path.read_bytes() for path in rankwatch.home.rglob("*") if path.is_file())
+
+
+def test_clients_reach_a_supervisor_in_a_deep_folder_and_share_its_logins(lab, tmp_path):
+    rankwatch = Rankwatch(tmp_path / ("deep" * 40), lab.env, tmp_path)
+    try:
+        job = Job(rankwatch, "train()", hosts="n1")
+        logins = lab.logins()
+        assert rankwatch.json("why", job.id)["groups"]
+        rankwatch("kill", job.id)
+        assert lab.logins() == logins
+    finally:
+        rankwatch.close()
+
+
+def test_a_schedulers_warning_does_not_end_the_supervisor(rankwatch):
+    job = Job(rankwatch, "train()", hosts="localhost")
+    supervisor = job.status()["supervisor"]
+    for number in (signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP):
+        psutil.Process(supervisor["pid"]).send_signal(number)
+    assert job.until_training(8)["supervisor"] == supervisor
+
+
+def test_a_read_only_watcher_starts_no_supervisor_and_makes_no_restart(rankwatch):
+    job = Job(rankwatch, CRASHES_ONCE, "--restarts", 1, hosts="n1")
+    rankwatch.kill_supervisors()
+    with Terminal(rankwatch, "watch", job.id, "--read-only") as app:
+        app.sees("unsupervised")
+        job.touch("crash")
+        app.sees("FAILED")
+    assert (rankwatch.supervisors(), [path.name for path in job.folder.glob("attempts/*")]) == ([], ["1"])
