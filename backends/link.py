@@ -44,6 +44,7 @@ class Link:
 
     @classmethod
     async def open(cls, transport: Transport, host: Host) -> "Link":
+        _log.debug("%s: connecting", host.label)
         pipe = await transport.open(host, _COMMAND)
         try:
             return cls(host, pipe, await within(_shake_hands(host, pipe), _HANDSHAKE_S))

@@ -42,10 +42,10 @@ def timed_run(ended, rerun):
         stored.record = replace(stored.record, created=NOON)
     if ended:
         run.attempt().conclude(End(RunState.SUCCEEDED, at=NOON + ended))
-        run.attempt().settle(Settlement(True))
+        run.attempt().write("settled", Settlement(True))
     if rerun:
         other = stored_run("again", id="def2345")
-        other.write("run", other.record | {"created": NOON + rerun})
+        other.write("run", replace(other.record, created=NOON + rerun))
     return run
 
 

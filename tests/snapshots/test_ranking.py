@@ -6,6 +6,7 @@ import pytest
 
 from rankwatch.errors import InputError
 from rankwatch.metrics.snapshot_names import numbers_in
+from rankwatch.metrics.source import choose_by
 from rankwatch.snapshots import ranking as snapshots
 from rankwatch.snapshots.ranking import Snapshot
 from tests.metrics.parsing.sampled import read
@@ -86,8 +87,8 @@ def test_the_lowest_of_10000_losses_has_no_snapshot():
 
 
 def test_the_series_to_rank_by():
-    assert snapshots.choose_by([read("step 1 val_acc=0.5 val_loss=0.5\n")]) == "test_loss"
-    assert snapshots.choose_by([read("step 1 val_acc=0.5 loss=0.5\n")]) == "test_accuracy"
-    assert snapshots.choose_by([read("step 1 val_bleu=20.5\n")]) == "val_bleu"
+    assert choose_by([read("step 1 val_acc=0.5 val_loss=0.5\n")]) == "test_loss"
+    assert choose_by([read("step 1 val_acc=0.5 loss=0.5\n")]) == "test_accuracy"
+    assert choose_by([read("step 1 val_bleu=20.5\n")]) == "val_bleu"
     with pytest.raises(InputError, match=r"Did you mean .?test_loss"):
-        snapshots.choose_by([read("step 1 val_loss=0.5\n")], "test-loss")
+        choose_by([read("step 1 val_loss=0.5\n")], "test-loss")

@@ -5,6 +5,7 @@ import pytest
 from rankwatch.metrics.names import COMMON
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.series import whole
+from rankwatch.metrics.source import choose_by
 from rankwatch.profiles.catalog import load_profile, profile_names
 from rankwatch.snapshots import ranking as snapshots
 from tests.metrics.parsing.sampled import SAMPLES, read
@@ -20,7 +21,7 @@ def describe(reader, also):
             ]
             kind = ["whole" if series.whole_job else "summed"] * (name == "speed")
             lines.append(" ".join([name if rank is None else f"{name}#{rank}", *kind, *points]))
-    if saved := snapshots.join([reader], snapshots.choose_by([reader])):
+    if saved := snapshots.join([reader], choose_by([reader])):
         lines.append(" ".join(["saved", *(s.path if s.value is None else f"{s.path}={s.value:g}" for s in saved)]))
     return sorted(lines)
 
