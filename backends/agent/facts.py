@@ -9,7 +9,7 @@ from .part import Part, size_of
 from .procs import Process
 
 # A file that grows during a silence is taken for a snapshot being saved, unless it is a record of some kind.
-_RECORDS = (".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".wandb")
+_RECORDS = (".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".wandb", ".probe")
 _QUIET_S = 2
 NEW_CHILDREN_S = 2.5
 _LOW_DISK = 16 << 20

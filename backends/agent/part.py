@@ -3,6 +3,7 @@
     ROOT/RUN/ATTEMPT/ended-by-REASON[.KEY]    empty, so that a full disk cannot keep a kill from being recorded
     ROOT/RUN/ATTEMPT/host-N/state.json        written by the keeper alone
     ROOT/RUN/ATTEMPT/host-N/KEY.log           KEY is ROLE-RANK
+    ROOT/RUN/ATTEMPT/host-N/KEY.probe         the records of the probe in that rank
     ROOT/RUN/work/                            the run's own working folder, if it has one
 
 Parts go by their number, not by host name, since hosts may share a home and two names may be one machine.

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
 else:
     import rankwatch_trace as trace
 
-_stood_back: Set[str] = set()
+_untraced: Set[str] = set()
 
 
-def stand_back(framework: str, error: Exception) -> None:
-    if framework not in _stood_back:
-        _stood_back.add(framework)
+def stop_tracing(framework: str, error: Exception) -> None:
+    if framework not in _untraced:
+        _untraced.add(framework)
         trace.say_once(
             f"the tracing hooks do not fit this use of {framework} ({error!r}). The job goes on without a trace; "
             "rankwatch_trace can time it by hand."
@@ -31,7 +31,7 @@ class Hooks:
         self._thread = threading.main_thread().ident
 
     def is_on(self) -> bool:
-        return threading.get_ident() == self._thread and not trace.recorder.used and self.framework not in _stood_back
+        return threading.get_ident() == self._thread and not trace.recorder.used and self.framework not in _untraced
 
     def guarded(self, step: Callable[..., Any], *args: Any) -> Any:
         """Run a step of ours. Its failure ends the tracing, not the job."""
@@ -42,7 +42,7 @@ class Hooks:
         except Exception as error:
             if self.is_jobs_error(error):
                 raise
-            stand_back(self.framework, error)
+            stop_tracing(self.framework, error)
             return None
 
     def is_jobs_error(self, error: Exception) -> bool:

@@ -1,48 +1,78 @@
-"""Installs a framework's tracing hooks just after the job imports that framework."""
+"""Installs our hooks for a module just after the job imports it, so that we never import a framework ourselves."""
 
 import sys
 
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, Callable, Dict, List, Tuple
 
-_HOOKS = {"mxnet": "rankwatch_hook_mxnet", "torch": "rankwatch_hook_torch"}
+# The job's module, and a module of ours whose `install` is then called with it.
+PROBE_HOOKS: "List[Tuple[str, str]]" = []
+TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
+
+_callbacks: "Dict[str, List[Callable[[Any], None]]]" = {}
 
 
 class _Finder:
     """Finds nothing by itself: it lets the other finders work, and adds a step to their loader."""
 
     def __init__(self) -> None:
-        self._asking = False
+        self._asking: List[str] = []
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name not in _HOOKS or self._asking:
+        if name not in _callbacks or name in self._asking:
             return None
         from importlib.util import find_spec
 
-        self._asking = True
+        self._asking.append(name)
         try:
             spec: Any = find_spec(name)
         finally:
-            self._asking = False
+            self._asking.remove(name)
         # Only a loader made for this one module may be changed.
         if spec is not None and getattr(spec.loader, "name", None) == name:
-            _hook_after_loading(spec.loader, name)
+            _call_back_after_loading(spec.loader, name)
         return spec
 
 
-def _hook_after_loading(loader: "Any", name: str) -> None:
+def _call_back_after_loading(loader: "Any", name: str) -> None:
     def exec_module(module: "Any") -> None:
         del loader.exec_module
         loader.exec_module(module)
-        try:
-            __import__(_HOOKS[name]).install(module)
-        except Exception as error:
-            __import__("rankwatch_hooks").stand_back(name, error)
+        for callback in _callbacks.pop(name, []):
+            callback(module)
 
     loader.exec_module = exec_module
 
 
-def install() -> None:
+def _install_after_import(name: str, ours: str, on_error: "Callable[[str, str, Exception], None]") -> None:
+    def install(module: "Any") -> None:
+        try:
+            __import__(ours).install(module)
+        except Exception as error:
+            on_error(name, ours, error)
+
+    _callbacks.setdefault(name, []).append(install)
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+
+
+def _report_probe_fault(name: str, ours: str, error: Exception) -> None:
+    try:
+        __import__("rankwatch_records").report_fault(ours + ".install", error)
+    except ImportError:
+        return  # The job has taken our folder off its path.
+
+
+def _stop_tracing(name: str, ours: str, error: Exception) -> None:
+    __import__("rankwatch_hooks").stop_tracing(name, error)
+
+
+def install_probe_hooks() -> None:
+    for name, ours in PROBE_HOOKS:
+        _install_after_import(name, ours, _report_probe_fault)
+
+
+def install_trace_hooks() -> None:
+    for name, ours in TRACE_HOOKS:
+        _install_after_import(name, ours, _stop_tracing)

@@ -36,8 +36,13 @@ def _start() -> None:
     except Exception:
         pass  # The job matters more than its stacks.
     try:
+        if os.environ.get("RANKWATCH_PROBE"):
+            __import__("rankwatch_imports").install_probe_hooks()
+    except Exception as error:
+        sys.stderr.write(f"rankwatch: no probe: {error!r}\n")
+    try:
         if os.environ.get("RANKWATCH_TRACE_HOOKS") == "1" and os.environ.get("RANKWATCH_TRACE_DIR"):
-            __import__("rankwatch_imports").install()
+            __import__("rankwatch_imports").install_trace_hooks()
     except Exception as error:
         sys.stderr.write(f"rankwatch: not tracing: {error!r}\n")
     _run_users_sitecustomize()

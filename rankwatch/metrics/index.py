@@ -6,6 +6,7 @@ import math
 import os
 import re
 import time
+from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -16,6 +17,7 @@ from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.probe.reader import ProbeReader
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.thinning import thin
 from rankwatch.profiles.catalog import load_profile
@@ -62,6 +64,7 @@ class AttemptIndex:
     def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
         self.attempt = attempt
         self._logs = [LogReader(formats, process.rank) for process in attempt.plan.workers]
+        self.probes = [ProbeReader(str(attempt.probe_path(process)), process.rank) for process in attempt.plan.workers]
         self.offsets = [0] * len(self._logs)
         self.raised: set[int] = set()  # ranks that have printed a traceback
         self.steps = self.stirs = self.revision = 0
@@ -73,6 +76,8 @@ class AttemptIndex:
         self._cursor = 0
         self._pending: dict[int, tuple[int, float]] = {}  # by rank: how far to read, and when that arrived
         self._turns: list[int] = []
+        self._probe_turns: deque[ProbeReader] = deque()
+        self._is_last_round = False
         self._thins = thins
         if thins:  # The cache holds thinned series.
             self._restore(formats)
@@ -97,8 +102,14 @@ class AttemptIndex:
         was_complete = self.is_whole or self.attempt.is_complete()
         if not self.is_whole and self._behind_since is None:
             self._behind_since = time.monotonic()
+        if not self._probe_turns and not self.is_whole:
+            self._probe_turns.extend(self.probes)
+            self._is_last_round = was_complete
+        was_complete &= self._is_last_round  # An earlier round over the probes may have missed their last records.
         while not self.is_whole and time.monotonic() < deadline:
-            if self._turns:
+            if self._probe_turns:
+                self._read_probe(self._probe_turns.popleft())
+            elif self._turns:
                 self._feed(self._turns.pop())
             elif self._take_records() or self._pending:
                 self._turns = list(self._pending)  # A piece each: one rank's flood delays no other.
@@ -109,6 +120,11 @@ class AttemptIndex:
                 self.revision += was_complete
                 return True
         return self.is_whole
+
+    def _read_probe(self, probe: ProbeReader) -> None:
+        if probe.read():
+            self._probe_turns.append(probe)
+            self.revision += 1
 
     def _take_records(self) -> bool:
         size = ORDER_RECORD.size

@@ -130,6 +130,9 @@ class Attempt(Records):
     def log_path(self, process: Process) -> Path:
         return self.folder / f"{process.key}.log"
 
+    def probe_path(self, process: Process) -> Path:
+        return self.folder / f"{process.key}.probe"
+
     def tail(self, process: Process, count: int = 64 << 10) -> str:
         try:
             with self.log_path(process).open("rb") as log:

@@ -1,4 +1,4 @@
-"""Following one host's part of an attempt: its logs and traces into the store, and the latest facts about it."""
+"""Following one host's part of an attempt: its logs, traces and probe records into the store, and its facts."""
 
 import asyncio
 import contextlib
@@ -45,6 +45,7 @@ class Copier:
         plan = attempt.plan
         self._logs = {f"{process.key}.log": plan.indexes[process] for process in plan.by_host[index]}
         self._traces = [f"trace/Trace.{process.rank}" for process in plan.by_host[index] if process.role == "worker"]
+        self._probes = [f"{process.key}.probe" for process in plan.by_host[index] if process.role == "worker"]
 
     @property
     def problem(self) -> str:
@@ -140,7 +141,7 @@ class Copier:
             raise kind(f"{self.host.label}: {failures[0].error}")
 
     def _stored_sizes(self) -> dict[str, int]:
-        sizes = dict.fromkeys([*self._logs, *self._traces], 0)
+        sizes = dict.fromkeys([*self._logs, *self._traces, *self._probes], 0)
         for name in sizes:
             with contextlib.suppress(OSError):
                 sizes[name] = os.stat(f"{self.attempt.folder}/{name}").st_size
@@ -176,7 +177,7 @@ class Copier:
         records, now = [], time.time()
         try:
             for name, offset, length in chunks:
-                if name not in self._logs:
+                if name.startswith("trace/"):
                     self.unread_bytes += length
                     if not offset:
                         (self.attempt.folder / "trace").mkdir(exist_ok=True)

@@ -74,6 +74,7 @@ def process_variables(
         variables |= _gpu_variables(plan, process, launch.get("own_gpus", False), own)
     if "sync" in place:
         variables["RANKWATCH_SYNC"] = place["sync"]
+    variables["RANKWATCH_PROBE"] = place["folder"]
     if not job.no_stacks:
         variables["RANKWATCH_STACKS"] = f"{place['folder']}/probe"
     if process.role == "worker":

@@ -1,0 +1,1 @@
+"""What the probe in each rank reports. profiles/inject is the other end."""
