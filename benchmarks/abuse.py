@@ -1,14 +1,11 @@
-"""Floods, and a soak with cut connections and killed controllers."""
+"""Floods, and a soak with cut connections and killed supervisors."""
 
-import contextlib
 import filecmp
 import os
 import random
 import statistics
 import subprocess
 import time
-
-import psutil
 
 from benchmarks.many_ranks import line_delays
 from benchmarks.measuring import LIGHT_RANK, Row, bench, megabytes, percentile
@@ -28,8 +25,9 @@ def floods():
         with bench() as (lab, rankwatch):
             with Terminal(rankwatch, "run", "-H", "n1", "--per-host", 2, "--", "bash", "-c", job) as app:
                 began, peak = app.shows("log: rank 0") + 2, 0
+                ours = [app.process, *rankwatch.supervisors()]
                 while time.time() < began + 20:
-                    peak = max(peak, megabytes([app.process]))
+                    peak = max(peak, megabytes(ours))
                     time.sleep(0.2)
                 delay = percentile(line_delays(app, began), 0.99)
                 app.answer_s("k", "TERM comes first")
@@ -38,7 +36,7 @@ def floods():
             assert logs_are_equal(rankwatch, lab)
         yield Row(f"a rank floods ({name}): another's line reaches the screen", "s", delay, 1, 0.5)
         yield Row(f"a rank floods ({name}): confirmed kill", "s", killing, 1)
-        yield Row(f"a rank floods ({name}): the app's peak memory", "MB", peak, 250)
+        yield Row(f"a rank floods ({name}): peak memory of the app and the supervisor", "MB", peak, 250)
 
 
 def logs_are_equal(rankwatch, lab):
@@ -48,21 +46,20 @@ def logs_are_equal(rankwatch, lab):
 
 
 def soak():
-    """64 ranks at 20 lines a second. One app stays open throughout, while controllers come and go."""
+    """64 ranks at 20 lines a second. One app stays open throughout, while supervisors come and go."""
     chance, hosts = random.Random(1), ["c1", "c2", "c3", "c4"]
     rank = [*LIGHT_RANK[:2], LIGHT_RANK[2].replace("read -t 1 ", "read -t 0.05 ")]
     with bench(hosts=4) as (lab, rankwatch), lab.cuttable(*hosts) as net:
         rankwatch("run", "-H", ",".join(hosts), "--per-host", 16, "--detach", "--", *rank)
-        sizes, controller = [], rankwatch.controllers()[0]
+        sizes = []
         with Terminal(rankwatch, "watch", "last", "--read-only") as app:
             while time.time() < app.began + SOAK_S:
                 net.cut(host := chance.choice(hosts))
                 time.sleep(chance.uniform(0, 5))
                 if chance.random() < 0.4:
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        controller.kill()
+                    rankwatch.kill_supervisors()
                     time.sleep(chance.uniform(0, 3))
-                    controller = rankwatch.start("wait", "last", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                    rankwatch.start("wait", "last", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 net.restore(host)
                 time.sleep(chance.uniform(0, 5))
                 sizes.append(megabytes([app.process]))

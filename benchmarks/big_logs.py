@@ -29,7 +29,7 @@ def copying():
 
         def ours(output):
             run = rankwatch.json("run", "-H", "n1", "--detach", "--", "sh", "-c", job)
-            rankwatch.kill_controllers()
+            rankwatch.kill_supervisors()
             (rankwatch.cwd / "go").touch()
             until((rankwatch.cwd / "written").exists)
             await_calm()
@@ -73,7 +73,7 @@ def reading():
 
 
 def reattaching():
-    """The lines are written at once, and read by a background controller, as they would have been over the week."""
+    """The lines are written at once, and read by the supervisor, as they would have been over the week."""
     lines = f"seq {WEEK_S} | sed 's/.*/step & loss=0.5 900.5 samples\\/sec/'; sleep 600"
     with bench() as (_, rankwatch):
         rankwatch("run", "-H", "n1", "--per-host", 8, "--detach", "--stall-after", "1h", "--", "sh", "-c", lines)

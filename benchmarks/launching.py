@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from statistics import median
 
-from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
+from benchmarks.measuring import Row, await_calm, bench, cpu_s, in_turns, seconds
 from tests.lab import Terminal, until
 
 HOSTS = "n[1-64]"
@@ -47,6 +47,7 @@ def rows():
         def start_ours():
             await_calm()
             taken = timed("ours", launch)
+            own_cpu["ours"][-1] += cpu_s(rankwatch.supervisors())
             rankwatch("kill", "last")
             return taken
 
@@ -81,7 +82,7 @@ def rows():
 
         def kill_with_pdsh():
             run = launch()
-            rankwatch.kill_controllers()
+            rankwatch.kill_supervisors()
             for process in run["processes"]:
                 (lab.home / f"{process['host']}.pid").write_text(str(process["pid"]))
             await_calm()

@@ -1,4 +1,4 @@
-"""The app on 64 hosts, with every rank logging a line a second. The app is the run's controller here."""
+"""The app on 64 hosts, with every rank logging a line a second. CPU and memory include the supervisor's."""
 
 import random
 import re
@@ -23,8 +23,8 @@ def measure(per_host):
     with bench(hosts=64) as (_, rankwatch):
         with Terminal(rankwatch, "run", "-H", "n[1-64]", "--per-host", per_host, "--", *LIGHT_RANK) as app:
             app.shows(r"Batch \[20\]", timeout=600)
-            began = time.time()
-            cpu = cpu_share([app.process], lambda: time.sleep(WATCH_S))
+            began, ours = time.time(), [app.process, *rankwatch.supervisors()]
+            cpu = cpu_share(ours, lambda: time.sleep(WATCH_S))
             app.answer_s("2", "all ranks")
             time.sleep(WATCH_S / 3)
             delays = line_delays(app, began)
@@ -33,7 +33,7 @@ def measure(per_host):
             for _ in range(KEYS):
                 time.sleep(random.uniform(0.1, 0.4))
                 answers.append(app.answer_s("\x1b[B", r"log: rank \d"))
-            memory = megabytes([app.process])
+            memory = megabytes(ours)
         rankwatch("kill", "last", "--grace", 0)
     return percentile(delays, 0.99), 1000 * percentile(answers, 0.95), cpu, memory
 

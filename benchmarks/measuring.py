@@ -85,7 +85,7 @@ def megabytes(processes):
 
 
 def await_calm():
-    """Let what the last trial left, such as a controller's logins, finish before the next is timed."""
+    """Let what the last trial left, such as a supervisor's logins, finish before the next is timed."""
     os.sync()
     for _ in range(60):
         if psutil.cpu_percent(0.5) < 45:

@@ -11,7 +11,7 @@ from tests.lab import until
 def rows():
     with bench() as (_, rankwatch):
         run = rankwatch.json("run", "-H", "n1", "--per-host", 8, "--", "echo", "step 1 loss=0.5")
-        until(lambda: not rankwatch.controllers())
+        until(lambda: not rankwatch.supervisors())
         folder = rankwatch.home / "runs" / run["id"]
         for number in range(999):
             shutil.copytree(folder, folder.with_name(f"copy{number}"))

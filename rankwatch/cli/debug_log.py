@@ -18,7 +18,7 @@ def recording(path: str | None, command: str) -> Iterator[None]:
         return
     import logging
 
-    # A background controller inherits the variable, and so writes to the same file.
+    # A supervisor inherits the variable, and so writes to the same file.
     os.environ[VARIABLE] = os.path.abspath(path)
     os.close(os.open(path, os.O_CREAT | os.O_APPEND, 0o600))
     logging.basicConfig(filename=path, level=logging.INFO, format="%(asctime)s %(process)d %(name)s: %(message)s")

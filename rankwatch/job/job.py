@@ -82,7 +82,7 @@ class Job:
 
     @property
     def has_policy(self) -> bool:
-        """Whether something that was asked for needs a controller that is awake."""
+        """Whether something that was asked for needs a supervisor that is awake."""
         return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify)
 
     def to_json(self) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def test_what_a_forced_removal_leaves_on_a_lost_host_is_found_as_stale(rankwatch
         net.cut("c1")
         rankwatch("kill", job.id, check=False)
         assert "`rankwatch stale -H c1` finds them" in rankwatch("rm", job.id, "--force").stderr
-        until(lambda: not rankwatch.controllers())
+        until(lambda: not rankwatch.supervisors())
         net.restore("c1")
         [found] = [each for each in rankwatch.json("stale", "-H", "c1")["processes"] if each["run"] == job.id]
         assert found["pid"] == pid
@@ -109,7 +109,7 @@ def test_any_signal_goes_to_one_rank(rankwatch):
 
 def test_the_timeout_holds_with_nobody_attached(rankwatch):
     job = Job(rankwatch, "train()", "--timeout", 3, "--restarts", 1)
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     until(lambda: not rankwatch.job_processes())
     run = job.wait()
     assert (run["state"], run["attempt"]) == ("timed-out", 1)

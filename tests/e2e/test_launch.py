@@ -138,7 +138,7 @@ def test_runs_are_found_by_name_prefix_and_last_and_removed_everywhere(rankwatch
     assert [run["state"] for run in rankwatch.json("ls")["runs"]] == ["succeeded"]
     assert list(lab.home.rglob(job.id))
     rankwatch("rm", job.id)
-    until(lambda: not rankwatch.controllers())
+    until(lambda: not rankwatch.supervisors())
     assert not list(lab.home.rglob(job.id)) and not list(rankwatch.home.glob("runs/*"))
     assert (tmp_path / "output").exists()
 

@@ -73,9 +73,9 @@ def test_leaving_says_that_the_job_goes_on_and_hands_it_over(rankwatch, tmp_path
 def test_a_run_with_no_controller_is_unsupervised_and_a_frozen_one_is_bypassed(rankwatch):
     job = Job(rankwatch, "train()", hosts="n1")
     job.until_training(1)
-    until(rankwatch.controllers)[0].suspend()
+    until(rankwatch.supervisors)[0].suspend()
     assert job.status()["state"] == "running"
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     [run] = rankwatch.json("ls")["runs"]
     assert (run["state"], run["supervised"]) == ("running", False)
 
@@ -103,7 +103,7 @@ def test_a_reboot_is_reported_as_one(home, tmp_path):
         try:
             job = Job(rankwatch, "train()", hosts="n1")
             job.until_training(1)
-            rankwatch.kill_controllers()
+            rankwatch.kill_supervisors()
             lab.crash("n1")
             boot_id.write_text("second\n")
             run = job.wait()
@@ -149,7 +149,7 @@ def test_a_watcher_takes_over_from_a_controller_that_can_no_longer_log_in(rankwa
     config.write_text(lab.ssh_config.read_text().replace(f'"{lab.key}"', '"~/key"'))
     rankwatch.env["HOME"] = str(tmp_path)
     job = Job(rankwatch, "train()", "-F", config, hosts="n1")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     rankwatch("wait", job.id, "--timeout", 0, check=False, env={"HOME": str(tmp_path / "keyless")})
     until(lambda: "login refused" in (job.folder / "status.json").read_text())
     assert job.status()["state"] == "running"

@@ -49,10 +49,10 @@ def run_id(request, rankwatch, release):
     options = ("-H", "n1,n2", "--name", "old", "--detach", "--restarts", 2, "--resume-args", "resume {snapshot}")
     started = rankwatch.json("run", *options, *program(TRAINER), env=release)
     until(lambda: (rankwatch.json("status", "old", env=release)["step"] or 0) >= 3)
-    (controller,) = until(rankwatch.controllers)
+    (controller,) = until(rankwatch.supervisors)
     assert controller.environ()["PYTHONPATH"] == release["PYTHONPATH"]
     if request.param == "controller dead":
-        rankwatch.kill_controllers()
+        rankwatch.kill_supervisors()
     return started["id"]
 
 
@@ -68,7 +68,7 @@ def logged_steps(rankwatch, *options):
 def kill(rankwatch, attempt):
     killed = rankwatch.json("kill", "old")
     assert (killed["state"], killed["attempt"], pids(rankwatch)) == ("killed", attempt, set())
-    until(lambda: not rankwatch.controllers())
+    until(lambda: not rankwatch.supervisors())
     after = rankwatch.json("status", "old")
     assert (after["state"], after["attempt"], pids(rankwatch)) == ("killed", attempt, set())
 

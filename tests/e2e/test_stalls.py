@@ -42,7 +42,7 @@ def test_a_stall_is_one_event_whoever_watches_and_while_nobody_can(rankwatch, la
         job.until_state("unknown")
         net.restore("c1")
         job.until_state("stalled")
-        rankwatch.kill_controllers()
+        rankwatch.kill_supervisors()
         job.until_state("stalled")
         victim.resume()
         job.until_state("running")
@@ -62,7 +62,7 @@ def test_the_odd_stack_is_blamed_and_its_evidence_outlasts_the_kill(rankwatch):
 def test_a_stall_restarts_with_nobody_attached_and_each_event_is_told(rankwatch, tmp_path):
     notify = f"{sys.executable} -c \"import sys; open('told', 'a').write(sys.stdin.read())\""
     job = Job(rankwatch, ONE_HANGS, "--per-host", 2, "--stall-after", 4, "--on-stall", "restart", "--notify", notify)
-    until(lambda: not rankwatch.controllers(), 120)
+    until(lambda: not rankwatch.supervisors(), 120)
     run = job.status()
     assert (run["state"], run["attempt"]) == ("succeeded", 2)
     told = [json.loads(line) for line in (tmp_path / "told").read_text().splitlines()]
@@ -129,7 +129,7 @@ def test_a_long_pause_warns_and_kills_nothing_but_a_true_hang_is_ended(rankwatch
 @pytest.mark.slow
 def test_the_keeper_saves_evidence_of_a_silence_that_nobody_watches(rankwatch, lab):
     job = Job(rankwatch, ONE_HANGS, "--per-host", 3, hosts="n1")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     saved = until(lambda: next(lab.home.rglob(f"{job.id}/1/host-0/evidence.json"), None), 120)
     assert "load_image" in json.loads(saved.read_text())["stacks"]["worker-2"]
     run = job.status()

@@ -38,7 +38,7 @@ def alias(name, to):
 @pytest.mark.parametrize("kind", ["login node", "container", "first release"])
 def test_a_kill_of_localhost_is_not_confirmed_elsewhere(rankwatch, home, tmp_path, kind):
     job = Job(rankwatch, "train()", "--restarts", 2, hosts="localhost")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     if kind == "first release":
         path = job.folder / "attempts/1/ready.json"
         ready = json.loads(path.read_text())
@@ -68,7 +68,7 @@ def test_a_kill_of_localhost_is_not_confirmed_elsewhere(rankwatch, home, tmp_pat
 @pytest.mark.parametrize("kind", ["shared home", "own home", "clone", "clone with its own home"])
 def test_an_alias_that_moved_is_not_reached(rankwatch, lab, tmp_path, kind):
     job = Job(rankwatch, "train()", "--restarts", 2, hosts="n1")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     files = [BOOT_ID] if "clone" in kind else [BOOT_ID, "/etc/machine-id"]
     with other_lab(tmp_path, None if "own home" in kind else lab.home, files) as other:
         with lab.configured(alias("n1", other)):
@@ -76,7 +76,7 @@ def test_an_alias_that_moved_is_not_reached(rankwatch, lab, tmp_path, kind):
                 done = rankwatch("kill", job.id, *flags, check=False)
                 assert (done.returncode, "n1: another machine" in done.stderr) == (1, True)
             assert rankwatch("rm", job.id, check=False).returncode == 1
-            rankwatch.kill_controllers()
+            rankwatch.kill_supervisors()
         assert (len(rankwatch.job_processes()), marks(other.home / ".local/state/rankwatch/node" / job.id)) == (1, [])
     rankwatch("kill", job.id)
     assert not rankwatch.job_processes()
@@ -87,7 +87,7 @@ def test_an_alias_that_moved_is_not_reached(rankwatch, lab, tmp_path, kind):
 def test_no_spare_replaces_another_machine_until_the_user_gives_the_first_up(rankwatch, lab, tmp_path):
     source = "train('fail' if (RANK, ATTEMPT) == (0, 1) else 'stop'); sys.exit(3)"
     job = Job(rankwatch, source, "--spare", "n3", hosts="n2,n7")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     job.touch("fail")
     with other_lab(tmp_path, lab.home) as other, lab.configured(alias("n7", other)):
         job.until_state("failed")
@@ -107,7 +107,7 @@ def test_a_host_that_never_answers_again_can_be_given_up(rankwatch, lab):
         net.cut("c1")
         rankwatch("kill", job.id, "--assume-gone", "c1")
         assert job.until_state("killed")["warnings"] == ["Its processes on c1 are assumed to be gone."]
-        until(lambda: not rankwatch.controllers())
+        until(lambda: not rankwatch.supervisors())
 
 
 def test_a_run_keeps_its_ssh_config_while_that_exists(rankwatch, lab, tmp_path):
@@ -115,7 +115,7 @@ def test_a_run_keeps_its_ssh_config_while_that_exists(rankwatch, lab, tmp_path):
     own.write_text(lab.ssh_config.read_text())
     wrong.write_text("Host n1\n  HostName 127.0.1.254\n" + lab.ssh_config.read_text())
     first, second = (Job(rankwatch, "train()", "-F", own, hosts="n1") for _ in range(2))
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     rankwatch("kill", first.id, env={"RANKWATCH_SSH_CONFIG": str(wrong)})
     own.unlink()
     rankwatch("kill", second.id)

@@ -20,7 +20,7 @@ Lab(folder, ...), or the fixture `lab`: SSH hosts n1 to n64, and four that fail:
 
 Rankwatch(home, env, cwd), or the fixture `rankwatch` (on `lab`): the real command line.
   (*args, check=True, timeout=120, input=None, env=None) .json(*args) .start(*args) .job_processes() .close()
-  .controllers() .kill_controllers(); jobs.py launches small programs with it
+  .supervisors() .kill_supervisors(); jobs.py launches small programs with it
 
 Terminal(rankwatch, *args, size=(160, 50)): the same in a pseudo-terminal.
   .press(keys) .sees(words) .shows(pattern) .answer_s(keys, pattern) .hang_up() .exit_status() .received .writes

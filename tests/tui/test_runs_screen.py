@@ -93,7 +93,7 @@ async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
         await pilot.press("enter")
         await until(pilot, "loss=0.")
         await pilot.press("q")
-        await until(pilot, real.controllers)
+        await until(pilot, real.supervisors)
         await until(pilot, "k kill")
         await pilot.press("k")
         await until(pilot, "2 processes on n[1-2]")
