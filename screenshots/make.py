@@ -15,6 +15,7 @@ from pathlib import Path
 from textual.pilot import Pilot
 
 from rankwatch.api.client import AsyncClient
+from rankwatch.api.followed import FollowedLogs
 from rankwatch.store.run import StoredRun, all_runs, find_run
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.tui.app import RankwatchApp
@@ -150,7 +151,7 @@ async def stale(studio: Studio) -> None:
     with contextlib.chdir(studio.home):
         async with (
             following("by-hand.log") as follower,
-            using(RankwatchApp(screen=FollowedScreen(follower)), MEDIUM) as pilot,
+            using(RankwatchApp(screen=FollowedScreen(FollowedLogs(follower))), MEDIUM) as pilot,
         ):
             await studio.take(pilot, "followed", showing="test loss")
 

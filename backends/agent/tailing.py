@@ -13,6 +13,8 @@ import time
 import zlib
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
+from .wire import Refusal
+
 MOST_FILES = 400
 _BATCH = 1 << 20
 _PRINT = 1024
@@ -41,6 +43,8 @@ def start(session: str, patterns: List[str], marks: Dict[str, List[Any]]) -> Non
 
 def poll(session: str) -> bytes:
     """A line of JSON with a report on each log, and then the new bytes of each."""
+    if session not in _sessions:
+        raise Refusal("The connection was lost.")
     reports, pieces = _sessions[session].poll()
     return b"".join([json.dumps(reports).encode(), b"\n", *pieces])
 
@@ -165,7 +169,7 @@ class Log:
     def report(self, count: int) -> Dict[str, Any]:
         status = self.file.status if self.file else None
         fresh, self.is_fresh = self.is_fresh, False
-        report = {"path": self.path, "count": count, "fresh": fresh, "left": self._left(), "marks": self.marks[-1:]}
+        report = {"path": self.path, "sent": count, "fresh": fresh, "left": self._left(), "marks": self.marks[-1:]}
         report.update(size=status.st_size if status else 0, is_at_path=self.is_at_path)
         return dict(report, age_s=max(0.0, time.time() - status.st_mtime) if status else None)
 
@@ -184,7 +188,7 @@ def _age_order(path: str, file: File) -> Tuple[float, int]:
 class Session:
     def __init__(self, patterns: List[str], marks: Dict[str, List[Any]]) -> None:
         self.patterns = patterns
-        self.logs = {path: Log(path, [Mark(*mark) for mark in each]) for path, each in marks.items()}
+        self.logs = {path: Log(path, [Mark(*mark) for mark in own]) for path, own in marks.items()}
         self.skipped: Dict[str, str] = {}
         self._globbed_at: Optional[float] = None
 
@@ -217,11 +221,11 @@ class Session:
     def _add(self, path: str, rotated: List[str]) -> None:
         file = _open(path)
         if file is None:
-            self.skipped[path] = "is a folder" if os.path.isdir(path) else "is no plain file that you may read"
+            self.skipped[path] = "folder" if os.path.isdir(path) else "unreadable"
         elif _is_packed(file):
-            self.skipped[path] = "is packed"
+            self.skipped[path] = "packed"
         elif len(self.logs) >= MOST_FILES:
-            self.skipped[path] = "is beyond the first {} files".format(MOST_FILES)
+            self.skipped[path] = "too many"
         elif not any(log.has_read(file) for log in self.logs.values()):
             self.logs[path] = Log(path, [])
             # What was rotated out before we came is the same log's beginning.

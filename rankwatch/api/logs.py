@@ -15,7 +15,8 @@ from rankwatch.metrics.logs.log_stream import LogStream as LogStream
 from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
 from rankwatch.metrics.logs.log_text import FileText, MergedText
 from rankwatch.metrics.logs.log_text import LogText as LogText
-from rankwatch.metrics.series import whole
+from rankwatch.metrics.series import Series as Series
+from rankwatch.metrics.series import whole as whole
 from rankwatch.store.run import StoredRun, runs_folder
 from rankwatch.supervisor.link import RunLink
 from rankwatch.supervisor.requests import NextStatus

@@ -4,37 +4,29 @@ import argparse
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 
+from rankwatch.api.followed import FollowedLogs, FollowedState, FollowedView, PipedInput, passages
+from rankwatch.api.log_files import STANDARD_INPUT
 from rankwatch.cli import output
 from rankwatch.cli.leaving import cancel_on_leaving
 from rankwatch.cli.options import source_options
 from rankwatch.cli.plain.run_text import figures
 from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.cli.progress import Progress
-from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import InputError
-from rankwatch.external.following.copies import PipedInput
-from rankwatch.external.following.follower import Follower
-from rankwatch.external.following.sources import check_sources
-from rankwatch.external.following.view import FollowedView, view_of
-from rankwatch.metrics.log_files import STANDARD_INPUT
-from rankwatch.metrics.parsing.catalog import log_formats
 
 
 async def watch_logs(args: argparse.Namespace) -> int:
-    formats, progress = log_formats(args.profile, args.pattern), Progress()
     with _taking_the_input(STANDARD_INPUT in args.sources) as piped:
-        async with source_options.fleet_from(args, progress) as fleet:
-            with progress:
-                sources, job = await source_options.resolve(fleet, args, progress)
-                if job is None:
-                    await check_sources(fleet, sources)
-            async with Follower(fleet, sources, formats, args.stall_after, job, piped) as follower:
-                if output.is_interactive() and not (args.json or args.plain or args.once):
-                    return await _on_screen(follower, args)
-                return await _in_lines(follower, args, piped)
+        async with AsyncExitStack() as stack:
+            with Progress() as progress:
+                files = await stack.enter_async_context(source_options.log_files(args, progress))
+                logs = await stack.enter_async_context(files.follow(args.stall_after, piped))
+            if output.is_interactive() and not (args.json or args.plain or args.once):
+                return await _on_screen(logs, args)
+            return await _in_lines(logs, args, piped)
 
 
 @contextmanager
@@ -54,24 +46,24 @@ def _taking_the_input(is_wanted: bool) -> Iterator[PipedInput | None]:
             output.say(farewell)
 
 
-async def _on_screen(follower: Follower, args: argparse.Namespace) -> int:
+async def _on_screen(logs: FollowedLogs, args: argparse.Namespace) -> int:
     from rankwatch.tui.app import open_app
     from rankwatch.tui.screens.followed.screen import FollowedScreen
 
-    for farewell in await open_app(read_only=args.read_only, screen=FollowedScreen(follower, args.dir, args.by)):
+    for farewell in await open_app(read_only=args.read_only, screen=FollowedScreen(logs, args.dir, args.by)):
         output.say(farewell)
-    return _status(view_of(follower)) if follower.is_finished else 0
+    return _status(view) if (view := logs.view()).finished else 0
 
 
-async def _in_lines(follower: Follower, args: argparse.Namespace, piped: PipedInput | None) -> int:
+async def _in_lines(logs: FollowedLogs, args: argparse.Namespace, piped: PipedInput | None) -> int:
     # A file never says that it has ended, so JSON is one look at it. A pipe is read to its end.
-    is_one_look = not piped and (args.once or (args.json and follower.job is None))
-    printing = asyncio.create_task(_print_progress(follower, is_one_look))
+    is_one_look = not piped and (args.once or (args.json and logs.view().slurm is None))
+    printing = asyncio.create_task(_print_progress(logs, is_one_look))
     interrupted = cancel_on_leaving(printing)
     await asyncio.wait([printing])
     if not printing.cancelled():
         printing.result()
-    view = view_of(follower)
+    view = logs.view()
     if args.json:
         output.print_json(view.to_json())
     else:
@@ -80,19 +72,20 @@ async def _in_lines(follower: Follower, args: argparse.Namespace, piped: PipedIn
 
 
 def _status(view: FollowedView) -> int:
-    return int(view.state in ("failed", "killed", "timed-out", "unknown"))
+    return int(
+        view.state in (FollowedState.FAILED, FollowedState.KILLED, FollowedState.TIMED_OUT, FollowedState.UNKNOWN)
+    )
 
 
-async def _print_progress(follower: Follower, is_one_look: bool) -> None:
+async def _print_progress(logs: FollowedLogs, is_one_look: bool) -> None:
     ticker, state = Ticker(at_once=False), ("", False)
     while True:
-        await follower.changed()
-        view = view_of(follower)
-        if follower.is_warm and not follower.job and view.warnings and follower.is_unreadable:
+        view = await logs.next_view()
+        if view.is_unreadable and view.warnings and not view.slurm:
             raise InputError(view.warnings[-1])
-        if view.finished or (is_one_look and follower.is_warm):
+        if view.finished or (is_one_look and view.read is None):
             return
-        is_news = follower.is_warm and state != (state := (view.state, bool(view.diagnosis)))
+        is_news = view.read is None and state != (state := (view.state, bool(view.diagnosis)))
         ticker.figures(_line(view), _details(view) if is_news else None)
         ticker.warn(view.warnings)
 
@@ -106,5 +99,5 @@ def _line(view: FollowedView) -> str:
 
 def _details(view: FollowedView) -> list[str]:
     told = passages(replace(view.diagnosis, suspects=())) if view.diagnosis else []
-    lines = [line for heading, body in told for line in (heading, *(f"  {each}" for each in body))]
+    lines = [line for heading, body in told for line in (heading, *(f"  {text}" for text in body))]
     return list(filter(None, [view.reason, *lines]))

@@ -3,18 +3,20 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.files import Files
 from rankwatch.diagnosis.imbalance.layout import Layout
 from rankwatch.diagnosis.imbalance.report import Imbalance, analyse
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.external.traces import PREFIX
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.metrics.traces import Table, TraceReader, tabulate
 
 T = TypeVar("T")
+R = TypeVar("R")
 _FILES_AT_ONCE = 16
 
 
@@ -34,7 +36,7 @@ class FetchedTrace:
 async def fetch_table(fleet: Fleet, hosts: Sequence[Host], folder: str) -> Table:
     """One trace from the same folder on each host. A relative folder starts at the home folder."""
     start = folder if folder.startswith("~") else str(PurePosixPath("~", folder))
-    listings = await _all(hosts, lambda host: fleet.call(host, "files.glob", patterns=[PREFIX + "*"], cwd=start))
+    listings = await _all(hosts, lambda host: Files(fleet, host).glob([PREFIX + "*"], start))
     files = [(host, path) for host, paths in zip(hosts, listings, strict=True) for path in paths]
     if not files:
         where = fold(host.label for host in hosts)
@@ -53,9 +55,10 @@ async def fetch_table(fleet: Fleet, hosts: Sequence[Host], folder: str) -> Table
     return tabulate(await _all(files, read))
 
 
-async def _all(items: Sequence[T], action: Callable[[T], Awaitable[Any]]) -> list[Any]:
-    results = await for_all(items, action)
-    for result in results:
-        if isinstance(result, Exception):
+async def _all(items: Sequence[T], action: Callable[[T], Awaitable[R]]) -> list[R]:
+    results = []
+    for result in await for_all(items, action):
+        if isinstance(result, RankwatchError):
             raise result
+        results.append(result)
     return results

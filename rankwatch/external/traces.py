@@ -95,7 +95,7 @@ class TraceFolder:
 
 
 class AttemptTrace(TraceFolder):
-    """The copy of an attempt's trace that the controller keeps."""
+    """The copy of an attempt's trace that the supervisor keeps."""
 
     def __init__(self, run: StoredRun, attempt: Attempt) -> None:
         plan = attempt.plan

@@ -34,7 +34,7 @@ class Ruler:
     def _resumed_at(self, first: float, earlier: Sequence["Ruler"]) -> float:
         if earlier and self.unit == "point":
             return float(earlier[-1].xs[-1])
-        before = next((each for each in reversed(earlier) if each.has_both and each.epochs[0] < self.epochs[0]), None)
+        before = next((old for old in reversed(earlier) if old.has_both and old.epochs[0] < self.epochs[0]), None)
         if before is None or not self.has_both:
             return 0
         reached = float(before.xs[np.searchsorted(before.epochs, self.epochs[0]) - 1])
@@ -49,8 +49,8 @@ class Ruler:
         unit = counted_in(first := ranks[0])
         ends_epoch = unit == "step" and self.counts_again and is_test(first.name) and not math.isnan(first.epochs[0])
         if ends_epoch or (unit == "epoch" and self.has_both):
-            return self.xs[self._last_of(_joined(each.epochs for each in ranks))]
-        return _joined(each.xs for each in ranks) + (self.offset if unit == self.unit else 0)
+            return self.xs[self._last_of(_joined(series.epochs for series in ranks))]
+        return _joined(series.xs for series in ranks) + (self.offset if unit == self.unit else 0)
 
     def place_snapshot(self, mention: Mention) -> float | None:
         if self.unit != "step":
@@ -80,11 +80,15 @@ def combine(ranks: Sequence[Series], ruler: Ruler, thins: bool) -> tuple[Floats,
     """Ranks need not log the same steps: each is read off at the steps of all."""
     adds_up = ranks[0].name == "speed"
     if adds_up:
-        ranks = [max(ranks, key=len)] if ranks[0].whole_job else [each for each in ranks if each.unit == ranks[0].unit]
-    xs, ys = ruler.place(ranks), _joined(each.values for each in ranks)
+        ranks = (
+            [max(ranks, key=len)]
+            if ranks[0].whole_job
+            else [series for series in ranks if series.unit == ranks[0].unit]
+        )
+    xs, ys = ruler.place(ranks), _joined(series.values for series in ranks)
     if len(ranks) == 1:
         return xs, ys
-    sizes = np.array([len(each.values) for each in ranks])
+    sizes = np.array([len(series.values) for series in ranks])
     ends = np.cumsum(sizes)
     starts = ends - sizes
     # The ranks are laid end to end on one long axis, so that one call reads them all off.

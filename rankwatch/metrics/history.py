@@ -50,7 +50,7 @@ class History:
         rulers: list[Ruler | None] = []
         for named in self._named:
             best = max((max(ranks, key=len) for ranks in named.values()), key=merit, default=None)
-            rulers.append(Ruler(best, [each for each in rulers if each]) if best else None)
+            rulers.append(Ruler(best, list(filter(None, rulers))) if best else None)
         return rulers
 
     @cached_property
@@ -73,14 +73,14 @@ class History:
 
     def x_label(self, x: Across = "step") -> str:
         """What x counts: time, step, epoch or point; or batches, added up where steps count from 0 in each epoch."""
-        units = ("batches" if each.counts_again else each.unit for each in reversed(self._rulers) if each)
+        units = ("batches" if ruler.counts_again else ruler.unit for ruler in reversed(self._rulers) if ruler)
         return "time" if x == "time" else next(units, "step")
 
     def line(self, name: str, x: Across = "step", label: str | None = None, rank: int | None = None) -> Line:
         """Speed is summed over the ranks unless it is the whole job's; anything else is their mean. Or one rank's."""
         pieces: list[Piece] = []
         for named, ruler in zip(self._named, self._rulers, strict=True):
-            ranks = [each for each in named.get(name, ()) if rank in (None, each.rank)]
+            ranks = [series for series in named.get(name, ()) if rank in (None, series.rank)]
             if ruler and ranks:
                 xs, ys = combine(ranks, ruler, self._thins)
                 if x == "time":
@@ -88,8 +88,9 @@ class History:
                     is_own = len(longest) == len(xs)
                     xs = floats(longest.times) if is_own else np.interp(xs, ruler.place([longest]), longest.times[:])
                     xs = xs - self._began
-                # A gap, so that no line is drawn across the time that the job was down.
-                pieces += [(xs[:1], floats([math.nan]))] * bool(pieces) + [(xs, ys)]
+                if pieces:  # A gap, so that no line is drawn across the time that the job was down.
+                    pieces.append((xs[:1], floats([math.nan])))
+                pieces.append((xs, ys))
         all_xs, all_ys = (np.concatenate([np.empty(0), *(piece[axis] for piece in pieces)]) for axis in (0, 1))
         return Line(label or name.replace("test_", "test ", 1), all_xs, all_ys)
 

@@ -22,7 +22,7 @@ def thin(series: Series, most: int, snapshots: Sequence[Mention] = ()) -> None:
         found = np.flatnonzero((values == wanted) | (np.isnan(values) & np.isnan(wanted)))
         kept.append(found[np.unique(stretch[found], return_index=True)[1]])
     # Snapshots may be ranked by this series.
-    saved_at = [step for each in snapshots[-recent:] for step in (each.step, each.at_step) if step is not None]
+    saved_at = [step for saved in snapshots[-recent:] for step in (saved.step, saved.at_step) if step is not None]
     kept.append(np.flatnonzero(np.isin(np.array(series.steps), saved_at))[-recent:])
     indexes = np.unique(np.concatenate(kept))
     for column in columns:

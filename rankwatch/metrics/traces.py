@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rankwatch.errors import InputError
 from rankwatch.files import wide_encoding
 
-Array = NDArray[Any]
+Array = NDArray[Any]  # of whole numbers or floats, as the file has them
 
 # The phases, in the order of a row's columns.
 PHASES = ("loss_allreduce", "optimizer", "gradient_allreduce", "backward", "forward", "batch_read")

@@ -3,6 +3,7 @@ import re
 import numpy as np
 import pytest
 
+from rankwatch.api.run import AsyncRun
 from rankwatch.external.traces import TraceFolder
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
@@ -33,7 +34,7 @@ class TabScreen(BaseScreen):
         self.run = create_run(Job(command=["train"], hosts=nodes, name="resnet", per_host=per_host))
         self.plan = make_plan(self.run.job, {}, nodes)
         self.trace = self.run.claim(1, self.plan).folder / "trace"
-        self.tab = ImbalanceTab(self.run)
+        self.tab = ImbalanceTab(AsyncRun(self.run))
         self.ranks = [
             ProcessStatus("worker", rank, "n1", "running", cpu_pct=90 - rank, step=10, speed=200) for rank in range(4)
         ]

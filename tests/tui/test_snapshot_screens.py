@@ -7,6 +7,7 @@ import re
 import pytest
 
 from rankwatch.api.client import AsyncClient
+from rankwatch.api.followed import FollowedLogs
 from rankwatch.snapshots.listing import picked
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
@@ -42,7 +43,10 @@ def job(tmp_path, monkeypatch):
 
 def test_followed_files_show_their_plots_log_and_failure(job):
     async def main():
-        async with following("*.log") as follower, using(RankwatchApp(screen=FollowedScreen(follower))) as pilot:
+        async with (
+            following("*.log") as follower,
+            using(RankwatchApp(screen=FollowedScreen(FollowedLogs(follower)))) as pilot,
+        ):
             await until(pilot, lambda: all(text in screen_text(pilot.app) for text in ("ck/m_50.pt", "test loss 0.7")))
             await assert_snapshot(pilot, "followed")
             append(job / "worker[b].log", "\x1b]0;title\x07" + TRACEBACK)
@@ -63,7 +67,7 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
     async def main():
         async with (
             following("train.log") as follower,
-            using(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot,
+            using(RankwatchApp(screen=FollowedScreen(FollowedLogs(follower), "ck"))) as pilot,
         ):
             await pilot.press("4")
             await until(pilot, "✗ missing")
@@ -102,7 +106,10 @@ def test_snapshots_are_looked_for_again_ranked_fetched_and_pruned(job, monkeypat
 
 async def test_a_fetch_that_leaving_cuts_short_is_reported(job, monkeypatch):
     monkeypatch.setattr(fetching, "fetch", lambda *_: asyncio.Event().wait())
-    async with following("train.log") as follower, using(RankwatchApp(screen=FollowedScreen(follower, "ck"))) as pilot:
+    async with (
+        following("train.log") as follower,
+        using(RankwatchApp(screen=FollowedScreen(FollowedLogs(follower), "ck"))) as pilot,
+    ):
         await pilot.press("4")
         await until(pilot, "▸best")
         await pilot.press("f")

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from textual import work
 from textual.app import ComposeResult
 
-from rankwatch.diagnosis.imbalance.charts import Order
-from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.api.traces import Imbalance, Order
 from rankwatch.errors import RankwatchError
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.screens.base import BaseScreen
@@ -46,7 +45,7 @@ class TraceScreen(BaseScreen[None]):
             self._problem.show("bad", f"The charts are out of date. {error}")
             return
         self._problem.clear()
-        self.title_bar.show("trace", *(drawing.run.layout.name for drawing in drawings.each))
+        self.title_bar.show("trace", *(drawing.run.layout.name for drawing in drawings.traces))
         self._panel.show(drawings)
 
 

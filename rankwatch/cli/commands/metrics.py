@@ -7,13 +7,13 @@ import argparse
 import asyncio
 from typing import TYPE_CHECKING
 
+from rankwatch.api.log_files import LogFile, joined_series
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain.series_text import print_series
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
-from rankwatch.metrics.log_files import LogFile, joined_series
 
 if TYPE_CHECKING:
     from rankwatch.api.run import AsyncRun
@@ -58,5 +58,5 @@ async def _read_run(run: "AsyncRun", args: argparse.Namespace) -> list[LogFile]:
 
 
 async def _read_files(args: argparse.Namespace) -> list[LogFile]:
-    async with source_options.fleet_from(args, progress := Progress()) as fleet:
-        return [file for _, file in await source_options.read(fleet, args, progress)]
+    async with source_options.log_files(args, progress := Progress()) as logs:
+        return await source_options.read(logs, progress)

@@ -16,8 +16,6 @@ from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain.snapshot_text import print_listing, to_json
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.external.following.sources import HostLog
-from rankwatch.external.snapshots import LogSnapshots
 from rankwatch.snapshots import pruning
 from rankwatch.snapshots import ranking as analysis
 from rankwatch.snapshots.fetching import fetch, plan_fetch
@@ -94,12 +92,11 @@ def _only(args: argparse.Namespace) -> frozenset[str] | None:
 
 
 async def _of_files(args: argparse.Namespace) -> int:
-    async with source_options.fleet_from(args, progress := Progress()) as fleet:
-        read = await source_options.read(fleet, args, progress, _only(args))
-        if not any(file.reader.progress for _, file in read):
-            log_options.say_nothing_matched([file for _, file in read])
-        logs = [HostLog(*source, file.reader) for source, file in read]
-        shelf = LogSnapshots(fleet, lambda: logs, args.dir)
+    async with source_options.log_files(args, progress := Progress()) as logs:
+        files = await source_options.read(logs, progress, _only(args))
+        if not any(file.reader.progress for file in files):
+            log_options.say_nothing_matched(files)
+        shelf = logs.snapshots(args.dir)
         return await _act(shelf, await shelf.look(args.by), args)
 
 

@@ -7,37 +7,22 @@ On a terminal it opens the charts, and prints the figures when you leave.
 
 import argparse
 import asyncio
-import os
 import re
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
-from typing import Any, Protocol
+from pathlib import Path
 
-from rankwatch.api.results import RunStatus
-from rankwatch.api.run import AsyncRun
+from rankwatch.api.traces import Imbalance, Layout, Order, Trace, open_trace, write_charts
 from rankwatch.cli import output
 from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain.trace_text import print_traces
-from rankwatch.cli.prompter import client_for
-from rankwatch.diagnosis.imbalance.charts import Order
-from rankwatch.diagnosis.imbalance.layout import Layout, from_name
-from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.external.traces import AttemptTrace, TraceFolder, write_charts
-from rankwatch.hosts.ranges import fold
 
 EXAMPLES = [
     "rankwatch trace last",
     "rankwatch trace perf-skl01-* --out charts",
     "rankwatch trace login:traces/resnet --batch 64 --json",
 ]
-_REMOTE = re.compile(r"((?:[^/:@]+@)?(?:\[[0-9a-fA-F:]+\]|[^/:]+)):(.*)", re.DOTALL)
-
-
-class _Trace(Protocol):
-    layout: Layout
-
-    def refresh(self) -> Imbalance: ...
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.csv and args.json:
         raise InputError("Give --csv or --json, not both.")
-    traces = [_open(source, args) for source in args.sources]
+    traces = asyncio.run(_open_all(args))
     is_ambiguous = len({trace.layout.name for trace in traces}) < len(traces)
     for trace, source in zip(traces, args.sources, strict=True):
         trace.layout = _with_flags(replace(trace.layout, name=source) if is_ambiguous else trace.layout, args)
@@ -88,45 +73,9 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _open(source: str, args: argparse.Namespace) -> _Trace:
-    path = Path(os.path.expanduser(source))
-    if source and os.path.isdir(path):
-        return TraceFolder(path)
-    if remote := not os.path.exists(path) and _REMOTE.fullmatch(source):
-        return _fetch(remote[1], remote[2], args.transport)
-    try:
-        run = client_for().run(source)
-    except InputError as error:
-        if os.path.isfile(path):
-            raise InputError(f"{source} is a file. Give the folder of the Trace.* files: {path.parent}") from None
-        raise InputError(f"There is no folder {source}. {'Check the path.' if '/' in source else error}") from None
-    _catch_up(run)
-    return AttemptTrace(run.stored, run.stored.attempt(args.attempt))
-
-
-def _catch_up(run: AsyncRun) -> None:
-    async def refresh() -> RunStatus:
-        async with run:
-            return await run.status()
-
-    view = asyncio.run(refresh())
-    if silent := [host.name for host in view.hosts if not host.reachable and not view.finished]:
-        output.say(f"No answer from {fold(silent)}: the trace may be out of date.")
-
-
-def _fetch(spec: str, folder: str, transport: Any) -> _Trace:
-    from rankwatch.backends.fleet import Fleet
-    from rankwatch.backends.transports.choose import make_transport
-    from rankwatch.cli.prompter import prompter_for
-    from rankwatch.external.remote_traces import FetchedTrace, fetch_table
-    from rankwatch.hosts.parse import parse_spec
-
-    async def fetch() -> _Trace:
-        async with Fleet(make_transport(transport, os.environ.get("RANKWATCH_SSH_CONFIG"), prompter_for())) as fleet:
-            table = await fetch_table(fleet, parse_spec(spec, "HOST:DIR"), folder)
-        return FetchedTrace(table, from_name(PurePosixPath(folder).name or spec))
-
-    return asyncio.run(fetch())
+async def _open_all(args: argparse.Namespace) -> list[Trace]:
+    prompter = prompter_for()
+    return [await open_trace(source, prompter, args.transport, args.attempt, output.say) for source in args.sources]
 
 
 def _with_flags(layout: Layout, args: argparse.Namespace) -> Layout:

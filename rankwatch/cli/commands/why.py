@@ -8,18 +8,17 @@ import argparse
 import asyncio
 from dataclasses import replace
 
+from rankwatch.api.log_files import LogFiles
 from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
-from rankwatch.cli.options import source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain import run_text
-from rankwatch.diagnosis.of_logs import explain_files
+from rankwatch.cli.prompter import prompter_for
 from rankwatch.diagnosis.wording import Passage, passages, verdict
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.external.following import slurm_jobs
-from rankwatch.external.following.sources import at_hand
+from rankwatch.execution.connect import fleet_over
 from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.finding import choose_job, survey
 from rankwatch.typed_json import to_json
@@ -68,16 +67,8 @@ async def _of_run(run: AsyncRun, as_json: bool) -> None:
 
 
 async def _of_logs(args: argparse.Namespace) -> None:
-    async with source_options.fleet_from(args) as fleet:
-        sources, job = await source_options.resolve(fleet, args)
-        if job and (not job.has_started or job.end == "succeeded"):
-            sources = []
-        async with at_hand(fleet, sources, may_lack=bool(job)) as files:
-            diagnosis = explain_files({path: file.name for path, file in files.items()})
-        if job and job.has_started and not job.end:
-            live = await slurm_jobs.diagnose(fleet, job)
-            suspects = live.suspects + diagnosis.suspects
-            diagnosis = replace(diagnosis, suspects=suspects, groups=live.groups, summary=live.summary)
+    async with LogFiles(args.sources, prompter_for(), args.transport, args.hosts) as logs:
+        diagnosis, job = await logs.why(), logs.job
     if args.json:
         output.print_json(to_json(diagnosis) | ({"slurm": job.to_json()} if job else {}))
     elif job:
@@ -91,7 +82,7 @@ async def _of_logs(args: argparse.Namespace) -> None:
 
 async def _of_match(args: argparse.Namespace) -> None:
     hosts = hosts_from(args)
-    async with source_options.fleet_from(args) as fleet:
+    async with fleet_over(args.transport, prompter_for()) as fleet:
         found = await survey(fleet, hosts, args.match)
         for error in found.errors.values():
             output.say(error)

@@ -3,8 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
+from rankwatch.api.log_files import LogFile
 from rankwatch.cli import output
-from rankwatch.metrics.log_files import LogFile
 
 PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"

@@ -7,7 +7,7 @@ from rankwatch.cli import output
 from rankwatch.text import duration, exit_words, number, plural, size, step_word
 
 if TYPE_CHECKING:
-    from rankwatch.external.following.view import FileView
+    from rankwatch.api.followed import FileView
 
 
 def figures(status: "RunStatus | FileView") -> str:

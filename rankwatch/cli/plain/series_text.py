@@ -6,8 +6,8 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
+from rankwatch.api.logs import Series, whole
 from rankwatch.cli import output
-from rankwatch.metrics.series import Series, whole
 from rankwatch.text import csv_cell, number
 
 _POINTS_AT_ONCE = 8192
@@ -17,10 +17,10 @@ def print_series(series: Iterable[Series], as_json: bool, as_csv: bool) -> None:
     common = ("speed", "loss", "test_loss", "test_accuracy")
     ordered = sorted(
         series,
-        key=lambda each: (
-            common.index(each.name) if each.name in common else len(common),
-            each.name,
-            -1 if each.rank is None else each.rank,
+        key=lambda one: (
+            common.index(one.name) if one.name in common else len(common),
+            one.name,
+            -1 if one.rank is None else one.rank,
         ),
     )
     if as_json:
@@ -67,15 +67,15 @@ def _json_text(ordered: Sequence[Series]) -> Iterator[str]:
 def _json_points(series: Series, part: slice) -> str:
     values = series.values[part]
     pieces = ["}, "] * (4 * len(values))
-    pieces[0::4] = _each('{"step": %s', series.steps[part])
-    pieces[1::4] = _each(', "epoch": %s, "value": ', series.epochs[part])
+    pieces[0::4] = _formatted('{"step": %s', series.steps[part])
+    pieces[1::4] = _formatted(', "epoch": %s, "value": ', series.epochs[part])
     pieces[2::4] = (
         map(repr, values) if math.isfinite(sum(values)) else [repr(v) if math.isfinite(v) else "null" for v in values]
     )
     return "".join(pieces)[:-2]
 
 
-def _each(template: str, counts: Sequence[float]) -> list[str]:
+def _formatted(template: str, counts: Sequence[float]) -> list[str]:
     texts = {count: template % whole(count) for count in set(filter(math.isfinite, counts))}
     unknown = template % "null"
     return [texts.get(count, unknown) for count in counts]

@@ -2,11 +2,11 @@
 
 import csv
 import sys
-from typing import Any
 
+from rankwatch.api.traces import Imbalance
 from rankwatch.cli import output
-from rankwatch.diagnosis.imbalance.report import Imbalance
 from rankwatch.text import csv_cell
+from rankwatch.typed_json import Document
 
 
 def print_traces(runs: list[Imbalance], as_json: bool, as_csv: bool) -> None:
@@ -29,9 +29,9 @@ def _print_csv(runs: list[Imbalance]) -> None:
     writer.writerows(rows)
 
 
-def _flat(document: dict[str, Any]) -> dict[str, Any]:
+def _flat(document: Document) -> Document:
     document["stragglers"] = [f"{one['rank']}:{one['phase']}" for one in document["stragglers"]]
-    row: dict[str, Any] = {}
+    row: Document = {}
     for key, value in document.items():
         if isinstance(value, dict):
             row |= {f"{key}_{inner}": figure for inner, figure in value.items()}

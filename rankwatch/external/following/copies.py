@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import IO
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.tailing import LogReport
 from rankwatch.errors import RankwatchError
 from rankwatch.external.following.log import FollowedLog
-from rankwatch.external.following.sources import HERE, Source, at_hand
+from rankwatch.external.following.sources import HERE, Location, at_hand
 from rankwatch.metrics.log_files import GZIP, read_pieces
 from rankwatch.metrics.parsing.formats import Formats
 
@@ -47,12 +48,13 @@ class PipedInput:
 class CopiedLog(FollowedLog):
     """A packed file, or with `piped`, standard input. Await `follow` to its end."""
 
-    def __init__(self, source: Source, formats: Formats, fleet: Fleet, folder: str, piped: PipedInput | None) -> None:
-        super().__init__(source, formats, fleet)
+    def __init__(
+        self, location: Location, formats: Formats, fleet: Fleet, folder: str, piped: PipedInput | None
+    ) -> None:
+        super().__init__(location, formats, fleet)
         descriptor, name = tempfile.mkstemp(dir=folder)
         os.close(descriptor)
-        self.place, self._piped = Source(HERE, name), piped
-        self.report = {"size": 0, "left": 0, "count": 0, "is_at_path": True}
+        self.text_location, self._piped = Location(HERE, name), piped
         self.problem = ""
 
     async def follow(self, share: Callable[[], float]) -> None:
@@ -62,14 +64,16 @@ class CopiedLog(FollowedLog):
             if self._piped:
                 await self._follow_pipe(self._piped)
             else:
-                async with at_hand(self._fleet, [self.source]) as found:
+                async with at_hand(self._fleet, [self.location]) as found:
                     await self._unpack(next(iter(found)))
         except (EOFError, zlib.error):
-            self.problem = f"{self.source.name} is cut off or damaged. What comes before the damage was read."
+            self.problem = f"{self.location.name} is cut off or damaged. What comes before the damage was read."
         except RankwatchError as error:
             self.problem = str(error)
         except OSError as error:
-            self.problem = f"{self.source.name} cannot be unpacked: {error.strerror}. Set TMPDIR to a folder with room."
+            self.problem = (
+                f"{self.location.name} cannot be unpacked: {error.strerror}. Set TMPDIR to a folder with room."
+            )
         if not self.problem:
             self.reader.finish()
         self.is_warm = self.has_ended = True
@@ -81,7 +85,7 @@ class CopiedLog(FollowedLog):
                 self.is_warm = False
                 await self._unpack(str(piped.path))
                 return
-            self.place = Source(HERE, str(piped.path))
+            self.text_location = Location(HERE, str(piped.path))
             while True:
                 is_last = not piped.is_open
                 await self._read_on(file)
@@ -92,7 +96,7 @@ class CopiedLog(FollowedLog):
     async def _unpack(self, name: str) -> None:
         pieces = read_pieces(name)
         try:
-            with open(self.place.path, "wb") as copy:
+            with open(self.text_location.path, "wb") as copy:
                 while await asyncio.to_thread(_copy_piece, pieces, copy):
                     pass
         except (EOFError, zlib.error):
@@ -101,16 +105,15 @@ class CopiedLog(FollowedLog):
         await self._read_copy()
 
     async def _read_copy(self) -> None:
-        with open(self.place.path, "rb") as file:
+        with open(self.text_location.path, "rb") as file:
             await self._read_on(file)
 
     async def _read_on(self, file: IO[bytes]) -> None:
         while True:
             data, status = file.read(_PIECE), os.fstat(file.fileno())
-            report = {"count": len(data), "size": status.st_size, "left": status.st_size - file.tell()}
-            fixed = {"fresh": False, "marks": [], "is_at_path": True, "age_s": time.time() - status.st_mtime}
-            self.take(report | fixed, data, self._share())
-            if not report["left"]:
+            left, age_s = status.st_size - file.tell(), time.time() - status.st_mtime
+            self.take(LogReport(self.location.path, status.st_size, len(data), left, age_s), data, self._share())
+            if not left:
                 return
             await asyncio.sleep(0.001)  # The screen's turn.
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import glob
-import json
 import math
 import os
 import tempfile
@@ -12,6 +11,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.files import Files
+from rankwatch.backends.protocol.tailing import Skipped, Tailing, split_poll
 from rankwatch.backends.transport import HostError
 from rankwatch.diagnosis.of_logs import diagnosis_of_logs
 from rankwatch.diagnosis.stalls import SHORTEST_LIMIT_S, StallTimer
@@ -20,10 +21,11 @@ from rankwatch.external.following import slurm_jobs
 from rankwatch.external.following.copies import CopiedLog, PipedInput
 from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.slurm_jobs import SlurmJob
-from rankwatch.external.following.sources import PIPED, HostLog, Source
+from rankwatch.external.following.sources import PIPED, HostLog, Location
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.state import RunState
 from rankwatch.waiting import within
 
 _POLL_S, _TICK_S = 0.25, 0.25
@@ -40,23 +42,23 @@ class Follower:
     def __init__(
         self,
         fleet: Fleet,
-        sources: Sequence[Source],
+        locations: Sequence[Location],
         formats: Formats,
         stall_after: float | None = None,
         job: SlurmJob | None = None,
         piped: PipedInput | None = None,
     ) -> None:
-        self.fleet, self.sources, self.job = fleet, list(sources), job
-        self.logs: dict[tuple[Host, str], FollowedLog] = {}
-        self.pulse = StallTimer(stall_after)
+        self.fleet, self.locations, self.job = fleet, list(locations), job
+        self.logs: dict[Location, FollowedLog] = {}
+        self.timer = StallTimer(stall_after)
         self.problems: dict[Host, str] = {}  # the hosts that cannot be asked now
         self.slurm_problem = ""
-        self.skipped: dict[Host, dict[str, str]] = {}
+        self.skipped: dict[Host, dict[Location, Skipped]] = {}
         self.diagnosis: Diagnosis | None = None  # of a log that ends in a failure
         self.is_warm = self.is_finished = False
         self.has_writer = False  # whether a process had a log open for writing, when the logs were last quiet
         self._formats, self._piped = formats, piped
-        self._hosts = list(dict.fromkeys(source.host for source in sources))
+        self._hosts = list(dict.fromkeys(location.host for location in locations))
         self._writers_seen_at = -math.inf
         self._looked: dict[Host, float] = {}  # when the last look that left nothing unread began
         self._ended_at = time.monotonic()
@@ -64,7 +66,7 @@ class Follower:
 
     async def __aenter__(self) -> Self:
         work = [self._keep_time(), self._ask_slurm(), *map(self._follow, self._hosts)]
-        self._tasks = [asyncio.create_task(each) for each in work]
+        self._tasks = [asyncio.create_task(task) for task in work]
         self._folder = tempfile.TemporaryDirectory(prefix="rankwatch-")
         if self._piped:
             self._copy(PIPED, self._piped)
@@ -84,19 +86,15 @@ class Follower:
             task.result()
 
     @property
-    def revision(self) -> int:
-        return len(self.logs) + sum(log.read for log in self.logs.values())
-
-    @property
     def has_moved(self) -> bool:
         """Whether the job was seen to make progress since we came."""
-        return bool(self.pulse.steps or self.pulse.gaps)
+        return bool(self.timer.steps or self.timer.gaps)
 
     @property
     def is_quiet(self) -> bool:
         """Whether the job may have ended or hung. Of one never seen to move, nothing longer is expected."""
-        is_unseen = not (self.has_moved or self.pulse.stall_after)
-        return self.pulse.is_overdue or (is_unseen and self.pulse.quiet_s > SHORTEST_LIMIT_S)
+        is_unseen = not (self.has_moved or self.timer.stall_after)
+        return self.timer.is_overdue or (is_unseen and self.timer.quiet_s > SHORTEST_LIMIT_S)
 
     @property
     def is_unreadable(self) -> bool:
@@ -105,24 +103,23 @@ class Follower:
         return len(failed) == len(self.logs) and bool(failed or any(self.skipped.values()))
 
     def host_logs(self) -> list[HostLog]:
-        return [HostLog(*log.source, log.reader) for log in self.logs.values()]
+        return [HostLog(*log.location, log.reader) for log in self.logs.values()]
 
     async def _follow(self, host: Host) -> None:
-        session, pause = os.urandom(8).hex(), _POLL_S
+        tailing, session, pause = Tailing(self.fleet, host), os.urandom(8).hex(), _POLL_S
         while self.job and not self.job.has_started:  # A file of that name would be an earlier job's.
             self._looked[host] = -math.inf
             await asyncio.sleep(_POLL_S)
         if self.job:  # A name may hold what is known only now, such as the number of an array's task.
-            self.sources = self.job.sources()
-        patterns = [source.path for source in self.sources if source.host == host and source != PIPED]
+            self.locations = self.job.outputs()
+        patterns = [location.path for location in self.locations if location.host == host and location != PIPED]
         while True:
             try:
-                marks = {log.source.path: log.marks for log in self._in_place(host)}
-                await self.fleet.call(host, "tailing.start", session=session, patterns=patterns, marks=marks)
-                link = await self.fleet.link(host)
+                marks = {log.location.path: log.marks for log in self._in_place(host)}
+                await tailing.start(session, patterns, marks)
                 while True:
                     began = time.monotonic()
-                    is_behind = self._take(host, await link.call("tailing.poll", session=session))
+                    is_behind = self._take(host, await tailing.poll(session))
                     self.problems.pop(host, None)
                     if not is_behind:
                         self._looked[host], pause = began, _POLL_S
@@ -134,28 +131,28 @@ class Follower:
 
     def _take(self, host: Host, reply: bytes) -> bool:
         """Returns whether more is waiting."""
-        at = reply.index(b"\n") + 1
-        told = json.loads(reply[:at])
-        cwd = next(source.cwd for source in self.sources if source.host == host)
-        for path, why in told["skipped"].items():
+        poll, pieces = split_poll(reply)
+        cwd = next(location.cwd for location in self.locations if location.host == host)
+        skipped = {Location(host, path, cwd): why for path, why in poll.skipped.items()}
+        for location, why in skipped.items():
             # One that appears later may be a log that we have read, packed away.
-            if why == "is packed" and host not in self._looked and (host, path) not in self.logs:
-                self._copy(Source(host, path, cwd))
-        self.skipped[host] = {path: why for path, why in told["skipped"].items() if (host, path) not in self.logs}
+            if why == Skipped.PACKED and host not in self._looked and location not in self.logs:
+                self._copy(location)
+        self.skipped[host] = {location: why for location, why in skipped.items() if location not in self.logs}
         is_behind = False
-        for report in told["logs"]:
-            if (key := (host, report["path"])) not in self.logs:
-                self._add(FollowedLog(Source(*key, cwd), self._formats, self.fleet))
-            self.logs[key].take(report, reply[at : (at := at + report["count"])], 1 / len(self.logs))
-            is_behind |= self.logs[key].is_behind
+        for report, data in zip(poll.logs, pieces, strict=True):
+            if (location := Location(host, report.path, cwd)) not in self.logs:
+                self._add(FollowedLog(location, self._formats, self.fleet))
+            self.logs[location].take(report, data, 1 / len(self.logs))
+            is_behind |= self.logs[location].is_behind
         return is_behind
 
     def _add(self, log: FollowedLog) -> None:
-        logs = [*self.logs.items(), ((log.source.host, log.source.path), log)]
-        self.logs = dict(sorted(logs, key=lambda item: self._hosts.index(item[0][0])))
+        logs = self.logs | {log.location: log}
+        self.logs = dict(sorted(logs.items(), key=lambda item: self._hosts.index(item[0].host)))
 
-    def _copy(self, source: Source, piped: PipedInput | None = None) -> None:
-        self._add(log := CopiedLog(source, self._formats, self.fleet, self._folder.name, piped))
+    def _copy(self, location: Location, piped: PipedInput | None = None) -> None:
+        self._add(log := CopiedLog(location, self._formats, self.fleet, self._folder.name, piped))
         self._tasks.append(asyncio.create_task(log.follow(lambda: 1 / len(self.logs))))
 
     def _growing(self) -> list[FollowedLog]:
@@ -163,7 +160,7 @@ class Follower:
         return [log for log in self.logs.values() if not log.has_ended]
 
     def _in_place(self, host: Host) -> list[FollowedLog]:
-        return [log for log in self.logs.values() if log.source.host == host and not isinstance(log, CopiedLog)]
+        return [log for log in self.logs.values() if log.location.host == host and not isinstance(log, CopiedLog)]
 
     async def _ask_slurm(self) -> None:
         pause: float = _SLURM_SOON_S
@@ -186,9 +183,9 @@ class Follower:
             is_warm &= all(log.is_warm for log in self.logs.values() if isinstance(log, CopiedLog))
             if not self.is_warm:
                 grown = [log.grew_at for log in self._growing() if log.grew_at is not None]
-                self.pulse.quiet_s = now - max(grown, default=now)
+                self.timer.quiet_s = now - max(grown, default=now)
             elif self.logs and not self.problems and not (self.job and not self.job.has_started):
-                self.pulse.tick(now - before, counts[0] != earlier[0], counts[1] != earlier[1])
+                self.timer.tick(now - before, counts[0] != earlier[0], counts[1] != earlier[1])
             before = now
             has_all = all(self._looked.get(host, 0) > self._ended_at for host in self._hosts)
             is_finished = bool(self.job and self.job.end and has_all)
@@ -204,25 +201,27 @@ class Follower:
 
     def _has_read_all(self) -> bool:
         """Beside packed files, a glob may find new ones."""
-        has_glob = any(glob.has_magic(source.path) and not source.path.endswith(".gz") for source in self.sources)
+        has_glob = any(
+            glob.has_magic(location.path) and not location.path.endswith(".gz") for location in self.locations
+        )
         return bool(self.logs) and not (has_glob or self._growing())
 
     async def _find_writer(self) -> bool:
         async def on(host: Host) -> bool:
-            paths = [log.source.path for log in self._in_place(host)]
-            reports = await self.fleet.call(host, "files.inspect", paths=paths) if paths else []
-            return any(report["open"] for report in reports)
+            paths = [log.location.path for log in self._in_place(host)]
+            reports = await Files(self.fleet, host).inspect(paths) if paths else []
+            return any(report.open for report in reports)
 
         answers = await for_all([host for host in self._hosts if host not in self.problems], on)
         return bool(self._piped and self._piped.is_open) or True in answers
 
     async def _explain(self, now: float) -> None:
         """From the files' ends, so that it need not wait for a long backlog."""
-        has_failed = bool(self.job and self.job.end not in (None, "succeeded"))
-        reachable = [log for log in self.logs.values() if log.source.host not in self.problems]
+        has_failed = bool(self.job and self.job.end not in (None, RunState.SUCCEEDED))
+        reachable = [log for log in self.logs.values() if log.location.host not in self.problems]
         await asyncio.gather(*(log.explain(has_failed, now) for log in reachable))
         # Where another file has gone on since, the job has outlived the failure, or a new one has begun.
         latest = max((log.stepped_at for log in self._growing()), default=-math.inf)
         recent = (log for log in self.logs.values() if has_failed or (log.grew_at or 0) + _OUTLIVED_S > latest)
-        found = diagnosis_of_logs({log.source.name: log.failures for log in recent})
+        found = diagnosis_of_logs({log.location.name: log.failures for log in recent})
         self.diagnosis = found if found.failure else None

@@ -6,12 +6,13 @@ import concurrent.futures
 import math
 import time
 from pathlib import Path
-from typing import Any
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.files import Files
+from rankwatch.backends.protocol.tailing import LogReport, Mark
 from rankwatch.diagnosis.failures import explain_log, explain_process
 from rankwatch.errors import RankwatchError
-from rankwatch.external.following.sources import Source
+from rankwatch.external.following.sources import Location
 from rankwatch.files import wide_encoding
 from rankwatch.metrics.index import is_complaint
 from rankwatch.metrics.logs.log_bytes import LogBytes
@@ -31,11 +32,11 @@ _TAIL = 256 << 10
 
 
 class FollowedLog:
-    def __init__(self, source: Source, formats: Formats, fleet: Fleet) -> None:
-        self.source, self.reader = source, LogReader(formats)
-        self.place = source  # where its text can be read
-        self.report: dict[str, Any] = {}  # the agent's last
-        self.marks: list[Any] = []
+    def __init__(self, location: Location, formats: Formats, fleet: Fleet) -> None:
+        self.location, self.reader = location, LogReader(formats)
+        self.text_location = location  # where its text can be read
+        self.report = LogReport(location.path)  # the latest
+        self.marks: list[Mark] = []
         self.steps = self.stirs = self.read = 0
         self.is_warm = False  # whether what it held at first has been read
         self.has_ended = False  # only a pipe or a packed file says so
@@ -43,21 +44,21 @@ class FollowedLog:
         self.stepped_at = -math.inf
         self.failures: list[Failure] = []  # those that it ends in
         self._explained: object = None
-        self._texts: dict[Source, LogText] = {}
+        self._texts: dict[Location, LogText] = {}
         self._fleet, self._loop = fleet, asyncio.get_running_loop()
         self._decoder: codecs.IncrementalDecoder | None = None
         self._is_at_start = True
 
-    def take(self, report: dict[str, Any], data: bytes, share: float) -> None:
+    def take(self, report: LogReport, data: bytes, share: float) -> None:
         """`share` is its part of the memory for points."""
-        if report["fresh"]:
+        if report.fresh:
             self.reader.finish()
             self._is_at_start = True
-        self.marks = [*(self.marks if report["fresh"] else self.marks[:-1]), *report["marks"]][-_KEPT_MARKS:]
+        self.marks = [*(self.marks if report.fresh else self.marks[:-1]), *report.marks][-_KEPT_MARKS:]
         if data and self.is_warm:
             self.grew_at = time.monotonic()
-        elif not self.is_warm and report["age_s"] is not None:
-            self.grew_at = time.monotonic() - report["age_s"]
+        elif not self.is_warm and report.age_s is not None:
+            self.grew_at = time.monotonic() - report.age_s
         self.report = report
         if data:
             self._feed(data, share)
@@ -66,7 +67,7 @@ class FollowedLog:
     @property
     def is_behind(self) -> bool:
         """A file that was rotated out, and read to its end, may have another after it."""
-        return bool(self.report["left"] or (self.report["count"] and not self.report["is_at_path"]))
+        return bool(self.report.left or (self.report.sent and not self.report.is_at_path))
 
     def _feed(self, data: bytes, share: float) -> None:
         reader = self.reader
@@ -93,12 +94,12 @@ class FollowedLog:
 
     def series(self, name: str) -> list[Series]:
         """One for each rank that the log tells apart."""
-        return [each for (own, _), each in self.reader.series.items() if own == name and each.values]
+        return [series for series in self.reader.series.values() if series.name == name and series]
 
     def latest(self, name: str) -> float | None:
         """Speed is summed over the ranks unless it is the whole job's; anything else is their mean."""
         ranks = self.series(name)
-        values = [each.values[-1] for each in ranks if each.unit == ranks[0].unit]
+        values = [series.values[-1] for series in ranks if series.unit == ranks[0].unit]
         if not values:
             return None
         if name == "speed":
@@ -107,7 +108,7 @@ class FollowedLog:
 
     async def explain(self, has_failed: bool, now: float) -> None:
         """Bring `failures` up to date. Unless the job `has_failed`, a traceback that other lines follow is none."""
-        wanted = has_failed, self.report["size"], self.grew_at if self.is_warm else None
+        wanted = has_failed, self.report.size, self.grew_at if self.is_warm else None
         is_settled = has_failed or self.has_ended or not self._explained or now - (self.grew_at or 0) >= _SETTLED_S
         if wanted != self._explained and is_settled:
             self._explained = wanted
@@ -119,15 +120,15 @@ class FollowedLog:
     async def piece(self, offset: int, count: int) -> bytes:
         """Of the file that is at its path now; a negative offset counts from the end."""
         try:
-            host, path, _ = self.place
-            return bytes(await self._fleet.call(host, "files.read", path=path, offset=offset, count=count))
+            host, path, _ = self.text_location
+            return await Files(self._fleet, host).read(path, offset, count)
         except RankwatchError:
             return b""
 
     @property
     def text(self) -> LogText:
         """Read where it lies, a screenful at a time, so its size does not matter."""
-        if (place := self.place) not in self._texts:
+        if (place := self.text_location) not in self._texts:
             self._texts[place] = FileText(Path(place.path) if place.host.is_local else _RemoteBytes(self, self._loop))
         return self._texts[place]
 
@@ -136,13 +137,13 @@ class _RemoteBytes(LogBytes):
     """For the thread of a log view."""
 
     def __init__(self, log: FollowedLog, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(Path(log.source.path))
+        super().__init__(Path(log.location.path))
         self._log, self._loop = log, loop
         self._last = (0, 0)
 
     def inode_and_size(self) -> tuple[int, int]:
-        if (report := self._log.report)["is_at_path"]:
-            self._last = (report["marks"][0][0], report["size"])
+        if (report := self._log.report).is_at_path:
+            self._last = (report.marks[0].inode, report.size)
         return self._last
 
     def read(self, start: int, end: int) -> bytes:

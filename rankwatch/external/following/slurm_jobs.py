@@ -4,20 +4,22 @@ import glob
 import posixpath
 import re
 from dataclasses import dataclass, replace
-from typing import Any
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.slurm import Slurm
 from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.external.following.sources import Source
+from rankwatch.external.following.sources import Location
 from rankwatch.external.stale import diagnosis
 from rankwatch.external.stale.jobs import StaleJob, group_jobs
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.state import RunState
 
-_ENDS = {"COMPLETED": "succeeded", "CANCELLED": "killed", "TIMEOUT": "timed-out", "DEADLINE": "timed-out"}
-_ENDS |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED"), "failed")
+_ENDS = {"COMPLETED": RunState.SUCCEEDED, "CANCELLED": RunState.KILLED}
+_ENDS |= dict.fromkeys(("TIMEOUT", "DEADLINE"), RunState.TIMED_OUT)
+_ENDS |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PREEMPTED"), RunState.FAILED)
 _WHOLE_LINES = ("JobName", "WorkDir", "StdOut", "StdErr")
 
 
@@ -34,13 +36,17 @@ class SlurmJob:
         return self.fields["JobState"]
 
     @property
-    def end(self) -> str | None:
-        """As a run's state; None while it waits or runs."""
+    def end(self) -> RunState | None:
+        """None while it waits or runs."""
         return _ENDS.get(self.state)
 
     @property
     def has_started(self) -> bool:
         return self.state not in ("PENDING", "CONFIGURING", "REQUEUED")
+
+    @property
+    def is_running(self) -> bool:
+        return self.has_started and not self.end
 
     def sentence(self) -> str:
         status, _, signal = self.fields.get("ExitCode", "0:0").partition(":")
@@ -49,10 +55,12 @@ class SlurmJob:
         why = f" ({reason})" if not self.has_started and reason != "None" else ""
         return f"Slurm says that job {self.id} is {self.state}{why}{how if self.end else ''}."
 
-    def sources(self) -> list[Source]:
+    def outputs(self) -> list[Location]:
         cwd = self.fields["WorkDir"]
         paths = dict.fromkeys(self.fields.get(name, "/dev/null") for name in ("StdOut", "StdErr"))
-        return [Source(self.login, self._glob(posixpath.join(cwd, path)), cwd) for path in paths if path != "/dev/null"]
+        return [
+            Location(self.login, self._glob(posixpath.join(cwd, path)), cwd) for path in paths if path != "/dev/null"
+        ]
 
     def _glob(self, path: str) -> str:
         """scontrol fills in only some of the % patterns of a file's name."""
@@ -60,28 +68,31 @@ class SlurmJob:
 
         def fill(found: re.Match[str]) -> str:
             value = "%" if found[2] == "%" else self.fields.get(names.get(found[2], ""))
-            return "*" if value is None else glob.escape(value.zfill(int(found[1] or 0) * value.isdecimal()))
+            return (
+                "*" if value is None else glob.escape(value.zfill(int(found[1] or 0)) if value.isdecimal() else value)
+            )
 
         return re.sub(r"%(\d?\d?)([%AaJjNnstux])", fill, glob.escape(path))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, str | None]:
         named = {"name": "JobName", "nodes": "NodeList", "exit_code": "ExitCode"}
         return {"id": self.id, "state": self.state} | {key: self.fields.get(name) for key, name in named.items()}
 
 
 async def find_job(fleet: Fleet, login: Host, job_id: str) -> SlurmJob:
-    shown = await fleet.call(login, "slurm.show", job=job_id, wait_s=90)
-    records = [_fields(record) for record in re.split(r"(?m)^(?=JobId=)", shown["said"]) if record.startswith("JobId=")]
+    slurm = Slurm(fleet, login, wait_s=90)
+    shown = await slurm.show(job_id)
+    records = [_fields(record) for record in re.split(r"(?m)^(?=JobId=)", shown.said) if record.startswith("JobId=")]
     if len(records) > 1:
         raise InputError(f"Job {job_id} has several parts. Name one, as in slurm:{job_id}_1 for an array's task.")
     if records:
-        return SlurmJob(login, job_id, records[0], shown["srun"], shown["said"])
-    if "Invalid job id" not in shown["said"]:
-        raise RankwatchError(f"Slurm on {login.label} cannot be asked: {shown['said'].strip()[-300:]}")
-    if kept := await fleet.call(login, "slurm.account", job=job_id, wait_s=90):
+        return SlurmJob(login, job_id, records[0], shown.srun, shown.said)
+    if "Invalid job id" not in shown.said:
+        raise RankwatchError(f"Slurm on {login.label} cannot be asked: {shown.said.strip()[-300:]}")
+    if kept := await slurm.account(job_id):
         # Accounting does not say where the output went, so sbatch's default is tried.
         known = {"JobId": kept["JobIDRaw"], "JobState": kept["State"].split()[0], "StdOut": f"slurm-{job_id}.out"}
-        return SlurmJob(login, job_id, kept | known, shown["srun"])
+        return SlurmJob(login, job_id, kept | known, shown.srun)
     raise InputError(f"Slurm on {login.label} knows no job {job_id}. For an old one, give its output file.")
 
 

@@ -13,18 +13,19 @@ from typing import NamedTuple
 from rankwatch.backends.agent.tailing import rotation_of
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
+from rankwatch.backends.protocol.tailing import Tailing
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.hosts.host import LOCALHOST, Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.metrics.log_files import STANDARD_INPUT, LogFile, expand, read_log_files
 from rankwatch.metrics.parsing.formats import Formats
-from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.source import Source
 
 HERE = Host(LOCALHOST)
 _REMOTE = re.compile(r"(?s)((?:\[[^\]/]*\]|[^/:\[\]*?])+):(.*)")
 
 
-class Source(NamedTuple):
+class Location(NamedTuple):
     host: Host
     path: str  # or a glob
     cwd: str | None = None  # where the job works, if that is known
@@ -36,20 +37,20 @@ class Source(NamedTuple):
         return self.path if self.host.is_local else f"{self.host.label}:{self.path}"
 
 
-PIPED = Source(HERE, STANDARD_INPUT)
+PIPED = Location(HERE, STANDARD_INPUT)
 
 
 class HostLog(NamedTuple):
     host: Host
     path: str
     cwd: str | None
-    reader: LogReader
+    reader: Source
 
 
-def job_id_among(sources: list[str]) -> str | None:
+def job_id_among(texts: list[str]) -> str | None:
     """`slurm:train.log` is a file on a host of that name."""
-    ids = [text.removeprefix("slurm:") for text in sources if re.fullmatch(r"slurm:[0-9]+([_+][0-9]+)?", text)]
-    if ids and len(sources) > 1:
+    ids = [text.removeprefix("slurm:") for text in texts if re.fullmatch(r"slurm:[0-9]+([_+][0-9]+)?", text)]
+    if ids and len(texts) > 1:
         raise InputError(f"Give slurm:{ids[0]} alone, with no other source.")
     return ids[0] if ids else None
 
@@ -59,61 +60,65 @@ def is_here(text: str) -> bool:
     return os.path.lexists(text) or not _REMOTE.fullmatch(text)
 
 
-def parse_sources(texts: Sequence[str]) -> list[Source]:
+def parse_sources(texts: Sequence[str]) -> list[Location]:
     """HOST may be a range, as in node[1-4]:train.log."""
-    sources = []
+    locations = []
     for text in texts:
         if is_here(text) or not (found := _REMOTE.fullmatch(text)):
-            sources.append(Source(HERE, text))
+            locations.append(Location(HERE, text))
         elif not found[2]:
             raise InputError(f"{text} names no file. Give a path after the colon, as in {text}train.log.")
         else:
-            sources += [Source(replace(host, slots=None), found[2]) for host in parse_spec(found[1], text)]
-    return list(dict.fromkeys(sources))
+            locations += [Location(replace(host, slots=None), found[2]) for host in parse_spec(found[1], text)]
+    return list(dict.fromkeys(locations))
 
 
-async def check_sources(fleet: Fleet, sources: Sequence[Source]) -> None:
+async def check_sources(fleet: Fleet, locations: Sequence[Location]) -> None:
     """Raises for a mistyped name, and when no host can be reached. A glob's files may come later."""
 
-    async def look(source: Source) -> object:
-        if source.host.is_local:
-            return source == PIPED or os.path.lexists(os.path.expanduser(source.path))
-        return await fleet.call(source.host, "tailing.expand", pattern=source.path)
+    async def look(location: Location) -> object:
+        if location.host.is_local:
+            return location == PIPED or os.path.lexists(os.path.expanduser(location.path))
+        return await Tailing(fleet, location.host).expand(location.path)
 
-    replies = await for_all(sources, look)
+    replies = await for_all(locations, look)
     errors = [reply for reply in replies if isinstance(reply, RankwatchError)]
     if errors and len(errors) == len(replies):
         raise errors[0]
-    for source, reply in zip(sources, replies, strict=True):
-        if not reply and not glob.has_magic(source.path):
-            raise InputError(f"There is no file {source.name}. To wait for it, give a glob: '{source.name}*'.")
+    for location, reply in zip(locations, replies, strict=True):
+        if not reply and not glob.has_magic(location.path):
+            raise InputError(f"There is no file {location.name}. To wait for it, give a glob: '{location.name}*'.")
 
 
 @asynccontextmanager
-async def at_hand(fleet: Fleet, sources: Sequence[Source], may_lack: bool = False) -> AsyncIterator[dict[str, Source]]:
-    """Each file that the sources stand for, by a name that opens here. Those of other hosts are temporary copies."""
+async def at_hand(
+    fleet: Fleet, locations: Sequence[Location], may_lack: bool = False
+) -> AsyncIterator[dict[str, Location]]:
+    """Each file that the locations stand for, by a name that opens here. Those of other hosts are temporary copies."""
     with tempfile.TemporaryDirectory(prefix="rankwatch-") as folder:
-        found: dict[str, Source] = {}
-        for source in sources:
-            if source.host.is_local:
+        found: dict[str, Location] = {}
+        for location in locations:
+            if location.host.is_local:
                 with suppress(InputError) if may_lack else nullcontext():
-                    found |= {name: source._replace(path=name) for name in expand([source.path])}
+                    found |= {name: location._replace(path=name) for name in expand([location.path])}
                 continue
-            paths = await fleet.call(source.host, "tailing.expand", pattern=source.path)
+            paths = await Tailing(fleet, location.host).expand(location.path)
             if not (paths or may_lack):
-                raise InputError(f"There is no file {source.name}. Check the path; a relative one starts at the home.")
-            for file in (source._replace(path=path) for path in paths):
+                raise InputError(
+                    f"There is no file {location.name}. Check the path; a relative one starts at the home."
+                )
+            for file in (location._replace(path=path) for path in paths):
                 if file not in found.values():
                     await _copy(fleet, file, copy := Path(folder, str(len(found))))
                     found[str(copy)] = file
         yield dict(_oldest_first(found))
 
 
-def _oldest_first(found: dict[str, Source]) -> list[tuple[str, Source]]:
+def _oldest_first(found: dict[str, Location]) -> list[tuple[str, Location]]:
     """In the given order, but the parts that were rotated out of a log come before it."""
     places = {file: place for place, file in enumerate(found.values())}
 
-    def order(entry: tuple[str, Source]) -> tuple[int, bool, int, str]:
+    def order(entry: tuple[str, Location]) -> tuple[int, bool, int, str]:
         file = entry[1]
         log = file._replace(path=rotation_of(file.path) or "")
         if log not in places:
@@ -124,7 +129,7 @@ def _oldest_first(found: dict[str, Source]) -> list[tuple[str, Source]]:
     return sorted(found.items(), key=order)
 
 
-async def _copy(fleet: Fleet, file: Source, target: Path) -> None:
+async def _copy(fleet: Fleet, file: Location, target: Path) -> None:
     try:
         with target.open("wb") as copy:
             async for piece in fleet.read(file.host, file.path, verify=False):
@@ -134,13 +139,13 @@ async def _copy(fleet: Fleet, file: Source, target: Path) -> None:
 
 
 async def read_sources(
-    fleet: Fleet, sources: Sequence[Source], formats: Formats, only: frozenset[str] | None = None
-) -> list[tuple[Source, LogFile]]:
-    """Every point of each file. `only` is as for LogReader."""
-    async with at_hand(fleet, sources) as found:
+    fleet: Fleet, locations: Sequence[Location], formats: Formats, only: frozenset[str] | None = None
+) -> list[tuple[Location, LogFile]]:
+    """Every point of each file. `only` is as for `read_log_files`."""
+    async with at_hand(fleet, locations) as found:
         files = read_log_files(list(found), formats, only)
     named = zip(files, found.values(), strict=True)
     return [
-        (source, LogFile(source.name, file.reader, file.warning and file.warning.replace(file.name, source.name)))
-        for file, source in named
+        (location, LogFile(location.name, file.reader, file.warning and file.warning.replace(file.name, location.name)))
+        for file, location in named
     ]

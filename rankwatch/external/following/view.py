@@ -4,31 +4,58 @@ import posixpath
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from enum import StrEnum
+from typing import NamedTuple
 
+from rankwatch.backends.agent.tailing import MOST_FILES
+from rankwatch.backends.protocol.tailing import Skipped
 from rankwatch.diagnosis.failure_kinds import NAN_LOSS
 from rankwatch.external.following.copies import CopiedLog
 from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.log import FollowedLog
-from rankwatch.external.following.sources import PIPED, Source
+from rankwatch.external.following.slurm_jobs import SlurmJob
+from rankwatch.external.following.sources import PIPED, Location
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.state import RunState
 from rankwatch.text import duration, plural
-from rankwatch.typed_json import to_json
+from rankwatch.typed_json import Document, to_json
 
 _MOST_WARNINGS = 3
+_WHY_SKIPPED = {
+    Skipped.FOLDER: "is a folder",
+    Skipped.UNREADABLE: "is no plain file that you may read",
+    Skipped.PACKED: "is packed",
+    Skipped.TOO_MANY: f"is beyond the first {MOST_FILES} files",
+}
+
+
+class FollowedState(StrEnum):
+    STARTING = "starting"
+    RUNNING = "running"
+    QUIET = "quiet"  # It may have ended or hung: a file does not say which.
+    STALLED = "stalled"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    KILLED = "killed"
+    TIMED_OUT = "timed-out"
+    UNKNOWN = "unknown"
 
 
 class FileView(NamedTuple):
     """Figures are None until the file has been read up to its end."""
 
-    source: Source
+    location: Location
     label: str  # as much of the name as tells it from the others
     size: int
     silent_s: float | None
     reachable: bool
     failed: bool
+    revision: int  # changes with the series
+    has_series: bool
+    names_snapshots: bool
+    is_read: bool = False
     step: float | None = None
     epoch: float | None = None  # only where `step` counts the batches of this epoch
     speed: float | None = None
@@ -40,7 +67,7 @@ class FileView(NamedTuple):
 @dataclass(frozen=True)
 class FollowedView:
     name: str
-    state: str  # as a run's, or "quiet"
+    state: FollowedState
     reason: str
     files: list[FileView]
     leading: FileView | None
@@ -51,18 +78,25 @@ class FollowedView:
     warnings: list[str]
     diagnosis: Diagnosis | None
     finished: bool
-    slurm: dict[str, Any] | None
+    slurm: SlurmJob | None
+    has_moved: bool  # since we came
+    is_unreadable: bool  # There are files, and none can be read. The last warning says why.
 
-    def to_json(self) -> dict[str, Any]:
+    @property
+    def revision(self) -> int:
+        return sum(1 + file.revision for file in self.files)
+
+    def to_json(self) -> Document:
         figures = ("step", "epoch", "speed", "speed_unit", "loss", "test_loss")
         files = [
-            {"host": each.source.host.label, "path": each.source.path}
-            | {name: getattr(each, name) for name in ("size", "silent_s", "reachable", "failed", *figures)}
-            for each in self.files
+            {"host": file.location.host.label, "path": file.location.path}
+            | {name: getattr(file, name) for name in ("size", "silent_s", "reachable", "failed", *figures)}
+            for file in self.files
         ]
         diagnosis = self.diagnosis or Diagnosis()
         return (
-            {name: getattr(self, name) for name in ("name", "state", "reason", "quiet_s", "warnings", "slurm")}
+            {name: getattr(self, name) for name in ("name", "state", "reason", "quiet_s", "warnings")}
+            | {"slurm": self.slurm.to_json() if self.slurm else None}
             | {name: getattr(self.leading, name, None) for name in figures}
             | {"suspects": to_json(diagnosis.suspects), "failure": to_json(diagnosis.failure), "files": files}
         )
@@ -74,95 +108,101 @@ def view_of(follower: Follower) -> FollowedView:
     # Among the files that have values, the first of those that are about as fresh as the freshest.
     valued = [(file, log) for file, log in zip(files, logs, strict=True) if log.reader.series]
     freshest = max((log.stepped_at for _, log in valued), default=0)
-    fresh = (file for file, log in valued if log.stepped_at >= freshest - follower.pulse.limit_s)
-    done, left = sum(log.read for log in logs), sum(log.report["left"] for log in logs)
+    fresh = (file for file, log in valued if log.stepped_at >= freshest - follower.timer.limit_s)
+    done, left = sum(log.read for log in logs), sum(log.report.left for log in logs)
     state, reason = _state(follower)
     return FollowedView(
-        f"slurm:{job.id} {job.fields.get('JobName', '')}".strip() if job else _name(follower.sources),
+        f"slurm:{job.id} {job.fields.get('JobName', '')}".strip() if job else _name(follower.locations),
         state,
         reason,
         files,
         next(fresh, files[0] if files else None),
         None if follower.is_warm else done / max(1, done + left),
-        follower.pulse.quiet_s if not (follower.problems or all(log.has_ended for log in logs)) else None,
+        follower.timer.quiet_s if not (follower.problems or all(log.has_ended for log in logs)) else None,
         _warnings(follower),
-        follower.diagnosis if state not in ("succeeded", "starting") else None,
+        follower.diagnosis if state not in (FollowedState.SUCCEEDED, FollowedState.STARTING) else None,
         follower.is_finished,
-        job.to_json() if job else None,
+        job,
+        follower.has_moved,
+        follower.is_warm and follower.is_unreadable,
     )
 
 
-def _name(sources: Sequence[Source]) -> str:
-    first = sources[0]._replace(path=posixpath.basename(sources[0].path)).name
-    return first + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
+def _name(locations: Sequence[Location]) -> str:
+    first = locations[0]._replace(path=posixpath.basename(locations[0].path)).name
+    return f"{first} and {len(locations) - 1:,} more" if len(locations) > 1 else first
 
 
 def _labels(logs: list[FollowedLog]) -> list[str]:
-    files = [log.source for log in logs if log.source != PIPED]
+    files = [log.location for log in logs if log.location != PIPED]
     folder = posixpath.commonpath([posixpath.dirname(file.path) for file in files]) if files else ""
-    has_hosts = len({file.host for file in files}) > 1
-    labels = {file: f"{file.host.label}:" * has_hosts + posixpath.relpath(file.path, folder) for file in files}
-    return [labels.get(log.source, log.source.name) for log in logs]
+    labels = {file: posixpath.relpath(file.path, folder) for file in files}
+    if len({file.host for file in files}) > 1:
+        labels = {file: f"{file.host.label}:{label}" for file, label in labels.items()}
+    return [labels.get(log.location, log.location.name) for log in logs]
 
 
 def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
-    is_reachable = log.source.host not in follower.problems
+    is_reachable = log.location.host not in follower.problems
     silent_s = (
         time.monotonic() - log.grew_at if is_reachable and not log.has_ended and log.grew_at is not None else None
     )
-    view = FileView(log.source, label, log.report["size"], silent_s, is_reachable, bool(log.failures))
+    found = (log.read, bool(log.reader.series), bool(log.reader.snapshots))
+    view = FileView(log.location, label, log.report.size, silent_s, is_reachable, bool(log.failures), *found)
     if not log.is_warm:
         return view
     unit = next((series.unit for series in log.series("speed")), None)
     speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
-    view = view._replace(step=log.reader.step, epoch=epoch_of_batch(log.reader))
+    view = view._replace(is_read=True, step=log.reader.step, epoch=epoch_of_batch(log.reader))
     return view._replace(speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
 
 
-def _state(follower: Follower) -> tuple[str, str]:
-    job, pulse = follower.job, follower.pulse
+def _state(follower: Follower) -> tuple[FollowedState, str]:
+    job, timer = follower.job, follower.timer
     failure = ""
     first = follower.diagnosis.failure if follower.diagnosis else None
     if follower.diagnosis and first:
         failure = replace(follower.diagnosis, failure=replace(first, file=base_name(first.file or ""))).headline
     if job and job.end:
-        return job.end, f"{job.sentence()} {failure * (job.end != 'succeeded')}".strip()
+        cause = "" if job.end == RunState.SUCCEEDED else failure
+        return FollowedState(job.end), f"{job.sentence()} {cause}".strip()
     if follower.problems:
-        return "unknown", "What is shown may be old."
+        return FollowedState.UNKNOWN, "What is shown may be old."
     if job and not job.has_started:
-        return "starting", job.sentence()
+        return FollowedState.STARTING, job.sentence()
     if not follower.logs:
-        wanted = ", ".join(source.name for source in follower.sources[:3])
-        return "starting", f"Waiting for {wanted} to appear." * follower.is_warm
+        wanted = ", ".join(location.name for location in follower.locations[:3])
+        return FollowedState.STARTING, f"Waiting for {wanted} to appear." if follower.is_warm else ""
     if first and not job and first.kind != NAN_LOSS.name:
-        return "failed", failure
+        return FollowedState.FAILED, failure
     if all(log.has_ended for log in follower.logs.values()):
-        return "quiet", f"This is all of the log. It does not say how the job ended. {failure}".strip()
-    if job and not pulse.is_overdue:
-        return "running", f"{failure} {job.sentence()}" if failure else ""
-    if not follower.is_quiet or (follower.has_writer and not pulse.is_overdue):
-        return "running", failure
+        return FollowedState.QUIET, f"This is all of the log. It does not say how the job ended. {failure}".strip()
+    if job and not timer.is_overdue:
+        return FollowedState.RUNNING, f"{failure} {job.sentence()}" if failure else ""
+    if not follower.is_quiet or (follower.has_writer and not timer.is_overdue):
+        return FollowedState.RUNNING, failure
     state, known = _when_quiet(follower)
-    return state, f"No progress for {duration(pulse.quiet_s)}. {known} {failure}".strip()
+    return state, f"No progress for {duration(timer.quiet_s)}. {known} {failure}".strip()
 
 
-def _when_quiet(follower: Follower) -> tuple[str, str]:
+def _when_quiet(follower: Follower) -> tuple[FollowedState, str]:
     """A file never says that its job has ended. It is a stall only if the job is known to live, or the user says so."""
     if follower.job:
-        return "stalled", follower.job.sentence()
+        return FollowedState.STALLED, follower.job.sentence()
     if follower.has_writer:
-        return "stalled", "A process still has the log open."
+        return FollowedState.STALLED, "A process still has the log open."
     doubt = "The job may have ended: no process of yours on that host has the log open."
-    return "stalled" if follower.pulse.stall_after else "quiet", doubt
+    return FollowedState.STALLED if follower.timer.stall_after else FollowedState.QUIET, doubt
 
 
 def _warnings(follower: Follower) -> list[str]:
-    skipped = [(Source(host, path).name, why) for host, each in follower.skipped.items() for path, why in each.items()]
+    skipped = [entry for of_host in follower.skipped.values() for entry in of_host.items()]
     found = [*follower.problems.values(), *filter(None, [follower.slurm_problem])][:_MOST_WARNINGS]
     if skipped:
-        others = f", nor {plural(len(skipped) - 1, 'other')}" * (len(skipped) > 1)
-        name, why = skipped[0]
-        advice = f" Name the logs in it, as in '{posixpath.join(name, '*.log')}'." * (why == "is a folder")
-        found.append(f"{name} {why}, so it is not followed{others}.{advice}")
+        (location, why), advice = skipped[0], ""
+        others = f", nor {plural(len(skipped) - 1, 'other')}" if len(skipped) > 1 else ""
+        if why == Skipped.FOLDER:
+            advice = f" Name the logs in it, as in '{posixpath.join(location.name, '*.log')}'."
+        found.append(f"{location.name} {_WHY_SKIPPED[why]}, so it is not followed{others}.{advice}")
     damaged = [log.problem for log in follower.logs.values() if isinstance(log, CopiedLog) and log.problem]
     return found + damaged[:_MOST_WARNINGS]

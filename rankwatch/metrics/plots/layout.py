@@ -49,7 +49,8 @@ class Curves:
     def y_range(self, visible: list[list[Piece]], axis: Axis) -> Window:
         values = [float(end) for line in visible for _, ys in line for end in (ys.min(), ys.max())]
         values += [marker.y for marker in self.markers_on(axis) if marker.y is not None]
-        values += [0.0] * (self.chart.from_zero and not self.chart.log_y)
+        if self.chart.from_zero and not self.chart.log_y:
+            values.append(0.0)
         return min(values, default=1.0), max(values, default=1.0)
 
     def visible(self, lines: list[list[Piece]], axis: Axis, columns: int) -> list[list[Piece]]:
@@ -82,4 +83,4 @@ class Curves:
         for xs, _ in (piece for line in self.raw for piece in line):
             at = int(np.searchsorted(xs, x, "right")) if direction > 0 else int(np.searchsorted(xs, x)) - 1
             found += [float(xs[at])] if 0 <= at < len(xs) else []
-        return min(found, key=lambda each: each * direction, default=None)
+        return min(found, key=lambda other: other * direction, default=None)

@@ -143,4 +143,4 @@ def test_what_cannot_be_followed_is_named_and_does_not_hang(tmp_path):
     (tmp_path / "old.gz").write_bytes(gzip.compress(b"loss=1\n"))
     watcher = Watcher(tmp_path / "pipe", tmp_path / "old.gz", tmp_path)
     assert watcher.look() == {}
-    assert list(watcher.told["skipped"].values()) == ["is no plain file that you may read", "is packed", "is a folder"]
+    assert list(watcher.told["skipped"].values()) == ["unreadable", "packed", "folder"]

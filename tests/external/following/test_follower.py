@@ -49,7 +49,7 @@ def test_a_quiet_log_stalls_and_moves_again_and_a_failure_is_told_until_it_is_ou
     async def main():
         async with following(log, stall_after=0.5) as follower:
             await eventually(lambda: view_of(follower).state == "stalled")
-            follower.pulse.stall_after = 600
+            follower.timer.stall_after = 600
             append(log, lines([2]) + TRACEBACK)
             await eventually(lambda: view_of(follower).state == "failed")
             assert "OSError: no such shard" in view_of(follower).reason
@@ -83,10 +83,10 @@ def test_a_progress_bar_is_progress_and_one_line(tmp_path):
 
     async def main():
         async with following(log, stall_after=0.1) as follower:
-            await eventually(lambda: follower.pulse.is_overdue)
-            follower.pulse.quiet_s = 1000
+            await eventually(lambda: follower.timer.is_overdue)
+            follower.timer.quiet_s = 1000
             append(log, "".join(f"\r\x1b[32m {n // 1000}%|##| {n}/100000 [00:01<00:02]\x1b[0m" for n in range(100_000)))
-            await eventually(lambda: follower.pulse.quiet_s < 1000)
+            await eventually(lambda: follower.timer.quiet_s < 1000)
             (followed,) = follower.logs.values()
             assert [line.text for line in followed.text.before(None, 5)] == [" 99%|##| 99999/100000 [00:01<00:02]"]
             assert len(followed.reader.unfinished) < 100

@@ -1,16 +1,12 @@
 """The first tab of followed logs: the chosen file's speed and loss, the files, and its last lines."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from rankwatch.external.following.follower import Follower
-from rankwatch.external.following.log import FollowedLog
-from rankwatch.external.following.view import FileView, FollowedView
-from rankwatch.metrics.history import History
+from rankwatch.api.followed import FileView, FollowedLogs, FollowedView
 from rankwatch.text import duration, number, size
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss
@@ -37,7 +33,7 @@ def _name(file: FileView) -> Text:
 def _columns(files: Sequence[FileView]) -> list[Column[FileView]]:
     return [
         Column("file", _name, 20, flex=1, sort=lambda file: file.label),
-        *[_figure("epoch", "epoch", 5, drop=1)] * any(file.epoch for file in files),
+        *([_figure("epoch", "epoch", 5, drop=1)] if any(file.epoch for file in files) else []),
         _figure("step", "step", 9),
         _figure("speed", "speed", 8),
         _figure("loss", "loss", 8),
@@ -55,13 +51,13 @@ class FollowedOverview(Vertical):
     FollowedOverview LogView { height: 2fr; }
     """
 
-    def __init__(self, follower: Follower, **options: Any) -> None:
-        super().__init__(**options)
-        self._follower, self._pace = follower, Pace(share=0.1)
+    def __init__(self, logs: FollowedLogs) -> None:
+        super().__init__()
+        self._logs, self._pace = logs, Pace(share=0.1)
         self._has_led = False
         self._plots, self._advice = SpeedAndLoss(), TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
-        self.table = Table(_columns([]), key=lambda file: file.source, search=lambda file: file.label, title="files")
+        self.table = Table(_columns([]), key=lambda file: file.location, search=lambda file: file.label, title="files")
         self._log = LogView(title="log", empty="Nothing has been written yet.")
 
     def compose(self) -> ComposeResult:
@@ -71,16 +67,11 @@ class FollowedOverview(Vertical):
         (self.table if self.table.display else self._log).focus(scroll_visible)
         return self
 
-    @property
-    def chosen(self) -> FollowedLog | None:
-        file = self.table.current
-        return self._follower.logs[file.source.host, file.source.path] if file else None
-
     def list_files(self, view: FollowedView) -> None:
         self.table.show(view.files, _columns(view.files))
         if view.read is None and view.leading and not self._has_led:
             self._has_led = True
-            self.table.move_to(view.leading.source)
+            self.table.move_to(view.leading.location)
 
     def show(self, view: FollowedView) -> None:
         if len(view.files) > 1 and not self.table.display:
@@ -93,14 +84,14 @@ class FollowedOverview(Vertical):
         self._show_chosen()
 
     def _show_chosen(self) -> None:
-        if not ((log := self.chosen) and (file := self.table.current)):
+        if not (file := self.table.current):
             return
         self._log.set_title(f"log: {file.label}")
-        self._log.show(log.text)
-        if self._pace.is_due(revision := (log.source, log.steps, bool(log.read), log.is_warm)):
+        self._log.show(self._logs.text(file))
+        if self._pace.is_due(revision := (file.location, file.revision, file.is_read)):
             with self._pace.working(revision):
-                self._plots.show(History([[log.reader]]).curves())
-            is_bare = bool(log.read and log.is_warm and not log.reader.series)
+                self._plots.show(self._logs.curves([file]))
+            is_bare = bool(file.revision and file.is_read and not file.has_series)
             self._plots.display, self._advice.display = not is_bare, is_bare
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:

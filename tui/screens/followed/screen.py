@@ -10,14 +10,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from rankwatch.api.followed import FileView, FollowedLogs, FollowedState, FollowedView, passages
 from rankwatch.api.logs import Across, Curves
-from rankwatch.diagnosis.wording import passages
 from rankwatch.errors import RankwatchError
-from rankwatch.external.following import slurm_jobs
-from rankwatch.external.following.follower import Follower
-from rankwatch.external.following.view import FileView, FollowedView, view_of
-from rankwatch.external.snapshots import LogSnapshots
-from rankwatch.metrics.history import History
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
@@ -30,9 +25,14 @@ from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
-_SEVERITIES: dict[str, Severity] = {"failed": "bad", "timed-out": "bad", "succeeded": "good"}
-_SEVERITIES |= {"stalled": "warn", "unknown": "warn"}
-_ALARMING = ("stalled", "failed", "timed-out")
+_SEVERITIES: dict[FollowedState, Severity] = {
+    FollowedState.FAILED: "bad",
+    FollowedState.TIMED_OUT: "bad",
+    FollowedState.SUCCEEDED: "good",
+    FollowedState.STALLED: "warn",
+    FollowedState.UNKNOWN: "warn",
+}
+_ALARMING = (FollowedState.STALLED, FollowedState.FAILED, FollowedState.TIMED_OUT)
 _MOST_OVERLAID = 8
 _NO_FAILURE = "No failure is recognised at the end of the log. For a job that hangs, try `rankwatch why --match`."
 
@@ -50,14 +50,13 @@ class FollowedScreen(BaseScreen[None]):
         Binding("left_square_bracket", "file(-1)", "previous file", show=False),
     ]
 
-    def __init__(self, follower: Follower, folder: str | None = None, by: str | None = None) -> None:
+    def __init__(self, logs: FollowedLogs, folder: str | None = None, by: str | None = None) -> None:
         """`folder` and `by` are for the snapshots."""
         super().__init__()
-        self._follower, self._view = follower, view_of(follower)
-        self._overview, self._log = FollowedOverview(follower), LogView(title="log")
+        self._logs, self._view = logs, logs.view()
+        self._overview, self._log = FollowedOverview(logs), LogView(title="log")
         self._plots, self._pace = PlotsPanel(self._view.name, self._curves), Pace(share=0.1)
-        shelf = LogSnapshots(follower.fleet, follower.host_logs, folder, is_live=True)
-        self._snapshots = SnapshotsPanel(shelf, self._curves_of_snapshots, by)
+        self._snapshots = SnapshotsPanel(logs.snapshots(folder), self._curves_of_snapshots, by)
         self._why = TextPane(title="why")
         self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
         self._tabs |= {"Snapshots": self._snapshots, "Why": self._why}
@@ -70,28 +69,27 @@ class FollowedScreen(BaseScreen[None]):
 
     def on_mount(self) -> None:
         self._overview.focus()
-        self._show()
+        self._show(self._logs.view())
         self._follow()
 
     @work
     async def _follow(self) -> None:
         while True:
-            await self._follower.changed()
-            self._show()
+            self._show(await self._logs.next_view())
 
-    def _show(self) -> None:
-        earlier, view = self._view, view_of(self._follower)
-        self._view = view
+    def _show(self, view: FollowedView) -> None:
+        earlier, self._view = self._view, view
         if len(earlier.files) != len(view.files):
             self.refresh_bindings()
-        fell_quiet = view.state == "quiet" and self._follower.has_moved and not view.finished
-        if earlier.state == "running" and (view.state in _ALARMING or fell_quiet) and earlier.read is None:
+        fell_quiet = view.state == FollowedState.QUIET and view.has_moved and not view.finished
+        if earlier.state == FollowedState.RUNNING and (view.state in _ALARMING or fell_quiet) and earlier.read is None:
             self.app.bell()
         self._overview.list_files(view)
         self.title_bar.show(*_title(view, self._overview.table.current))
-        if sentence := " ".join([*view.warnings, view.reason] if view.state == "unknown" else _said(view)):
+        if sentence := " ".join([*view.warnings, view.reason] if view.state == FollowedState.UNKNOWN else _said(view)):
             severity = _SEVERITIES.get(view.state, "warn" if view.warnings or view.diagnosis or fell_quiet else "info")
-            self._banner.show(severity, sentence, [("w", "why")] * bool(view.diagnosis or view.state == "stalled"))
+            has_why = view.diagnosis or view.state == FollowedState.STALLED
+            self._banner.show(severity, sentence, [("w", "why")] if has_why else [])
         else:
             self._banner.clear()
         self._backlog.display = view.read is not None and bool(view.files)
@@ -99,51 +97,44 @@ class FollowedScreen(BaseScreen[None]):
         self._show_tab(view)
 
     def _show_tab(self, view: FollowedView) -> None:
-        log, file = self._overview.chosen, self._overview.table.current
+        file = self._overview.table.current
         if self._tab is self._overview:
             self._overview.show(view)
-        elif self._tab is self._log and log and file:
+        elif self._tab is self._log and file:
             self._log.set_title(f"log: {file.label}")
-            self._log.show(log.text)
-        elif self._tab is self._plots and self._pace.is_due(revision := (self._follower.revision, log)):
+            self._log.show(self._logs.text(file))
+        elif self._tab is self._plots and self._pace.is_due(revision := (view.revision, file and file.location)):
             with self._pace.working(revision):
                 self.run_worker(self._plots.look(), group="plots")
         elif self._tab is self._snapshots:
-            self._snapshots.keep_up(self._follower.revision)
+            self._snapshots.keep_up(view.revision)
         elif self._tab is self._why and self._explained != (explained := (view.state, view.diagnosis)):
             self._explained = explained
             self._explain(view)
 
     async def _curves(self, names: list[str], x: Across) -> dict[str, Curves]:
         """Of the chosen file, and as many others as can be told apart."""
-        logs = [(file.label, self._follower.logs[file.source.host, file.source.path]) for file in self._view.files]
-        valued = [(label, log) for label, log in logs if log.reader.series]
-        kept = {
-            label
-            for label, log in sorted(valued, key=lambda pair: pair[1] is not self._overview.chosen)[:_MOST_OVERLAID]
-        }
-        return {label: History([[log.reader]]).curves(names, x) for label, log in valued if label in kept}
+        valued = [file for file in self._view.files if file.has_series]
+        kept = sorted(valued, key=lambda file: file != self._overview.table.current)[:_MOST_OVERLAID]
+        return {file.label: self._logs.curves([file], names, x) for file in valued if file in kept}
 
     async def _curves_of_snapshots(self, names: list[str]) -> Curves:
-        readers = [log.reader for log in self._follower.logs.values() if log.reader.series]
-        return History([[reader] for reader in [each for each in readers if each.snapshots] or readers[:1]]).curves(
-            names
-        )
+        valued = [file for file in self._view.files if file.has_series]
+        return self._logs.curves([file for file in valued if file.names_snapshots] or valued[:1], names)
 
     @work(exclusive=True, group="why")
     async def _explain(self, view: FollowedView) -> None:
         told = passages(replace(view.diagnosis, suspects=())) if view.diagnosis else []
-        job = self._follower.job
-        if job and job.has_started and not job.end:
+        if (job := view.slurm) and job.is_running:
             self._why.show(Text("Asking the job's nodes where the ranks are.", "muted"))
             try:
-                told += passages(await slurm_jobs.diagnose(self._follower.fleet, job))
+                told += passages(await self._logs.ask_nodes())
             except RankwatchError as error:
                 told.append(("Its nodes cannot be asked", [str(error)]))
-        lines = [Text(job.sentence()), Text()] if job else [Text(_NO_FAILURE, "muted")] * (not told)
+        lines = [Text(job.sentence()), Text()] if job else []
         for heading, body in told:
             lines += [Text.assemble((heading, "bold accent")), *(Text(f"  {line}") for line in body), Text()]
-        self._why.show(Text("\n").join(lines))
+        self._why.show(Text("\n").join(lines or [Text(_NO_FAILURE, "muted")]))
 
     async def on_tab_bar_changed(self, event: TabBar.Changed) -> None:
         event.stop()
@@ -151,8 +142,8 @@ class FollowedScreen(BaseScreen[None]):
             if not (tab := self._tabs[event.name]).is_mounted:
                 await self.query_one("#tabs").mount(tab)
             self._tab, self._explained = tab, None
-            for each in self._tabs.values():
-                each.display = each is tab
+            for widget in self._tabs.values():
+                widget.display = widget is tab
             self._show_tab(self._view)
             tab.focus()
 
@@ -165,7 +156,7 @@ class FollowedScreen(BaseScreen[None]):
 
     def action_file(self, by: int) -> None:
         self._overview.table.move(by)
-        self._show()
+        self._show(self._logs.view())
 
     def action_why(self) -> None:
         self._explained = None
@@ -177,7 +168,7 @@ def _said(view: FollowedView) -> list[str]:
 
 
 def _title(view: FollowedView, file: FileView | None) -> list[Text]:
-    is_quiet = view.state in ("stalled", "quiet") and not view.finished
+    is_quiet = view.state in (FollowedState.STALLED, FollowedState.QUIET) and not view.finished
     word = view.state.upper() if view.state in _ALARMING else view.state
     state = state_mark(view.state, f"{word} {duration(view.quiet_s)}" if is_quiet else word)
     state.stylize("bold")
@@ -186,6 +177,7 @@ def _title(view: FollowedView, file: FileView | None) -> list[Text]:
         unit = f" {file.speed_unit or 'a second'}"
         place = ("epoch ", file.epoch, ""), (f"{step_word(file.epoch)} ", file.step, "")
         for before, value, after in (*place, ("", file.speed, unit), ("loss ", file.loss, "")):
-            figure = (number(value), "" if file.reachable else "muted")
-            parts += [Text.assemble((before, "muted"), figure, (after, "muted"))] * (value is not None)
-    return parts + [Text(plural(len(view.files), "file"), "muted")] * (len(view.files) > 1)
+            if value is not None:
+                figure = (number(value), "" if file.reachable else "muted")
+                parts.append(Text.assemble((before, "muted"), figure, (after, "muted")))
+    return [*parts, Text(plural(len(view.files), "file"), "muted")] if len(view.files) > 1 else parts

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from rich.text import Text
 
-from rankwatch.diagnosis.imbalance import charts
-from rankwatch.diagnosis.imbalance.charts import BatchChart, Order
-from rankwatch.diagnosis.imbalance.figures import SYNC
-from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.api.traces import SYNC, Imbalance, Order, charts
 from rankwatch.metrics.plots.data import Chart, Floats, Line
 from rankwatch.tui.widgets.stacks import Group, Stack
 
@@ -36,14 +33,14 @@ class Drawing:
     times: Chart
     phases: list[str]
     bars: dict[Order, list[Stack]]
-    spreads: BatchChart
+    spreads: charts.BatchChart
     lengths: Chart
     heat: Heat
 
 
 @dataclass(frozen=True)
 class Drawings:
-    each: list[Drawing]
+    traces: list[Drawing]
     parts: list[str]
     groups: list[Group]
     unit: str
@@ -110,7 +107,7 @@ def _figures(run: Imbalance) -> Text:
     heading, *rows = zip(*run.breakdown_table(), strict=True)
     lines = [Text(_row(heading), "muted"), *(Text(_row(row)) for row in rows), Text(), *map(Text, run.totals)]
     rest = [*run.sentences[1:], *run.notes]
-    return Text("\n").join(lines + [Text()] * bool(rest) + [Text(line) for line in rest])
+    return Text("\n").join([*lines, Text(), *map(Text, rest)] if rest else lines)
 
 
 def _row(cells: Sequence[str]) -> str:

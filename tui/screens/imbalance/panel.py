@@ -4,7 +4,7 @@ import asyncio
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from rich.text import Text
@@ -14,9 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 
-from rankwatch.diagnosis.imbalance.charts import Order
-from rankwatch.diagnosis.imbalance.report import Imbalance
-from rankwatch.external.traces import write_charts
+from rankwatch.api.traces import Imbalance, Order, write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.prompt import Prompt
@@ -82,8 +80,8 @@ class ImbalancePanel(Vertical, can_focus=True):
         keys.action("e", "export", "export", tooltip="save the charts as SVG"),
     ]
 
-    def __init__(self, export_to: str = "imbalance", order: Order = "worst", **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, export_to: str = "imbalance", order: Order = "worst") -> None:
+        super().__init__()
         self._export_to, self._order = export_to, order
         self._drawings: Drawings | None = None
         self._index = 0
@@ -110,7 +108,7 @@ class ImbalancePanel(Vertical, can_focus=True):
             return
         is_first, self._drawings = self._drawings is None, drawings
         self._best.show(drawings.parts, drawings.groups, drawings.unit)
-        self._show_one(drawings.each[self._index])
+        self._show_one(drawings.traces[self._index])
         if is_first:
             self.refresh_bindings()
 
@@ -126,7 +124,7 @@ class ImbalancePanel(Vertical, can_focus=True):
         self._times.show(drawing.times)
         self._lengths.show(drawing.lengths)
         self._lengths.display = len({*spreads.tracelen["largest"], *spreads.tracelen["smallest"]}) > 1
-        self._spread_page.border_title = "input length; below, " * self._lengths.display + _SPREAD
+        self._spread_page.border_title = f"input length; below, {_SPREAD}" if self._lengths.display else _SPREAD
         self._pages.set_class(run.ranks <= _FEW_RANKS, "few")
         values, total = np.array(list(spreads.stacked.values())).T, ("whole batch", spreads.lines["total"])
         self._spreads.show(list(spreads.stacked), spreads.seqnos, values, "ms", over=total)
@@ -135,7 +133,7 @@ class ImbalancePanel(Vertical, can_focus=True):
 
     @property
     def _runs(self) -> list[Imbalance]:
-        return [drawing.run for drawing in self._drawings.each] if self._drawings else []
+        return [drawing.run for drawing in self._drawings.traces] if self._drawings else []
 
     def on_resize(self) -> None:
         self._arrange()
@@ -163,7 +161,7 @@ class ImbalancePanel(Vertical, can_focus=True):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "group":
-            return self._drawings is not None and "host" in self._drawings.each[self._index].bars
+            return self._drawings is not None and "host" in self._drawings.traces[self._index].bars
         return len(self._runs) > (action == "next_trace")
 
     def action_turn(self, by: int) -> None:
@@ -182,7 +180,7 @@ class ImbalancePanel(Vertical, can_focus=True):
 
     def _show_again(self) -> None:
         assert self._drawings
-        self._show_one(self._drawings.each[self._index])
+        self._show_one(self._drawings.traces[self._index])
         self._arrange()
         self.refresh_bindings()
 

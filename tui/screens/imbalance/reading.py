@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from rankwatch.diagnosis.imbalance.report import Imbalance
+from rankwatch.api.traces import Imbalance
 from rankwatch.tui.screens.imbalance.drawings import Drawings, prepare
 
 _EVERY_S = 1
@@ -29,7 +29,7 @@ class Reading:
         start = time.monotonic()
         try:
             runs = list(self._runs())
-            if self._last is None or runs != [drawing.run for drawing in self._last.each]:
+            if self._last is None or runs != [drawing.run for drawing in self._last.traces]:
                 self._last = prepare(runs)
             return self._last
         finally:

@@ -1,12 +1,11 @@
 """What can be said of balance without a trace."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from rankwatch.store.status import ProcessStatus
+from rankwatch.api.results import ProcessStatus
 from rankwatch.text import number, percent
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column, Table
@@ -38,8 +37,8 @@ def _go_at_their_own_pace(workers: Sequence[ProcessStatus]) -> bool:
 class Untraced(Vertical):
     DEFAULT_CSS = "Untraced TextPane { height: auto; max-height: 60%; margin-bottom: 1; }"
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self) -> None:
+        super().__init__()
         self._words = TextPane()
         self._words.can_focus = False
         self.table = Table(_COLUMNS, key=lambda one: one.rank, empty="No rank has started yet.", title="use per rank")

@@ -1,16 +1,14 @@
 """The run screen's Imbalance tab."""
 
 import asyncio
-from typing import Any
 
 from textual import work
 from textual.app import ComposeResult
 
 from rankwatch.api.results import RunStatus
-from rankwatch.diagnosis.imbalance.report import Imbalance, NoBatches
+from rankwatch.api.run import AsyncRun
+from rankwatch.api.traces import LatestTrace
 from rankwatch.errors import RankwatchError
-from rankwatch.external.traces import AttemptTrace
-from rankwatch.store.run import StoredRun
 from rankwatch.tui.screens.imbalance.panel import ImbalancePanel
 from rankwatch.tui.screens.imbalance.reading import Reading
 from rankwatch.tui.screens.imbalance.untraced import Untraced
@@ -22,11 +20,10 @@ class ImbalanceTab(TabBody):
 
     DEFAULT_CSS = "ImbalanceTab ImbalancePanel { display: none; }"
 
-    def __init__(self, run: StoredRun, **options: Any) -> None:
-        super().__init__(**options)
-        self._run = run
-        self._trace: AttemptTrace | None = None
-        self._reading = Reading(self._analyse)
+    def __init__(self, run: AsyncRun) -> None:
+        super().__init__()
+        trace = LatestTrace(run)
+        self._reading = Reading(lambda: [trace.refresh()])
         self._why_untraced = "Looking for a trace."
         self._panel = ImbalancePanel(f"imbalance-{run.id}")
         self._untraced = Untraced()
@@ -40,14 +37,6 @@ class ImbalanceTab(TabBody):
             self._untraced.show(self._why_untraced, status.workers)
         if self.is_mounted and self.is_running and self._reading.begin():
             self._read(status)
-
-    def _analyse(self) -> list[Imbalance]:
-        attempt = self._run.latest()
-        if attempt is None:
-            raise NoBatches("The run has not started yet.")
-        if self._trace is None or self._trace.attempt is not attempt:
-            self._trace = AttemptTrace(self._run, attempt)
-        return [self._trace.refresh()]
 
     @work
     async def _read(self, status: RunStatus) -> None:

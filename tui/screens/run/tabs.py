@@ -54,7 +54,7 @@ class PlotsTab(TabBody):
 def _imbalance(following: Following) -> Tab:
     from rankwatch.tui.screens.run.imbalance import ImbalanceTab
 
-    return ImbalanceTab(following.run.stored)
+    return ImbalanceTab(following.run)
 
 
 def _snapshots(following: Following) -> Tab:

@@ -1,0 +1,51 @@
+"""Logs that something else writes, as they grow. `LogFiles.follow` starts following them."""
+
+from collections.abc import Sequence
+
+from rankwatch.api.logs import Across, Curves, LogText
+from rankwatch.api.results import Diagnosis
+from rankwatch.diagnosis.wording import passages as passages
+from rankwatch.external.following import slurm_jobs
+from rankwatch.external.following.copies import PipedInput as PipedInput
+from rankwatch.external.following.follower import Follower
+from rankwatch.external.following.log import FollowedLog
+from rankwatch.external.following.view import FileView as FileView
+from rankwatch.external.following.view import FollowedState as FollowedState
+from rankwatch.external.following.view import FollowedView as FollowedView
+from rankwatch.external.following.view import view_of
+from rankwatch.external.snapshots import LogSnapshots
+from rankwatch.snapshots.source import SnapshotSource
+
+
+class FollowedLogs:
+    def __init__(self, follower: Follower) -> None:
+        self._follower = follower
+
+    def view(self) -> FollowedView:
+        return view_of(self._follower)
+
+    async def next_view(self) -> FollowedView:
+        """A few come each second."""
+        await self._follower.changed()
+        return self.view()
+
+    def text(self, file: FileView) -> LogText:
+        """For a pager."""
+        return self._log(file).text
+
+    def curves(self, files: Sequence[FileView], names: list[str] | None = None, x: Across = "step") -> Curves:
+        """Later files follow earlier ones, as attempts do. Without `names`, the curves of an overview."""
+        from rankwatch.metrics.history import History  # It needs NumPy, which only a screen should wait for.
+
+        return History([[self._log(file).reader] for file in files]).curves(names, x)
+
+    def snapshots(self, folder: str | None = None) -> SnapshotSource:
+        return LogSnapshots(self._follower.fleet, self._follower.host_logs, folder, is_live=True)
+
+    async def ask_nodes(self) -> Diagnosis:
+        """Where the ranks of a running batch job are. Other logs have no nodes to ask."""
+        job = self._follower.job
+        return await slurm_jobs.diagnose(self._follower.fleet, job) if job and job.is_running else Diagnosis()
+
+    def _log(self, file: FileView) -> FollowedLog:
+        return self._follower.logs[file.location]
