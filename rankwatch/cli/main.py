@@ -152,9 +152,32 @@ def _dispatch(argv: list[str]) -> int:
     if args.ssh_config:
         os.environ["RANKWATCH_SSH_CONFIG"] = os.path.abspath(args.ssh_config)
     with debug_log.recording(args.debug_log, args.parser.prog):
-        status: int = args.handler(args)
+        status = _run(_take_command(argv)[0], args)
     sys.stdout.flush()
     return status
+
+
+def _run(name: str, args: argparse.Namespace) -> int:
+    """Run a command. Any that may act also revives the runs that have lost their supervisors, as in a reboot."""
+    from rankwatch.api.revival import revive_runs
+    from rankwatch.cli import output
+
+    def revive() -> None:
+        for run_id in revive_runs():
+            output.say(f"Run {run_id} had lost its supervisor, and has a new one.")
+
+    only_looks = (
+        name in ("supervise", "completion") or getattr(args, "read_only", False) or getattr(args, "offline", False)
+    )
+    # A new supervisor may restart its run at once, which must not forestall what the user is about to do to it.
+    acts_first = name in ("kill", "restart", "rm", "snapshots")
+    if not (only_looks or acts_first):
+        revive()
+    try:
+        return int(args.handler(args))
+    finally:
+        if acts_first:
+            revive()
 
 
 def main(argv: list[str] | None = None) -> int:

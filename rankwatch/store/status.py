@@ -111,6 +111,11 @@ class RunStatus:
         return self.finished and self.caught_up
 
     @property
+    def is_reported_on(self) -> bool:
+        """Whether it is over, or has a supervisor that has spoken lately."""
+        return self.finished or (self.supervised and (self.caught_up or self.state != RunState.UNKNOWN))
+
+    @property
     def can_be_killed(self) -> bool:
         return not self.finished or bool(self.survivors) or self.state == RunState.UNKNOWN
 

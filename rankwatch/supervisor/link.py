@@ -139,7 +139,7 @@ async def refresh_unsupervised(statuses: list[RunStatus]) -> list[RunStatus]:
 
     async def look(status: RunStatus) -> RunStatus:
         with contextlib.suppress(RankwatchError):
-            if not (status.finished or status.supervised):
+            if not status.is_reported_on:
                 return await refresh(find_run(status.id), patience_s=_BRIEF_S)
         return status
 

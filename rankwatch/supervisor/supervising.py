@@ -9,19 +9,28 @@ from collections.abc import AsyncIterator
 from rankwatch.backends.fleet import Fleet
 from rankwatch.execution.connect import fleet_for
 from rankwatch.locks import Lock
+from rankwatch.store.revival import set_revivable
 from rankwatch.store.run import StoredRun, SupervisorProcess, find_run
 from rankwatch.store.status import RunStatus
 from rankwatch.supervisor import requests  # noqa: F401  (A request is known once its class is defined.)
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.process import Clients, Inheritance
+from rankwatch.supervisor.watchdog import watchdog
 
 _AWAIT_LOST_HOST_S = 24 * 3600
 
 
 async def supervise(run_id: str, inherited: Inheritance) -> None:
-    run, clients, first = find_run(run_id), Clients(), inherited.client
+    run = find_run(run_id)
     lock = run.lock("background")
     lock.descriptor = inherited.lock
+    set_revivable(run.id, run.job.has_policy)
+    async with watchdog(lock, "run", run.id):
+        await _see_through(run, lock, inherited)
+
+
+async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> None:
+    clients, first = Clients(), inherited.client
 
     def may_leave(status: RunStatus) -> bool:
         if status.locked_out and run.lock("relief").is_held():  # A client that may get in will start another.
@@ -35,12 +44,14 @@ async def supervise(run_id: str, inherited: Inheritance) -> None:
             _serving(run, fleet, lock, clients, first) as supervisor,
         ):
             status = await supervisor.until(may_leave)
+        set_revivable(run.id, run.job.has_policy and not status.is_final)
         lock.release()
         # Someone who restarted the run just now has seen the lock held, and counts on us.
         is_restarted = run.lock("launch").is_held() or len(run.attempts()) > status.attempt
         if not (is_restarted and lock.take()):
             return
         first = None
+        set_revivable(run.id, run.job.has_policy)
 
 
 @contextlib.asynccontextmanager

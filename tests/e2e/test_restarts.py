@@ -52,6 +52,7 @@ def test_a_killed_run_can_be_restarted_by_hand(rankwatch):
 def test_the_next_controller_makes_a_restart_that_is_due(rankwatch):
     job = Job(rankwatch, "await_file('go'); sys.exit(ATTEMPT == 1)", "--restarts", 1, hosts="n1")
     rankwatch.kill_supervisors()
+    (rankwatch.home / "supervised" / job.id).unlink()  # The first release listed no run for revival.
     job.touch("go")
     assert "A restart is due" in job.until_state("failed")["reason"]
     assert job.wait()["state"] == "succeeded"

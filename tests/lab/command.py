@@ -54,25 +54,37 @@ class Rankwatch:
         """The live processes of this store's runs, on any of the lab's hosts."""
         return processes.carrying(self._run_marks())
 
-    def controllers(self):
+    def supervisors(self):
         """The rankwatch processes of this store that run in the background."""
+        return self._with_argument("supervise")
+
+    def watchdogs(self):
+        return self._with_argument("rankwatch.supervisor.watchdog")
+
+    def _with_argument(self, word):
         found = []
         for process in processes.carrying([self._mark]):
             with contextlib.suppress(psutil.Error):
-                found += [process] * ("supervise" in process.cmdline())
+                found += [process] * (word in process.cmdline())
         return found
 
-    def kill_controllers(self):
-        """As `kill -9` would: they alone, with no time to tidy up."""
-        for process in self.controllers():
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        until(lambda: not self.controllers())
+    def kill_supervisors(self):
+        """As a reboot would: they and their watchdogs alone, with no time to tidy up."""
 
-    supervisors, kill_supervisors = controllers, kill_controllers
+        def kill():
+            for signal_one in (psutil.Process.suspend, psutil.Process.kill):
+                found = [*self.watchdogs(), *self.supervisors()]
+                for process in found:
+                    with contextlib.suppress(psutil.Error):
+                        signal_one(process)
+            return not found
+
+        until(kill)
+
+    controllers, kill_controllers = supervisors, kill_supervisors
 
     def close(self):
-        # Controllers first, or they would restart what we end.
+        self.kill_supervisors()  # First, or they would restart what we end.
         processes.end_carrying([self._mark])
         if marks := self._run_marks():
             processes.end_carrying(marks)

@@ -1,5 +1,6 @@
 """The supervisor as a process of its own, and its clients."""
 
+import json
 import signal
 import subprocess
 
@@ -27,11 +28,47 @@ def test_a_client_that_follows_replaces_a_supervisor_that_dies(rankwatch):
     job = Job(rankwatch, CRASHES_ONCE, "--restarts", 1, hosts="n1")
     waiting = rankwatch.start("wait", job.id)
     until(lambda: "running" in waiting.stderr.readline())
-    first = job.status()["supervisor"]["pid"]
-    psutil.Process(first).kill()
-    job.until(lambda status: (status["supervisor"] or {}).get("pid") not in (None, first))
+    [supervisor], [watchdog] = rankwatch.supervisors(), rankwatch.watchdogs()
+    supervisor.suspend(), watchdog.kill(), supervisor.kill()
     job.touch("crash"), job.touch("stop")
     assert waiting.wait(60) == 0
+
+
+def test_a_supervisor_that_is_killed_comes_back_with_no_command_run(rankwatch):
+    job = Job(rankwatch, CRASHES_ONCE, "--restarts", 1, hosts="n1")
+    [first] = until(rankwatch.watchdogs)
+    first.kill()
+    for end in (psutil.Process.kill, psutil.Process.terminate):
+        until(lambda: [found for found in rankwatch.watchdogs() if found != first and found.name() == "sh"])
+        [supervisor] = rankwatch.supervisors()
+        end(supervisor)
+        until(lambda gone=supervisor: set(rankwatch.supervisors()) - {gone})
+    job.touch("crash"), job.touch("stop")
+    until(lambda: not (rankwatch.supervisors() or rankwatch.watchdogs()))
+    assert [(event["kind"], event["attempt"]) for event in job.events()][-1] == ("succeeded", 2)
+    assert not list(rankwatch.home.glob("supervised/*"))
+
+
+def test_after_a_reboot_any_commands_revive_each_run_with_a_policy_once(rankwatch):
+    jobs = [Job(rankwatch, CRASHES_ONCE, *options, hosts="n1") for options in (["--restarts", 1], [])]
+    rankwatch.kill_supervisors()
+    rankwatch("ls", "--offline")
+    assert rankwatch.supervisors() == []
+    for command in [rankwatch.start("hosts", "list", "-H", "n1") for _ in range(3)]:
+        assert command.wait(60) == 0
+    assert [jobs[0].id in supervisor.cmdline() for supervisor in rankwatch.supervisors()] == [True]
+    jobs[0].touch("crash")
+    until((jobs[0].folder / "attempts/2/started.json").exists)
+
+
+def test_a_revival_does_not_forestall_a_restart_by_hand(rankwatch):
+    job = Job(rankwatch, CRASHES_ONCE, "--restarts", 1, hosts="n1")
+    rankwatch.kill_supervisors()
+    job.touch("crash")
+    until(lambda: not rankwatch.job_processes())
+    restarted = rankwatch.json("restart", job.id, "--from", "none")
+    assert (restarted["attempt"], restarted["supervised"]) == (2, True)
+    assert not json.loads((job.folder / "attempts/2/attempt.json").read_text())["automatic"]
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     client = AsyncClient()
     statuses, problems = client.stored_runs()
-    if not args.offline and not all(status.finished or status.supervised for status in statuses):
+    if not args.offline and not all(status.is_reported_on for status in statuses):
         import asyncio
 
         statuses = asyncio.run(client.refreshed(statuses))
