@@ -95,3 +95,11 @@ async def for_all(items: Iterable[T], action: Callable[[T], Awaitable[R]]) -> li
             return error
 
     return await asyncio.gather(*map(attempt, items))
+
+
+async def ask_each(hosts: Iterable[Host], ask: Callable[[Host], Awaitable[R]]) -> tuple[dict[Host, R], dict[Host, str]]:
+    """As `for_all`: the answers by host, and the errors of the hosts that gave none."""
+    hosts = list(hosts)
+    replies = list(zip(hosts, await for_all(hosts, ask), strict=True))
+    answers = {host: reply for host, reply in replies if not isinstance(reply, RankwatchError)}
+    return answers, {host: str(reply) for host, reply in replies if host not in answers}

@@ -47,7 +47,7 @@ unset RANKWATCH_CONDA RANKWATCH_OWN_TOOLS RANKWATCH_TOOLS
 
 def variables(name: str, seconds: float) -> Dict[str, str]:
     """What ACTIVATE needs, from what the user's interactive shell has."""
-    from .interpreter import login_variables
+    from .shells import login_variables
 
     wanted = ("PATH", "CONDA_EXE", "MAMBA_EXE", *_SETTINGS)
     login = login_variables(wanted, seconds / 2)

@@ -155,3 +155,6 @@ def send(part: Dict[str, Any], key: str, name: str) -> Optional[int]:
         if not procs.send_signal(process, getattr(signal, name)):
             raise Refusal("pid {} did not get {}: it has just ended, or is another user's.".format(process.pid, name))
     return launched[0].pid if launched else None
+
+
+CARRIED_THROUGH = (kill, send)

@@ -3,18 +3,13 @@
 import contextlib
 import json
 import os
-import pwd
 import shutil
-import signal
-import subprocess
-import tempfile
-import time
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Any, Dict, List, Optional
 
+from .shells import login_variables, run
 from .starting import behind_setup, conda_failure, first_folder
 from .wire import Refusal
 
-_TIDY_S = 0.3
 _MARK = "rankwatch-check:"
 _READY = _MARK + "ready"
 # Takes the first of its arguments that is a program, and has it run the description.
@@ -65,10 +60,18 @@ def for_job(
         folder = None
     cwd = folder or os.path.expanduser("~")
     command, environment = behind_setup(_describing(names), cwd, {}, setup, conda, seconds / 2)
-    status, said = _run(command, cwd, environment, seconds)
+    status, said = run(command, cwd, environment, seconds)
     python = _description(said)
-    problem = None if python else conda_failure(conda, said) or _explain(status, said, names[0], bool(setup), seconds)
-    return {"folder": folder, "python": python, "problem": problem, "may_trace": _may_trace()}
+    setup_failed = bool(setup or conda) and _READY not in said
+    what = ("--setup" if setup else "--conda") if setup_failed else names[0]
+    return {
+        "folder": folder,
+        "python": python,
+        "problem": None if python else conda_failure(conda, said) or _explain(what, status, said, seconds),
+        "setup_failed": setup_failed,
+        "timed_out": status is None and not python,
+        "may_trace": _may_trace(),
+    }
 
 
 def for_person(names: List[str], seconds: float) -> Optional[Dict[str, Any]]:
@@ -76,49 +79,11 @@ def for_person(names: List[str], seconds: float) -> Optional[Dict[str, Any]]:
     seen = login_variables(("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV"), seconds / 2)
     if "PATH" not in seen or not any(shutil.which(name, path=seen["PATH"]) for name in names):
         return None
-    return _description(_run(_describing(names), os.path.expanduser("~"), dict(os.environ, **seen), seconds / 2)[1])
-
-
-def login_variables(wanted: Tuple[str, ...], seconds: float, other_shell: Optional[List[str]] = None) -> Dict[str, str]:
-    """Those of an interactive login, if its start-up files finish without a terminal."""
-    shell = os.environ.get("SHELL") or pwd.getpwuid(os.getuid()).pw_shell
-    command = [*(other_shell or [shell, "-l", "-i"]), "-c", "echo; exec /usr/bin/env"]
-    if command[0].endswith("csh"):  # With -c it has no prompt, which is what its start-up files test for.
-        command = ["/bin/sh", "-c", 'echo "unset savehist; echo; exec /usr/bin/env" | "$0" -i', shell]
-    _, said = _run(command, os.path.expanduser("~"), dict(os.environ), seconds)
-    return {name: value for name, _, value in (line.partition("=") for line in said.splitlines()) if name in wanted}
+    return _description(run(_describing(names), os.path.expanduser("~"), dict(os.environ, **seen), seconds / 2)[1])
 
 
 def _describing(names: List[str]) -> List[str]:
     return ["/bin/sh", "-c", _CHOOSE, "sh", _DESCRIBE, *map(os.path.expanduser, names)]
-
-
-def _run(command: List[str], cwd: str, environment: Dict[str, str], seconds: float) -> Tuple[Optional[int], str]:
-    """The exit status, None after a time-out, and the output. Not a pipe: a daemon that it starts would hold that."""
-    with tempfile.TemporaryFile() as output:
-        try:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=cwd,
-                env=environment,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return 126, "{}: {}".format(error.filename or command[0], error.strerror)
-        try:
-            status: Optional[int] = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            status = None
-            with contextlib.suppress(OSError):
-                # A hang-up first, so that start-up files can let go of their locks: pyenv's would stall every login.
-                os.killpg(process.pid, signal.SIGHUP)
-                time.sleep(_TIDY_S)
-                os.killpg(process.pid, signal.SIGKILL)
-        output.seek(max(0, output.seek(0, os.SEEK_END) - (1 << 20)))
-        return status, os.fsdecode(output.read())
 
 
 def _description(said: str) -> Optional[Dict[str, Any]]:
@@ -128,14 +93,13 @@ def _description(said: str) -> Optional[Dict[str, Any]]:
     return None
 
 
-def _explain(status: Optional[int], said: str, name: str, has_setup: bool, seconds: float) -> str:
+def _explain(what: str, status: Optional[int], said: str, seconds: float) -> str:
     before, ready, after = said.partition(_READY)
-    what, words = ("--setup", before) if has_setup and not ready else (name, after or before)
     if status is None:
         return "{} did not finish in the {:.1f} s that were left".format(what, seconds)
     if ready and status == 127 and not after.strip():
-        return "there is no " + name + ("" if os.sep in name else " on the PATH")
-    last_line = words.strip().rpartition("\n")[2][-200:]
+        return "there is no " + what + ("" if os.sep in what else " on the PATH")
+    last_line = (after or before).strip().rpartition("\n")[2][-200:]
     return "{} failed with exit status {}: {}".format(what, status, last_line or "it printed nothing")
 
 

@@ -4,9 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from typing import Dict, List, Optional
-
-from .procs import Process
+from typing import List, Optional, Tuple
 
 
 def _ps(*options: str) -> str:
@@ -15,15 +13,16 @@ def _ps(*options: str) -> str:
     return os.fsdecode(done.stdout)
 
 
-def table(pid: Optional[int] = None) -> Dict[int, Process]:
+def rows(pid: Optional[int] = None) -> List[Tuple[int, int, str, float, float, int]]:
+    """The fields of `procs.Process`, for one process or for all."""
     chosen = ["-A"] if pid is None else ["-p", str(pid)]
     columns = [word for name in ("pid", "ppid", "state", "rss", "time", "lstart") for word in ("-o", name + "=")]
-    found = {}
+    found = []
     for line in _ps(*chosen, *columns).splitlines():
         number, parent, state, rss, cpu, began = line.split(None, 5)
         if not state.startswith("Z"):
             started = time.mktime(time.strptime(began.strip(), "%a %b %d %H:%M:%S %Y"))
-            found[int(number)] = Process(int(number), int(parent), state[0], started, _seconds(cpu), int(rss) * 1024)
+            found.append((int(number), int(parent), state[0], started, _seconds(cpu), int(rss) * 1024))
     return found
 
 

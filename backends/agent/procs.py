@@ -37,7 +37,7 @@ def look(pid: int) -> Optional[Process]:
     if not HAS_PROC:
         from . import portable
 
-        return portable.table(pid).get(pid)
+        return next((Process(*row) for row in portable.rows(pid)), None)
     fields = read_proc(pid, "stat").rpartition(b")")[2].split()
     if len(fields) < 22 or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
@@ -55,7 +55,7 @@ def table() -> Dict[int, Process]:
     if not HAS_PROC:
         from . import portable
 
-        return portable.table()
+        return {row[0]: Process(*row) for row in portable.rows()}
     found = (look(int(name)) for name in os.listdir("/proc") if name.isdigit())
     return {process.pid: process for process in found if process}
 

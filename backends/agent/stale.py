@@ -18,11 +18,8 @@ _CPU_WINDOW_S = 0.2
 _TAIL = 64 << 10
 
 
-def survey(match: Optional[str], abandoned: Sequence[str] = ()) -> Dict[str, Any]:
-    """`live` names the attempts that go on here. `newest` is the start time of the youngest process seen.
-
-    `abandoned` are runs that the user has removed, which this host may not have heard of.
-    """
+def survey(match: Optional[str], abandoned: Sequence[str] = (), with_live: bool = False) -> Dict[str, Any]:
+    """`abandoned` are runs that the user has removed, which this host may not have heard of."""
     census = Census()
     try:
         matching = {pid for pid, words in census.arguments.items() if not match or re.search(match, " ".join(words))}
@@ -35,7 +32,7 @@ def survey(match: Optional[str], abandoned: Sequence[str] = ()) -> Dict[str, Any
     rows = [
         dict(_row(census, pid), attempt=_attempt(folder), ending=endings[folder], matches=pid in matching)
         for pid, folder in census.folders.items()
-        if endings[folder] and pid not in census.spared
+        if (endings[folder] or with_live) and pid not in census.spared
     ]
     if match:
         rows += [
@@ -71,7 +68,7 @@ def _row(census: Census, pid: int) -> Dict[str, Any]:
     process = census.table[pid]
     row = dict(place(pid), pid=pid, parent=process.parent, started=process.started, state=process.state)
     role, _, rank = (procs.variable(pid, TOKEN) or "").rpartition(":")[2].rpartition("-")
-    if rank.isdecimal():
+    if rank.isdecimal() and not procs.variable(pid, "RANK"):  # Ranks that a script starts all have its token.
         row.update(role=role, rank=int(rank))
     # Which of a machine's names it was started through.
     own, ours = (
@@ -118,7 +115,7 @@ def end(targets: List[List[Any]], machine: str, newest: float, grace: float) -> 
 
 
 def _same_run(process: Process, ancestor: Process) -> bool:
-    own, inherited = ((procs.variable(each.pid, TOKEN) or "").partition(":")[0] for each in (process, ancestor))
+    own, inherited = ((procs.variable(pid, TOKEN) or "").partition(":")[0] for pid in (process.pid, ancestor.pid))
     return own in ("", inherited)
 
 
@@ -156,3 +153,6 @@ def _tail(path: str) -> str:
             return file.read(_TAIL).decode("utf-8", "replace")
     except OSError:
         return ""
+
+
+CARRIED_THROUGH = (end,)

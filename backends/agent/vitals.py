@@ -21,13 +21,15 @@ def read() -> Dict[str, Any]:
     if reading["gpus"] is None and reading["problem"] == gpus.NOT_YET:
         reading = gpus.gpus(1)
     memory = _memory()
+    total, available = memory.get("MemTotal"), memory.get("MemAvailable")
     return {
         "load": os.getloadavg()[0],
         "cpus": os.cpu_count(),
-        "memory_total": memory.get("MemTotal"),
-        "memory_available": memory.get("MemAvailable"),
+        "memory_total": total,
+        "memory_used": None if total is None or available is None else total - available,
         "disk_free": _disk_free(),
-        "gpus": reading,
+        "gpus": reading["gpus"],
+        "gpu_problem": None if reading["problem"] == gpus.ABSENT else reading["problem"],
     }
 
 

@@ -3,16 +3,14 @@
 import argparse
 import asyncio
 from dataclasses import asdict
-from typing import Any
 
 from rankwatch import text
+from rankwatch.api.hosts import Connections, HostCheck, Report, check, compare
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.execution.survey.access import TIMEOUT_S, Access
-from rankwatch.execution.survey.check import HostCheck, check
-from rankwatch.execution.survey.findings import Report, compare
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
+from rankwatch.typed_json import Document
 
 _WORDS = {"good": "ok", "warn": "look", "bad": "FAIL"}
 _WIDEST_HOSTS = 32
@@ -20,7 +18,6 @@ _WIDEST_HOSTS = 32
 
 def check_hosts(args: argparse.Namespace, hosts: list[Host]) -> int:
     job = Job([], hosts, cwd=args.cwd, setup=args.setup, conda=args.conda, python=args.python)
-    output.say(f"Checking {text.plural(len(hosts), 'host')}; each has {TIMEOUT_S} s.")
     checks = asyncio.run(_check(args, job))
     report = compare(checks, job)
     if args.json:
@@ -31,11 +28,12 @@ def check_hosts(args: argparse.Namespace, hosts: list[Host]) -> int:
 
 
 async def _check(args: argparse.Namespace, job: Job) -> list[HostCheck]:
-    async with Access(args.transport, prompter_for()) as access:
-        return await check(access, job)
+    async with Connections(args.transport, prompter_for()) as connections:
+        output.say(f"Checking {text.plural(len(job.hosts), 'host')}; each has {connections.timeout_s} s.")
+        return await check(connections, job)
 
 
-def _document(found: HostCheck, job: Job) -> dict[str, Any]:
+def _document(found: HostCheck, job: Job) -> Document:
     facts = asdict(found)
     seen = {key: facts[key] for key in ("folder", "python", "interactive_python", "reaches", "vitals")}
     return {**facts["host"], "ok": found.error(job) is None, "error": found.error(job), **seen}

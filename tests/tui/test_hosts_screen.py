@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
+from rankwatch.backends.protocol.gpus import Gpu, GpuProcess
 from rankwatch.execution.survey.check import HostCheck, Python
 from rankwatch.execution.survey.rounds import Failure, Rounds
-from rankwatch.execution.survey.vitals import Gpu, GpuProcess, Vitals
+from rankwatch.execution.survey.vitals import Vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
@@ -16,7 +17,7 @@ GPUS = (
     Gpu(0, "GPU-a", "NVIDIA A100", 97, 30 << 30, 40 << 30, 88, (GpuProcess(4121, "ada", True, 29 << 30),)),
     Gpu(1, "GPU-b", "NVIDIA A100", 0, 0, 40 << 30, 31, ()),
 )
-BUSY = Vitals(0.002, 0, 12.5, 64, 500 << 30, 80 << 30, 900 << 30, GPUS, None, ("a1b2c3",), 0)
+BUSY = Vitals(12.5, 64, 500 << 30, 80 << 30, 900 << 30, GPUS, None, 0.002, 0, ("a1b2c3",), 0)
 ODD = replace(BUSY, gpus=None, gpu_problem="nvidia-smi hangs", runs=(), stale=3, load=70, clock_offset_s=900)
 DOWN = Failure("unreachable", "no answer in 10 s. Is it up?")
 
@@ -89,7 +90,7 @@ async def test_the_look_of_the_check(made_up, monkeypatch):
     python = Python("python", "/opt/env/bin/python", "3.11.7", {"torch": "2.5.1"}, True, False, None)
     bare = replace(python, path="/usr/bin/python", version="3.6.8", frameworks={})
 
-    async def check(access, job, on_host):
+    async def check(connections, job, on_host):
         *usual, odd, down = job.hosts
         odd_one = HostCheck(odd, None, ODD, "/data", python if job.setup else bare, None, python)
         return [*(HostCheck(host, None, BUSY, "/data", python) for host in usual), odd_one, HostCheck(down, DOWN)]
@@ -119,4 +120,4 @@ async def test_real_hosts_come_go_and_ask_about_a_key(lab, monkeypatch):
             await until(pilot, "Last answered")
             net.restore("c1")
             await until(pilot, "1 up  1 failing")
-        assert not screen.access.fleet.is_connected(Host("c1"))
+        assert not screen.connections.fleet.is_connected(Host("c1"))

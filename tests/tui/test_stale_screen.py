@@ -6,8 +6,9 @@ import uuid
 
 import pytest
 
+from rankwatch.backends.protocol.ending import Survivor
 from rankwatch.execution.survey.rounds import Rounds
-from rankwatch.external.stale.ending import Ending, Survivor
+from rankwatch.external.stale.ending import Ending
 from rankwatch.external.stale.finding import Survey, Watch
 from rankwatch.external.stale.jobs import StaleJob, StaleProcess
 from rankwatch.hosts.host import Host
@@ -40,7 +41,7 @@ def ended(monkeypatch):
 
     async def end(fleet, processes):
         kills.append([each.pid for each in processes])
-        return Ending((Survivor(N1, processes[0].pid, "D", ""),), {})
+        return Ending((Survivor(processes[0].pid, "D", host="n1"),), {})
 
     async def run(self):
         self.answers = self.answered_at = dict.fromkeys(self.hosts, 0)
@@ -84,7 +85,7 @@ async def test_a_kill_is_seen_through_when_its_screen_is_left(ended, monkeypatch
     monkeypatch.setattr("rankwatch.tui.screens.stale.screen.end", end)
     async with showing(StaleScreen([N2])) as pilot:
         await pilot.app.push_screen(screen := StaleScreen([N1]))
-        monkeypatch.setattr(screen.access.fleet, "close", close)
+        monkeypatch.setattr(screen.connections.fleet, "close", close)
         await until(pilot, "k kill")
         await pilot.press("k")
         await until(pilot, "Kill 4 processes")

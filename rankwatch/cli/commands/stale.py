@@ -7,22 +7,19 @@ them, with their launchers. A live run is never listed. Nothing is ended without
 import argparse
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from rankwatch import text
-from rankwatch.backends.fleet import Fleet
+from rankwatch.api.hosts import Connections
+from rankwatch.api.stale import GRACE_S, Ending, StaleJob, StaleProcess, end, extent, survey
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import seconds
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
-from rankwatch.execution.connect import fleet_over
-from rankwatch.external.stale.ending import GRACE_S, Ending, end
-from rankwatch.external.stale.finding import choose_job, survey
-from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
+from rankwatch.typed_json import Document
 
 EXAMPLES = [
     "rankwatch stale -H 'node[01-16]'",
@@ -49,26 +46,28 @@ def run(args: argparse.Namespace) -> int:
     hosts = hosts_from(args)
     # The question is asked between two turns of the loop, so that Ctrl-C ends it at once.
     with asyncio.Runner() as runner:
-        fleet = fleet_over(args.transport, prompter_for())
+        connections = Connections(args.transport, prompter_for())
         try:
-            return _list_and_end(args, hosts, fleet, runner)
+            return _list_and_end(args, hosts, connections, runner)
         finally:
-            runner.run(fleet.close())
+            runner.run(connections.close())
 
 
-def _list_and_end(args: argparse.Namespace, hosts: list[Host], fleet: Fleet, runner: asyncio.Runner) -> int:
-    found = runner.run(survey(fleet, hosts, args.match))
+def _list_and_end(args: argparse.Namespace, hosts: list[Host], connections: Connections, runner: asyncio.Runner) -> int:
+    found = runner.run(survey(connections, hosts, args.match))
     for error in found.errors.values():
         output.say(error)
-    jobs = list({choose_job(found.jobs, name): None for name in args.job} if args.job else found.jobs)
+    jobs = list({found.job(name): None for name in args.job} if args.job else found.jobs)
     if not args.json:
         _show(jobs)
     if not jobs and (asked := fold(host.label for host in hosts if host not in found.errors)):
-        hint = "" if args.match else " For jobs that rankwatch did not start, add --match REGEX."
+        hint = " For jobs that rankwatch did not start, add --match REGEX."
+        if args.match:
+            hint = " Live runs of rankwatch are not listed."
         output.say(f"Nothing {'matches' if args.match else 'is left over'} on {asked}.{hint}")
     ending = None
     if args.kill and jobs and _confirm(args, jobs):
-        ending = runner.run(end(fleet, _processes(jobs), args.grace))
+        ending = runner.run(end(connections, _processes(jobs), args.grace))
         _report(ending, jobs)
     if args.json:
         output.print_json(_document(jobs, found.errors, ending))
@@ -109,12 +108,12 @@ def _report(ending: Ending, jobs: list[StaleJob]) -> None:
     if ending.confirmed:
         output.say(f"Ended {_extent(jobs)}. All are gone.")
     for left in ending.survivors:
-        output.say(f"{left.host.label}: pid {left.pid} survived SIGKILL (state {left.state}): {left.command}")
+        output.say(f"{left.host}: pid {left.pid} survived SIGKILL (state {left.state}): {left.command}")
     for error in ending.errors.values():
         output.say(f"Not confirmed: {error}")
 
 
-def _document(jobs: list[StaleJob], errors: dict[Host, str], ending: Ending | None) -> dict[str, Any]:
+def _document(jobs: list[StaleJob], errors: dict[Host, str], ending: Ending | None) -> Document:
     keys = ("pid", "parent", "command", "role", "rank", "state", "age_s", "cpu_pct", "rss")
     processes = [
         {"host": process.host.label, "job": job.id, "run": job.run, "reason": job.reason}
@@ -126,5 +125,5 @@ def _document(jobs: list[StaleJob], errors: dict[Host, str], ending: Ending | No
     document = {"processes": processes, "errors": [{"host": host.label, "error": errors[host]} for host in errors]}
     if not ending:
         return document
-    survivors = [{"host": left.host.label, "pid": left.pid, "state": left.state} for left in ending.survivors]
+    survivors = [{"host": left.host, "pid": left.pid, "state": left.state} for left in ending.survivors]
     return {**document, "ended": ending.confirmed, "survivors": survivors}

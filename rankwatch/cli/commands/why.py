@@ -8,6 +8,8 @@ import argparse
 import asyncio
 from dataclasses import replace
 
+from rankwatch.api import stale
+from rankwatch.api.hosts import Connections
 from rankwatch.api.log_files import LogFiles
 from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
@@ -17,10 +19,7 @@ from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.diagnosis.wording import Passage, passages, verdict
-from rankwatch.errors import InputError, RankwatchError
-from rankwatch.execution.connect import fleet_over
-from rankwatch.external.stale.diagnosis import diagnose
-from rankwatch.external.stale.finding import choose_job, survey
+from rankwatch.errors import InputError
 from rankwatch.typed_json import to_json
 
 EXAMPLES = [
@@ -81,24 +80,19 @@ async def _of_logs(args: argparse.Namespace) -> None:
 
 
 async def _of_match(args: argparse.Namespace) -> None:
-    hosts = hosts_from(args)
-    async with fleet_over(args.transport, prompter_for()) as fleet:
-        found = await survey(fleet, hosts, args.match)
-        for error in found.errors.values():
+    async with Connections(args.transport, prompter_for()) as connections:
+        job, errors = await stale.find_job(connections, hosts_from(args), args.match, args.job)
+        for error in errors:
             output.say(error)
-        jobs = [choose_job(found.jobs, args.job)] if args.job else found.jobs
-        if not jobs:
-            raise RankwatchError(f"No process of yours matches {args.match!r}. For a run of rankwatch's, give its id.")
-        if len(jobs) > 1:
-            listed = (f"  {job.id}: {job.processes[0].command[:100]}" for job in jobs)
-            raise InputError("\n".join([f"--match covers {len(jobs)} jobs. Say which with --job ID:", *listed]))
-        diagnosis = await diagnose(fleet, jobs[0])
+        diagnosis = await stale.diagnose(connections, job)
+    if job.run:
+        output.say(f"This is run {job.run}. With its RANKWATCH_HOME, `rankwatch why {job.run}` says more.")
     if args.json:
         rows = [
-            {"role": each.role, "rank": each.rank, "host": each.host.label, "pid": each.pid, "command": each.command}
-            for each in jobs[0].processes
+            {"host": process.host.label} | {key: getattr(process, key) for key in ("role", "rank", "pid", "command")}
+            for process in job.processes
         ]
-        output.print_json({"job": jobs[0].id, "processes": rows} | to_json(diagnosis))
+        output.print_json({"job": job.id, "run": job.run, "processes": rows} | to_json(diagnosis))
     else:
-        output.show(f"job {jobs[0].id}")
+        output.show(f"job {job.id}")
         _show(passages(diagnosis))

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rankwatch import text
-from rankwatch.execution.survey.check import HostCheck, Python
+from rankwatch.backends.protocol.interpreter import Python
+from rankwatch.execution.survey.check import HostCheck
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 
@@ -39,7 +40,8 @@ def compare(checks: Sequence[HostCheck], job: Job) -> Report:
     with_python = [check for check in reached if check.python]
     findings = [
         *_logins(checks),
-        *_fold("python", reached, _python, must_agree=True),
+        *_fold("setup", [check for check in reached if check.setup_problem], _setup),
+        *_fold("python", [check for check in reached if not check.setup_problem], _python, must_agree=True),
         *_fold("frameworks", with_python, _frameworks, must_agree=True),
         *_fold("folder", reached, lambda check: _folder(check, job)),
         *_fold("disk", reached, _disk),
@@ -77,6 +79,10 @@ def _logins(checks: Sequence[HostCheck]) -> list[Finding]:
         return "bad", told.setdefault(re.sub(r"\S*\d\S*", "", str(check.failure)), str(check.failure))
 
     return _fold("login", checks, read)
+
+
+def _setup(check: HostCheck) -> Reading:
+    return "bad", check.setup_problem or ""
 
 
 def _python(check: HostCheck) -> Reading:
@@ -155,6 +161,7 @@ def _advice(reached: Sequence[HostCheck], findings: Sequence[Finding]) -> list[s
     if not advice and troubled & {"python", "frameworks"}:
         advice.append("Give every host the same Python with --setup 'module load ...', --conda ENV or --python PATH.")
     remedies = {
+        "setup": "Python was not tried where the set-up failed. Try the set-up there by hand, in `bash -l`.",
         "folder": "Name a folder that every host has with --cwd, or send this one with `run --sync .`.",
         "network": "The ranks of a job must reach each other. Check the hosts' routes and firewalls.",
         "stale": "See and end what ended runs have left with `rankwatch stale`.",

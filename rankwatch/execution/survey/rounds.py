@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from rankwatch.backends.link import NodeError
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.survey.access import Access
+from rankwatch.execution.survey.connections import Connections
 from rankwatch.hosts.host import Host
 
 T = TypeVar("T")
@@ -35,14 +35,14 @@ class Rounds(Generic[T]):
     """Await `run`, and read the rest at any time. A host that fails keeps its last answer, which has its date."""
 
     def __init__(
-        self, access: Access, hosts: Sequence[Host], ask: Callable[[Host], Awaitable[T]], every_s: float = 3
+        self, connections: Connections, hosts: Sequence[Host], ask: Callable[[Host], Awaitable[T]], every_s: float = 3
     ) -> None:
         self.hosts = hosts
         self.answers: dict[Host, T] = {}
         self.answered_at: dict[Host, float] = {}
         self.failures: dict[Host, Failure] = {}
         self.changes = 0
-        self._access, self._ask = access, ask
+        self._connections, self._ask = connections, ask
         self._every_s = max(every_s, len(hosts) / _HOSTS_PER_SECOND)
 
     @property
@@ -65,7 +65,7 @@ class Rounds(Generic[T]):
         # Trying a refused login again would ask the person again, or lock their account.
         while host not in self.failures or self.failures[host].cause in ("unreachable", "failed"):
             try:
-                self.answers[host] = await self._access.ask(host, lambda _: self._ask(host))
+                self.answers[host] = await self._connections.ask(host, lambda _: self._ask(host))
                 self.answered_at[host] = time.monotonic()
                 self.failures.pop(host, None)
             except RankwatchError as error:

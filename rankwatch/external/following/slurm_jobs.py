@@ -5,8 +5,9 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 
-from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.fleet import Fleet, ask_each
 from rankwatch.backends.protocol.slurm import Slurm
+from rankwatch.backends.protocol.stale import Stale
 from rankwatch.backends.transports.slurm_steps import StepsThroughLogin
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.external.following.sources import Location
@@ -108,9 +109,8 @@ async def diagnose(fleet: Fleet, job: SlurmJob) -> Diagnosis:
     """Look at a running job's processes, from a short step on each of its nodes."""
     nodes, number = parse_spec(job.fields["NodeList"], "Slurm's node list"), job.fields["JobId"]
     async with Fleet(StepsThroughLogin(fleet.transport, job.login, job.srun, number, job.shown)) as steps:
-        replies = await for_all(nodes, lambda node: steps.call(node, "stale.of_slurm_job", job=number))
-        errors = [str(reply) for reply in replies if isinstance(reply, RankwatchError)]
-        found = group_jobs({node: reply for node, reply in zip(nodes, replies, strict=True) if type(reply) is dict}, "")
+        censuses, failed = await ask_each(nodes, lambda node: Stale(steps, node).of_slurm_job(number))
+        found, errors = group_jobs(censuses, ""), list(failed.values())
         if not found:
             summary = f"its nodes cannot be asked: {errors[0]}" if errors else "none of your processes is on its nodes"
             return Diagnosis(summary=summary)

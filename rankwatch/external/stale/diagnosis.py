@@ -2,15 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
-from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.fleet import Fleet, ask_each
+from rankwatch.backends.protocol.stale import Sample, Stale
 from rankwatch.diagnosis.evidence import Evidence
 from rankwatch.diagnosis.stacks import parse_dump
 from rankwatch.diagnosis.suspects import find_suspects
-from rankwatch.external.stale.finding import sort_out
 from rankwatch.external.stale.jobs import StaleJob, StaleProcess, by_host, identities
-from rankwatch.hosts.host import Host
 from rankwatch.store.diagnosis import Diagnosis
 
 _LOOKS, _PAUSE_S = 4, 0.7
@@ -21,17 +19,16 @@ async def diagnose(fleet: Fleet, job: StaleJob) -> Diagnosis:
     """Watch a job for about two seconds, and say who holds it up. No process of it is sent a signal."""
     ranks = _ranks(job)
     grouped = by_host(ranks)
-
-    async def examine(host: Host) -> Any:
-        return await fleet.call(host, "stale.examine", targets=identities(grouped[host]), looks=_LOOKS, pause=_PAUSE_S)
-
-    reports, _ = sort_out(grouped, await for_all(grouped, examine))
+    reports, _ = await ask_each(
+        grouped, lambda host: Stale(fleet, host).examine(identities(grouped[host]), _LOOKS, _PAUSE_S)
+    )
     evidence, histories = [], []
     for process in ranks:
         seen = Evidence(process.role or "worker", process.rank or 0, process.host.label, "unreachable")
         if report := reports.get(process.host, {}).get(str(process.pid)):
-            seen = replace(seen, stack=report["looks"][-1]["stack"], **{name: report[name] for name in _MEASURES})
-            histories += [report["looks"]] if seen.role == "worker" else []
+            seen = replace(seen, stack=report.looks[-1].stack, **{name: getattr(report, name) for name in _MEASURES})
+            if seen.role == "worker":
+                histories.append(report.looks)
         elif process.host in reports:
             seen = replace(seen, state="exited")
         evidence.append(seen)
@@ -58,13 +55,13 @@ def _ranks(job: StaleJob) -> list[StaleProcess]:
     return chosen
 
 
-def _is_moving(histories: list[list[dict[str, Any]]]) -> bool:
+def _is_moving(histories: list[tuple[Sample, ...]]) -> bool:
     """In a hang, only a culprit that spins may move or print; those that wait for it stand still."""
     moved = 0
     for looks in histories:
-        stacks = [stack for stack in (parse_dump(look["stack"]) for look in looks) if stack.known]
-        changed = len({stack.key for stack in stacks} if stacks else {look["wchan"] for look in looks}) > 1
+        stacks = [stack for stack in (parse_dump(look.stack) for look in looks) if stack.known]
+        changed = len({stack.key for stack in stacks} if stacks else {look.wchan for look in looks}) > 1
         if changed and any(stack.waits for stack in stacks):
             return True
-        moved += changed or looks[-1]["written"] > looks[0]["written"]
+        moved += changed or looks[-1].written > looks[0].written
     return 2 * moved > len(histories)

@@ -1,23 +1,15 @@
 """Ending the processes that a survey listed, and seeing them gone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
-from rankwatch.backends.fleet import Fleet, for_all
-from rankwatch.external.stale.finding import sort_out
+from rankwatch.backends.fleet import Fleet, ask_each
+from rankwatch.backends.protocol.ending import Survivor
+from rankwatch.backends.protocol.stale import Stale
 from rankwatch.external.stale.jobs import StaleProcess, by_host, identities
 from rankwatch.hosts.host import Host
 
 GRACE_S = 5.0
-
-
-@dataclass(frozen=True)
-class Survivor:
-    host: Host
-    pid: int
-    state: str
-    command: str
 
 
 @dataclass(frozen=True)
@@ -35,14 +27,9 @@ async def end(fleet: Fleet, processes: Iterable[StaleProcess], grace: float = GR
     """End these processes, and any that they have started since the survey, and wait until they are gone."""
     grouped = by_host(processes)
 
-    async def end_on(host: Host) -> Any:
+    async def end_on(host: Host) -> list[Survivor]:
         first = grouped[host][0]
-        arguments: dict[str, Any] = {
-            "targets": identities(grouped[host]),
-            "machine": first.machine,
-            "newest": first.newest,
-        }
-        return await fleet.call(host, "stale.end", grace=grace, wait_s=grace + 60, **arguments)
+        return await Stale(fleet, host, grace + 60).end(identities(grouped[host]), first.machine, first.newest, grace)
 
-    reports, errors = sort_out(grouped, await for_all(grouped, end_on))
-    return Ending(tuple(Survivor(host, **left) for host, report in reports.items() for left in report), errors)
+    survivors, errors = await ask_each(grouped, end_on)
+    return Ending(tuple(replace(left, host=host.label) for host in survivors for left in survivors[host]), errors)

@@ -5,8 +5,8 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from rankwatch.backends.protocol.stale import Census, ListedProcess, Target
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.text import plural
@@ -70,87 +70,90 @@ def by_host(processes: Iterable[StaleProcess]) -> dict[Host, list[StaleProcess]]
     return grouped
 
 
-def identities(processes: list[StaleProcess]) -> list[tuple[int, float]]:
+def identities(processes: list[StaleProcess]) -> list[Target]:
     return [(process.pid, process.started) for process in processes]
 
 
-# What the agent says of a process, with the host, machine and newest of its report.
-Row = dict[str, Any]
+@dataclass(frozen=True, kw_only=True)
+class _Row(ListedProcess):
+    """A listed process, with what its census says of the host."""
+
+    host: Host
+    machine: str
+    newest: float
 
 
-def group_jobs(reports: Mapping[Host, dict[str, Any]], match: str | None) -> list[StaleJob]:
-    """Ended attempts first, then other jobs."""
-    live = {tuple(attempt) for report in reports.values() for attempt in report["live"]}
-    attempts: dict[tuple[str, ...], list[Row]] = {}
-    trees: dict[tuple[str, int], list[Row]] = {}
-    for row in _distinct(reports):
-        if "attempt" in row:
-            attempts.setdefault(tuple(row["attempt"]), []).append(row)
-        else:
-            trees.setdefault((row["machine"], row["top"]), []).append(row)
-    jobs = [
-        _job(attempt, attempt[0], f"left by attempt {attempt[1]} of run {attempt[0]}, {rows[0]['ending']}", rows)
-        for attempt, rows in sorted(attempts.items())
-        if attempt not in live and any(row["matches"] for row in rows)
-    ]
-    for address, rows in _meeting(trees.values()):
-        # Not the address: the next job may use it again, and an old id must never name that one.
-        first = min((row["machine"], row["started"], row["pid"]) for row in rows)
+def group_jobs(censuses: Mapping[Host, Census], match: str | None, with_live: bool = False) -> list[StaleJob]:
+    """Rankwatch's attempts first, then other jobs. An attempt that is live on any host counts as live."""
+    live = {attempt for census in censuses.values() for attempt in census.live}
+    attempts: dict[tuple[str, ...], list[_Row]] = {}
+    trees: dict[tuple[str, int | None], list[_Row]] = {}
+    for row in _distinct(censuses):
+        if row.attempt is None:
+            trees.setdefault((row.machine, row.top), []).append(row)
+        elif row.attempt and (with_live or row.attempt not in live):
+            attempts.setdefault(row.attempt, []).append(row)
+    jobs = []
+    for attempt, rows in sorted(attempts.items()):
+        which = f"attempt {attempt[1]} of run {attempt[0]}"
+        reason = f"{which}, which is live" if attempt in live else f"left by {which}, {rows[0].ending}"
+        if any(row.matches for row in rows):
+            jobs.append(_job(attempt, attempt[0], reason, rows))
+    for address, rows in _by_rendezvous(trees.values()):
+        # The id is not made from the address, since the next job may use that again.
+        first = min((row.machine, row.started, row.pid) for row in rows)
         jobs.append(_job(first, None, f"matches {match}" + (f"; meets at {address}" if address else ""), rows))
     return jobs
 
 
-def _distinct(reports: Mapping[Host, dict[str, Any]]) -> list[Row]:
+def _distinct(censuses: Mapping[Host, Census]) -> list[_Row]:
     """Two names may be one machine. A process goes under the name that it was started through, else the first."""
-    rows: dict[tuple[str, int], Row] = {}
-    for host, report in reports.items():
-        for row in report["processes"]:
-            earlier = rows.get(key := (report["machine"], row["pid"]))
-            if not earlier or row["started_here"] > earlier["started_here"]:
-                rows[key] = row | {"host": host, "machine": report["machine"], "newest": report["newest"]}
-    order = {host: at for at, host in enumerate(reports)}
-    return sorted(rows.values(), key=lambda row: (order[row["host"]], row["started"], row["pid"]))
+    rows: dict[tuple[str, int], _Row] = {}
+    for host, census in censuses.items():
+        for process in census.processes:
+            earlier = rows.get(key := (census.machine, process.pid))
+            if not earlier or process.started_here > earlier.started_here:
+                rows[key] = _Row(**vars(process), host=host, machine=census.machine, newest=census.newest)
+    order = {host: at for at, host in enumerate(censuses)}
+    return sorted(rows.values(), key=lambda row: (order[row.host], row.started, row.pid))
 
 
-def _meeting(trees: Iterable[list[Row]]) -> Iterator[tuple[str | None, list[Row]]]:
+def _by_rendezvous(trees: Iterable[list[_Row]]) -> Iterator[tuple[str | None, list[_Row]]]:
     """Trees that meet at one address are one job, unless a rank comes twice: then a later job took the address over."""
-    by_address: dict[tuple[str | None, object], list[list[Row]]] = {}
+    by_address: dict[tuple[str | None, object], list[list[_Row]]] = {}
     for tree in trees:
-        address = next((row["rendezvous"] for row in tree if row["rendezvous"]), None)
-        scope = id(tree) if not address else tree[0]["machine"] if _LOOPBACK.match(address) else None
+        address = next((row.rendezvous for row in tree if row.rendezvous), None)
+        # A loopback address joins only one machine's trees, and a tree with no address stands alone.
+        scope = id(tree) if not address else tree[0].machine if _LOOPBACK.match(address) else None
         by_address.setdefault((address, scope), []).append(tree)
     for (address, _), together in by_address.items():
-        job: list[list[Row]] = []
-        taken: set[tuple[str, int]] = set()
-        for tree in sorted(together, key=lambda tree: tree[0]["age_s"] or 0):
-            ranks = {(row["role"], row["rank"]) for row in tree if row["rank"] is not None and row["role"] == "worker"}
+        job: list[int] = []
+        taken: set[int] = set()
+        for at in sorted(range(len(together)), key=lambda at: together[at][0].age_s or 0):
+            ranks = {row.rank for row in together[at] if row.rank is not None and row.role == "worker"}
             if ranks & taken:
-                yield address, _in_order(job, together)
+                yield address, [row for member in sorted(job) for row in together[member]]
                 job, taken = [], set()
-            job.append(tree)
+            job.append(at)
             taken |= ranks
-        yield address, _in_order(job, together)
+        yield address, [row for member in sorted(job) for row in together[member]]
 
 
-def _in_order(chosen: list[list[Row]], trees: list[list[Row]]) -> list[Row]:
-    identities = set(map(id, chosen))
-    return [row for tree in trees if id(tree) in identities for row in tree]
-
-
-def _job(identity: object, run: str | None, reason: str, rows: list[Row]) -> StaleJob:
-    listed = {(row["machine"], row["pid"]): row for row in rows}
-    children: dict[int, list[Row]] = {}
+def _job(identity: object, run: str | None, reason: str, rows: list[_Row]) -> StaleJob:
+    listed = {(row.machine, row.pid) for row in rows}
+    children: dict[tuple[str, int] | None, list[_Row]] = {}
     for row in rows:
-        children.setdefault(id(listed.get((row["machine"], row["parent"]))), []).append(row)
+        parent = (row.machine, row.parent)
+        children.setdefault(parent if parent in listed else None, []).append(row)
     processes = []
-    pending: list[tuple[Row, int, object]] = [(row, 0, None) for row in reversed(children.get(id(None), []))]
+    pending: list[tuple[_Row, int, object]] = [(row, 0, None) for row in reversed(children.get(None, []))]
     while pending:
         row, depth, above = pending.pop()
         # A rank's children inherit its variables, and a launcher may have those of srun.
-        own = None if row["launcher"] or not row["role"] else (row["role"], row["rank"])
-        role, rank = own if own and own != above else ("launcher" if row["launcher"] else None, None)
-        plain = {name: row[name] for name in StaleProcess.__annotations__.keys() - {"depth", "role", "rank"}}
+        own = None if row.launcher or not row.role else (row.role, row.rank)
+        role, rank = own if own and own != above else ("launcher" if row.launcher else None, None)
+        plain = {name: getattr(row, name) for name in StaleProcess.__annotations__.keys() - {"depth", "role", "rank"}}
         processes.append(StaleProcess(**plain, depth=depth, role=role, rank=rank))
-        pending += [(child, depth + 1, own) for child in reversed(children.get(id(row), []))]
-    size = next((row["world_size"] for row in rows if row["world_size"]), None)
+        pending += [(child, depth + 1, own) for child in reversed(children.get((row.machine, row.pid), []))]
+    size = next((row.world_size for row in rows if row.world_size), None)
     return StaleJob(hashlib.sha256(repr(identity).encode()).hexdigest()[:6], run, reason, size, tuple(processes))

@@ -92,4 +92,5 @@ def test_the_portable_table_agrees_with_proc(start):
 
     pid = start("exec sleep 600", MARK="here")
     until(lambda: procs.arguments(pid) == ["sleep", "600"])
-    assert (portable.table()[pid].parent, portable.arguments(pid)) == (os.getpid(), ["sleep", "600"])
+    table = {row[0]: procs.Process(*row) for row in portable.rows()}
+    assert (table[pid].parent, portable.arguments(pid)) == (os.getpid(), ["sleep", "600"])

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from rankwatch.execution.survey.access import Access
 from rankwatch.execution.survey.check import check
+from rankwatch.execution.survey.connections import Connections
 from rankwatch.execution.survey.findings import compare
 from rankwatch.execution.survey.rounds import Rounds
 from rankwatch.hosts.host import Host
@@ -21,8 +21,8 @@ from tests.lab.gpus import install_nvidia_smi
 async def checked(monkeypatch, lab, names, transport="asyncssh", **options):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     job = Job([], list(map(Host, names)), **options)
-    async with Access(transport, timeout_s=60) as access:
-        found = await check(access, job)
+    async with Connections(transport, timeout_s=60) as connections:
+        found = await check(connections, job)
     return found, compare(found, job)
 
 
@@ -51,13 +51,21 @@ def test_the_command(rankwatch, tmp_path):
     assert "no such folder: /no/such" in failed.stdout and "there is no no python on the PATH" in failed.stdout
 
 
+def test_python_is_not_blamed_for_a_set_up_that_fails(rankwatch):
+    done = rankwatch.json("hosts", "check", "-H", "n1", "--setup", "echo no such module; false", check=False)
+    troubles = [(found["topic"], found["text"]) for found in done["findings"] if found["level"] == "bad"]
+    assert troubles == [("setup", "--setup failed with exit status 1: no such module")]
+    assert done["hosts"][0]["error"] == troubles[0][1]
+    assert not any("--python" in advice for advice in done["advice"])
+
+
 async def test_a_set_up_that_fails_or_hangs_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))  # The developer's own start-up files must not be cut short.
-    async with Access() as access:
+    async with Connections() as connections:
 
         async def problem(setup, seconds):
             arguments = {"folders": ["~"], "setup": setup, "names": ["python3"], "seconds": seconds}
-            return (await access.fleet.call(Host("localhost"), "interpreter.for_job", **arguments))["problem"]
+            return (await connections.fleet.call(Host("localhost"), "interpreter.for_job", **arguments))["problem"]
 
         assert await problem("echo no such module; false", 60) == "--setup failed with exit status 1: no such module"
         hangs = "trap 'echo > ~/tidied' EXIT; sleep 600"
@@ -129,8 +137,10 @@ async def test_a_host_that_was_slow_in_a_crowd_is_asked_again(lab, monkeypatch, 
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     slow_once = f"if mkdir {tmp_path}/first 2>/dev/null; then sleep 600; fi"
     arrived = []
-    async with Access() as access:
-        found = await check(access, Job([], [Host(f"n{n}") for n in range(1, 10)], setup=slow_once), arrived.append)
+    async with Connections() as connections:
+        found = await check(
+            connections, Job([], [Host(f"n{n}") for n in range(1, 10)], setup=slow_once), arrived.append
+        )
     assert any(each.was_too_slow for each in arrived)
     assert [bool(each.python) for each in found] == [True] * 9
 
@@ -139,14 +149,14 @@ async def test_a_silent_host_delays_no_other(lab, monkeypatch):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     with lab.cuttable("c1") as net:
         net.freeze("c1")
-        async with Access(timeout_s=60) as access:
+        async with Connections(timeout_s=60) as connections:
             arrived = []
-            checking = asyncio.create_task(check(access, Job([], [Host("c1"), Host("n1")]), arrived.append))
+            checking = asyncio.create_task(check(connections, Job([], [Host("c1"), Host("n1")]), arrived.append))
             await eventually(lambda: arrived)
             checking.cancel()
             assert arrived[0].host.name == "n1" and arrived[0].python
-        async with Access(timeout_s=0.2) as access:
-            [silent] = await check(access, Job([], [Host("c1")]))
+        async with Connections(timeout_s=0.2) as connections:
+            [silent] = await check(connections, Job([], [Host("c1")]))
             assert str(silent.failure) == "unreachable: no answer in 0.2 s. Is it up?"
 
 
@@ -154,7 +164,7 @@ async def test_a_silent_host_delays_no_other(lab, monkeypatch):
 async def test_a_persons_time_does_not_count_and_a_refusal_is_not_asked_again(lab, monkeypatch):
     monkeypatch.setenv("RANKWATCH_SSH_CONFIG", str(lab.ssh_config))
     person = Answers(False, delay=5.5)
-    async with Access(prompter=person, timeout_s=5) as access:
-        rounds = Rounds(access, [Host("stranger")], lambda host: asyncio.sleep(0), every_s=0)
+    async with Connections(prompter=person, timeout_s=5) as connections:
+        rounds = Rounds(connections, [Host("stranger")], lambda host: asyncio.sleep(0), every_s=0)
         await rounds.run()
     assert (rounds.failures[Host("stranger")].cause, len(person.asked)) == ("unknown host key", 1)

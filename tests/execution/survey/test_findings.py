@@ -8,7 +8,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 
 PYTHON = Python("python", "/opt/env/bin/python", "3.11.7", {"torch": "2.5.1"}, True, False, None)
-VITALS = Vitals(0.001, 0, 0.5, 8, 64 << 30, 8 << 30, 500 << 30, None, None, (), 0)
+VITALS = Vitals(0.5, 8, 64 << 30, 8 << 30, 500 << 30, None, None, 0.001, 0, (), 0)
 
 
 def report(**changes):

@@ -191,6 +191,16 @@ async def test_leftovers_are_stale_and_a_live_run_is_not(fleet, jobs):
 
 
 @pytest.mark.slow
+def test_why_finds_a_live_run_of_another_home_and_stale_spares_it(rankwatch, jobs, tmp_path):
+    run = rankwatch.json("run", "-H", "n1,n2", "--detach", "--", *shlex.split(jobs.train))
+    os.kill(run["processes"][1]["pid"], signal.SIGSTOP)
+    elsewhere = {"RANKWATCH_HOME": str(tmp_path / "another home")}
+    why = rankwatch.json("why", "-H", "n1,n2", "--match", jobs.match, env=elsewhere)
+    assert (why["run"], [(suspect["rank"], suspect["host"]) for suspect in why["suspects"]]) == (run["id"], [(1, "n2")])
+    assert rankwatch.json("stale", "-H", "n1,n2", "--match", jobs.match, env=elsewhere)["processes"] == []
+
+
+@pytest.mark.slow
 async def test_a_stopped_rank_is_diagnosed(fleet, jobs):
     jobs.rank(0), jobs.rank(1), jobs.rank(2)
     jobs.started[1].send_signal(signal.SIGSTOP)

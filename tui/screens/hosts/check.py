@@ -8,9 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.execution.survey.access import Access
-from rankwatch.execution.survey.check import HostCheck, check
-from rankwatch.execution.survey.findings import Finding, Report, compare
+from rankwatch.api.hosts import Connections, Finding, HostCheck, Report, check, compare
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
@@ -39,8 +37,8 @@ class CheckScreen(SurveyingScreen):
         keys.action("e", "options", "options", tooltip="try --setup, --conda, --python or --cwd"),
     ]
 
-    def __init__(self, hosts: Sequence[Host], access: Access | None = None) -> None:
-        super().__init__(access=access)
+    def __init__(self, hosts: Sequence[Host], connections: Connections | None = None) -> None:
+        super().__init__(connections=connections)
         self._job = Job([], list(hosts))
         self._arrived: list[HostCheck] = []
         self._drawn = 0
@@ -80,7 +78,7 @@ class CheckScreen(SurveyingScreen):
         self.title_bar.show(Text("check", "bold"), fold(host.label for host in self._job.hosts), *given)
         self._arrived, self._drawn = [], -1
         self._show_progress()
-        checks = await check(self.access, self._job, self._arrived.append)
+        checks = await check(self.connections, self._job, self._arrived.append)
         self._drawn = len(self._arrived)
         self.show(compare(checks, self._job))
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.survey.lists import HostList
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
+from rankwatch.hosts.lists import HostList
 from rankwatch.hosts.parse import parse_file_text
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import resolve

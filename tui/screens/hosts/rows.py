@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from rankwatch import text
-from rankwatch.execution.survey.rounds import Failure
-from rankwatch.execution.survey.vitals import Gpu, Vitals
+from rankwatch.api.hosts import Failure, Gpu, Vitals
 from rankwatch.hosts.host import Host
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column
@@ -91,7 +90,7 @@ def _most(values: list[int | None]) -> int | None:
 
 
 def _total(vitals: Vitals, value: Callable[[Gpu], int | None]) -> int | None:
-    known = [each for each in map(value, vitals.gpus or ()) if each is not None]
+    known = [figure for figure in map(value, vitals.gpus or ()) if figure is not None]
     return sum(known) if known and len(known) == len(vitals.gpus or ()) else None
 
 
@@ -187,5 +186,5 @@ def _gpu_line(gpu: Gpu) -> Text:
     line = Text.assemble((f"{gpu.index} ", "muted"), ("━" * full, "accent"), ("─" * (_GAUGE - full), "faint"))
     line.append(f" {text.percent(gpu.use_pct):>4} {_share(gpu.memory_used, gpu.memory_total):>9} ")
     line.append_text(_heat(gpu.temperature)).append("  ")
-    holders = [f"{each.user or '?'} {each.pid} {text.size(each.memory)}" for each in gpu.processes or ()]
+    holders = [f"{held.user or '?'} {held.pid} {text.size(held.memory)}" for held in gpu.processes or ()]
     return line.append(", ".join(holders) or ("users unknown" if gpu.processes is None else "free"), "muted")

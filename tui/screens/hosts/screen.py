@@ -11,11 +11,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.execution.survey.lists import HostList, host_lists
-from rankwatch.execution.survey.rounds import Rounds
-from rankwatch.execution.survey.vitals import Vitals, watch_vitals
+from rankwatch.api.hosts import Rounds, Vitals, watch_vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
+from rankwatch.hosts.lists import HostList, host_lists
 from rankwatch.hosts.write import to_spec
 from rankwatch.job.job import Job
 from rankwatch.text import plural
@@ -69,10 +68,10 @@ class HostsScreen(SurveyingScreen):
             [], key=lambda row: row.host, search=lambda row: row.host.label, multi=True, empty="", title="hosts"
         )
         names: list[Column[HostList]] = [
-            Column("name", lambda each: Text(each.title, "bold accent" if each is self._shown else ""), 8, flex=1),
-            Column("hosts", lambda each: "?" if each.problem else f"{len(each.hosts):,}", 5, right=True),
+            Column("name", lambda row: Text(row.title, "bold accent" if row is self._shown else ""), 8, flex=1),
+            Column("hosts", lambda row: "?" if row.problem else f"{len(row.hosts):,}", 5, right=True),
         ]
-        self._lists = Table(names, key=lambda each: each.title, empty="", title="lists", id="lists")
+        self._lists = Table(names, key=lambda row: row.title, empty="", title="lists", id="lists")
         self._details = TextPane(title="", id="details")
 
     def compose_body(self) -> ComposeResult:
@@ -93,14 +92,14 @@ class HostsScreen(SurveyingScreen):
                 lists = [*self._given, *await asyncio.to_thread(host_lists)]
                 self._lists.show(lists)
                 title = f"@{name}" if name else self._shown.title
-                self._open(next((each for each in lists if each.title == title), lists[0]))
+                self._open(next((listed for listed in lists if listed.title == title), lists[0]))
 
         self.run_worker(work(), group="lists")
 
     def _open(self, shown: HostList, afresh: bool = False) -> None:
         earlier, self._shown = self._rounds, shown
         if afresh or not earlier or earlier.hosts != shown.enabled:
-            self._rounds = watch_vitals(self.access, shown.enabled)
+            self._rounds = watch_vitals(self.connections, shown.enabled)
             if earlier:
                 self._rounds.carry_on(earlier, failures=not afresh)
             self.run_worker(self._rounds.run(), group="vitals", exclusive=True)
@@ -170,18 +169,18 @@ class HostsScreen(SurveyingScreen):
 
     def action_check(self) -> None:
         if hosts := self._chosen():
-            self.app.push_screen(CheckScreen(hosts, self.access))
+            self.app.push_screen(CheckScreen(hosts, self.connections))
 
     def action_stale(self) -> None:
         if hosts := self._chosen():
-            self.app.push_screen(StaleScreen(hosts, access=self.access))
+            self.app.push_screen(StaleScreen(hosts, connections=self.connections))
 
     def action_again(self) -> None:
         self._open(self._shown, afresh=True)
 
     async def action_shell(self) -> None:
         if row := self._hosts.current:
-            await open_shell(self.base_app, self.access, row.host)
+            await open_shell(self.base_app, self.connections, row.host)
 
     def action_switch(self) -> None:
         hosts = self._marked() or [row.host for row in [self._hosts.current] if row]

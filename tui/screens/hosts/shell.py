@@ -6,17 +6,17 @@ from typing import Any
 
 from textual.app import SuspendNotSupported
 
+from rankwatch.api.hosts import Connections
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.survey.access import Access
 from rankwatch.hosts.host import Host
 from rankwatch.text import printable
 from rankwatch.tui.base_app import BaseApp
 
 
-async def open_shell(app: BaseApp[Any], access: Access, host: Host) -> None:
+async def open_shell(app: BaseApp[Any], connections: Connections, host: Host) -> None:
     """The event loop goes on meanwhile, so that connections stay up and runs stay supervised."""
     try:
-        command = access.shell_command(host)
+        command = connections.shell_command(host)
         with app.batch_update(), app.suspend():  # The batch keeps screens from drawing over the shell.
             print(f"A shell on {printable(host.label)}. Type exit to return to rankwatch.", flush=True)
             problem = await _run(command)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from rankwatch import text
-from rankwatch.external.stale.jobs import StaleJob, StaleProcess
+from rankwatch.api.stale import StaleJob, StaleProcess
 from rankwatch.hosts.ranges import fold
 from rankwatch.tui.widgets.drawn import safe
 from rankwatch.tui.widgets.table import Column
@@ -85,10 +85,7 @@ def listing(processes: Sequence[StaleProcess]) -> Text:
     """Exactly what a kill will end."""
     width = max(len(process.host.label) for process in processes)
     lines = [
-        Text.assemble(
-            (f"{each.host.label:{width}} {each.pid:7}  ", "muted"),
-            _cut(_short(each.command)),
-        )
-        for each in processes
+        Text.assemble((f"{process.host.label:{width}} {process.pid:7}  ", "muted"), _cut(_short(process.command)))
+        for process in processes
     ]
     return Text("\n").join([Text("These will end, with whatever they have started since:\n"), *lines])

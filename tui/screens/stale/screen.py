@@ -8,12 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch import text
+from rankwatch.api.hosts import Connections
+from rankwatch.api.stale import GRACE_S, StaleJob, StaleProcess, Survey, Watch, check_pattern, diagnose, end, extent
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.survey.access import Access
-from rankwatch.external.stale.diagnosis import diagnose
-from rankwatch.external.stale.ending import GRACE_S, end
-from rankwatch.external.stale.finding import Survey, Watch, check_pattern
-from rankwatch.external.stale.jobs import StaleJob, StaleProcess, extent
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
@@ -49,9 +46,9 @@ class StaleScreen(SurveyingScreen):
         hosts: Sequence[Host],
         match: str | None = None,
         transport: str = Job.transport,
-        access: Access | None = None,
+        connections: Connections | None = None,
     ) -> None:
-        super().__init__(transport, access)
+        super().__init__(transport, connections)
         if match is not None:
             check_pattern(match)
         self._hosts, self._match = list(hosts), match
@@ -75,7 +72,7 @@ class StaleScreen(SurveyingScreen):
         self._look(afresh=True)
 
     def _look(self, afresh: bool) -> None:
-        earlier, self._watch = self._watch, Watch(self.access, self._hosts, self._match)
+        earlier, self._watch = self._watch, Watch(self.connections, self._hosts, self._match)
         if earlier and earlier.match == self._match:
             self._watch.rounds.carry_on(earlier.rounds, failures=not afresh)
         self._drawn = -1
@@ -149,8 +146,8 @@ class StaleScreen(SurveyingScreen):
     def _chosen(self) -> list[StaleProcess]:
         job, process = self._jobs.current, self._processes.current
         if job and process and self._processes.has_focus:
-            return list(dict.fromkeys(each for top in self._processes.marked or [process] for each in job.tree(top)))
-        return [each for chosen in self._jobs.marked or ([job] if job else []) for each in chosen.processes]
+            return list(dict.fromkeys(below for top in self._processes.marked or [process] for below in job.tree(top)))
+        return [member for chosen in self._jobs.marked or ([job] if job else []) for member in chosen.processes]
 
     def action_kill(self) -> None:
         if processes := self._chosen():
@@ -164,8 +161,8 @@ class StaleScreen(SurveyingScreen):
 
     async def _end(self, processes: list[StaleProcess], which: str) -> str:
         """It goes on to KILL, and says how it went, also when the user has left this screen."""
-        ending = await end(self.access.fleet, processes)
-        left = [f"pid {one.pid} on {one.host.label} survived SIGKILL (state {one.state})" for one in ending.survivors]
+        ending = await end(self.connections, processes)
+        left = [f"pid {one.pid} on {one.host} survived SIGKILL (state {one.state})" for one in ending.survivors]
         problems = "; ".join([*left, *ending.errors.values()])
         words = f"Ended {which}. All are gone." if ending.confirmed else f"Not all are gone: {problems}"
         if self.is_attached and self.is_current and not self.base_app.is_leaving:
@@ -182,9 +179,9 @@ class StaleScreen(SurveyingScreen):
 
     async def _diagnose(self, job: StaleJob) -> None:
         self._outcome.show("info", f"Watching job {job.id} for a moment…")
-        verdict = await diagnose(self.access.fleet, job)
+        verdict = await diagnose(self.connections, job)
         findings = [
-            f"{each.role} {'' if each.rank is None else f'{each.rank} on '}{each.host}: {each.reason}"
-            for each in verdict.suspects
+            f"{suspect.role} {'' if suspect.rank is None else f'{suspect.rank} on '}{suspect.host}: {suspect.reason}"
+            for suspect in verdict.suspects
         ]
         self._outcome.show("warn" if findings else "info", f"Job {job.id}: {'; '.join(findings) or verdict.summary}")

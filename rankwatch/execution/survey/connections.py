@@ -13,18 +13,20 @@ from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.waiting import within
 
-__all__ = ["TIMEOUT_S", "Access", "Prompter"]
-
 T = TypeVar("T")
 TIMEOUT_S = 10
 
 
-class Access:
-    """Connections that open when first needed. Close it when done."""
+class TooSlow(HostError):
+    """The login worked, and then the host's time ran out."""
+
+
+class Connections:
+    """To any hosts. Each opens when it is first needed."""
 
     def __init__(self, transport: str = Job.transport, prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S):
         self.timeout_s = timeout_s
-        self._person = _Timed(prompter) if prompter else None
+        self._person = _TimedPrompter(prompter) if prompter else None
         self.fleet = fleet_over(transport, self._person)
         self._gate = Gate(LOGINS_AT_ONCE, patience=2)
 
@@ -32,6 +34,9 @@ class Access:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
         await self.fleet.close()
 
     def shell_command(self, host: Host) -> list[str]:
@@ -51,7 +56,7 @@ class Access:
             return await within(question(left), left)
         except TimeoutError:
             detail = f"logged in, but it did not finish answering in {self.timeout_s:g} s. Is it overloaded?"
-            raise HostError(host, "unreachable", detail) from None
+            raise TooSlow(host, "unreachable", detail) from None
 
     async def _log_in(self, host: Host) -> float:
         """Returns the moment from which the host's time counts."""
@@ -70,8 +75,8 @@ class Access:
             login.cancel()
 
 
-class _Timed:
-    """A prompter that knows when its person was last busy."""
+class _TimedPrompter:
+    """Notes when a question was last open, so that typing a password uses up no host's time."""
 
     def __init__(self, prompter: Prompter) -> None:
         self._prompter = prompter
