@@ -14,7 +14,9 @@ NUMBER = (
     r"|(?i:nan|inf(?:inity)?)\b)"
 )
 # Any other group is a series of its name.
-SPECIAL_GROUPS = frozenset(("step", "epoch", "rank", "unit", "name", "value", "pairs", "snapshot", "net", "bar"))
+SPECIAL_GROUPS = frozenset(
+    ("step", "total_steps", "epoch", "rank", "unit", "name", "value", "pairs", "snapshot", "net", "bar")
+)
 COMBINE = ("append", "redraw", "sum", "first")
 
 _KEY_TYPES: dict[str, type] = {

@@ -199,7 +199,7 @@ class Chunk:
                 column.done = end
 
     def _add(self, column: _Column, part: slice, rank: int | None, heading: float) -> None:
-        series = self._recorder.series_for(column.target, rank)
+        series = self._recorder.series_for(column.target, rank, self._line(column.lines[part.start]))
         if series is None:
             return
         values, steps, epochs = (each[part] for each in column.columns)

@@ -17,8 +17,8 @@ def _tokens() -> re.Pattern[str]:
     return re.compile(
         r"(?P<wrapper>(?:tensor|array|np\.float\d+|Tensor)\(|\((?:ms|s|sec|%|avg|train|val)\)(?= ?[:=]))"
         r"|(?P<stop>\d++(?::\d\d|-\d\d-|/\d\d/|\.\d++\.\d)[\d:.,/-]*+| - |[,;|{}]|(?<![\w)])[~.]{0,2}/[A-Za-z_]\S*+)"
-        r"|(?<![\[\d])\d++/\d++ \((?P<share>[\d.]++)%\)(?!\])"
-        rf"|(?P<number>{NUMBER})(?P<total> ?/ *+\d++)?"
+        r"|(?<![\[\d])(?P<count>\d++)/(?P<out_of>\d++) \((?P<share>[\d.]++)%\)(?!\])"
+        rf"|(?P<number>{NUMBER})(?: ?/ *+(?P<total>\d{{1,3}}(?:,\d{{3}})++(?![\d.])|\d++))?"
         rf"(?: ?(?P<unit>%|(?i:{RATE_UNIT})(?! ?[:=] ?\d)|(?:ms|us|s|sec|[KMG]i?B)(?:/\w+)?(?![\w:=]))"
         r"|(?P<glued>[A-Za-z_]\w*+))?"
         r"|(?P<word>(?i:epoch|step|iter)(?=\d)|[A-Za-z_][\w@./-]*+)"
@@ -38,6 +38,7 @@ class Pair(NamedTuple):
 class Found:
     pairs: list[Pair] = field(default_factory=list)
     step: slice | None = None
+    total: slice | None = None  # the 100 of `step 99/100`
     epoch: slice | None = None
     is_sure_step: bool = False
     is_test_batch: bool = False  # `Test: [10/50]`: one batch of a test, not its result
@@ -49,6 +50,7 @@ def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
     found, text = Found(), line.decode("latin-1")
     positions: dict[str, list[tuple[int, slice]]] = {"step": [], "epoch": []}
     counters: list[slice] = []
+    totals: dict[int, slice] = {}  # by where the count starts
     words: list[str] = []
     signed, phase, word_end = False, None, 0
     for token in _tokens().finditer(shape.decode("latin-1"), start, end):
@@ -70,7 +72,10 @@ def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
             if token["stop"] or token["glued"]:
                 pass
             elif meaning and meaning.kind in positions and not token["unit"]:
-                digits = token["number"] or ""
+                count, total = ("count", "out_of") if token["share"] else ("number", "total")
+                digits, span = token[count], slice(*token.span(count))
+                if token[total]:
+                    totals[span.start] = slice(*token.span(total))
                 if re.sub(r"\.0$", "", digits).replace("." if meaning.kind == "epoch" else ",", "").isdigit():
                     positions[meaning.kind].append((meaning.grade, span))
             elif token["total"] and not (meaning and better_of(meaning.name)):
@@ -82,6 +87,8 @@ def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
                     phase = None
             words, signed = [], False
     _choose_positions(found, positions, counters)
+    if found.step and found.is_sure_step:
+        found.total = totals.get(found.step.start)
     return found
 
 

@@ -39,6 +39,8 @@ class LinePlan:
     rank: slice | None
     host: slice | None
     step: slice | None = None
+    total: slice | None = None
+    is_total_stated: bool = False  # else it is a counter's, which may be that of one epoch
     epoch: slice | None = None
     net: slice | None = None
     bar: slice | None = None
@@ -81,7 +83,11 @@ def make_plan(
             plan.step = None
             plan.epoch = plan.epoch if plan.snapshot else None
     plan.values = _values(plan, pairs, found.is_test_batch)
-    is_empty = not (plan.values or plan.step or plan.epoch or plan.net or plan.bar or plan.snapshot)
+    plan.total, plan.is_total_stated = spans.get("total_steps"), "total_steps" in spans
+    is_training = any(not value.target.is_test for value in plan.values)
+    if not plan.total and is_training and plan.step == found.step and not plan.epoch:
+        plan.total = found.total
+    is_empty = not (plan.values or plan.total or plan.step or plan.epoch or plan.net or plan.bar or plan.snapshot)
     return None if is_empty else plan, [label for label in labels if b"0" in shape[label]]
 
 

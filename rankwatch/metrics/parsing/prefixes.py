@@ -47,6 +47,11 @@ def find_prefix(shape: bytes) -> Prefix:
     return Prefix(launcher.end(), rank, host)
 
 
+def without_prefix(line: bytes) -> bytes:
+    """The text after the line's prefix and its last timestamp."""
+    return line[message_parts(line)[-1]]
+
+
 def message_parts(shape: bytes) -> tuple[slice, ...]:
     """The parts of a line that are left without its prefix and timestamps."""
     prefix = find_prefix(shape)

@@ -6,6 +6,7 @@ from math import nan
 
 from rankwatch.metrics.parsing.formats import LONGEST_LINE, Formats
 from rankwatch.metrics.parsing.recorder import Recorder
+from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.text import printable
 
 _ESCAPE = re.compile(rb"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-~])?")
@@ -26,6 +27,7 @@ class LogReader(Recorder):
         """`only`, if given, saves work: just test results and the series that it names are kept; `novel` stays 0."""
         super().__init__(rank, only)
         self.formats = formats
+        self.unread: UnreadLines | None = None  # set it before feeding to have such lines counted, which is slow
         self.novel = 0
         self.unfinished = b""
         self.finished = b""  # the last whole line
@@ -78,7 +80,7 @@ class LogReader(Recorder):
             text = _ESCAPE.sub(b"", _shortened(text).replace(_CURSOR_UP, _INNER_BAR))
         if self.only == frozenset():
             text = self.formats.skimmed(text)
-        if len(text) >= BULK_BYTES and not self.formats.user_rules:
+        if len(text) >= BULK_BYTES and not self.formats.user_rules and self.unread is None:
             from rankwatch.metrics.parsing.bulk import Chunk
 
             for line in Chunk(text, self.formats, self, at).record():
@@ -89,6 +91,10 @@ class LogReader(Recorder):
                 line = line[:LONGEST_LINE]
                 if plan := self.formats.plan(line):
                     self.record(plan, line, at)
+                if self.unread is not None and not (
+                    plan and (plan.values or plan.snapshot or plan.bar or plan.rule.heading)
+                ):
+                    self.unread.add(line)
                 self._notice(line)
 
     def _notice(self, line: bytes) -> None:

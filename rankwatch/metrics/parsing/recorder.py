@@ -2,15 +2,34 @@
 
 from dataclasses import dataclass, field, replace
 from math import isfinite, nan
+from typing import NamedTuple
 
 from rankwatch.metrics.names import COMMON, better_of
 from rankwatch.metrics.parsing.plans import GENERAL, LinePlan, Target
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.snapshot_names import numbers_in
-from rankwatch.metrics.source import Mention
+from rankwatch.metrics.source import Mention, epoch_of_batch
+from rankwatch.text import printable
 
 MAX_SERIES_PER_RANK = 200
 MAX_RANKS = 65536
+_LONGEST_SAMPLE = 300
+
+
+class Origin(NamedTuple):
+    """Where a series comes from."""
+
+    profile: str  # whose rule read it; `pattern` for a --pattern
+    sample: str  # the first line that gave it a value, safe to show
+
+
+class Holder(NamedTuple):
+    """The kind of line that fills a series."""
+
+    tier: int
+    aside: str  # the series' name once a better kind of line takes this one
+    profile: str
+    sample: str
 
 
 @dataclass(slots=True)
@@ -23,7 +42,7 @@ class Place:
     bar: float = nan
     net: float = 0
     tested: list[str] = field(default_factory=list)  # the series given a value since the test of `net` began
-    holders: dict[str, tuple[int, str]] = field(default_factory=dict)  # by series: its tier, and its name if outdone
+    holders: dict[str, Holder] = field(default_factory=dict)  # by series
 
 
 def to_number(text: bytes) -> float:
@@ -45,10 +64,27 @@ class Recorder:
         self.snapshots: list[Mention] = []
         self.progress = 0
         self.step: float | None = None
-        self.total_steps: float | None = None
+        self.total: float | None = None
+        self.is_total_stated = False
         self.format_name: str | None = None
         self.places: dict[int | None, Place] = {}
         self.hosts: dict[str, int] = {}
+
+    @property
+    def total_steps(self) -> float | None:
+        """None unless the log gives a total that its steps count towards."""
+        if not self.total or not isfinite(self.total) or (self.step or 0) > self.total:
+            return None
+        if epoch_of_batch(self) is not None:
+            return None
+        losses = (series for series in self.series.values() if series.name == "loss" and series)
+        if not self.is_total_stated and (loss := next(losses, None)) and loss.xs[-1] > loss.steps[-1]:
+            return None  # The count has started again, so the total may be one epoch's.
+        return self.total
+
+    def origin(self, name: str, rank: int | None) -> Origin:
+        holder = self.places[rank].holders[name]
+        return Origin(holder.profile, printable(holder.sample))
 
     def place(self, rank: int | None) -> Place:
         return self.places.get(rank) or self.places.setdefault(rank, Place())
@@ -76,6 +112,8 @@ class Recorder:
             self.move(place, step, epoch)
             if plan.rule.heading and plan.epoch:
                 place.heading = epoch
+        if plan.total and (plan.is_total_stated or epoch != epoch):
+            self.total, self.is_total_stated = to_number(line[plan.total]), plan.is_total_stated
         if plan.bar and (count := to_number(line[plan.bar])) != place.bar:
             place.bar = count
             self.progress += 1
@@ -89,11 +127,11 @@ class Recorder:
                 value = 1 / value if value else nan
             position = (place.step, place.epoch) if target.carries else (step, epoch)
             if target.combine != "append":
-                self._combine(target, rank, value, *position, at)
+                self._combine(target, rank, line, value, *position, at)
                 continue
             # Without a step or an epoch of its own, an equal value is no proof of a repeated line.
             may_repeat = (plan.step or plan.epoch or target.carries) and not plan.rule.distinct
-            self.add(self.series_for(target, rank), value, *position, at, bool(may_repeat))
+            self.add(self.series_for(target, rank, line), value, *position, at, bool(may_repeat))
         if plan.snapshot:
             self._mention(plan, line[plan.snapshot].decode("utf-8", "replace"), rank)
 
@@ -105,28 +143,29 @@ class Recorder:
             self.progress += epoch != place.epoch
         place.epoch = epoch
 
-    def series_for(self, target: Target, rank: int | None) -> Series | None:
+    def series_for(self, target: Target, rank: int | None, line: bytes) -> Series | None:
         """The series that a target's values go to now; None when the rank has too many."""
         holders = self.places[rank].holders
         name = target.name
         if holder := holders.get(name):
             series = self.series[name, rank]
-            if target.tier == holder[0] and (name != "speed" or target.unit == series.unit):
+            if target.tier == holder.tier and (name != "speed" or target.unit == series.unit):
                 return series
-            if target.tier >= holder[0]:
+            if target.tier >= holder.tier:
                 name = target.aside
                 if name in holders:
                     return self.series[name, rank]
             else:
                 del self.series[name, rank], holders[name]
-                if holder[1] not in holders and holder[1] != name:
-                    self.series[holder[1], rank] = replace(series, name=holder[1])
-                    holders[holder[1]] = holder
+                if holder.aside not in holders and holder.aside != name:
+                    self.series[holder.aside, rank] = replace(series, name=holder.aside)
+                    holders[holder.aside] = holder
         if len(holders) >= MAX_SERIES_PER_RANK and name not in COMMON:
             return None
         if self.format_name in (None, GENERAL):
             self.format_name = target.format
-        holders[name] = (target.tier, target.aside)
+        sample = line[:_LONGEST_SAMPLE].decode("utf-8", "replace").removesuffix(" ^").strip()
+        holders[name] = Holder(target.tier, target.aside, target.format, sample)
         series = self.series[name, rank] = Series(name, target.unit, rank, target.whole_job, better_of(name))
         return series
 
@@ -138,7 +177,9 @@ class Recorder:
             series.append(value, step, epoch, at)
             self.progress += 1
 
-    def _combine(self, target: Target, rank: int | None, value: float, step: float, epoch: float, at: float) -> None:
+    def _combine(
+        self, target: Target, rank: int | None, line: bytes, value: float, step: float, epoch: float, at: float
+    ) -> None:
         place, again = self.places[rank], False
         if target.combine in ("sum", "first"):
             if place.net:
@@ -152,7 +193,7 @@ class Recorder:
             if earlier and target.combine == "first":
                 target = target._replace(name=f"{target.name}_{earlier + 1}", aside=f"{target.aside}_{earlier + 1}")
             again = bool(earlier) and target.combine == "sum"
-        series = self.series_for(target, rank)
+        series = self.series_for(target, rank, line)
         if series and again and _is_at(series, step, epoch):
             series.values[-1] += value
         elif series and target.combine == "redraw" and _is_at(series, step, epoch):

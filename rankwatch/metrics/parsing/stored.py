@@ -6,14 +6,14 @@ from array import array
 from dataclasses import astuple
 from typing import TYPE_CHECKING
 
-from rankwatch.metrics.parsing.recorder import Place
+from rankwatch.metrics.parsing.recorder import Holder, Place
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.source import Mention
 
 if TYPE_CHECKING:
     from rankwatch.metrics.parsing.reader import LogReader
 
-_PLAIN = ("rank", "own_rank", "progress", "novel", "step", "format_name", "hosts")
+_PLAIN = ("rank", "own_rank", "progress", "novel", "step", "total", "is_total_stated", "format_name", "hosts")
 _BYTES = ("unfinished", "finished", "recent")
 
 
@@ -37,6 +37,8 @@ def load(reader: "LogReader", state: bytes) -> None:
     reader.only = None if head["only"] is None else frozenset(head["only"])
     reader.snapshots = [Mention(*fields) for fields in head["snapshots"]]
     reader.places = {rank: Place(*fields) for rank, fields in head["places"]}
+    for place in reader.places.values():
+        place.holders = {name: Holder(*fields) for name, fields in place.holders.items()}
     for count, *fields in head["series"]:
         series = Series(*fields)
         for column in _columns(series):

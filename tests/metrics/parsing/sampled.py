@@ -44,4 +44,4 @@ def findings(reader):
         key: (each.unit, each.whole_job, *(repr(list(column)) for column in (each.values, each.steps, each.epochs)))
         for key, each in reader.series.items()
     }
-    return series, reader.snapshots, reader.last_line, reader.step
+    return series, reader.snapshots, reader.last_line, reader.step, reader.total_steps

@@ -192,3 +192,25 @@ def test_a_state_that_is_damaged_or_of_other_rules_is_refused():
 def test_a_step_needs_its_epoch_only_where_it_counts_again(places, is_resumed, epoch):
     reader = read(*(f"epoch {number} step {step} loss=0.5\n" for number, step in places))
     assert epoch_of_batch(reader, is_resumed) == epoch
+
+
+@pytest.mark.parametrize(
+    ("log", "total"),
+    [
+        ("step 99/100 loss=0.5", 100),
+        ("step 00099/00100 (99.00%) | loss: 0.5", 100),
+        ("iter 1,000/280,000 loss=0.5", 280000),
+        ("    - max_step : 500\nepoch 1 step 10 loss=0.5\nepoch 2 step 20 loss=0.4", 500),
+        ("  Total optimization steps = 1,200", 1200),
+        ("max_steps: -1\nstep 10 loss=0.5", None),
+        ("max_steps: 5\nstep 10 loss=0.5", None),
+        ("max_steps: 500\nepoch 1 step 20 loss=0.5\nepoch 2 step 10 loss=0.4", None),
+        ("Epoch [1/5], Step [100/600], Loss: 0.45", None),
+        ("Epoch 1/5\nstep 100/600 loss=0.45", None),
+        ("step 600/600 loss=0.45\nstep 100/600 loss=0.4", None),
+        ("batch 100/600 loss=0.45", None),
+        ("Step 1/12 : FROM ubuntu", None),
+    ],
+)
+def test_a_total_is_given_only_where_the_steps_count_towards_it(log, total):
+    assert read(log).total_steps == total
