@@ -17,9 +17,9 @@ class Canvas:
         self.styles = [[""] * width for _ in range(height)]
 
     def copy(self) -> "Canvas":
-        twin = Canvas(self.width, self.height)
-        twin.glyphs, twin.styles = [row[:] for row in self.glyphs], [row[:] for row in self.styles]
-        return twin
+        duplicate = Canvas(self.width, self.height)
+        duplicate.glyphs, duplicate.styles = [row[:] for row in self.glyphs], [row[:] for row in self.styles]
+        return duplicate
 
     def put(self, x: int, y: int, glyph: str, style: str) -> None:
         if 0 <= x < self.width and 0 <= y < self.height:
@@ -34,7 +34,7 @@ class Canvas:
                 x += cells
 
     def put_halves(self, x: int, y: int, upper: str, lower: str) -> None:
-        """Two square pixels in one cell, each a meaning or empty."""
+        """Two square pixels in one cell, each a style or empty."""
         if upper and lower:
             self.put(x, y, *(("█", upper) if upper == lower else ("▄", f"{lower} on {upper}")))
         elif upper or lower:

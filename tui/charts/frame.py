@@ -15,14 +15,15 @@ TOO_SMALL = "Too small to draw."
 
 
 def legend(entries: Sequence[Words], extras: Sequence[Words], width: int, most_rows: int) -> list[Text]:
-    """Entries side by side, on rows of their own. Those that find no room are counted; such extras are left out."""
+    """Entries side by side. Those that do not fit are counted, and extras are dropped."""
     rows = [Text()]
     for index, text in enumerate(safe(entry, "muted") for entry in [*entries, *filter(None, extras)]):
         is_last_row = len(rows) >= most_rows
         kept_free = 4 if is_last_row and index < len(entries) - 1 else 0
         if rows[-1] and rows[-1].cell_len + 1 + text.cell_len + kept_free > width:
             if is_last_row:
-                rows[-1].append(f" +{len(entries) - index}" * (index < len(entries)), "muted")
+                if index < len(entries):
+                    rows[-1].append(f" +{len(entries) - index}", "muted")
                 break
             rows.append(Text())
         rows[-1].append(" ").append_text(text).append(" ")

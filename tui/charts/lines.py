@@ -21,7 +21,7 @@ _MARKERS = {"attempt": ("┊", "muted"), "snapshot": ("◇", "text"), "picked": 
 _PATTERNS = "+x#%=~&"
 _MOST_DOTS = 200
 _DASH = 3  # cells
-_Alike = dict[tuple[int, int, str], list[tuple[str, str]]]  # by cell and dots: each line's pattern and style
+_Overlaps = dict[tuple[int, int, str], list[tuple[str, str]]]  # by cell and dots: each line's pattern and style
 
 
 def _pattern(index: int, look: Look) -> str:
@@ -46,7 +46,7 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
             entry.append(number(float(line.ys[-1]) if len(line.ys) else None))
         elif point := curves.nearest(index, cursor):
             entry.append(number(point[1]), "bold")
-            entry.append("" if point[0] == cursor else f" @{_place(point[0], chart.x_label)}", "muted")
+            entry.append("" if point[0] == cursor else f" @{_format_x(point[0], chart.x_label)}", "muted")
     measured = [entry for entry, line in zip(entries, chart.lines, strict=True) if len(line.ys) and not line.guide]
     (measured or entries)[-1].append_text(safe(f" {chart.unit}" if chart.unit else "", "muted"))
     kinds = {marker.kind for marker in curves.markers}
@@ -54,7 +54,7 @@ def legend(curves: Curves, cursor: float | None, look: Look, width: int, most_ro
     return frame.legend(entries, marks, width, most_rows)
 
 
-def _place(x: float, x_label: str) -> str:
+def _format_x(x: float, x_label: str) -> str:
     return duration(x) if x_label == "time" else number(x)
 
 
@@ -79,9 +79,9 @@ class Picture:
         for column in {self._column(marker.x) for marker in markers if marker.kind == "attempt"}:
             for row in range(self._rows):
                 self._canvas.put(column, row, *_MARKERS["attempt"])
-        alike: _Alike = defaultdict(list)
+        overlaps: _Overlaps = defaultdict(list)
         for index in sorted(range(len(visible)), key=lambda index: not chart.lines[index].guide):
-            style, shared = ("muted", defaultdict(list)) if chart.lines[index].guide else (series(index), alike)
+            style, shared = ("muted", defaultdict(list)) if chart.lines[index].guide else (series(index), overlaps)
             self._stroke(visible[index], style, _pattern(index, look), shared)
         for index, line in enumerate(visible):
             self._dot(line, series(index), chart.lines[index].dots)
@@ -96,7 +96,7 @@ class Picture:
     def _row(self, y: float) -> int:
         return self._rows - 1 - math.floor(self._y_axis.share(y) * (self._rows - 1) + 0.5)
 
-    def _stroke(self, line: list[Piece], style: str, pattern: str, alike: _Alike) -> None:
+    def _stroke(self, line: list[Piece], style: str, pattern: str, overlaps: _Overlaps) -> None:
         """Lines that coincide take turns, as dashes, so that none hides another."""
         strokes = [(self.x_axis.shares(xs), self._y_axis.shares(ys)) for xs, ys in line]
         for row, glyphs in enumerate(rasterise(strokes, self.columns, self._rows)):
@@ -104,7 +104,7 @@ class Picture:
                 if glyph != " " and column < self._canvas.width:
                     under = ord(self._canvas.glyphs[row][column] or " ")
                     merged = chr(ord(glyph) | under) if BLANK <= under <= BLANK + 0xFF else glyph
-                    (turns := alike[column, row, glyph]).append((pattern, style))
+                    (turns := overlaps[column, row, glyph]).append((pattern, style))
                     its_pattern, its_style = turns[column // _DASH % len(turns)]
                     self._canvas.put(column, row, its_pattern or merged, its_style)
 
@@ -123,7 +123,7 @@ class Picture:
         for row in range(self._rows):
             glyph, style = canvas.glyphs[row][column], canvas.styles[row][column]
             canvas.put(column, row, *(("│", "muted") if glyph == " " else (glyph, f"{style} cursor")))
-        label = f" {_place(cursor, self._curves.chart.x_label)} "
+        label = f" {_format_x(cursor, self._curves.chart.x_label)} "
         start = min(max(column - len(label) // 2, self.margin), canvas.width - len(label))
         for tick in re.finditer(r"\S+", "".join(canvas.glyphs[-1])):
             if tick.start() >= self.margin and tick.start() <= start + len(label) and tick.end() >= start:

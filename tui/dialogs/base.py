@@ -46,8 +46,8 @@ class Dialog(ModalScreen[Result]):
         raise NotImplementedError
 
     def on_mount(self) -> None:
-        """A notice would cover the question. Only a warning or a failure is worth that."""
-        for notice in [each for each in self.app._notifications if each.severity == "information"]:
+        """Clear the notices, which would cover the question. Warnings and failures stay."""
+        for notice in [shown for shown in self.app._notifications if shown.severity == "information"]:
             self.app._unnotify(notice)
 
     async def on_button_pressed(self, event: Button.Pressed) -> None:

@@ -91,8 +91,8 @@ class Form(Dialog[Result | None]):
         self.set_class(len(fields) > _FEW_FIELDS, "-long")
         self._message = TextPane()
         self._message.can_focus = False
-        self._error, self._is_blamed = error, False
-        self._wrong: str | None = fields[0].name if error else None
+        self._error, self._error_names_field = error, False
+        self._error_shown_at: str | None = fields[0].name if error else None
 
     def compose_body(self) -> ComposeResult:
         width = min(24, max(len(field.label) for field in self._fields))
@@ -112,13 +112,12 @@ class Form(Dialog[Result | None]):
 
     def _explain(self) -> None:
         field = next((field for field in self._fields if self._controls[field.name] is self.focused), None)
-        if field and field.name != self._wrong:
+        if field and field.name != self._error_shown_at:
             self._error = ""
         for row in self.query(".field"):
             is_current = bool(field and row.name == field.name)
-            row.set_class(is_current, "-current").set_class(
-                is_current and self._is_blamed and bool(self._error), "-wrong"
-            )
+            row.set_class(is_current, "-current")
+            row.set_class(is_current and self._error_names_field and bool(self._error), "-wrong")
         error = Text.assemble((f"✗ {self._error}", "bad"))
         self._message.show(error if self._error else Text.assemble((field.help if field else "", "muted")))
 
@@ -139,9 +138,9 @@ class Form(Dialog[Result | None]):
 
     def _refuse(self, error: RankwatchError) -> None:
         blamed = error.name if isinstance(error, FieldError) else None
-        self._is_blamed = blamed in self._controls
+        self._error_names_field = blamed in self._controls
         if blamed in self._controls:
             self.set_focus(self._controls[blamed])
-        self._wrong = next((name for name, control in self._controls.items() if control is self.focused), None)
+        self._error_shown_at = next((name for name, control in self._controls.items() if control is self.focused), None)
         self._error = str(error)
         self._explain()

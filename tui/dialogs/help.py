@@ -14,10 +14,10 @@ from rankwatch.tui.widgets.drawn import fit
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _COLUMN = 35
-_GOING_ROUND = ("back", "escape", "tab", "app.focus_next")
+_NAVIGATION = ("back", "escape", "tab", "app.focus_next")
 # These actions' keys share a line.
-_TOGETHER = {"tab": "choose a tab", "move(-1)": "up, down", "move(1)": "up, down", "move": "first, last"}
-_TOGETHER |= {"page": "a page up, down"}
+_SHARED_LINES = {"tab": "choose a tab", "move(-1)": "up, down", "move(1)": "up, down", "move": "first, last"}
+_SHARED_LINES |= {"page": "a page up, down"}
 
 
 def _describe(screen: Screen[Any]) -> Text:
@@ -25,11 +25,11 @@ def _describe(screen: Screen[Any]) -> Text:
     for node, binding, labels in live_keys(screen):
         group = "Everywhere" if node is screen.app else "This panel" if node is screen.focused else "This screen"
         words, name = binding.tooltip or binding.description, binding.action.partition("(")[0]
-        words = _TOGETHER.get(binding.action) or _TOGETHER.get(name, words)
-        keys.setdefault(("Everywhere" if name in _GOING_ROUND else group, words), []).extend(labels)
+        words = _SHARED_LINES.get(binding.action) or _SHARED_LINES.get(name, words)
+        keys.setdefault(("Everywhere" if name in _NAVIGATION else group, words), []).extend(labels)
     groups: dict[str, list[Text]] = {"This screen": [], "This panel": [], "Everywhere": []}
     for (group, words), labels in keys.items():
-        shown = f"{labels[0]}-{labels[-1]}" if words == _TOGETHER["tab"] else " ".join(labels)
+        shown = f"{labels[0]}-{labels[-1]}" if words == _SHARED_LINES["tab"] else " ".join(labels)
         groups[group].append(Text.assemble((f"{shown:>9}  ", "bold accent"), words))
     lines = [Text(cleandoc(screen.HELP)), Text()] if screen.HELP else []
     for title, entries in groups.items():

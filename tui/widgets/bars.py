@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 from rich.text import Text
 from textual import events
@@ -12,7 +12,7 @@ from textual.message import Message
 
 from rankwatch.tui.keys import LiveKey, live_keys
 from rankwatch.tui.theme import Severity
-from rankwatch.tui.widgets.drawn import Drawn, Words, safe, spread, wrap
+from rankwatch.tui.widgets.drawn import Drawn, Options, Words, safe, spread, wrap
 
 _SIGNS = {"info": ("•", "accent"), "good": ("✓", "good"), "warn": ("▲", "warn"), "bad": ("✗", "bad")}
 
@@ -24,7 +24,7 @@ def _hint(key: str, words: str) -> Text:
 class _Clickable(Drawn):
     """A strip in which a click on a hint presses its key."""
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self._targets: list[tuple[int, range, str]] = []
 
@@ -45,7 +45,7 @@ class TitleBar(Drawn):
     _parts: tuple[Sequence[Words], Words] = ((), "")
 
     def show(self, *parts: Words, right: Words = "") -> None:
-        # Assembling turns a Text's own style into a span, which equality then sees.
+        # Text's equality ignores its base style. `assemble` turns that into a span, which is compared.
         wanted = ([Text.assemble(safe(part)) for part in parts if part], Text.assemble(safe(right)))
         if wanted != self._parts:
             self._parts = wanted
@@ -115,7 +115,7 @@ class TabBar(Drawn):
         index: int
         name: str
 
-    def __init__(self, names: Sequence[str], **options: Any) -> None:
+    def __init__(self, names: Sequence[str], **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.names = list(names)
         self.active = 0

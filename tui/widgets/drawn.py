@@ -1,7 +1,7 @@
-"""The base of our widgets: they hand over lines of text, and it makes them safe, coloured and cached."""
+"""The base of our widgets: they return lines of text, which it sanitises, colours and caches."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TypedDict
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -22,7 +22,7 @@ Words = str | Text
 _LONGEST = 4096
 
 
-class _Meanings(Console):
+class _ThemedConsole(Console):
     """Rich asks its console what a style's name means."""
 
     look = Look()
@@ -31,7 +31,7 @@ class _Meanings(Console):
         return self.look.style(name) if isinstance(name, str) else name
 
 
-_CONSOLE = _Meanings()
+_CONSOLE = _ThemedConsole()
 
 
 def safe(words: Words, style: str = "") -> Text:
@@ -66,14 +66,16 @@ def cells(parts: Iterable[tuple[Words, int, bool]], gap: int) -> Text:
     for words, width, right in parts:
         plain, style = (words, "") if isinstance(words, str) else (words.plain, words.style)
         if len(plain) <= width and plain.isprintable() and (room := width - cell_len(plain)) >= 0:
-            text, start = words, at + room * right
+            text, start = words, at + room if right else at
             pieces.append(" " * room + plain if right else plain + " " * room)
         else:
             text, start = fit(words, width, right), at
             pieces.append(plain := text.plain)
             style = text.style
-        spans += [Span(start, start + len(plain), style)] if style else []
-        spans += [] if isinstance(text, str) else [span.move(start) for span in text.spans]
+        if style:
+            spans.append(Span(start, start + len(plain), style))
+        if isinstance(text, Text):
+            spans += [span.move(start) for span in text.spans]
         at += len(pieces[-1]) + gap
     return Text((" " * gap).join(pieces), spans=spans)
 
@@ -114,16 +116,21 @@ def scroll_mark(row: int, rows: int, top: int, total: int) -> Text:
     return Text("┃", "muted") if start <= row < start + length else Text(" ")
 
 
-class Drawn(Widget):
-    """Implement `draw`, and call `redraw` when your data changes; size, theme and focus are seen to.
+class Options(TypedDict, total=False):
+    """The keywords that every widget takes. `title` puts it in a rounded panel."""
 
-    `title` puts the widget in a rounded panel. Other keywords (id, classes) are Textual's.
-    """
+    title: str | None
+    id: str | None
+    classes: str | None
+
+
+class Drawn(Widget):
+    """Implement `draw`, and call `redraw` when your data changes; a new size, theme or focus redraws it by itself."""
 
     ALLOW_SELECT = False
 
-    def __init__(self, title: str | None = None, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, title: str | None = None, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
         self._drawn_for: object = None
         self._strips: list[Strip] = []
         self._frame_for: object = None
@@ -199,7 +206,7 @@ def _paint(line: Text, base: Style, width: int) -> Strip:
     plain, segments, at = line.plain, [], 0
     for start, end, style in line.spans:
         if start < at:  # Spans that overlap need Rich, which is slower.
-            segments = [Segment(printable(text), base + each) for text, each, _ in line.render(_CONSOLE)]
+            segments = [Segment(printable(text), base + own) for text, own, _ in line.render(_CONSOLE)]
             break
         if start > at:
             segments.append(Segment(printable(plain[at:start]), base))

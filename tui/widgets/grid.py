@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from rich.text import Text
 from textual import events
@@ -12,7 +12,7 @@ from textual.message import Message
 
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.theme import state_look, state_mark
-from rankwatch.tui.widgets.drawn import centred, safe, spread
+from rankwatch.tui.widgets.drawn import Options, centred, safe, spread
 from rankwatch.tui.widgets.text_pane import Scrolling
 
 
@@ -39,7 +39,7 @@ class Grid(Scrolling):
 
         rank: int
 
-    def __init__(self, empty: str = "No ranks yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "No ranks yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty = empty
         self.cursor = 0
@@ -68,49 +68,49 @@ class Grid(Scrolling):
                 return margin, pitch, across, 1
         return margin, 1, across, 1 << (-(-len(self._states) // (across * rows)) - 1).bit_length()
 
-    def _rank_in(self, cell: int, together: int) -> int:
+    def _rank_in(self, cell: int, per_cell: int) -> int:
         """The rank that a cell shows."""
-        first = cell * together
-        states = self._states[first : first + together]
+        first = cell * per_cell
+        states = self._states[first : first + per_cell]
         return first + states.index(min(states, key=self._counts.__getitem__))
 
     def move(self, lines: int) -> None:
         self.action_step(lines * self._shape()[2])
 
     def action_step(self, cells: int) -> None:
-        together = self._shape()[3]
-        cell = self.cursor // together + cells
-        is_inside = 0 <= cell * together < len(self._states)
-        self.move_to(self._rank_in(cell, together) if is_inside else cell * together)
+        per_cell = self._shape()[3]
+        cell = self.cursor // per_cell + cells
+        is_inside = 0 <= cell * per_cell < len(self._states)
+        self.move_to(self._rank_in(cell, per_cell) if is_inside else cell * per_cell)
 
     def action_open(self) -> None:
         if self._states:
             self.post_message(self.Selected(self.cursor))
 
     def on_click(self, event: events.Click) -> None:
-        margin, pitch, across, together = self._shape()
+        margin, pitch, across, per_cell = self._shape()
         at = event.get_content_offset(self)
         if at is None or not 0 <= (column := (at.x - margin) // pitch) < across:
             return
-        if (cell := at.y * across + column) * together < len(self._states):
-            if (rank := self._rank_in(cell, together)) == self.cursor:
+        if (cell := at.y * across + column) * per_cell < len(self._states):
+            if (rank := self._rank_in(cell, per_cell)) == self.cursor:
                 self.action_open()
             self.move_to(rank)
 
     def draw(self, width: int, height: int) -> list[Text]:
         if not self._states:
             return centred(self.empty, width, height)
-        margin, pitch, across, together = self._shape()
+        margin, pitch, across, per_cell = self._shape()
         canvas = Canvas(width, max(1, height - 1))
-        cursor = self.cursor // together if self.has_focus else None
-        for cell, first in enumerate(range(0, len(self._states), together)):
+        cursor = self.cursor // per_cell if self.has_focus else None
+        for cell, first in enumerate(range(0, len(self._states), per_cell)):
             row, column = divmod(cell, across)
             if not column:
                 canvas.write(0, row, f"{first:>{margin - 1}}", "muted")
-            glyph, style = state_look(self._states[first if together == 1 else self._rank_in(cell, together)])
-            canvas.put(margin + column * pitch, row, glyph, style + " reverse" * (cell == cursor))
-        # The rarest states come first, because they are the news.
+            glyph, style = state_look(self._states[first if per_cell == 1 else self._rank_in(cell, per_cell)])
+            canvas.put(margin + column * pitch, row, glyph, f"{style} reverse" if cell == cursor else style)
+        # The rarest states come first, because they need attention.
         marks = [state_mark(state, f"{count:,} {state}") for state, count in self._counts.most_common()[::-1]]
-        legend = Text("  ").join([*marks, Text(f"{together} ranks a cell", "muted")] if together > 1 else marks)
-        here = safe(f" rank {self.cursor} {self._states[self.cursor]} " * self.has_focus, "muted")
+        legend = Text("  ").join([*marks, Text(f"{per_cell} ranks a cell", "muted")] if per_cell > 1 else marks)
+        here = safe(f" rank {self.cursor} {self._states[self.cursor]} " if self.has_focus else "", "muted")
         return [*canvas.lines(), spread(Text.assemble(" ", legend), here, width)]

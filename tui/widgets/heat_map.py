@@ -1,7 +1,7 @@
 """A heat map of ranks against batches."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from rich.text import Text
@@ -11,7 +11,7 @@ from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.theme import HEAT_LEVELS
-from rankwatch.tui.widgets.drawn import Drawn, centred
+from rankwatch.tui.widgets.drawn import Drawn, Options, centred
 
 _PATTERNS = "··░░▒▒▓▓█"
 _TALLEST_RANK = 3  # rows
@@ -26,7 +26,7 @@ class HeatMap(Drawn):
 
     DEFAULT_CSS = "HeatMap { height: 1fr; }"
 
-    def __init__(self, empty: str = "Nothing measured yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "Nothing measured yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty = empty
         self.show(np.empty((0, 0)), (), ())
@@ -57,8 +57,8 @@ class HeatMap(Drawn):
             return centred(frame.TOO_SMALL, width, height)
         per_row = 1 if self.look.patterns or count <= room else 2
         # A power of two of ranks in each pixel gives round labels, and keeps a host's ranks together.
-        together = 1 << (-(-count // (room * per_row)) - 1).bit_length()
-        starts = np.arange(0, count, together).repeat(min(_TALLEST_RANK, room // count) or 1)
+        per_pixel = 1 << (-(-count // (room * per_row)) - 1).bit_length()
+        starts = np.arange(0, count, per_pixel).repeat(min(_TALLEST_RANK, room // count) or 1)
         firsts = starts[::per_row].tolist()
         rows = len(firsts)
         if columns > len(self._xs):
@@ -93,4 +93,4 @@ class HeatMap(Drawn):
         ramp = [(_PATTERNS[level] if self.look.patterns else "█", f"heat{level}") for level in range(HEAT_LEVELS)]
         low, high = map(number, self._scale)
         scale = Text.assemble((f"{low} or less ", "muted"), *ramp, (f" {high} or more", "muted"))
-        return frame.legend([scale], [self._unit, "highest of each cell" * is_reduced], width, 2)
+        return frame.legend([scale], [self._unit, "highest of each cell" if is_reduced else ""], width, 2)

@@ -35,7 +35,7 @@ class Pager:
         threading.Thread(target=self._serve, name="log pager", daemon=True).start()
 
     def resize(self, height: int) -> None:
-        """A height of 0 rests the thread."""
+        """At a height of 0 the thread stops polling."""
         self._requests.put(partial(setattr, self, "_height", height))
 
     def scroll(self, lines: int) -> None:
@@ -85,7 +85,7 @@ class Pager:
         if abs(lines) > _FARTHEST_SCROLL:
             self._top, self._match = (0 if lines < 0 else None), None
         elif lines < 0:
-            # From what the user sees: under a flood the end is already far from there.
+            # Scroll from the page on screen: in a fast log, the end has already moved on.
             seen = self._page.lines if self._top is None and self._page else self._visible()
             if seen and (above := self._source.before(seen[0].position, -lines)):
                 self._top = above[0].position
@@ -114,9 +114,10 @@ class Pager:
             return not self._requests.empty()
 
         shown = [line.position for line in self._page.lines] if self._page else []
-        origin = self._match if self._match in shown else shown[-1 if backwards else 0] if shown else 0
-        # Backwards leaves out the line at the position, and forwards takes it in.
-        assert origin is not None
+        origin = shown[-1 if backwards else 0] if shown else 0
+        if self._match is not None and self._match in shown:
+            origin = self._match
+        # A backward search skips the line at `start`, and a forward search includes it.
         start: int | None = origin
         if (origin == self._match) != backwards:
             below = self._source.after(origin, 2)

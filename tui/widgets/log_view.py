@@ -3,7 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -11,7 +11,7 @@ from textual.message import Message
 
 from rankwatch.metrics.logs.log_text import LogLine, LogText, matcher
 from rankwatch.tui.theme import series
-from rankwatch.tui.widgets.drawn import centred, spread
+from rankwatch.tui.widgets.drawn import Options, centred, spread
 from rankwatch.tui.widgets.log_pager import Page, Pager
 from rankwatch.tui.widgets.searching import Searching
 
@@ -53,7 +53,11 @@ class LogView(Searching):
         page: Page
 
     def __init__(
-        self, source: LogText | None = None, empty: str = "No output yet.", compact: bool = False, **options: Any
+        self,
+        source: LogText | None = None,
+        empty: str = "No output yet.",
+        compact: bool = False,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.source, self.empty = source, empty

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from rich.text import Text
 from textual import events
@@ -14,7 +14,7 @@ from rankwatch.metrics.plots.axis import Axis
 from rankwatch.metrics.plots.data import SMOOTHING, Chart, drawable, floats
 from rankwatch.metrics.plots.layout import Curves, Window
 from rankwatch.tui.charts import lines
-from rankwatch.tui.widgets.drawn import Drawn, centred
+from rankwatch.tui.widgets.drawn import Drawn, Options, centred
 
 _NARROWEST = 1e-7  # of the whole range
 
@@ -49,7 +49,7 @@ class Plot(Drawn, can_focus=True):
         def control(self) -> "Plot":
             return self.plot
 
-    def __init__(self, empty: str = "No points yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "No points yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty = empty
         self.window: Window | None = None  # None shows all
@@ -77,7 +77,7 @@ class Plot(Drawn, can_focus=True):
         if now is None or window[0] >= now[1] or window[1] <= now[0]:
             self.window = None
         elif self._cursor is None and math.isclose(window[1], was[1]):
-            self._look_at(shift := self._view().share(now[1]) - 1, shift + 1)
+            self._show_range(shift := self._view().share(now[1]) - 1, shift + 1)
 
     @property
     def chart(self) -> Chart:
@@ -116,7 +116,7 @@ class Plot(Drawn, can_focus=True):
     def _view(self) -> Axis:
         return self._curves.x_axis(self.window or self._curves.extent or (1, 2), 2)
 
-    def _look_at(self, start: float, end: float) -> None:
+    def _show_range(self, start: float, end: float) -> None:
         """Show the stretch between two shares of the present view, kept within the data."""
         if (extent := self._curves.extent) is None:
             return
@@ -129,17 +129,17 @@ class Plot(Drawn, can_focus=True):
             self._changed()
 
     def _zoom(self, factor: float, around: float) -> None:
-        self._look_at(around * (1 - factor), around + (1 - around) * factor)
+        self._show_range(around * (1 - factor), around + (1 - around) * factor)
 
     def action_zoom(self, factor: float) -> None:
         """Around the cursor; without one, towards the newest points."""
-        around = (
-            (0.5 if self.window and factor > 1 else 1) if self._cursor is None else self._view().share(self._cursor)
-        )
-        self._zoom(factor, max(0, min(1, around)))
+        if self._cursor is None:
+            self._zoom(factor, 0.5 if self.window and factor > 1 else 1)
+        else:
+            self._zoom(factor, max(0, min(1, self._view().share(self._cursor))))
 
     def action_pan(self, by: float) -> None:
-        self._look_at(by, 1 + by)
+        self._show_range(by, 1 + by)
 
     def action_reset(self) -> None:
         self.window = self._cursor = None
@@ -160,7 +160,7 @@ class Plot(Drawn, can_focus=True):
     def _put_cursor_near(self, x: float) -> None:
         points = [point for index in range(len(self._given.lines)) if (point := self._curves.nearest(index, x))]
         if points:
-            self.cursor = nearest = min((point[0] for point in points), key=lambda each: abs(each - x))
+            self.cursor = nearest = min((point[0] for point in points), key=lambda measured: abs(measured - x))
             self.post_message(self.CursorMoved(self, nearest))
 
     def action_step(self, direction: int) -> None:

@@ -1,12 +1,13 @@
 """Typing a search into the last line of a widget, as in `less`."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
 from rankwatch.text import printable
+from rankwatch.tui.widgets.drawn import Options
 from rankwatch.tui.widgets.text_pane import Scrolling
 
 _LONGEST = 200
@@ -21,7 +22,7 @@ class Searching(Scrolling):
     ]
     searchable = True
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.needle = ""
         self.typing = False

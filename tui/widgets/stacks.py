@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 import numpy as np
 from rich.cells import cell_len
@@ -16,7 +16,7 @@ from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.theme import Look, series
-from rankwatch.tui.widgets.drawn import Drawn, Words, centred, fit, safe, scroll_mark
+from rankwatch.tui.widgets.drawn import Drawn, Options, Words, centred, fit, safe, scroll_mark
 from rankwatch.tui.widgets.text_pane import Scrolling
 
 _PATTERNS = "█░▓+▒xo/"
@@ -74,7 +74,7 @@ def _draw_upright(canvas: Canvas, columns: range, foot: int, spans: list[range],
     for up, (lower, upper) in enumerate(zip(halves[::2], [*halves[1::2], None], strict=False)):
         for column in columns:
             if not look.patterns:
-                canvas.put_halves(column, foot - up, *("" if each is None else series(each) for each in (upper, lower)))
+                canvas.put_halves(column, foot - up, *("" if half is None else series(half) for half in (upper, lower)))
             elif (part := upper if lower is None else lower) is not None:
                 canvas.put(column, foot - up, _fill(part, look), series(part))
 
@@ -84,7 +84,7 @@ class StackedRows(Scrolling):
 
     DEFAULT_CSS = "StackedRows { height: 1fr; }"
 
-    def __init__(self, empty: str = "Nothing measured yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "Nothing measured yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty, self._top = empty, 0
         self.show((), ())
@@ -125,7 +125,7 @@ class StackedColumns(Drawn):
 
     DEFAULT_CSS = "StackedColumns { height: 1fr; }"
 
-    def __init__(self, empty: str = "Nothing measured yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "Nothing measured yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty = empty
         self.show((), (), np.empty((0, 0)))
@@ -150,7 +150,7 @@ class StackedColumns(Drawn):
         if not count:
             return centred(self.empty, width, height)
         extras: list[Words] = [Text.assemble("─ ", safe(self._over[0], "muted"))] if self._over else []
-        extras += [self._unit, "tallest of each column" * (count > width - 8)]
+        extras += [self._unit, "tallest of each column" if count > width - 8 else ""]
         legend = _legend(self._parts, extras, self.look, width)
         canvas = Canvas(width, height - len(legend))
         if (rows := frame.data_rows(canvas.height)) < 2 or width < 20:
@@ -181,7 +181,7 @@ class StackedGroups(Drawn, can_focus=True):
         Binding("right", "step(1)", "scroll right", show=False),
     ]
 
-    def __init__(self, empty: str = "Nothing measured yet.", **options: Any) -> None:
+    def __init__(self, empty: str = "Nothing measured yet.", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.empty, self._first = empty, 0
         self.show((), ())
@@ -201,7 +201,7 @@ class StackedGroups(Drawn, can_focus=True):
         pitch = max(8, min(12, (width // len(groups) - 2) // bars))
         fitting = min(len(groups), max(1, width // (bars * pitch + 2)))
         first = self._first = max(0, min(self._first, len(groups) - fitting))
-        more = f"← {first + 1}-{first + fitting} of {len(groups)} →" * (fitting < len(groups))
+        more = f"← {first + 1}-{first + fitting} of {len(groups)} →" if fitting < len(groups) else ""
         legend = _legend(self._parts, [self._unit, more], self.look, width)
         canvas = Canvas(width, height - len(legend))
         if (rows := canvas.height - 4) < 2:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, Unpack
 
 from rich.text import Text
 from textual import events
@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from rankwatch.metrics.logs.log_text import matcher
-from rankwatch.tui.widgets.drawn import Words, cells, centred, fit, scroll_mark, spread
+from rankwatch.tui.widgets.drawn import Options, Words, cells, centred, fit, scroll_mark, spread
 from rankwatch.tui.widgets.searching import Searching
 
 Item = TypeVar("Item")
@@ -58,7 +58,7 @@ class Table(Searching, Generic[Item]):
     ]
 
     @dataclass
-    class _About(Message):
+    class _RowMessage(Message):
         table: "Table[Any]"
         item: Any
 
@@ -66,10 +66,10 @@ class Table(Searching, Generic[Item]):
         def control(self) -> "Table[Any]":
             return self.table
 
-    class Highlighted(_About):
+    class Highlighted(_RowMessage):
         """The cursor is on another item."""
 
-    class Selected(_About):
+    class Selected(_RowMessage):
         """Enter, or a click on the row that has the cursor."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Table(Searching, Generic[Item]):
         search: Callable[[Item], str] | None = None,
         multi: bool = False,
         stay_on_top: bool = False,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__(**options)
         self.columns, self.empty = list(columns), empty
@@ -116,7 +116,7 @@ class Table(Searching, Generic[Item]):
 
     def move_to(self, key: Hashable) -> None:
         """Put the cursor on the item with this key, if it is shown."""
-        self._place(self._index_of(key))
+        self._set_cursor(self._index_of(key))
 
     def sort_by(self, title: str | None, descending: bool = False) -> None:
         """Sort by the column with this title; None restores the order given to `show`."""
@@ -139,9 +139,9 @@ class Table(Searching, Generic[Item]):
             known.sort(key=lambda pair: pair[0], reverse=self._descending)
             rows = [item for _, item in known] + [item for value, item in pairs if value is None or value != value]
         self.rows = rows
-        self._place(0 if self._stay_on_top and not self._cursor else self._index_of(self._cursor_key))
+        self._set_cursor(0 if self._stay_on_top and not self._cursor else self._index_of(self._cursor_key))
 
-    def _place(self, index: int) -> None:
+    def _set_cursor(self, index: int) -> None:
         self._cursor = max(0, min(index, len(self.rows) - 1))
         if self.rows and (key := self._key(self.rows[self._cursor])) != self._cursor_key:
             self._cursor_key = key
@@ -150,7 +150,7 @@ class Table(Searching, Generic[Item]):
 
     def move(self, lines: int) -> None:
         kept = self._plain_rows
-        self._place(self._cursor + lines)
+        self._set_cursor(self._cursor + lines)
         self._plain_rows = kept
 
     def redraw(self, layout: bool = False) -> None:
@@ -199,7 +199,7 @@ class Table(Searching, Generic[Item]):
         elif (index := self._top + at.y - 1) == self._cursor:
             self.action_open()
         elif index < len(self.rows):
-            self._place(index)
+            self._set_cursor(index)
 
     @property
     def _margin(self) -> int:

@@ -1,13 +1,13 @@
 """Text that is read, not edited: a scrolling pane, and the message of an empty screen."""
 
-from typing import Any, ClassVar
+from typing import ClassVar, Unpack
 
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
-from rankwatch.tui.widgets.drawn import Drawn, Words, centred, scroll_mark, spread, wrap
+from rankwatch.tui.widgets.drawn import Drawn, Options, Words, centred, scroll_mark, spread, wrap
 
 FAR = 1 << 40
 """More lines than anything has."""
@@ -48,7 +48,7 @@ class TextPane(Scrolling):
 
     DEFAULT_CSS = "TextPane { height: 1fr; padding-left: 1; }"
 
-    def __init__(self, text: Words = "", **options: Any) -> None:
+    def __init__(self, text: Words = "", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self._text = text
         self._top = 0
@@ -85,7 +85,7 @@ class EmptyState(Drawn):
 
     DEFAULT_CSS = "EmptyState { height: 1fr; }"
 
-    def __init__(self, headline: str, advice: str = "", **options: Any) -> None:
+    def __init__(self, headline: str, advice: str = "", **options: Unpack[Options]) -> None:
         super().__init__(**options)
         self.show(headline, advice)
 
