@@ -110,7 +110,10 @@ class Login:
             "public_key_auth": target.enabled("pubkeyauthentication", "yes"),
             "password_auth": target.enabled("passwordauthentication", "yes"),
             "kbdint_auth": target.enabled("kbdinteractiveauthentication", "yes"),
-            "gss_host": target.hostname if target.enabled("gssapiauthentication") else None,
+            "gss_host": (target.option("gssapiserveridentity") or target.hostname) if _wants_gssapi(target) else None,
+            "gss_auth": target.enabled("gssapiauthentication"),
+            "gss_kex": target.enabled("gssapikeyexchange"),
+            "gss_delegate_creds": target.enabled("gssapidelegatecredentials"),
             "keepalive_interval": pacing.KEEPALIVE_INTERVAL,
             "keepalive_count_max": pacing.KEEPALIVE_PROBES,
             # We see to these ourselves.
@@ -166,6 +169,8 @@ class Login:
                 )
             else:
                 why = f"no key of {target.user} was accepted. Check User, IdentityFile and `ssh-add -l`. {try_it}"
+            if untried := _methods_left_to_ssh(target):
+                why += f" If you log in by {' or '.join(untried)}, use `--transport ssh`."
             return self._error("login refused", why)
         if isinstance(error, asyncssh.KeyExchangeFailed):
             return self._error("bad set-up", f"{error.reason[:200]}. Use `--transport ssh`.")
@@ -185,3 +190,16 @@ class Login:
 
     def _error(self, cause: Cause, detail: str) -> HostError:
         return HostError(self._target.host, cause, printable(detail))
+
+
+def _wants_gssapi(target: Target) -> bool:
+    return target.enabled("gssapiauthentication") or target.enabled("gssapikeyexchange")
+
+
+def _methods_left_to_ssh(target: Target) -> list[str]:
+    """Those that the config turns on, and that only the system's ssh is sure to do.
+
+    Host-based logins need ssh's setuid helper, and asyncssh does Kerberos only with the optional package gssapi.
+    """
+    wanted = {"HostbasedAuthentication": target.enabled("hostbasedauthentication"), "GSSAPI": _wants_gssapi(target)}
+    return [name for name, is_wanted in wanted.items() if is_wanted]

@@ -122,6 +122,20 @@ async def test_refusals(guarded):
                 assert failure.cause == "login refused" and complaint in failure.detail
 
 
+@pytest.mark.parametrize(
+    ("option", "named"),
+    [("HostbasedAuthentication", "Hostbased"), ("GSSAPIAuthentication", "GSSAPI"), ("GSSAPIKeyExchange", "GSSAPI")],
+)
+async def test_a_method_that_needs_the_systems_ssh_is_named(lab, option, named):
+    async with using(lab.ssh_config) as hosts:
+        assert "If you log in by" not in (await hosts.failure("refused")).detail
+    with lab.configured(f"{option} yes\nGSSAPIDelegateCredentials yes\n"):
+        async with using(lab.ssh_config) as hosts:
+            assert await hosts.reaches("n1")
+            detail = (await hosts.failure("refused")).detail
+    assert f"If you log in by {named}" in detail and detail.endswith("use `--transport ssh`.")
+
+
 async def test_no_password_goes_to_a_host_whose_key_has_changed(guarded):
     with guarded.configured("StrictHostKeyChecking no\n"):
         async with using(guarded.ssh_config, prompter=Answers()) as hosts:
