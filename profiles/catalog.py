@@ -9,6 +9,7 @@ from typing import Any
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.files import read_text
 from rankwatch.settings import home
+from rankwatch.typed_json import from_json
 
 _OURS = Path(__file__).parent
 _KEYS = {"description": str, "launch": dict, "resume": dict, "log": list}
@@ -16,10 +17,24 @@ _FORMS = {"description": 'description = "..."', "launch": "[launch]", "resume": 
 
 
 @dataclass(frozen=True)
+class LaunchTable:
+    """A profile's [launch]. docs/launching.md describes it."""
+
+    env: dict[str, object] = field(default_factory=dict)
+    defaults: dict[str, object] = field(default_factory=dict)
+    launcher: str | None = None
+    launcher_env: dict[str, object] = field(default_factory=dict)
+    scheduler: bool = False
+    servers_per_host: int = 0
+    own_gpus: bool = False
+    snapshot_signal: str | int | None = None
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str
     description: str
-    launch: dict[str, Any] | None  # None for a profile that only describes a log format
+    launch: LaunchTable | None  # None for a profile that only describes a log format
     resume: dict[str, Any]
     log: list[dict[str, Any]] = field(default_factory=list, repr=False)
     path: Path = field(default=_OURS, repr=False)
@@ -74,8 +89,12 @@ def _load(path: Path) -> Profile:
         else:
             continue
         raise InputError(f"{path}, line {line_of(text, key)}: {problem}")
+    try:
+        launch = from_json(tables["launch"], LaunchTable) if "launch" in tables else None
+    except ValueError as error:
+        raise InputError(f"{path}, line {line_of(text, 'launch')}: correct [launch]. {error}.") from None
     description, resume = tables.get("description", ""), tables.get("resume", {})
-    return Profile(path.stem, description, tables.get("launch"), resume, tables.get("log", []), path, text)
+    return Profile(path.stem, description, launch, resume, tables.get("log", []), path, text)
 
 
 def line_of(text: str, key: str, start: int = 0) -> int:

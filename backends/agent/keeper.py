@@ -27,35 +27,35 @@ def main() -> None:
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, a handler does not pass to the job.
     spawning.keep_descriptors_from_children()
-    line = int(sys.argv[1])
-    keeper = _launch(line)
-    os.close(line)
+    channel = int(sys.argv[1])
+    keeper = _launch(channel)
+    os.close(channel)
     if keeper:
         os.chdir("/")
         keeper.keep()
     os._exit(0)
 
 
-def _launch(line: int) -> Optional["Keeper"]:
+def _launch(channel: int) -> Optional["Keeper"]:
     """Serve the agent's two requests. None when it never said go."""
     keeper = None
     try:
-        for request, _ in wire.read_frames(line):
+        for request, _ in wire.read_frames(channel):
             if not keeper:
                 keeper = Keeper(Part(**request["part"]), dict(os.environ, **request["env"]))
-                _reply(line, keeper.check(request))
+                _reply(channel, keeper.check(request))
             else:
                 keeper.start(request["processes"], request["settings"])
-                _reply(line, {})
+                _reply(channel, {})
                 break
     except (Refusal, OSError) as error:
-        _reply(line, {"error": wire.describe(error) if isinstance(error, OSError) else str(error)})
+        _reply(channel, {"error": wire.describe(error) if isinstance(error, OSError) else str(error)})
     return keeper if keeper and keeper.state.get("processes") else None
 
 
-def _reply(line: int, message: wire.Message) -> None:
+def _reply(channel: int, message: wire.Message) -> None:
     with contextlib.suppress(OSError):
-        wire.write_all(line, wire.encode(message))
+        wire.write_all(channel, wire.encode(message))
 
 
 class Keeper:

@@ -19,17 +19,17 @@ def spawn(argv: List[str], env: Dict[str, str], log: str, cwd: Optional[str] = N
     `keep` is a descriptor that it inherits. Raises OSError if it cannot be started.
     """
     with open(os.devnull, "rb") as nothing, open(log, "ab") as output:
-        hearing, telling = os.pipe()  # An exec that succeeds closes this with nothing said.
+        read_end, write_end = os.pipe()  # An exec that succeeds closes this with nothing said.
         pid = os.fork()
         if not pid:
             try:
-                _become(argv, env, [nothing.fileno(), output.fileno(), output.fileno()], cwd, keep)
+                _exec(argv, env, [nothing.fileno(), output.fileno(), output.fileno()], cwd, keep)
             except OSError as error:
-                os.write(telling, b"%d" % (error.errno or 0))
+                os.write(write_end, b"%d" % (error.errno or 0))
             finally:
                 os._exit(127)
-    os.close(telling)
-    with open(hearing, "rb") as said:
+    os.close(write_end)
+    with open(read_end, "rb") as said:
         failure = said.read()
     if failure:
         os.waitpid(pid, 0)
@@ -37,7 +37,7 @@ def spawn(argv: List[str], env: Dict[str, str], log: str, cwd: Optional[str] = N
     return pid
 
 
-def _become(argv: List[str], env: Dict[str, str], streams: List[int], cwd: Optional[str], keep: Optional[int]) -> None:
+def _exec(argv: List[str], env: Dict[str, str], streams: List[int], cwd: Optional[str], keep: Optional[int]) -> None:
     """Between fork and exec, other threads' locks may be held for ever: nothing here imports or takes one."""
     os.setsid()
     for number, descriptor in enumerate(streams):

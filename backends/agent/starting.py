@@ -59,9 +59,9 @@ def prepare(
 
         launchers.install(target, stub_ranks)
     logout_warning = logind.outlive_login()
-    line = _start_keeper(target, cwd, env, setup, conda)
-    _waiting[target.folder] = line
-    place = _ask(target, line, dict(checks, part=part, env=env))
+    channel = _start_keeper(target, cwd, env, setup, conda)
+    _waiting[target.folder] = channel
+    place = _ask(target, channel, dict(checks, part=part, env=env))
     gpus = dict(gpu_use.survey(_GPUS_S), visible=place.pop("visible"))
     return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1], machine=machine.identity())
 
@@ -69,10 +69,10 @@ def prepare(
 def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:
     """Returns the pids. A repeat starts nothing."""
     target = Part(**part)
-    line = _waiting.pop(target.folder, None)
-    if line:
-        with contextlib.closing(line):
-            _ask(target, line, {"processes": processes, "settings": settings})
+    channel = _waiting.pop(target.folder, None)
+    if channel:
+        with contextlib.closing(channel):
+            _ask(target, channel, {"processes": processes, "settings": settings})
     state = target.state()
     if not state:
         raise Refusal("the connection was lost during the launch. Try again.")
@@ -81,9 +81,9 @@ def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[
 
 def abandon(part: Dict[str, Any]) -> None:
     """Let a waiting keeper go."""
-    line = _waiting.pop(Part(**part).folder, None)
-    if line:
-        line.close()
+    channel = _waiting.pop(Part(**part).folder, None)
+    if channel:
+        channel.close()
 
 
 def first_folder(folders: List[str]) -> str:
@@ -146,24 +146,24 @@ def _start_keeper(
     status = spawning.exit_code(os.waitpid(first, 0)[1])
     if status:
         ours.close()
-        what, said = "--setup" if setup else "--conda" if conda else "the keeper", _last_words(part)
+        what, said = "--setup" if setup else "--conda" if conda else "the keeper", _log_tail(part)
         raise Refusal(conda_failure(conda, said) or "{} failed with exit status {}: {}".format(what, status, said))
     return ours
 
 
-def _ask(part: Part, line: _socket.socket, message: wire.Message) -> wire.Message:
+def _ask(part: Part, channel: _socket.socket, message: wire.Message) -> wire.Message:
     try:
-        line.sendall(wire.encode(message))
+        channel.sendall(wire.encode(message))
     except OSError:
-        line.shutdown(_socket.SHUT_WR)
-    for reply, _ in wire.read_frames(line.fileno()):
+        channel.shutdown(_socket.SHUT_WR)
+    for reply, _ in wire.read_frames(channel.fileno()):
         if "error" in reply:
             raise Refusal(reply["error"])
         return reply
-    raise Refusal("the keeper ended before the job started: " + _last_words(part))
+    raise Refusal("the keeper ended before the job started: " + _log_tail(part))
 
 
-def _last_words(part: Part) -> str:
+def _log_tail(part: Part) -> str:
     with open(part.path("keeper.log"), "rb") as log:
         log.seek(max(0, log.seek(0, os.SEEK_END) - 600))
         return os.fsdecode(log.read()).strip() or "it printed nothing"

@@ -44,7 +44,7 @@ def wait(folder: str) -> None:
     while not received.endswith(b"\n"):
         if select.select([fifo], [], [], 1)[0]:
             received += os.read(fifo, 1 << 16)
-        elif any(key.startswith("scheduler") and each.get("exit_code") == 0 for key, each in _records(folder).items()):
+        elif any(key.startswith("scheduler") and seen.get("exit_code") == 0 for key, seen in _records(folder).items()):
             _fail("the launcher ended without starting this rank. Its output is in the scheduler's log.")
     os.unlink(path)
     given = json.loads(received.decode())
@@ -80,8 +80,8 @@ def rank(folder: str, *argv: str) -> None:
     number = os.environ[os.environ["RANKWATCH_RANK_FROM"]]
     cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
     caught: List[int] = []
-    for each in _PASSED_ON:
-        signal.signal(each, lambda which, _: caught.append(which))
+    for passed in _PASSED_ON:
+        signal.signal(passed, lambda which, _: caught.append(which))
     try:
         with os.fdopen(os.open(_fifo(folder, number), os.O_WRONLY), "w") as fifo:
             fifo.write(json.dumps({"argv": argv, "env": dict(os.environ), "cwd": os.getcwd(), "cpus": cpus}) + "\n")
@@ -90,10 +90,10 @@ def rank(folder: str, *argv: str) -> None:
             "the launcher starts rank {} on this host, where the run has no such rank waiting. "
             "Ranks go to hosts in order, once each: leave out the options that place them otherwise.".format(number)
         )
-    _end_as(_outlast(folder, "worker-" + number, caught))
+    _end_as(_wait_for_rank(folder, "worker-" + number, caught))
 
 
-def _outlast(folder: str, key: str, caught: List[int]) -> int:
+def _wait_for_rank(folder: str, key: str, caught: List[int]) -> int:
     """Pass the launcher's signals on until the rank has ended. Returns its exit code."""
     record: Optional[Dict[str, Any]] = None
     gone_at = None

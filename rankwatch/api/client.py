@@ -6,6 +6,7 @@ from rankwatch.api.results import Prompter, RunStatus
 from rankwatch.errors import RankwatchError
 from rankwatch.job.job import Job
 from rankwatch.job.plan import make_plan
+from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.listing import RunListing
 from rankwatch.store.run import StoredRun, create_run, find_run
 
@@ -39,7 +40,7 @@ class AsyncClient:
         """Raises InputError for a job that could not be planned, such as one that is too large."""
         from rankwatch.profiles.catalog import load_profile
 
-        make_plan(job, load_profile(job.profile).launch or {}, job.hosts)
+        make_plan(job, load_profile(job.profile).launch or LaunchTable(), job.hosts)
 
     def dry_run(self, job: Job) -> "DryRun":
         from rankwatch.execution.launch.dry_run import dry_run

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from rankwatch.errors import InputError
 from rankwatch.job.job import Job
+from rankwatch.profiles.catalog import LaunchTable
 
 _TORCH_MODULES = ("torch.distributed.run", "torch.distributed.launch")
 _TORCH_SWITCHES = ("standalone", "m", "module", "no-python", "run-path", "virtual-local-rank", "use-env", "h", "help")
@@ -14,7 +14,7 @@ _TORCH_READ = ("nproc-per-node", "nnodes", "node-rank", "rdzv-backend", "max-res
 _EVERY_GPU = ("gpu", "auto")
 _MPI_PROGRAM = re.compile(r"(mpirun|mpiexec|orterun)(\.openmpi)?")
 _MPI_HOSTS = ("H", "host", "hostfile", "machinefile", "default-hostfile", "rf", "rankfile", "app")
-_MPI_TOTAL, _MPI_EACH = ("np", "n", "c"), ("N", "npernode")
+_MPI_TOTAL, _MPI_PER_HOST = ("np", "n", "c"), ("N", "npernode")
 _MPI_TWO_VALUES = ("mca", "gmca", "prtemca", "pmixmca", "omca", "gomca", "gpmixmca")
 _MPI_ONE_VALUE = re.compile(
     r"x|am|tune|(bind-to|map-by|rank-by)|cpu-(list|set)|cpus-per-(proc|rank)|npersocket|ppr|wd|wdir|path|prefix|stdin"
@@ -35,7 +35,7 @@ class Launcher(NamedTuple):
 
     @property
     def per_host(self) -> int | None:
-        for name in _MPI_EACH if self.kind == "mpirun" else ("nproc-per-node",):
+        for name in _MPI_PER_HOST if self.kind == "mpirun" else ("nproc-per-node",):
             if name in self.options and not self.takes_every_gpu:
                 return _count(self, name)
         found = re.match(r"ppr:([1-9][0-9]{0,3}):node", self.options.get("map-by", ""))
@@ -46,15 +46,15 @@ class Launcher(NamedTuple):
         return next((_count(self, name) for name in _MPI_TOTAL if name in self.options), None)
 
 
-def find_launcher(job: Job, launch: Mapping[str, Any]) -> Launcher | None:
-    """`launch` is the profile's table. None for a job whose processes we start directly."""
-    if launch.get("launcher", "mpirun") != "mpirun":
+def find_launcher(job: Job, launch: LaunchTable) -> Launcher | None:
+    """None for a job whose processes we start directly."""
+    if launch.launcher not in (None, "mpirun"):
         raise InputError(f'The profile {job.profile} has an unknown launcher. Write launcher = "mpirun", or none.')
     if job.workload or not job.command:
         return None
-    if launch.get("launcher") == "mpirun":
+    if launch.launcher == "mpirun":
         return _mpirun(job.command)
-    return None if launch.get("scheduler") else _torchrun(job.command, len(job.hosts))
+    return None if launch.scheduler else _torchrun(job.command, len(job.hosts))
 
 
 def _count(launcher: Launcher, name: str) -> int:
@@ -70,7 +70,7 @@ def _mpirun(command: list[str]) -> Launcher:
     options, at = {}, 1
     while at < len(command) and command[at].startswith("-"):
         name, equals, value = command[at].lstrip("-").partition("=")
-        takes_one = name in (*_MPI_HOSTS, *_MPI_TOTAL, *_MPI_EACH) or _MPI_ONE_VALUE.fullmatch(name)
+        takes_one = name in (*_MPI_HOSTS, *_MPI_TOTAL, *_MPI_PER_HOST) or _MPI_ONE_VALUE.fullmatch(name)
         values = 0 if equals else 2 if name in _MPI_TWO_VALUES else 1 if takes_one else 0
         options[name] = value or " ".join(command[at + 1 : at + 1 + values])
         at += 1 + values

@@ -1,23 +1,30 @@
 """Which processes an attempt has, and where."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
-from rankwatch.job import gpu_choice
 from rankwatch.job.job import Job
 from rankwatch.job.launcher_options import Launcher, find_launcher
+from rankwatch.profiles.catalog import LaunchTable
 
 MAX_PROCESSES = 65_536
 
 
+class Role(StrEnum):
+    WORKER = "worker"
+    SERVER = "server"
+    SCHEDULER = "scheduler"  # MXNet's, or a launcher
+
+
 def process_name(role: str, rank: int) -> str:
     """What people call a process."""
-    return f"rank {rank}" if role == "worker" else f"{role} {rank}"
+    return f"rank {rank}" if role == Role.WORKER else f"{role} {rank}"
 
 
 def short_name(role: str, rank: int) -> str:
@@ -25,9 +32,9 @@ def short_name(role: str, rank: int) -> str:
 
 
 class Process(NamedTuple):
-    role: str
+    role: Role
     rank: int
-    host: int  # an index into Plan.hosts
+    host: int  # an index into LaunchPlan.hosts
     local_rank: int
 
     @property
@@ -54,7 +61,7 @@ class LaunchPlan:
 
     @cached_property
     def workers(self) -> list[Process]:
-        return [process for process in self.processes if process.role == "worker"]
+        return [process for process in self.processes if process.role == Role.WORKER]
 
     @cached_property
     def by_host(self) -> list[list[Process]]:
@@ -77,50 +84,57 @@ class LaunchPlan:
         """Workers by host."""
         return Counter(process.host for process in self.workers)
 
-    def find(self, rank: int, role: str = "worker") -> Process:
-        peers = self.workers if role == "worker" else [process for process in self.processes if process.role == role]
+    def find(self, rank: int, role: str = Role.WORKER) -> Process:
+        peers = self.workers if role == Role.WORKER else [process for process in self.processes if process.role == role]
         if not 0 <= rank < len(peers):
             have = f"Its last {role} is number {len(peers) - 1}." if peers else f"It has no {role}."
             raise InputError(f"The run has no {process_name(role, rank)}. {have}")
         return peers[rank]
 
 
-def gpu_spec(job: Job, launch: Mapping[str, Any]) -> str | None:
+def gpu_numbers(spec: str) -> list[int]:
+    """Those in `0-3,6`."""
+    spans = [[int(end) for end in part.split("-")] for part in spec.split(",")]
+    listed = [number for span in spans for number in range(span[0], span[-1] + 1)]
+    if any(span[0] > span[-1] for span in spans) or len(set(listed)) < len(listed):
+        raise InputError(f"--gpus cannot be {spec!r}: name per_host GPU once, and write a range from low to high.")
+    return listed
+
+
+def gpu_spec(job: Job, launch: LaunchTable) -> str | None:
     launcher = find_launcher(job, launch)
     return job.gpus or ("all" if launcher and launcher.takes_every_gpu else None)
 
 
-def make_plan(
-    job: Job, launch: Mapping[str, Any], hosts: Sequence[Host], gpus: list[list[str]] | None = None
-) -> LaunchPlan:
-    """`launch` is the profile's table of that name. Until the hosts have named their `gpus`, the plan is a sketch."""
+def make_plan(job: Job, launch: LaunchTable, hosts: Sequence[Host], gpus: list[list[str]] | None = None) -> LaunchPlan:
+    """Until the hosts have named their `gpus`, the plan is a sketch."""
     spec, launcher = gpu_spec(job, launch), find_launcher(job, launch)
     is_sketch = gpus is None and spec in ("all", "free")
     if spec and gpus is None:
-        gpus = [[f"<{spec} GPUs>"] if is_sketch else list(map(str, gpu_choice.numbers(spec)))] * len(hosts)
+        gpus = [[f"<{spec} GPUs>"] if is_sketch else list(map(str, gpu_numbers(spec)))] * len(hosts)
     usual = list(map(len, gpus)) if spec and gpus else [host.slots or 1 for host in hosts]
     workers = [job.per_host or count for count in usual]
     if launcher:
         workers = _as_the_launcher_wants(launcher, job, workers, is_sketch)
-    servers = launch.get("servers_per_host", 0)
+    servers = launch.servers_per_host
     if servers and job.servers_per_host is not None:
         servers = job.servers_per_host
     if (total := sum(workers) + servers * len(hosts)) > MAX_PROCESSES:
         raise InputError(
             f"That is {total:,} processes, and a run can have {MAX_PROCESSES:,}. Use fewer hosts or slots."
         )
-    processes = _spread("worker", workers) + _spread("server", [servers] * len(hosts))
-    schedulers = [1] * len(hosts) if launcher else [int(launch.get("scheduler", False))]
-    return LaunchPlan(list(hosts), processes + _spread("scheduler", schedulers), gpus if spec and gpus else [])
+    processes = _spread(Role.WORKER, workers) + _spread(Role.SERVER, [servers] * len(hosts))
+    schedulers = [1] * len(hosts) if launcher else [int(launch.scheduler)]
+    return LaunchPlan(list(hosts), processes + _spread(Role.SCHEDULER, schedulers), gpus if spec and gpus else [])
 
 
 def _as_the_launcher_wants(launcher: Launcher, job: Job, workers: list[int], is_sketch: bool) -> list[int]:
-    each, total = launcher.per_host, launcher.total
-    if not each and total and total != sum(workers) and total % len(workers) == 0:
-        each = total // len(workers)
-    if job.per_host and (launcher.takes_every_gpu or (each or job.per_host) != job.per_host):
+    per_host, total = launcher.per_host, launcher.total
+    if not per_host and total and total != sum(workers) and total % len(workers) == 0:
+        per_host = total // len(workers)
+    if job.per_host and (launcher.takes_every_gpu or (per_host or job.per_host) != job.per_host):
         raise InputError(f"--per-host and {launcher.kind}'s options disagree on the number of ranks. Give only one.")
-    wanted = [each] * len(workers) if each else workers
+    wanted = [per_host] * len(workers) if per_host else workers
     if total and total != sum(wanted) and not is_sketch:
         raise InputError(
             f"mpirun is to start {total:,} ranks, and the hosts have places for {sum(wanted):,}. "
@@ -129,6 +143,6 @@ def _as_the_launcher_wants(launcher: Launcher, job: Job, workers: list[int], is_
     return wanted
 
 
-def _spread(role: str, counts: list[int]) -> list[Process]:
+def _spread(role: Role, counts: list[int]) -> list[Process]:
     places = [(host, local_rank) for host, count in enumerate(counts) for local_rank in range(count)]
     return [Process(role, rank, *place) for rank, place in enumerate(places)]

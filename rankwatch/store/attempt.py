@@ -44,7 +44,12 @@ class Place:
     cwd: str
     hostname: str
     machine: Machine | None = None  # The first release stored only the host name.
+    folder: str = ""  # the part's own
+    sync: str | None = None  # the copy of --sync
+    address: str | None = None  # the first host's
     own_address: str | None = None
+    port: int | str | None = None  # text only in a dry run
+    preset: tuple[str, ...] = ()  # the profile's defaults for which the host has a value already
     gpu_memory: dict[str, int] = field(default_factory=dict)
 
 

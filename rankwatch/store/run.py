@@ -15,6 +15,7 @@ from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.job.job import Job
 from rankwatch.job.plan import LaunchPlan
 from rankwatch.locks import Lock
+from rankwatch.profiles.catalog import LaunchTable, load_profile
 from rankwatch.store.attempt import Attempt, AttemptRecord, ResumedFrom
 from rankwatch.store.records import Records
 from rankwatch.typed_json import Document, to_json
@@ -36,7 +37,7 @@ class RunRecord:
     created: float
     name: str
     job: Job
-    launch: Document  # the profile's tables, as they were then
+    launch: LaunchTable  # the profile's tables, as they were then
     resume: Document
 
 
@@ -153,10 +154,9 @@ class StoredRun(Records):
 
 def create_run(job: Job) -> StoredRun:
     """Store a job under a new id. Nothing is launched."""
-    from rankwatch.profiles.catalog import load_profile
 
     profile = load_profile(job.profile)
-    record = RunRecord(FORMAT, time.time(), job.title, job, profile.launch or {}, profile.resume)
+    record = RunRecord(FORMAT, time.time(), job.title, job, profile.launch or LaunchTable(), profile.resume)
     folder = runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)

@@ -17,7 +17,7 @@ _PATIENCE_S, _LOOK_EVERY_S = 300, 0.25
 
 
 def can_be_asked(run: StoredRun) -> bool:
-    return "snapshot_signal" in run.record.launch
+    return run.record.launch.snapshot_signal is not None
 
 
 async def snapshot_now(supervisor: Supervisor) -> Snapshot:
@@ -36,7 +36,7 @@ async def snapshot_now(supervisor: Supervisor) -> Snapshot:
     earlier = {
         snapshot.path for snapshot in (await list_snapshots(run, fleet, logs=supervisor.index.sources)).snapshots
     }
-    name, asked = signal_name(str(run.record.launch["snapshot_signal"])), time.monotonic()
+    name, asked = signal_name(str(run.record.launch.snapshot_signal)), time.monotonic()
     if problems := await send_signal(run, fleet, name, run.attempt().plan.workers):
         raise RankwatchError("\n".join([f"{name} did not reach all:", *problems]))
     while time.monotonic() - asked < _PATIENCE_S:

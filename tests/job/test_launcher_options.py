@@ -10,7 +10,7 @@ from rankwatch.execution.launch.mpirun import daemon_words
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.job.job import Job
 from rankwatch.job.plan import gpu_spec, make_plan
-from rankwatch.profiles.catalog import load_profile
+from rankwatch.profiles.catalog import LaunchTable, load_profile
 
 
 def _commands(line, hosts="a,b", profile=None, **options):
@@ -74,11 +74,11 @@ def test_other_commands_are_left_alone(line):
 
 def test_a_profile_with_an_unknown_launcher_is_refused():
     with pytest.raises(InputError, match="unknown launcher"):
-        gpu_spec(Job(["train"], []), {"launcher": "jsrun"})
+        gpu_spec(Job(["train"], []), LaunchTable(launcher="jsrun"))
 
 
 def test_torchruns_one_rank_for_each_gpu_asks_the_hosts():
-    assert gpu_spec(Job(["torchrun", "--nproc-per-node=gpu", "t.py"], []), {}) == "all"
+    assert gpu_spec(Job(["torchrun", "--nproc-per-node=gpu", "t.py"], []), LaunchTable()) == "all"
 
 
 def test_a_restart_changes_the_programs_arguments_and_python_is_torchruns():

@@ -10,13 +10,14 @@ from rankwatch.metrics import index as digest_module
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.thinning import thin
+from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import ORDER_RECORD
 from rankwatch.store.run import create_run
 
 
 def stored_run():
     run = create_run(make_job({"command": ["true"], "per_host": 2}))
-    return run, run.claim(1, make_plan(run.job, {}, run.job.hosts))
+    return run, run.claim(1, make_plan(run.job, LaunchTable(), run.job.hosts))
 
 
 def arrive(attempt, rank, data, at=0):

@@ -9,6 +9,7 @@ from rankwatch.backends.protocol.facts import Mark, PartFacts, ProcessFacts, Pro
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.plan import make_plan
+from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import Cleanup, End, Settlement
 from rankwatch.store.diagnosis import Diagnosis, Failure, StackGroup, Suspect
 from rankwatch.store.state import RunState
@@ -50,7 +51,7 @@ def seen(*ranks, stall=None, **part):
         for at, rank in enumerate(ranks)
     ]
     hosts = [HostStatus(host.label, rank is not LOST) for host, rank in zip(HOSTS, ranks, strict=True)]
-    return Observation(make_plan(JOB, {}, HOSTS), facts, hosts, has_looked=True, stall=stall)
+    return Observation(make_plan(JOB, LaunchTable(), HOSTS), facts, hosts, has_looked=True, stall=stall)
 
 
 def on_stall(action, stall_after=None, **fields):

@@ -11,6 +11,7 @@ from rankwatch.backends.transport import HostError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.plan import make_plan
+from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import ORDER_RECORD
 from rankwatch.store.diagnosis import Diagnosis, StackGroup, Suspect
 from rankwatch.store.run import StoredRun, create_run
@@ -32,7 +33,7 @@ def stored_run(name="resnet-50", hosts=4, per_host=2, id="abc2345"):
 
 
 def new_attempt(run):
-    return run.claim(len(run.attempts()) + 1, make_plan(run.job, {}, run.job.hosts))
+    return run.claim(len(run.attempts()) + 1, make_plan(run.job, LaunchTable(), run.job.hosts))
 
 
 def write(attempt, rank, text, at=NOON):

@@ -8,6 +8,7 @@ from rankwatch.external.traces import TraceFolder
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.plan import make_plan
+from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.run import create_run
 from rankwatch.store.status import ProcessStatus, RunStatus
 from rankwatch.tui.screens.base import BaseScreen
@@ -32,7 +33,7 @@ class TabScreen(BaseScreen):
         super().__init__()
         nodes = [Host(f"n{number + 1}") for number in range(hosts)]
         self.run = create_run(Job(command=["train"], hosts=nodes, name="resnet", per_host=per_host))
-        self.plan = make_plan(self.run.job, {}, nodes)
+        self.plan = make_plan(self.run.job, LaunchTable(), nodes)
         self.trace = self.run.claim(1, self.plan).folder / "trace"
         self.tab = ImbalanceTab(AsyncRun(self.run))
         self.ranks = [

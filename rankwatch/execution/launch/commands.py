@@ -2,28 +2,29 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from rankwatch.execution.launch import environment, mpirun, torchrun
 from rankwatch.job.job import Job
 from rankwatch.job.launcher_options import find_launcher
-from rankwatch.job.plan import LaunchPlan, Process
+from rankwatch.job.plan import LaunchPlan, Process, Role
+from rankwatch.profiles.catalog import LaunchTable
+from rankwatch.store.attempt import Place
 
 
 class Commands:
-    def __init__(self, job: Job, launch: Mapping[str, Any], plan: LaunchPlan) -> None:
+    def __init__(self, job: Job, launch: LaunchTable, plan: LaunchPlan) -> None:
         self._job, self._plan = job, plan
         self.launcher = find_launcher(job, launch)
         self.is_mpi = bool(self.launcher and self.launcher.kind == "mpirun")
-        self.table = dict(launch)
+        self.table = launch
         """The profile's, with what the launcher needs."""
         self.daemons: list[list[str]] = []
         """What mpirun has asked for on the other hosts."""
         if self.launcher:
-            ours = launch.get("launcher_env", {}) | (mpirun.VARIABLES if self.is_mpi else torchrun.VARIABLES)
-            self.table |= {"launcher": self.launcher.kind, "launcher_env": ours}
+            ours = launch.launcher_env | (mpirun.VARIABLES if self.is_mpi else torchrun.VARIABLES)
+            self.table = replace(launch, launcher=self.launcher.kind, launcher_env=ours)
 
     def programs(self, index: int) -> list[str]:
         """Those that the host must have."""
@@ -44,7 +45,7 @@ class Commands:
 
     def argv(self, process: Process, folder: str, added: Sequence[str] = (), dropped: Sequence[str] = ()) -> list[str]:
         """`added` and `dropped` are a restart's changes to the program's arguments."""
-        if self.launcher and process.role == "worker":
+        if self.launcher and process.role == Role.WORKER:
             return [f"{folder}/stubs/wait"]
         program = [*environment.without_flags(self._program(process.host, folder), list(dropped)), *added]
         if not self.launcher:
@@ -55,15 +56,17 @@ class Commands:
 
     def shown(self, process: Process, folder: str) -> list[str]:
         """The command as its user thinks of it."""
-        if self.launcher and process.role == "worker":
+        if self.launcher and process.role == Role.WORKER:
             return self._program(process.host, folder)
         return ["<the daemon that mpirun asks for>"] if self.is_mpi and process.host else self.argv(process, folder)
 
-    def variables(self, process: Process, places: Sequence[Mapping[str, Any]]) -> dict[str, str]:
-        variables = environment.process_variables(self._job, self.table, self._plan, process, places[process.host])
-        if self.is_mpi and process.role == "scheduler":
-            given = self._job.env | self._job.private_env
-            variables |= {k: v for k, v in mpirun.host_variables(places, process.host).items() if k not in given}
+    def variables(self, process: Process, places: Sequence[Place], run_id: str) -> dict[str, str]:
+        variables = environment.process_variables(
+            self._job, self.table, self._plan, process, places[process.host], run_id
+        )
+        if self.is_mpi and process.role == Role.SCHEDULER:
+            given, ours = self._job.env | self._job.private_env, mpirun.host_variables(places, process.host)
+            variables |= {name: value for name, value in ours.items() if name not in given}
         return variables
 
     def _program(self, index: int, folder: str) -> list[str]:

@@ -6,11 +6,12 @@ import re
 import sys
 from collections.abc import Collection, Mapping
 from importlib import resources
-from typing import Any
 
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
-from rankwatch.job.plan import LaunchPlan, Process
+from rankwatch.job.plan import LaunchPlan, Process, Role
+from rankwatch.profiles.catalog import LaunchTable
+from rankwatch.store.attempt import Place
 from rankwatch.text import PLACEHOLDER, fill
 
 
@@ -46,12 +47,8 @@ def host_variables(job: Job, host: Host) -> dict[str, str]:
 
 
 def process_variables(
-    job: Job, launch: Mapping[str, Any], plan: LaunchPlan, process: Process, place: Mapping[str, Any]
+    job: Job, launch: LaunchTable, plan: LaunchPlan, process: Process, place: Place, run_id: str
 ) -> dict[str, str]:
-    """`place` has the part's folder, the run's id, and what was found of address, own_address and port.
-
-    Its `preset` names the profile's defaults for which the host has a value already.
-    """
     known = {
         "role": process.role,
         "rank": process.rank,
@@ -63,37 +60,38 @@ def process_variables(
         "local_workers": plan.local_workers[process.host],
         # Ranks that share a host would each start a thread for every core.
         "threads": 1 if plan.local_workers[process.host] > 1 else None,
-        **place,
+        "run": run_id,
+        **vars(place),
     }
     own = job.env.keys() | job.private_env.keys()
-    table = _defaults(launch, known, place.get("preset", [])) | launch.get("env", {})
-    if "launcher" in launch and process.role == "scheduler":
-        table = launch.get("launcher_env", {})
+    table = _defaults(launch, known, place.preset) | launch.env
+    if launch.launcher and process.role == Role.SCHEDULER:
+        table = launch.launcher_env
     variables = {name: fill(str(value), known) for name, value in table.items() if name not in own}
     if plan.gpus:
-        variables |= _gpu_variables(plan, process, launch.get("own_gpus", False), own)
-    if "sync" in place:
-        variables["RANKWATCH_SYNC"] = place["sync"]
-    variables["RANKWATCH_PROBE"] = place["folder"]
+        variables |= _gpu_variables(plan, process, launch.own_gpus, own)
+    if place.sync:
+        variables["RANKWATCH_SYNC"] = place.sync
+    variables["RANKWATCH_PROBE"] = place.folder
     if not job.no_stacks:
-        variables["RANKWATCH_STACKS"] = f"{place['folder']}/probe"
-    if process.role == "worker":
+        variables["RANKWATCH_STACKS"] = f"{place.folder}/probe"
+    if process.role == Role.WORKER:
         variables |= {
             "RANK": str(process.rank),
             "WORLD_SIZE": str(len(plan.workers)),
             "LOCAL_RANK": str(process.local_rank),
-            "RANKWATCH_TRACE_DIR": f"{place['folder']}/trace",
+            "RANKWATCH_TRACE_DIR": f"{place.folder}/trace",
             "RANKWATCH_TRACE_HOOKS": "1" if job.trace or job.workload else "0",
         }
     return variables
 
 
-def _defaults(launch: Mapping[str, Any], known: Mapping[str, Any], preset: Collection[str]) -> dict[str, Any]:
+def _defaults(launch: LaunchTable, known: Mapping[str, object], preset: Collection[str]) -> dict[str, object]:
     """The profile's variables that give way to the host's own, and are left out when their value was not found."""
     missing = {name for name, value in known.items() if value is None}
     return {
         name: value
-        for name, value in launch.get("defaults", {}).items()
+        for name, value in launch.defaults.items()
         if name not in preset and missing.isdisjoint(PLACEHOLDER.findall(str(value)))
     }
 
@@ -101,7 +99,7 @@ def _defaults(launch: Mapping[str, Any], known: Mapping[str, Any], preset: Colle
 def _gpu_variables(plan: LaunchPlan, process: Process, own_gpus: bool, given: Collection[str]) -> dict[str, str]:
     """A worker sees all its host's GPUs and takes number LOCAL_RANK, unless its profile says that it takes GPU 0."""
     gpus = plan.gpus[process.host]
-    if own_gpus and process.role == "worker":
+    if own_gpus and process.role == Role.WORKER:
         share = max(1, len(gpus) // plan.local_workers[process.host])
         gpus = gpus[process.local_rank * share % len(gpus) :][:share]
     # Else CUDA counts from the fastest, and not as nvidia-smi does.

@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import NodeError
+from rankwatch.backends.protocol.gpus import GpuSurvey, GpuUse
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.launch import environment
+from rankwatch.execution.launch import environment, gpu_choice
 from rankwatch.hosts.host import Host
-from rankwatch.job import gpu_choice
-from rankwatch.job.gpu_choice import VISIBLE, Survey
 from rankwatch.job.job import Job
 from rankwatch.job.plan import LaunchPlan, gpu_spec
 from rankwatch.store.run import StoredRun
@@ -50,18 +49,18 @@ class GpuSearch:
         if not self._spec:
             return []
         given = environment.host_variables(self._job, host)
-        survey = dict(survey, visible=given.get(VISIBLE, survey["visible"]))
-        if self._job.slurm_job and self._job.transport != "srun" and survey["visible"] is None:
+        survey = replace(survey, visible=given.get(gpu_choice.VISIBLE, survey.visible))
+        if self._job.slurm_job and self._job.transport != "srun" and survey.visible is None:
             self.warnings.append((host.label, "SSH is not told which GPUs are the allocation's. Use --transport srun."))
         try:
             return gpu_choice.choose(self._spec, survey, self._counts[index] if index < len(self._counts) else None)
         except RankwatchError as error:
             raise NodeError(host, str(error)) from None
 
-    async def _once_freed(self, host: Host) -> Survey:
+    async def _once_freed(self, host: Host) -> GpuSurvey:
         deadline = time.monotonic() + FREED_WITHIN_S
         while True:
-            survey: Survey = await self._fleet.call(host, "gpu_use.survey", seconds=_ANSWER_S)
+            survey = await GpuUse(self._fleet, host).survey(_ANSWER_S)
             if not (held := gpu_choice.still_held(survey, self._before.get(host.label, {}))):
                 return survey
             if (left_s := deadline - time.monotonic()) <= 0:
@@ -74,11 +73,11 @@ class GpuSearch:
             await asyncio.sleep(_ASK_AGAIN_S)
 
 
-def warnings_of(job: Job, plan: LaunchPlan, index: int, survey: Mapping[str, Any]) -> list[tuple[str, str | None]]:
+def warnings_of(job: Job, plan: LaunchPlan, index: int, survey: GpuSurvey) -> list[tuple[str, str | None]]:
     """`survey` is from just before the host's ranks start, with the variables that they will have."""
     host = plan.hosts[index].label
     if plan.gpus:
-        unchecked = None if survey["gpus"] is not None else f"--gpus is not checked, since {survey['problem']}."
-        return [(host, unchecked or gpu_choice.in_use(dict(survey, visible=",".join(plan.gpus[index]))))]
+        unchecked = None if survey.gpus is not None else f"--gpus is not checked, since {survey.problem}."
+        return [(host, unchecked or gpu_choice.in_use(replace(survey, visible=",".join(plan.gpus[index]))))]
     idle = None if job.workload else gpu_choice.left_idle(survey, plan.local_workers[index])
     return [(host, gpu_choice.in_use(survey)), (host, idle)]

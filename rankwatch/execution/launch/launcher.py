@@ -8,25 +8,28 @@ import contextlib
 import posixpath
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.protocol.part import Part
+from rankwatch.backends.protocol.starting import Checks, Command, KeeperSettings, Prepared, Starting
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import end_attempt
-from rankwatch.execution.launch import environment, mpirun, rendezvous
+from rankwatch.execution.launch import environment, gpu_choice, mpirun, rendezvous
 from rankwatch.execution.launch.commands import Commands
 from rankwatch.execution.launch.gpus import GpuSearch, warnings_of
 from rankwatch.hosts.host import Host
-from rankwatch.job import gpu_choice
-from rankwatch.job.plan import LaunchPlan, make_plan
-from rankwatch.store.attempt import Attempt, Cleanup, End, ResumedFrom, Started, blame_hosts
+from rankwatch.job.job import Job
+from rankwatch.job.plan import LaunchPlan, Role, make_plan
+from rankwatch.store.attempt import Attempt, Cleanup, End, Place, Ready, ResumedFrom, Started, blame_hosts
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import publish, started_status
 from rankwatch.text import plural
 
+T = TypeVar("T")
 Progress = Callable[[str], None]
-SETUP_S = 600
+_SETUP_S = 600
 _SHOWN_ERRORS = 8
 
 
@@ -40,8 +43,10 @@ class _Killed(RankwatchError):
 
 class _HostsFailed(RankwatchError):
     def __init__(self, causes: dict[str, str]) -> None:
-        more = [f"and {plural(len(causes) - _SHOWN_ERRORS, 'more host')}"] * (len(causes) > _SHOWN_ERRORS)
-        super().__init__("\n".join([*causes.values()][:_SHOWN_ERRORS] + more))
+        lines = list(causes.values())
+        if len(lines) > _SHOWN_ERRORS:
+            lines[_SHOWN_ERRORS:] = [f"and {plural(len(lines) - _SHOWN_ERRORS, 'more host')}"]
+        super().__init__("\n".join(lines))
         self.causes = causes
 
 
@@ -103,7 +108,7 @@ async def launch(
     publish(run, started_status(run))
 
 
-async def _unless_killed(run: StoredRun, work: Coroutine[Any, Any, Any]) -> Any:
+async def _unless_killed(run: StoredRun, work: Coroutine[object, object, T]) -> T:
     task = asyncio.create_task(work)
     try:
         while not task.done():
@@ -117,12 +122,12 @@ async def _unless_killed(run: StoredRun, work: Coroutine[Any, Any, Any]) -> Any:
 
 
 async def _on_hosts(
-    hosts: Sequence[Host], doing: str, action: Callable[[int], Awaitable[Any]], progress: Progress, first: int = 0
-) -> list[Any]:
+    hosts: Sequence[Host], doing: str, action: Callable[[int], Awaitable[T]], progress: Progress, first: int = 0
+) -> list[T]:
     """Act on the hosts from `first` on, all at once. Raises unless all succeed."""
     total, done = len(hosts), first
 
-    async def counted(index: int) -> Any:
+    async def counted(index: int) -> T:
         nonlocal done
         result = await action(index)
         done += 1
@@ -134,7 +139,7 @@ async def _on_hosts(
     failed = zip(hosts[first:], results, strict=True)
     if causes := {host.label: str(result) for host, result in failed if isinstance(result, RankwatchError)}:
         raise _HostsFailed(causes)
-    return results
+    return [result for result in results if not isinstance(result, RankwatchError)]
 
 
 async def _undo(run: StoredRun, attempt: Attempt, fleet: Fleet, error: BaseException) -> Cleanup:
@@ -166,21 +171,18 @@ class _Launch:
         self.table = self.commands.table
         self.warnings = warnings
         self.copies: list[str] = []
-        self.places: list[dict[str, Any]] = []
+        self.places: list[Place] = []
 
     async def start(self) -> None:
         if self.job.sync:
             await self._sync(self.job.sync)
-        self.places = await self._on_every_host("preparing", self._prepare)
-        port = self.places[0]["port"]
-        addresses = await rendezvous.addresses_for(self.table, self.fleet, self.plan.hosts, port, self.job.address)
-        for place, found in zip(self.places, addresses, strict=True):
-            place.update(found, port=port, run=self.run.id)
+        places = await self._on_every_host("preparing", self._prepare)
+        self.places = await rendezvous.with_addresses(self.table, self.fleet, self.plan.hosts, places, self.job.address)
         if resume := self.resume:
             self.delivered = await self._on_every_host(
-                "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index]["cwd"])
+                "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index].cwd)
             )
-        self.attempt.write("ready", {"places": self.places, "warnings": gpu_choice.folded(self.warnings)})
+        self.attempt.write("ready", Ready(self.places, gpu_choice.folded(self.warnings)))
         # A kill writes the end and then looks for `ready`, so one of us sees the other.
         if end := self.attempt.end():
             raise RankwatchError(end.reason)
@@ -193,7 +195,7 @@ class _Launch:
         size = f"{plural(len(self.plan.workers), 'worker')} on {plural(len(self.plan.hosts), 'host')}"
         self.run.note("started", f"Attempt {self.attempt.number} started: {size}.", self.attempt.number)
 
-    async def _on_every_host(self, doing: str, action: Callable[[int], Awaitable[Any]]) -> list[Any]:
+    async def _on_every_host(self, doing: str, action: Callable[[int], Awaitable[T]]) -> list[T]:
         return await _on_hosts(self.plan.hosts, doing, action, self.progress)
 
     async def _sync(self, folder: str) -> None:
@@ -212,57 +214,60 @@ class _Launch:
             return [posixpath.join(self.copies[index], job.cwd)]
         return None if (job.own_folder or job.sync) and not job.cwd else environment.folders(job)
 
-    async def _prepare(self, index: int) -> Any:
+    async def _prepare(self, index: int) -> Place:
         host, job = self.plan.hosts[index], self.job
-        wants_port = index == 0 and rendezvous.wants(self.table, "port")
-        ranks = [process.rank for process in self.plan.by_host[index] if process.role == "worker"]
-        place = await self.fleet.call(
-            host,
-            "starting.prepare",
-            wait_s=SETUP_S if job.setup or job.conda else 60,
-            part=self.attempt.part(index),
-            folders=self._folders(index),
-            env=environment.host_variables(job, host),
-            setup=job.setup,
-            conda=job.conda,
-            files=environment.our_files(job),
-            checks={
-                "programs": self.commands.programs(index),
-                "port": (job.port or 0) if wants_port else None,
-                "port_is_optional": not rendezvous.needs(self.table, "port"),
-                "defaults": list(self.table.get("defaults", {})),
-            },
-            stub_ranks=ranks if self.commands.launcher else None,
+        port = (job.port or 0) if index == 0 and rendezvous.wants(self.table, "port") else None
+        checks = Checks(
+            self.commands.programs(index), port, not rendezvous.needs(self.table, "port"), tuple(self.table.defaults)
         )
-        survey = place.pop("gpus")
-        self.warnings.insert(0, (host.label, place.pop("logout_warning")))  # First, since only a few are shown.
-        self.warnings += warnings_of(job, self.plan, index, survey)
-        return (
-            place
-            | {"gpu_memory": gpu_choice.unowned_memory(survey)}
-            | ({"sync": self.copies[index]} if job.sync else {})
+        ranks = [process.rank for process in self.plan.by_host[index] if process.role == Role.WORKER]
+        stub_ranks = ranks if self.commands.launcher else None
+        part, files = self.attempt.part(index), environment.our_files(job)
+        found = await prepare(self.fleet, host, job, part, self._folders(index), files, checks, stub_ranks)
+        self.warnings.insert(0, (host.label, found.logout_warning))  # First, since only a few are shown.
+        self.warnings += warnings_of(job, self.plan, index, found.gpus)
+        copy, memory = self.copies[index] if job.sync else None, gpu_choice.unowned_memory(found.gpus)
+        return Place(
+            found.cwd,
+            found.hostname,
+            found.machine,
+            found.folder,
+            copy,
+            port=found.port,
+            preset=found.preset,
+            gpu_memory=memory,
         )
 
-    async def _start(self, index: int) -> Any:
+    async def _start(self, index: int) -> dict[str, int]:
         host, job = self.plan.hosts[index], self.job
         common = {"RANKWATCH_RUN": self.run.id, "RANKWATCH_ATTEMPT": str(self.attempt.number)}
         changes: Sequence[list[str]] = ()
         if self.delivered:
             common["RANKWATCH_SNAPSHOT"], *changes = self.delivered[index]
         processes = [
-            {
-                "key": process.key,
-                "argv": self.commands.argv(process, self.places[index]["folder"], *changes),
-                "env": common | self.commands.variables(process, self.places),
-            }
+            Command(
+                process.key,
+                self.commands.argv(process, self.places[index].folder, *changes),
+                common | self.commands.variables(process, self.places, self.run.id),
+            )
             for process in reversed(self.plan.by_host[index])
         ]
-        settings = {
-            "timeout": job.timeout,
-            "grace": job.grace,
-            "stacks": not job.no_stacks,
-            "snapshot_dir": job.snapshot_dir,
-        }
-        return await self.fleet.call(
-            host, "starting.start", part=self.attempt.part(index), processes=processes, settings=settings
-        )
+        settings = KeeperSettings(job.timeout, job.grace, not job.no_stacks, job.snapshot_dir)
+        return await Starting(self.fleet, host).start(self.attempt.part(index), processes, settings)
+
+
+async def prepare(
+    fleet: Fleet,
+    host: Host,
+    job: Job,
+    part: Part,
+    folders: list[str] | None,
+    files: dict[str, str],
+    checks: Checks,
+    stub_ranks: list[int] | None = None,
+) -> Prepared:
+    starting, env = (
+        Starting(fleet, host, _SETUP_S if job.setup or job.conda else 60),
+        environment.host_variables(job, host),
+    )
+    return await starting.prepare(part, folders, env, job.setup, job.conda, files, checks, stub_ranks)

@@ -5,15 +5,15 @@ The keepers start the daemons too, so the hosts need no SSH between them, and ev
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.starting import Launchers
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch.rendezvous import LOOPBACK
 from rankwatch.job.launcher_options import Launcher
 from rankwatch.job.plan import LaunchPlan
-from rankwatch.store.attempt import Attempt
+from rankwatch.store.attempt import Attempt, Place
 
 _DAEMONS = ("orted", "prted")
 _ASKS_WITHIN_S = 60
@@ -33,31 +33,29 @@ def command(launcher: Launcher, program: list[str], plan: LaunchPlan) -> list[st
     return [launcher.words[0], "--host", slots, *count, *launcher.words[1:], *_STUB, *program]
 
 
-def host_variables(places: Sequence[Mapping[str, Any]], index: int) -> dict[str, str]:
+def host_variables(places: Sequence[Place], index: int) -> dict[str, str]:
     """What depends on where the hosts are. Open MPI 5 has other names than 4."""
     place = places[index]
-    agent = f"{place['folder']}/stubs/remote" if len(places) > 1 else "false"
+    agent = f"{place.folder}/stubs/remote" if len(places) > 1 else "false"
     variables = {"OMPI_MCA_plm_rsh_agent": agent, "PRTE_MCA_plm_ssh_agent": agent}
-    if len(places) > 1 and place.get("address") == LOOPBACK:
+    if len(places) > 1 and place.address == LOOPBACK:
         variables |= {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_btl_tcp_if_include": "lo"}
-    if sum(other.get("hostname") == place.get("hostname") for other in places) > 1:
+    if sum(other.hostname == place.hostname for other in places) > 1:
         # Files are named by host name and local rank, so those of two names of one machine would collide.
         names = ["OMPI_MCA_orte_tmpdir_base", "OMPI_MCA_btl_vader_backing_directory"]
         names += ["PRTE_MCA_prte_tmpdir_base", "OMPI_MCA_btl_sm_backing_directory"]
-        variables |= dict.fromkeys(names, f"{place['folder']}/stubs")
+        variables |= dict.fromkeys(names, f"{place.folder}/stubs")
     return variables
 
 
 async def daemon_commands(fleet: Fleet, attempt: Attempt) -> list[list[str]]:
     """For each host but the first, where mpirun has started."""
     first, names = attempt.plan.hosts[0], _names(attempt.plan)[1:]
-    asked = await fleet.call(
-        first, "launchers.daemons", wait_s=2 * _ASKS_WITHIN_S, part=attempt.part(0), names=names, seconds=_ASKS_WITHIN_S
-    )
-    if asked["commands"] is None:
-        said = " ".join(word for word in asked["said"].split() if not word.startswith("-----"))[:800]
+    asked = await Launchers(fleet, first, 2 * _ASKS_WITHIN_S).daemons(attempt.part(0), names, _ASKS_WITHIN_S)
+    if asked.commands is None:
+        said = " ".join(word for word in asked.said.split() if not word.startswith("-----"))[:800]
         raise RankwatchError(f"{first.label}: mpirun, which must be Open MPI's, did not start the job. It says: {said}")
-    return list(map(daemon_words, asked["commands"]))
+    return list(map(daemon_words, asked.commands))
 
 
 def daemon_words(line: str) -> list[str]:

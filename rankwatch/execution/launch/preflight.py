@@ -13,10 +13,14 @@ from rankwatch import settings
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
 from rankwatch.backends.protocol.ending import Ending
+from rankwatch.backends.protocol.facts import Mark
+from rankwatch.backends.protocol.files import Files, FileState
+from rankwatch.backends.protocol.part import Part
+from rankwatch.backends.protocol.starting import Checks, Starting
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch import environment
 from rankwatch.execution.launch.commands import Commands
-from rankwatch.execution.launch.launcher import SETUP_S
+from rankwatch.execution.launch.launcher import prepare
 from rankwatch.hosts.host import Host
 from rankwatch.job.plan import make_plan
 from rankwatch.store.attempt import Attempt
@@ -66,30 +70,20 @@ async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> No
                 return  # A spare gets its folder only at the launch.
             folders = [worked_in[host.label]]
         root = str(settings.home() / "node") if host.is_local else None
-        part = {"root": root, "run": f"{run.id}-check-{token[:8]}", "attempt": 0, "index": index, "token": token}
+        part = Part(root, f"{run.id}-check-{token[:8]}", 0, index, token)
+        files = environment.our_files(job) | {"room": " " * _ROOM_ON_HOST}
         try:
-            place = await fleet.call(
-                host,
-                "starting.prepare",
-                wait_s=SETUP_S if job.setup or job.conda else 60,
-                part=part,
-                folders=folders,
-                env=environment.host_variables(job, host),
-                setup=job.setup,
-                conda=job.conda,
-                files=environment.our_files(job) | {"room": " " * _ROOM_ON_HOST},
-                checks={"programs": commands.programs(index), "port": None},
-            )
+            place = await prepare(fleet, host, job, part, folders, files, Checks(commands.programs(index)))
         finally:
             with contextlib.suppress(RankwatchError):
-                await fleet.call(host, "starting.abandon", part=part)
+                await Starting(fleet, host).abandon(part)
                 if job.setup:  # It may have left something running.
-                    await fleet.call(host, "ending.kill", part=part, reason="cleanup", grace=1, evidence=False)
-                await fleet.call(host, "files.forget", root=root, run=part["run"], work=True)
+                    await Ending(fleet, host).kill(part, Mark.CLEANUP, grace=1)
+                await Files(fleet, host).forget(root, part.run, work=True)
         if script := commands.script(index):
-            (report,) = await fleet.call(host, "files.inspect", paths=[script], cwd=place["cwd"])
-            if report["state"] == "missing":
-                raise NodeError(host, f"no such script: {report['path']}.")
+            (report,) = await Files(fleet, host).inspect([script], cwd=place.cwd)
+            if report.state == FileState.MISSING:
+                raise NodeError(host, f"no such script: {report.path}.")
 
     advice = f"Put that right. If the live attempt itself is in the way, `rankwatch kill {run.id}` first."
     _raise_errors(await for_all(range(len(hosts)), check), advice)

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.part import Part
+from rankwatch.backends.protocol.starting import Syncing
 from rankwatch.execution.launch.sync_pack import Pack
 from rankwatch.store.attempt import Attempt
 from rankwatch.text import plural, size
@@ -21,39 +22,36 @@ class Sync:
 
     async def deliver(self, index: int) -> str:
         """Returns the copy's folder on the host."""
-        found = await self._call(index, "locate")
-        if not found["is_there"]:
-            disk = found["disk"]
+        host, part = Syncing(self._fleet, self._attempt.plan.hosts[index], _DISK_S), self._attempt.part(index)
+        found = await host.locate(part)
+        if not found.is_there:
+            disk = found.disk
             while disk in self._disks:
                 await self._disks[disk].wait()
             if disk in self._made:
-                await self._call(index, "wait")
+                await host.wait(part)
             else:
                 self._disks[disk] = asyncio.Event()
                 try:
-                    await self._send(index)
+                    await self._send(host, part)
                     self._made.add(disk)
                 finally:
                     self._disks.pop(disk).set()
-        return str(found["folder"])
+        return found.folder
 
     def summary(self) -> str | None:
-        count = sum(kind != "folder" for _, kind, *_ in self._pack.entries)
+        count = sum(entry.kind != "folder" for entry in self._pack.entries)
         copies = plural(len(self._made), "copy", "copies")
         return (
             f"Made {copies} of {plural(count, 'file')}, sending {plural(self._sent, 'byte')}." if self._made else None
         )
 
-    async def _send(self, index: int) -> None:
-        missing = await self._call(index, "begin", entries=self._pack.entries)
+    async def _send(self, host: Syncing, part: Part) -> None:
+        missing = await host.begin(part, self._pack.entries)
         self._due += sum(self._pack.places[content][1] for content in missing)
         batches = self._pack.batches(missing)
         while batch := await asyncio.to_thread(next, batches, None):
-            await self._call(index, "put", batch[1], pieces=batch[0])
+            await host.put(part, *batch)
             self._sent += len(batch[1])
             self._progress(f"syncing: {size(self._sent)} of {size(self._due)} sent")
-        await self._call(index, "finish")
-
-    async def _call(self, index: int, name: str, data: bytes = b"", **arguments: Any) -> Any:
-        host, part = self._attempt.plan.hosts[index], self._attempt.part(index)
-        return await self._fleet.call(host, f"syncing.{name}", data, wait_s=_DISK_S, part=part, **arguments)
+        await host.finish(part)

@@ -1,6 +1,6 @@
 """The folder of `--sync` as it was at the launch, kept with the run for restarts and spares.
 
-sync.pack has each content once. sync.json has the entries (see backends/agent/syncing.py), and each content's place.
+sync.pack has each content once. sync.json has the entries, and each content's place.
 """
 
 import hashlib
@@ -8,36 +8,43 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from rankwatch import settings
+from rankwatch.backends.protocol.starting import Piece, SyncEntry
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch.gitignore import walk
 from rankwatch.store.run import StoredRun
 from rankwatch.text import size
-from rankwatch.typed_json import Document
 
 MAX_BYTES, MAX_ENTRIES = 4 << 30, 100_000
 _PIECE = 1 << 20
 
 
+@dataclass(frozen=True)
+class _Stored:
+    entries: list[SyncEntry]
+    places: dict[str, list[int]]
+
+
 class Pack(NamedTuple):
     path: Path
-    entries: list[list[Any]]
+    entries: list[SyncEntry]
     places: dict[str, list[int]]  # offset and size, by checksum
 
-    def batches(self, contents: Iterable[str]) -> Iterator[tuple[list[list[Any]], bytes]]:
+    def batches(self, contents: Iterable[str]) -> Iterator[tuple[list[Piece], bytes]]:
         """Small contents together and large ones in pieces, as `syncing.put` takes them."""
-        pieces: list[list[Any]] = []
+        pieces: list[Piece] = []
         data = bytearray()
         with self.path.open("rb") as pack:
             for content in contents:
                 start, count = self.places[content]
                 pack.seek(start)
                 for offset in range(0, count or 1, _PIECE):
-                    pieces.append([content, offset, min(_PIECE, count - offset)])
-                    data += pack.read(pieces[-1][2])
+                    pieces.append(Piece(content, offset, min(_PIECE, count - offset)))
+                    data += pack.read(pieces[-1].length)
                     if len(data) >= _PIECE or len(pieces) >= 1000:
                         yield pieces, bytes(data)
                         pieces, data = [], bytearray()
@@ -48,8 +55,8 @@ class Pack(NamedTuple):
 def pack_of(run: StoredRun, folder: str) -> Pack:
     """Made on the first call for a run."""
     path = run.folder / "sync.pack"
-    if stored := run.read("sync", Document):
-        return Pack(path, stored["entries"], stored["places"])
+    if stored := run.read("sync", _Stored):
+        return Pack(path, stored.entries, stored.places)
     pack = Pack(path, [], {})
     try:
         top = Path(folder).resolve()
@@ -61,7 +68,7 @@ def pack_of(run: StoredRun, folder: str) -> Pack:
         path.unlink(missing_ok=True)
         remedy = "Make it readable, or name it in .gitignore." if error.filename else "Free some room here."
         raise RankwatchError(f"--sync: {error.filename or path}: {error.strerror}. {remedy}") from None
-    run.write("sync", {"entries": pack.entries, "places": pack.places})
+    run.write("sync", _Stored(pack.entries, pack.places))
     return pack
 
 
@@ -86,14 +93,13 @@ def _within_limits(top: Path) -> list[tuple[str, os.stat_result]]:
     return found
 
 
-def _entry(name: str, path: Path, status: os.stat_result, output: BinaryIO, places: dict[str, list[int]]) -> list[Any]:
+def _entry(name: str, path: Path, status: os.stat_result, output: BinaryIO, places: dict[str, list[int]]) -> SyncEntry:
+    mode_and_time = status.st_mode & 0o777, status.st_mtime
     if stat.S_ISLNK(status.st_mode):
-        kind, content = "link", os.readlink(path)
-    elif stat.S_ISDIR(status.st_mode):
-        kind, content = "folder", ""
-    else:
-        kind, content = "file", _append(path, output, places)
-    return [name, kind, content, status.st_mode & 0o777, status.st_mtime]
+        return SyncEntry(name, "link", os.readlink(path), *mode_and_time)
+    if stat.S_ISDIR(status.st_mode):
+        return SyncEntry(name, "folder", "", *mode_and_time)
+    return SyncEntry(name, "file", _append(path, output, places), *mode_and_time)
 
 
 def _append(path: Path, output: BinaryIO, places: dict[str, list[int]]) -> str:

@@ -85,7 +85,7 @@ def _network_trial(network: benchmarks.Network, point: Point, device: str) -> Tr
 
 
 def _command_trial(job: Job, point: Point) -> Trial:
-    drives_all_devices = (load_profile(job.profile).launch or {}).get("scheduler")
+    drives_all_devices = (launch := load_profile(job.profile).launch) and launch.scheduler
     changes = {
         "name": f"{job.title}_{point.devices}",
         "command": point.fill(job.command),

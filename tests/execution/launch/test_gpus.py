@@ -5,16 +5,18 @@ import os
 import pytest
 
 from rankwatch.backends.agent.gpus import add_processes, parse_gpus
+from rankwatch.backends.protocol.gpus import GpuSurvey
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.connect import fleet_for
-from rankwatch.execution.launch import gpus
+from rankwatch.execution.launch import gpu_choice, gpus
 from rankwatch.execution.launch.environment import process_variables
 from rankwatch.hosts.host import Host
-from rankwatch.job import gpu_choice
 from rankwatch.job.job import Job
 from rankwatch.job.plan import make_plan
 from rankwatch.profiles.catalog import load_profile
+from rankwatch.store.attempt import Place
 from rankwatch.store.run import find_run
+from rankwatch.typed_json import from_json
 from tests.execution.launch.helpers import REPORT, events, reports, status_once, workers
 from tests.lab import until
 from tests.lab.gpus import install_nvidia_smi
@@ -27,7 +29,7 @@ def _table(*used_mib):
 def _survey(*used_mib, visible=None, processes=""):
     found = parse_gpus(_table(*used_mib))
     add_processes(found, processes)
-    return {"gpus": found or None, "problem": "nvidia-smi hangs", "visible": visible}
+    return from_json({"gpus": found or None, "problem": "nvidia-smi hangs", "visible": visible}, GpuSurvey)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +79,7 @@ def test_a_restart_keeps_the_jobs_size():
 def test_what_each_worker_sees(profile, per_host, seen):
     job, table = Job(["x"], [Host("a")], gpus="4-7", per_host=per_host), load_profile(profile).launch
     plan = make_plan(job, table, job.hosts)
-    variables = [process_variables(job, table, plan, worker, {"folder": ""}) for worker in plan.workers]
+    variables = [process_variables(job, table, plan, worker, Place("", ""), "") for worker in plan.workers]
     assert [each["CUDA_VISIBLE_DEVICES"] for each in variables] == seen
 
 

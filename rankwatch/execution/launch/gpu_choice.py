@@ -1,13 +1,14 @@
-"""Which GPUs a job gets, and what to say of them. A survey is what backends/agent/gpu_use.py gives for a host."""
+"""Which GPUs a job gets, and what to say of them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.backends.protocol.gpus import Gpu, GpuSurvey
+from rankwatch.errors import RankwatchError
 from rankwatch.hosts.ranges import fold, fold_numbers
+from rankwatch.job.plan import gpu_numbers
 from rankwatch.text import plural, size
 
-Survey = Mapping[str, Any]
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _IDLE_BYTES = 1 << 30  # The driver, or a desktop, holds some memory of a GPU that nobody uses.
 _SLACK_BYTES = 256 << 20
@@ -16,49 +17,40 @@ _MOST_WARNINGS = 4
 
 class Device(NamedTuple):
     name: str  # As CUDA_VISIBLE_DEVICES has it.
-    gpu: Mapping[str, Any] | None
+    gpu: Gpu | None
 
     @property
     def is_used(self) -> bool | None:
-        if not self.gpu or (self.gpu["processes"] is None and self.gpu["memory_used"] is None):
+        if not self.gpu or (self.gpu.processes is None and self.gpu.memory_used is None):
             return None
-        return bool(self.gpu["processes"]) or (self.gpu["memory_used"] or 0) > _IDLE_BYTES
+        return bool(self.gpu.processes) or (self.gpu.memory_used or 0) > _IDLE_BYTES
 
 
-def numbers(spec: str) -> list[int]:
-    """Those in `0-3,6`."""
-    spans = [[int(end) for end in part.split("-")] for part in spec.split(",")]
-    listed = [number for span in spans for number in range(span[0], span[-1] + 1)]
-    if any(span[0] > span[-1] for span in spans) or len(set(listed)) < len(listed):
-        raise InputError(f"--gpus cannot be {spec!r}: name each GPU once, and write a range from low to high.")
-    return listed
-
-
-def devices(survey: Survey) -> list[Device] | None:
+def devices(survey: GpuSurvey) -> list[Device] | None:
     """Those that a job would see, in CUDA's order. None where that is not known."""
-    gpus = survey["gpus"]
-    if survey["visible"] is None:
-        return None if gpus is None else [Device(str(gpu["index"]), gpu) for gpu in gpus]
+    gpus = survey.gpus
+    if survey.visible is None:
+        return None if gpus is None else [Device(str(gpu.index), gpu) for gpu in gpus]
     found = []
-    for name in map(str.strip, survey["visible"].split(",")):
+    for name in map(str.strip, survey.visible.split(",")):
         if not (name.isdecimal() or name.startswith(("GPU-", "MIG-"))):
             break  # As CUDA does, so that -1 and NoDevFiles hide them all.
-        same = (gpu for gpu in gpus or () if name == str(gpu["index"]) or (gpu["uuid"] or "").startswith(name))
+        same = (gpu for gpu in gpus or () if name == str(gpu.index) or (gpu.uuid or "").startswith(name))
         found.append(Device(name, next(same, None)))
     return found
 
 
-def choose(spec: str, survey: Survey, count: int | None = None) -> list[str]:
+def choose(spec: str, survey: GpuSurvey, count: int | None = None) -> list[str]:
     """`count` is how many an earlier attempt had here. A restart keeps the job's size."""
     seen = devices(survey)
-    among = "" if survey["visible"] is None else f" ({VISIBLE} is {survey['visible']!r})"
+    among = "" if survey.visible is None else f" ({VISIBLE} is {survey.visible!r})"
     if spec not in ("all", "free"):
-        wanted = numbers(spec)
+        wanted = gpu_numbers(spec)
         if seen is not None and max(wanted) >= len(seen):
             raise RankwatchError(f"--gpus {spec}: it has {plural(len(seen), 'GPU')}{among}, counted from 0.")
         return [str(number) if seen is None else seen[number].name for number in wanted]
-    if seen is None or (spec == "free" and survey["gpus"] is None):
-        raise RankwatchError(f"--gpus {spec}: {survey['problem']}. Give their numbers, or use --per-host.")
+    if seen is None or (spec == "free" and survey.gpus is None):
+        raise RankwatchError(f"--gpus {spec}: {survey.problem}. Give their numbers, or use --per-host.")
     chosen = [device.name for device in seen if spec == "all" or device.is_used is False]
     if len(chosen) < (count or 1):
         have = plural(len(chosen), "free GPU" if spec == "free" else "GPU")
@@ -67,19 +59,19 @@ def choose(spec: str, survey: Survey, count: int | None = None) -> list[str]:
     return chosen[:count]
 
 
-def in_use(survey: Survey) -> str | None:
+def in_use(survey: GpuSurvey) -> str | None:
     used = [device.gpu for device in devices(survey) or () if device.gpu and device.is_used]
     if not used:
         return None
-    users = sorted({process["user"] for gpu in used for process in gpu["processes"] or () if process["user"]})
-    memory = [gpu["memory_used"] for gpu in used]
-    details = ", ".join([*([] if None in memory else [size(sum(memory))]), *users[:3]])
-    which = fold_numbers(gpu["index"] for gpu in used)
+    users = sorted({process.user for gpu in used for process in gpu.processes or () if process.user})
+    memory = [gpu.memory_used for gpu in used if gpu.memory_used is not None]
+    details = ", ".join([*([size(sum(memory))] if len(memory) == len(used) else []), *users[:3]])
+    which = fold_numbers(gpu.index for gpu in used)
     subject = f"GPU {which} is" if len(used) == 1 else f"GPUs {which} are"
     return f"{subject} already in use{f' ({details})' if details else ''}. `--gpus free` takes only the others."
 
 
-def left_idle(survey: Survey, workers: int) -> str | None:
+def left_idle(survey: GpuSurvey, workers: int) -> str | None:
     free = sum(device.is_used is not True for device in devices(survey) or ())
     if 2 * workers >= free:
         return None
@@ -94,20 +86,21 @@ def folded(warnings: Sequence[tuple[str, str | None]]) -> list[str]:
         if warning:
             hosts.setdefault(warning, []).append(host)
     lines = [f"{fold(names)}: {warning}" for warning, names in hosts.items()]
-    rest = [host for names in list(hosts.values())[_MOST_WARNINGS:] for host in names]
-    return lines[:_MOST_WARNINGS] + [f"{fold(rest)}: GPUs are in use or left idle there too."] * bool(rest)
+    if rest := [host for names in list(hosts.values())[_MOST_WARNINGS:] for host in names]:
+        lines[_MOST_WARNINGS:] = [f"{fold(rest)}: GPUs are in use or left idle there too."]
+    return lines
 
 
-def unowned_memory(survey: Survey) -> dict[str, int]:
+def unowned_memory(survey: GpuSurvey) -> dict[str, int]:
     """By GPU, the memory that no live process accounts for: the driver's own, and that of processes that have ended."""
     return {
-        str(gpu["index"]): gpu["memory_used"] - sum(p["memory"] or 0 for p in gpu["processes"] or () if p["user"])
-        for gpu in survey["gpus"] or ()
-        if gpu["memory_used"] is not None
+        str(gpu.index): gpu.memory_used - sum(p.memory or 0 for p in gpu.processes or () if p.user)
+        for gpu in survey.gpus or ()
+        if gpu.memory_used is not None
     }
 
 
-def still_held(survey: Survey, before: Mapping[str, int]) -> int:
+def still_held(survey: GpuSurvey, before: Mapping[str, int]) -> int:
     """How much more of that there is than before the job first started."""
     extra = (now - before[index] for index, now in unowned_memory(survey).items() if index in before)
     return sum(count for count in extra if count > _SLACK_BYTES)

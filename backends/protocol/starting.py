@@ -1,0 +1,123 @@
+"""Starting a part: its copy of `--sync`, its keeper, and its processes."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from rankwatch.backends.protocol.gpus import GpuSurvey
+from rankwatch.backends.protocol.module import AgentModule, remote
+from rankwatch.backends.protocol.part import Machine, Part
+
+
+@dataclass(frozen=True)
+class Checks:
+    programs: list[str]
+    port: int | None = None  # one to reserve; 0 for any
+    port_is_optional: bool = False
+    defaults: tuple[str, ...] = ()  # variables that the host may have set already
+
+
+@dataclass(frozen=True)
+class Prepared:
+    folder: str
+    cwd: str
+    port: int | None
+    preset: tuple[str, ...]  # the defaults that it has set
+    gpus: GpuSurvey
+    logout_warning: str | None
+    hostname: str
+    machine: Machine
+
+
+@dataclass(frozen=True)
+class Command:
+    key: str
+    argv: list[str]
+    env: dict[str, str]
+
+
+@dataclass(frozen=True)
+class KeeperSettings:
+    timeout: float | None
+    grace: float
+    stacks: bool
+    snapshot_dir: str | None
+
+
+class Starting(AgentModule):
+    name = "starting"
+
+    @remote
+    async def prepare(
+        self,
+        part: Part,
+        folders: list[str] | None,
+        env: dict[str, str],
+        setup: str | None,
+        conda: str | None,
+        files: dict[str, str],
+        checks: Checks,
+        stub_ranks: list[int] | None = None,
+    ) -> Prepared:
+        """Start a keeper, which checks the host and then waits."""
+
+    @remote
+    async def start(self, part: Part, processes: list[Command], settings: KeeperSettings) -> dict[str, int]:
+        """Returns the pids, by key."""
+
+    @remote
+    async def abandon(self, part: Part) -> None: ...
+
+
+@dataclass(frozen=True)
+class Daemons:
+    commands: list[str] | None
+    said: str = ""  # by mpirun, when it asked for none
+
+
+class Launchers(AgentModule):
+    name = "launchers"
+
+    @remote
+    async def daemons(self, part: Part, names: list[str], seconds: float) -> Daemons: ...
+
+
+class SyncEntry(NamedTuple):
+    path: str
+    kind: Literal["file", "folder", "link"]
+    content: str  # a file's checksum, or a link's target
+    mode: int
+    modified: float
+
+
+class Piece(NamedTuple):
+    checksum: str
+    offset: int
+    length: int
+
+
+@dataclass(frozen=True)
+class SyncTarget:
+    folder: str
+    disk: str  # the same for hosts that share it
+    is_there: bool
+
+
+class Syncing(AgentModule):
+    name = "syncing"
+
+    @remote
+    async def locate(self, part: Part) -> SyncTarget: ...
+
+    @remote
+    async def wait(self, part: Part) -> None:
+        """Until a copy that another host has made shows here."""
+
+    @remote
+    async def begin(self, part: Part, entries: list[SyncEntry]) -> list[str]:
+        """Returns the checksums of the contents that have to be sent."""
+
+    @remote
+    async def put(self, part: Part, pieces: list[Piece], data: bytes) -> None: ...
+
+    @remote
+    async def finish(self, part: Part) -> None: ...
