@@ -1,13 +1,12 @@
 """Checks the benchmarks' settings before anything starts, and words their programs' arguments. Pure.
 
-A command passes `vars(args)` after `add_flags`; a form passes its fields' text, by Flag.key. Both get the same errors.
+Commands and forms both pass the text that was typed, by Flag.key, so both get the same errors.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
 
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads import bench_flags as flags
@@ -31,7 +30,7 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
-def read_settings(known: Sequence[flags.Flag], values: Mapping[str, Any]) -> SimpleNamespace:
+def read_settings(known: Sequence[flags.Flag], values: Mapping[str, object]) -> SimpleNamespace:
     with _as_input_error():
         return flags.read_flags(known, values)
 
@@ -55,14 +54,14 @@ def parse_networks(words: Sequence[str], symbols: Collection[str] = ()) -> list[
     return list(networks.values())
 
 
-def bandwidth_settings(values: Mapping[str, Any], symbols: Collection[str] = ()) -> SimpleNamespace:
+def bandwidth_settings(values: Mapping[str, object], symbols: Collection[str] = ()) -> SimpleNamespace:
     with _as_input_error():
         settings = flags.read_flags(flags.BANDWIDTH, values)
         flags.check_bandwidth(settings, symbols)
     return settings
 
 
-def sparse_settings(values: Mapping[str, Any]) -> SimpleNamespace:
+def sparse_settings(values: Mapping[str, object]) -> SimpleNamespace:
     with _as_input_error():
         settings = flags.read_flags(flags.SPARSE, values)
         flags.check_sparse(settings)

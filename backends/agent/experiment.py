@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from .starting import first_folder
 
@@ -10,7 +10,7 @@ _LOG = "optim.log"
 _LEDGER = ".rankwatch-logs"  # whose log each was, oldest first
 
 
-def places(folders: List[str]) -> Dict[str, Any]:
+def places(folders: List[str]) -> Dict[str, str]:
     """What a path that is relative, or starts with `~`, starts at."""
     return {"cwd": first_folder([*folders, "~"]), "home": os.path.expanduser("~")}
 

@@ -1,7 +1,7 @@
 """Reading and writing what is stored, as typed values."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -10,16 +10,6 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.typed_json import from_json, to_json
 
 T = TypeVar("T")
-
-
-def read_record(path: Path, what: str, newest_format: int) -> dict[str, Any]:
-    """`what` names it in errors: "Sweep s1"."""
-    record: dict[str, Any] | None = files.read_json(path)
-    if record is None:
-        raise InputError(f"{what} has been removed.")
-    if record["format"] > newest_format:
-        raise RankwatchError(f"{what} was stored by a newer rankwatch. Upgrade rankwatch to open it.")
-    return record
 
 
 class Records:

@@ -19,7 +19,7 @@ from rankwatch.workflows.benchmarks.sparse import SparseLog
 from rankwatch.workflows.sweeps.planning import plan_scale
 from rankwatch.workflows.sweeps.results import create_sweep
 from rankwatch.workflows.sweeps.status import PointStatus, SweepStatus
-from rankwatch.workflows.sweeps.store import all_sweeps
+from rankwatch.workflows.sweeps.store import Mark, all_sweeps
 from tests.tui.snapshots import assert_snapshot, showing, until, using
 
 HOSTS = {0: "n1", 1: "n2", 2: "n3"}
@@ -133,7 +133,7 @@ async def test_read_only_neither_starts_nor_steers_a_sweep(tmp_path):
         await pilot.press("n", "enter")
         await until(pilot, f"It is unsupervised. No further run starts until `rankwatch scale --resume {sweep.id}`")
         await pilot.press("x", "y", "k", "y")
-    assert not (sweep.claim(0) or sweep.outcome(0) or sweep.is_marked("stopped") or sweep.lock().is_held())
+    assert not (sweep.claim(0) or sweep.outcome(0) or sweep.is_marked(Mark.STOPPED) or sweep.lock().is_held())
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.screenshot import screen_text
 from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, list_experiments
-from rankwatch.workflows.experiments.store import Experiment, batch_lock
+from rankwatch.workflows.experiments.store import Experiment
 from tests.lab import eventually
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until, using
 from tests.workflows.experiments.helpers import calls, write_project
@@ -113,7 +113,7 @@ async def test_from_the_list_of_runs_to_a_pick_and_its_result(rankwatch, tmp_pat
         await pilot.press("c")
         await until(pilot, "1 picking")
     # The supervisor that waits for that pick ends by itself once its store has gone.
-    lock = batch_lock(Experiment(list_experiments()[1].key).plan().batch)
+    lock = Experiment(list_experiments()[1].key).lock()
     assert lock.is_held()
     (Experiment(list_experiments()[1].key).folder / "plan.json").unlink()
     await eventually(lambda: not lock.is_held())

@@ -5,11 +5,13 @@ For a dist_* store, name the hosts; the rate over the wire is then given for eac
 
 import argparse
 
+from rankwatch.api.sweeps import (
+    SweepKind,
+    bench_flags,
+    planning,
+)
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
-from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
-from rankwatch.cli.sweeps.steering import carry_out
-from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, add_flags
-from rankwatch.workflows.sweeps.planning import plan_bandwidth
+from rankwatch.cli.workflows.sweeps import JOB_OPTIONS, add_sweep_flags, carry_out, typed
 
 EXAMPLES = [
     "rankwatch bandwidth --network resnet --num-layers 50 --gpus 0,1,2,3",
@@ -19,10 +21,11 @@ EXAMPLES = [
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options]"
-    add_flags(parser, BANDWIDTH)
+    bench_flags.add_flags(parser, bench_flags.BANDWIDTH)
     add_job_flags(parser, (*JOB_OPTIONS, "per_host"))
     add_sweep_flags(parser, "the last")
 
 
 def run(args: argparse.Namespace) -> int:
-    return carry_out("bandwidth", args, lambda: plan_bandwidth(options_from(args), vars(args)))
+    values = typed(args, bench_flags.BANDWIDTH)
+    return carry_out(SweepKind.BANDWIDTH, args, lambda: planning.plan_bandwidth(options_from(args), values))

@@ -6,15 +6,13 @@ Flags take - or _ alike, and each is also a key of the job file.
 """
 
 import argparse
-import os
-from dataclasses import replace
 from pathlib import Path
 
-from rankwatch.cli.experiments.starting import add_experiment_flags, start
-from rankwatch.errors import InputError
-from rankwatch.profiles.caffe_recipe.parameters import PARAMETERS, STAGES, WEIGHT, is_parameter
-from rankwatch.profiles.recipe import load_recipe
-from rankwatch.workflows.experiments.request import ExperimentRequest, StageRequest, read_file
+from rankwatch.api.experiments import (
+    CAFFE_PARAMETERS,
+    caffe_request,
+)
+from rankwatch.cli.workflows.experiments import add_experiment_flags, start
 
 EXAMPLES = [
     "rankwatch caffe site.toml --experiment_group_name lanes --solver_fn solver.prototxt --train_fn train.prototxt",
@@ -29,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [JOB.toml] [options] [--bb_CLASS WEIGHT ...]"
     parser.add_argument("job_file", nargs="?", type=Path, metavar="JOB.toml", help="a job file")
     group = parser.add_argument_group("the recipe")
-    for name, parameter in PARAMETERS.items():
+    for name, parameter in CAFFE_PARAMETERS.items():
         text = parameter.help + (f" (default {parameter.default})" if parameter.default else "")
         bare = {"nargs": "?", "const": "True"} if parameter.default == "False" else {}
         group.add_argument("--" + name.replace("_", "-"), metavar=parameter.metavar, help=text, **bare)  # type: ignore[arg-type]
@@ -38,28 +36,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = _read(args.job_file) if args.job_file else ExperimentRequest()
-    given = {name: value for name, value in vars(args).items() if is_parameter(name) and value is not None}
-    stages = [
-        StageRequest(
-            name, {"per_host": 1, "profile": "caffe" if name == "train" else "plain"}, name == "train", name == "trt"
-        )
-        for name in STAGES
-    ]
-    given = {name.lower() if name.startswith(WEIGHT) else name: value for name, value in given.items()}
-    return start(replace(request, recipe="caffe", stages=stages, given=given), args)
-
-
-def _read(path: Path) -> ExperimentRequest:
-    request = read_file(path, is_parameter)
-    if request.stages:
-        raise InputError(f"{path} lists stages of its own, so it is for `rankwatch pipeline`.")
-    if "gpus" in request.file_options:
-        raise InputError(
-            f'{path}: Caffe is one process, however many GPUs it uses. Write gpu = "0,1" in place of gpus.'
-        )
-    beside = {
-        name: path.parent / request.defaults[name] for name in load_recipe("caffe").inputs if name in request.defaults
-    }
-    found = {name: os.path.abspath(file) for name, file in beside.items() if file.exists()}
-    return replace(request, defaults=request.defaults | found)
+    names = [name for name in vars(args) if name in CAFFE_PARAMETERS or name.startswith("bb_")]
+    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    return start(caffe_request(args.job_file, given), args)

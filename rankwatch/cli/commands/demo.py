@@ -33,8 +33,8 @@ def run(args: argparse.Namespace) -> int:
     if args.what == "scale":
         if args.fault:
             raise InputError("--fault is for the demo's single run. Leave it out of `demo scale`.")
-        from rankwatch.cli.sweeps.starting import start
-        from rankwatch.workflows.sweeps.planning import plan_demo
+        from rankwatch.api.sweeps import planning
+        from rankwatch.cli.workflows.sweeps import start
 
-        return start(plan_demo(options_from(args), args.framework), args)
+        return start(planning.plan_demo(options_from(args), args.framework), args)
     return starting.start(demo_job(options_from(args), args.seconds, args.fault, args.framework), args)

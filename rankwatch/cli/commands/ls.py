@@ -5,9 +5,9 @@ import time
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.api.results import RunStatus
+from rankwatch.api.unsupervised import find_unsupervised
 from rankwatch.cli import output
 from rankwatch.text import duration, number
-from rankwatch.workflows.unsupervised import find_unsupervised
 
 EXAMPLES = ["rankwatch ls", "rankwatch ls --json | jq -r '.runs[] | select(.state == \"stalled\") | .id'"]
 

@@ -6,13 +6,13 @@ file, and a stage's own option over both. The exit status is 0 if every stage su
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-from rankwatch.cli.experiments.starting import add_experiment_flags, start
-from rankwatch.errors import InputError
+from rankwatch.api.experiments import (
+    pipeline_request,
+)
+from rankwatch.cli.workflows.experiments import add_experiment_flags, start
 from rankwatch.job.options import OPTIONS
-from rankwatch.workflows.experiments.request import read_file
 
 EXAMPLES = [
     "rankwatch pipeline job.toml -H n1 --set lr=0.1",
@@ -28,8 +28,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = read_file(args.job_file)
-    if not request.stages:
-        raise InputError(f"{args.job_file} has no stages. Add a [[stage]] with a name and a command for each.")
-    request = replace(request, group=request.group or args.job_file.stem, model_dir=request.model_dir or "experiments")
-    return start(request, args)
+    return start(pipeline_request(args.job_file), args)

@@ -10,16 +10,18 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
-from rankwatch.cli import output
+from rankwatch.api.sweeps import (
+    SweepKind,
+    bench_flags,
+    planning,
+    read_results,
+    speedup_svg,
+)
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import sweep_text
-from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
-from rankwatch.cli.sweeps.steering import carry_out
+from rankwatch.cli.workflows.attach import wants_screen
+from rankwatch.cli.workflows.sweeps import JOB_OPTIONS, add_sweep_flags, carry_out, typed
 from rankwatch.errors import InputError
-from rankwatch.profiles.workloads.bench_flags import add_flags
-from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
-from rankwatch.workflows.sweeps.planning import SCALE, plan_scale
-from rankwatch.workflows.sweeps.results import read_results
 
 EXAMPLES = [
     "rankwatch scale --networks alexnet:512:224 resnet:32:224 --worker_file hosts --worker_count 4 --gpu_count 8",
@@ -33,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--networks", nargs="+", default=[], metavar="NAME:BATCH:SIZE", help="network, batch per device, image edge"
     )
-    add_flags(parser, SCALE)
+    bench_flags.add_flags(parser, planning.SCALE)
     parser.add_argument("--show", metavar="DIR", help="draw a finished sweep, or the CSV files of MXNet's script")
     parser.add_argument("--svg", metavar="FILE", help="with --show: write the plot to this file")
     add_job_flags(parser, (*JOB_OPTIONS, "profile", "pattern"))
@@ -50,7 +52,10 @@ def run(args: argparse.Namespace) -> int:
         return _show(args)
     if args.svg:
         raise InputError("--svg goes with --show. A sweep writes speedup.svg into --out by itself.")
-    return carry_out("scale", args, lambda: plan_scale(options_from(args), args.networks, vars(args)), is_described)
+    values = typed(args, planning.SCALE)
+    return carry_out(
+        SweepKind.SCALE, args, lambda: planning.plan_scale(options_from(args), args.networks, values), is_described
+    )
 
 
 def _show(args: argparse.Namespace) -> int:
@@ -60,7 +65,7 @@ def _show(args: argparse.Namespace) -> int:
             files.write_output(Path(args.svg).expanduser(), speedup_svg(status.curves, status.device, status.unit))
         except OSError as error:
             raise InputError(f"Cannot write {args.svg}: {error.strerror}. Give --svg another file.") from None
-    elif output.is_interactive() and not (args.json or args.plain):
+    elif wants_screen(args):
         from rankwatch.tui.app import open_app
         from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
 

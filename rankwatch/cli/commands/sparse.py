@@ -5,11 +5,13 @@ For a dist_* store, name the hosts. With --breakdown, a POINT is io, compute, co
 
 import argparse
 
+from rankwatch.api.sweeps import (
+    SweepKind,
+    bench_flags,
+    planning,
+)
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
-from rankwatch.cli.sweeps.flags import JOB_OPTIONS, add_sweep_flags
-from rankwatch.cli.sweeps.steering import carry_out
-from rankwatch.profiles.workloads.bench_flags import SPARSE, add_flags
-from rankwatch.workflows.sweeps.planning import plan_sparse
+from rankwatch.cli.workflows.sweeps import JOB_OPTIONS, add_sweep_flags, carry_out, typed
 
 EXAMPLES = [
     "rankwatch sparse --dataset synthetic --num-epoch 3",
@@ -19,7 +21,7 @@ EXAMPLES = [
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options]"
-    add_flags(parser, SPARSE)
+    bench_flags.add_flags(parser, bench_flags.SPARSE)
     parser.add_argument("--breakdown", action="store_true", help="time each part alone, then the whole, and compare")
     parser.add_argument("--out", metavar="DIR", help="where --profiler 1 brings its files (default: this folder)")
     add_job_flags(parser, (*JOB_OPTIONS, "per_host"))
@@ -27,4 +29,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return carry_out("sparse", args, lambda: plan_sparse(options_from(args), vars(args)))
+    values = typed(args, bench_flags.SPARSE) | {"breakdown": args.breakdown, "out": args.out}
+    return carry_out(SweepKind.SPARSE, args, lambda: planning.plan_sparse(options_from(args), values))

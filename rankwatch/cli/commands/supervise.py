@@ -1,24 +1,14 @@
 """Supervise in the background. rankwatch starts this itself."""
 
 import argparse
-import asyncio
-import importlib
 
-from rankwatch.errors import InputError
-from rankwatch.supervisor.process import inherit
+from rankwatch.api.supervisors import KINDS, supervise
 
 EXAMPLES = ["rankwatch supervise run k3v9xq2 --lock 3"]
 
-# Each module has `async def supervise(name, inherited)`.
-_KINDS = {
-    "run": "rankwatch.supervisor.supervising",
-    "sweep": "rankwatch.workflows.sweeps.supervising",
-    "experiments": "rankwatch.workflows.experiments.batch",
-}
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("kind", choices=_KINDS)
+    parser.add_argument("kind", choices=KINDS)
     parser.add_argument("name")
     parser.add_argument("--lock", type=int, required=True)
     parser.add_argument("--client", type=int)
@@ -26,9 +16,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    inherited = inherit(args.lock, args.client, args.asks)
-    try:
-        asyncio.run(importlib.import_module(_KINDS[args.kind]).supervise(args.name, inherited))
-    except InputError:
-        return 0  # It was removed meanwhile.
+    supervise(args.kind, args.name, args.lock, args.client, args.asks)
     return 0

@@ -1,31 +1,68 @@
 """Experiments, in plain lines."""
 
-from collections.abc import Sequence
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
 
+from rankwatch.api.experiments import (
+    AsyncExperiments,
+    ExperimentStatus,
+    StageState,
+    command_for,
+    how_to_resume,
+    ranked,
+    varying,
+)
+from rankwatch.api.results import RunState
+from rankwatch.api.unsupervised import Unsupervised
+from rankwatch.api.workflows import CUT_SHORT, RESUMABLE, WorkflowState, state_word
 from rankwatch.cli import output
 from rankwatch.cli.plain import run_text
-from rankwatch.snapshots import ranking as analysis
-from rankwatch.text import duration, number, plural
-from rankwatch.workflows.experiments.status import ExperimentStatus, ranked, varying
-from rankwatch.workflows.experiments.store import ExperimentPlan
-from rankwatch.workflows.experiments.wording import command_for, how_to_resume, state_word
-from rankwatch.workflows.unsupervised import Unsupervised
+from rankwatch.text import duration, number
+
+_POLL_S, _FIGURES_S = 0.1, 30
 
 
-def say_started(plan: ExperimentPlan, count: int, folder: str) -> None:
-    if count > 1:
-        output.say(f"Group {plan.group}: {count} experiments over {plural(len(plan.pool), 'host')}.")
-    else:
-        output.say(f"Experiment {plan.label}, in {folder}: {', '.join(plan.chosen)}.")
+async def narrate(experiments: AsyncExperiments) -> None:
+    """Tell each stage as it starts and ends, until all have finished."""
+    told: dict[tuple[str, str], str] = {}
+    figures_at = time.monotonic()
+    while True:
+        await experiments.attach()
+        statuses = await asyncio.to_thread(experiments.statuses)
+        if is_due := time.monotonic() - figures_at > _FIGURES_S:
+            figures_at = time.monotonic()
+        for status in statuses:
+            name = f"{status.id}  " if len(statuses) > 1 else ""
+            for topic, text in _news(status, is_due):
+                if told.get((status.key, topic)) != text:
+                    told[status.key, topic] = text
+                    output.say(f"{time.strftime('%H:%M:%S')}  {name}{text}")
+        if not (live := sum(not status.finished for status in statuses)):
+            return
+        await asyncio.sleep(_POLL_S * live)
+
+
+def _news(status: ExperimentStatus, with_figures: bool) -> Iterator[tuple[str, str]]:
+    for stage in status.stages:
+        if stage.name in status.chosen and stage.state not in (StageState.WAITING, StageState.SKIPPED):
+            run = stage.run
+            if stage.state != StageState.RUNNING:
+                yield stage.name, "\n".join(filter(None, [f"{stage.name} {stage.state}", stage.note]))
+            elif run and run.hosts and not run.ended:
+                hosts = ",".join(host.name for host in run.hosts[:4]) + (",..." if len(run.hosts) > 4 else "")
+                yield stage.name, f"{stage.name} {run.state} on {hosts}, as run {run.id}"
+                if with_figures and (figures := run_text.figures(run)):
+                    yield "figures", f"{stage.name}  {figures}"
+    if status.state == WorkflowState.PICKING:
+        yield "", how_to_pick(status)
+    elif status.reason and not status.finished:
+        yield "", status.reason
 
 
 def how_to_pick(status: ExperimentStatus) -> str:
-    lines = [
-        f"  step {each.step}  {status.by} {number(each.value)}  {each.path}"
-        for each in analysis.rank(status.snapshots, status.by)
-        if each.state == "ok"
-    ]
-    return "\n".join([f"Pick a snapshot with {command_for(status.label, '--pick STEP')}. The best are:", *lines[:10]])
+    lines = [f"  step {one.step}  {status.by} {number(one.value)}  {one.path}" for one in status.pickable()[:10]]
+    return "\n".join([f"Pick a snapshot with {command_for(status.label, '--pick STEP')}. The best are:", *lines])
 
 
 def print_experiments(statuses: Sequence[ExperimentStatus], as_group: bool, as_json: bool) -> None:
@@ -36,7 +73,7 @@ def print_experiments(statuses: Sequence[ExperimentStatus], as_group: bool, as_j
     elif as_group:
         groups = list(dict.fromkeys(status.group for status in statuses))
         for group in groups:
-            output.show("\n" * (group != groups[0]) + group)
+            output.show(group if group == groups[0] else f"\n{group}")
             _print_group([status for status in statuses if status.group == group])
     else:
         _print_one(statuses[0])
@@ -49,7 +86,7 @@ def _print_group(statuses: Sequence[ExperimentStatus]) -> None:
             place if status.best_value is not None else None,
             status.id,
             state_word(status.state)
-            + (f" ({status.current.name})" if status.current and status.state != "waiting" else ""),
+            + (f" ({status.current.name})" if status.current and status.state != WorkflowState.WAITING else ""),
             status.host,
             number(status.best_value) + (f" ({status.by})" if status.best and status.by != statuses[0].by else ""),
             status.best.step if status.best else None,
@@ -58,9 +95,9 @@ def _print_group(statuses: Sequence[ExperimentStatus]) -> None:
         for place, status in enumerate(statuses, 1)
     ]
     output.show_table(["#", "ID", "STATE", "HOST", f"BEST {statuses[0].by.upper()}", "STEP", *keys], rows)
-    if lost := [status.label for status in statuses if status.state == "interrupted"]:
+    if lost := [status.label for status in statuses if status.state == WorkflowState.INTERRUPTED]:
         # Resuming the whole group would also start those that failed or were stopped.
-        is_all = len(lost) > 1 and not any(status.state in ("failed", "stopped") for status in statuses)
+        is_all = len(lost) > 1 and not any(status.state in CUT_SHORT for status in statuses)
         for label in [statuses[0].group] if is_all else lost:
             output.show(str(Unsupervised("group" if is_all else "experiment", label, how_to_resume(label))))
 
@@ -73,7 +110,7 @@ def _print_one(status: ExperimentStatus) -> None:
     best = f"Its snapshot is {status.best.path} ({status.by} {number(status.best.value)})." if status.best else ""
     own_logs = [f"The log of {s.name} is {s.log}." for s in status.stages if s.log and not s.run]
     lines = [best, *own_logs, *(stage.note for stage in status.stages), *why(status)]
-    if status.state == "picking":
+    if status.state == WorkflowState.PICKING:
         lines.append(how_to_pick(status))
     for line in filter(None, lines):
         output.show(line)
@@ -82,9 +119,14 @@ def _print_one(status: ExperimentStatus) -> None:
 def why(status: ExperimentStatus) -> list[str]:
     """Why it has not succeeded, and what to do."""
     lines = [status.reason]
-    if status.state == "failed" and status.current and (run := status.current.run) and run.state != "succeeded":
+    if (
+        status.state == WorkflowState.FAILED
+        and status.current
+        and (run := status.current.run)
+        and run.state != RunState.SUCCEEDED
+    ):
         lines += [line for line in run_text.details(run) if line not in status.reason]
         lines.append(f"`rankwatch logs {run.id}` prints its log.")
-    if status.state in ("failed", "stopped", "interrupted"):
+    if status.state in RESUMABLE:
         lines.append(how_to_resume(status.label))
     return list(filter(None, lines))

@@ -1,55 +1,49 @@
 """A sweep, in plain lines."""
 
+import contextlib
 import time
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import median
 
+from rankwatch.api.sweeps import (
+    AsyncSweep,
+    PointState,
+    PointStatus,
+    SweepStatus,
+    bandwidth,
+    how_to_go_on,
+    sparse,
+    wording,
+)
+from rankwatch.api.unsupervised import Unsupervised
+from rankwatch.api.workflows import WorkflowState, state_word
 from rankwatch.cli import output
-from rankwatch.text import duration, number, plural
-from rankwatch.workflows.benchmarks import bandwidth, sparse
-from rankwatch.workflows.sweeps import wording
-from rankwatch.workflows.sweeps.status import SweepStatus
-from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.tails import LogTails
-from rankwatch.workflows.unsupervised import Unsupervised
+from rankwatch.text import duration, number
 
 
-def has_started(sweep: Sweep) -> str:
-    plan = sweep.plan
-    size = f"{plural(len(plan.trials), 'run')} on {plural(len(plan.job.hosts), 'host')}"
-    return f"Sweep {sweep.id} ({plan.name}) has started: {size}."
+async def narrate(sweep: AsyncSweep, as_json: bool) -> None:
+    """Tell each point as it starts and ends, and pass on the log lines of `bandwidth` and `sparse`."""
+    earlier = None
+    while not (earlier and earlier.finished):
+        status = await sweep.next_status()
+        with contextlib.suppress(OSError):  # The terminal may have gone.
+            for at, point in enumerate(status.points):
+                _pass_on_log(sweep, point, as_json)
+                is_news = point.state != (earlier.points[at].state if earlier else None)
+                if is_news and point.state != PointState.PENDING and len(status.points) > 1:
+                    is_timed = status.left_s and point.state == PointState.RUNNING
+                    left = f"; about {duration(status.left_s)} left" if is_timed else ""
+                    output.say(f"{time.strftime('%H:%M:%S')}  {wording.point_line(status, point)}{left}")
+            if status.problem and not (earlier and earlier.problem):
+                output.say(status.problem)
+        earlier = status
 
 
-class Narrator:
-    """Tells each point as it starts and ends, and passes on the log lines of `bandwidth` and `sparse`."""
-
-    def __init__(self, sweep: Sweep, as_json: bool) -> None:
-        self._sweep, self._tails = sweep, LogTails()
-        self._print = output.say if as_json else output.show
-        self._states: dict[str, str] = {}
-        self._problem = ""
-        plan = sweep.plan
-        self._ranks = () if plan.kind == "scale" else plan.settings.get("enable_logging_for", [0])
-
-    def tell(self, status: SweepStatus) -> None:
-        for point in status.points:
-            if self._ranks and point.run:
-                self._pass_on_log(point.label)
-            is_news = point.state != self._states.get(point.label)
-            self._states[point.label] = point.state
-            if is_news and point.state != "pending" and len(status.points) > 1:
-                left = f"; about {duration(status.left_s)} left" * bool(status.left_s and point.state == "running")
-                output.say(f"{time.strftime('%H:%M:%S')}  {wording.point_line(status, point)}{left}")
-        if status.problem and not self._problem:
-            output.say(status.problem)
-        self._problem = status.problem
-
-    def _pass_on_log(self, label: str) -> None:
-        run = self._sweep.run_of(self._sweep.trials_of(label)[0])
-        for worker, text in self._tails.read(run) if run else ():
-            for line in text.splitlines() if worker.rank in self._ranks else ():
-                if not sparse.is_result_line(line):
-                    self._print(f"[{worker.rank}] " * (len(self._ranks) > 1) + line)
+def _pass_on_log(sweep: AsyncSweep, point: PointStatus, as_json: bool) -> None:
+    ranks, write = sweep.plan.shown_ranks, output.say if as_json else output.show
+    for rank, line in sweep.new_lines(point) if ranks and point.run else ():
+        if rank in ranks:
+            write(f"[{rank}] {line}" if len(ranks) > 1 else line)
 
 
 def print_results(status: SweepStatus, as_json: bool) -> None:
@@ -61,7 +55,7 @@ def print_results(status: SweepStatus, as_json: bool) -> None:
         return
     {"scale": _print_points, "bandwidth": _print_rates, "sparse": _print_epochs}[status.kind](status)
     fetched = [f"Brought back {path}" for point in status.points for path in point.fetched]
-    where = f"The results are in {status.out}." * bool(status.out and status.id)
+    where = f"The results are in {status.out}." if status.out and status.id else ""
     for line in filter(None, [*wording.findings(status), *causes, status.note, status.problem, *fetched, where]):
         output.show(line)
 
@@ -72,13 +66,13 @@ def _print_points(status: SweepStatus) -> None:
     for point in status.points:
         if result := point.result:
             speedup, efficiency = wording.gains(status, point)
-            spread = [wording.percent(result.spread)] * is_repeated
+            spread = [wording.percent(result.spread)] if is_repeated else []
             figures = [number(result.speed), number(speedup), wording.percent(efficiency), *spread, result.samples]
             state = "not steady" if result.steady is False else point.state
             rows.append([point.group, result.devices, result.nodes, *figures, state])
     counts = (f"{status.noun.upper()}S", "HOSTS", status.unit.upper())
     output.show_table(
-        ("NETWORK", *counts, "SPEEDUP", "EFFICIENCY", *["SPREAD"] * is_repeated, "SAMPLES", "STATE"), rows
+        ("NETWORK", *counts, "SPEEDUP", "EFFICIENCY", *(["SPREAD"] if is_repeated else []), "SAMPLES", "STATE"), rows
     )
 
 
@@ -108,7 +102,7 @@ def _print_epochs(status: SweepStatus) -> None:
             status.hosts.get(rank),
             status.noun,
             len(log.epoch_seconds),
-            number(fmean(log.epoch_seconds[1:] or log.epoch_seconds)),
+            number(log.mean_epoch_seconds),
             number(log.accuracy[-1]),
             number(log.total_seconds),
         ]
@@ -133,7 +127,7 @@ def print_list(statuses: Sequence[SweepStatus], kind: str, as_json: bool) -> Non
     elif statuses:
         ages = [duration(time.time() - (status.created or 0)) for status in statuses]
         rows = (
-            [v.id, v.name, wording.state_word(v.state), wording.percent(v.done), age, v.out]
+            [v.id, v.name, state_word(v.state), wording.percent(v.done), age, v.out]
             for v, age in zip(statuses, ages, strict=True)
         )
         output.show_table(("ID", "NAME", "STATE", "DONE", "AGE", "RESULTS"), rows)
@@ -144,5 +138,5 @@ def print_list(statuses: Sequence[SweepStatus], kind: str, as_json: bool) -> Non
 
 def say_if_unsupervised(statuses: Sequence[SweepStatus]) -> None:
     for status in statuses:
-        if status.state == "paused":
-            output.say(str(Unsupervised("sweep", status.id, wording.how_to_go_on(status.kind, status.id))))
+        if status.state == WorkflowState.PAUSED:
+            output.say(str(Unsupervised("sweep", status.id, how_to_go_on(status.kind, status.id))))

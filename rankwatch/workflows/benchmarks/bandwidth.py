@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any
 
+from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.device import device_in
 
 SLOW_SHARE = 0.8  # of the other hosts' median rate
@@ -84,17 +84,17 @@ def host_rates(logs: Mapping[int, BandwidthLog], hosts: Mapping[int, str]) -> li
         by_host.setdefault(host, []).append(logs[rank].median_wire_rate if rank in logs else None)
     totals = {host: sum(filter(None, rates)) for host, rates in by_host.items() if all(rates)}
     # Compared per worker, since a host with fewer workers moves less without being slow.
-    each = {host: total / len(by_host[host]) for host, total in totals.items()}
+    per_worker = {host: total / len(by_host[host]) for host, total in totals.items()}
 
     def is_slow(host: str) -> bool:
-        others = [rate for other, rate in each.items() if other != host]
-        return host in each and bool(others) and each[host] < SLOW_SHARE * median(others)
+        others = [rate for other, rate in per_worker.items() if other != host]
+        return host in per_worker and bool(others) and per_worker[host] < SLOW_SHARE * median(others)
 
     return [HostRate(host, totals.get(host), is_slow(host)) for host in by_host]
 
 
-def as_json(logs: Mapping[int, BandwidthLog], hosts: Mapping[int, str]) -> dict[str, Any]:
-    def one(rank: int) -> dict[str, Any]:
+def as_json(logs: Mapping[int, BandwidthLog], hosts: Mapping[int, str]) -> Document:
+    def one(rank: int) -> Document:
         log = logs.get(rank, BandwidthLog())
         steps = [vars(step) | {"wire_gb_per_s": log.wire_rate(step.seconds)} for step in log.iterations]
         return vars(log) | {"iterations": steps}

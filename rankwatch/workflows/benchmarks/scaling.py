@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
-from typing import Any
 
 from rankwatch.text import plural
+from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.scaling_speed import Measurement
+from rankwatch.workflows.states import PointState
 
 NOTABLE_FALL = 0.05
 GOOD_EFFICIENCY = 0.9
@@ -40,7 +41,7 @@ class Result:
 
     devices: int
     nodes: int | None  # a bare CSV file does not say
-    state: str
+    state: PointState
     speed: float | None = None
     spread: float | None = None  # (largest - smallest) / median, over repeats
     samples: int | None = None
@@ -78,12 +79,12 @@ def combine(point: Point, repeats: Sequence[Measurement]) -> Result:
     """The median of one or more runs. If any has no speed, the point has none: the rest would flatter it."""
     for repeat in repeats:
         if repeat.speed is None:
-            return Result(point.devices, point.nodes, "failed", cause=repeat.cause)
+            return Result(point.devices, point.nodes, PointState.FAILED, cause=repeat.cause)
     speeds = [repeat.speed for repeat in repeats if repeat.speed is not None]
     return Result(
         point.devices,
         point.nodes,
-        "succeeded",
+        PointState.SUCCEEDED,
         speed=median(speeds),
         spread=(max(speeds) - min(speeds)) / median(speeds) if len(speeds) > 1 else None,
         samples=sum(repeat.samples for repeat in repeats),
@@ -116,7 +117,7 @@ def _step(before: int, after: int, noun: str) -> str:
     return f"one {noun} to two" if (before, after) == (1, 2) else f"{plural(before, noun)} to {after}"
 
 
-def as_json(curves: Sequence[Curve], noun: str = "device") -> dict[str, Any]:
+def as_json(curves: Sequence[Curve], noun: str = "device") -> Document:
     return {
         "networks": [
             {

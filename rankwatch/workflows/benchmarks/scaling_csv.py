@@ -5,6 +5,7 @@ import math
 
 from rankwatch.errors import InputError
 from rankwatch.workflows.benchmarks.scaling import Curve, Result
+from rankwatch.workflows.states import PointState
 
 HEADER = ["num_gpus", "img_processed_per_sec"]
 MOST_DEVICES, MOST_LINES = 10**7, 1000
@@ -61,7 +62,7 @@ def _result(devices: float, speed: float) -> Result:
     if not (devices.is_integer() and 1 <= devices <= MOST_DEVICES):
         raise ValueError
     if speed == 0 or math.isnan(speed):
-        return Result(int(devices), None, "failed", cause="the table has no speed for it")
+        return Result(int(devices), None, PointState.FAILED, cause="the table has no speed for it")
     if not 1e-15 < speed < 1e15:
         raise ValueError
-    return Result(int(devices), None, "succeeded", speed)
+    return Result(int(devices), None, PointState.SUCCEEDED, speed)

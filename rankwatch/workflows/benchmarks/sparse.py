@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any
 
+from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.device import device_in
 
 PARTS = ("io", "compute", "communication")
@@ -29,9 +29,13 @@ class SparseLog:
     profile: str | None = None  # the profiler's file, on the worker's host
 
     @property
-    def batch_seconds(self) -> float | None:
+    def mean_epoch_seconds(self) -> float | None:
         """Epoch 0 warms up, so it counts only where it is the only one."""
-        return fmean(self.epoch_seconds[1:] or self.epoch_seconds) / self.batches if self.batches else None
+        return fmean(self.epoch_seconds[1:] or self.epoch_seconds) if self.epoch_seconds else None
+
+    @property
+    def batch_seconds(self) -> float | None:
+        return seconds / self.batches if (seconds := self.mean_epoch_seconds) is not None and self.batches else None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def breakdown(runs: Mapping[str, Mapping[int, SparseLog]], workers: int) -> list
     return [Part(name, seconds, seconds / whole if seconds and whole else None) for name, seconds in times.items()]
 
 
-def as_json(logs: Mapping[int, SparseLog], workers: int) -> dict[str, Any]:
+def as_json(logs: Mapping[int, SparseLog], workers: int) -> Document:
     ranks = []
     for rank in range(workers):
         log = logs.get(rank, SparseLog())

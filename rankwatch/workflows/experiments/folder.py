@@ -5,17 +5,20 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Literal, Self
 
 from rankwatch import files
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.experiment import ExperimentFiles, Places
+from rankwatch.backends.protocol.files import Files, FileState
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.launch import environment
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.recipe import Prepared
 from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.store.attempt import Attempt
+from rankwatch.typed_json import from_json, to_json
 from rankwatch.workflows.experiments import names
 from rankwatch.workflows.experiments.store import FORMAT, ExperimentPlan
 
@@ -29,9 +32,10 @@ class FolderRecord:
     """config.txt is for people. This is exact."""
 
     parameters: dict[str, str] = field(default_factory=dict)
-    stages: dict[str, str] = field(default_factory=dict)  # each that has run: started or succeeded
+    stages: dict[str, Literal["started", "succeeded"]] = field(default_factory=dict)
     best: dict[str, str] = field(default_factory=dict)  # best_snapshot and best_loss
     picked: str | None = None
+    format: int = FORMAT
 
 
 def best_values(snapshot: Snapshot | None, by: str) -> dict[str, str]:
@@ -42,8 +46,8 @@ def best_values(snapshot: Snapshot | None, by: str) -> dict[str, str]:
 
 
 class Folder:
-    def __init__(self, fleet: Fleet, host: Host, plan: ExperimentPlan, cwd: str, home: str) -> None:
-        self.fleet, self.host, self.cwd, self._home = fleet, host, cwd, home
+    def __init__(self, fleet: Fleet, host: Host, plan: ExperimentPlan, places: Places) -> None:
+        self.fleet, self.host, self.cwd, self._home = fleet, host, places.cwd, places.home
         self._model_dir = self.absolute(plan.model_dir)
         self._group, self._id = plan.group, plan.id
         self.path = posixpath.join(self._model_dir, plan.group, plan.id)
@@ -53,7 +57,7 @@ class Folder:
     async def find(cls, fleet: Fleet, plan: ExperimentPlan) -> Self:
         host = plan.home.hosts[0]
         folders = [folder for folder in environment.folders(plan.home) if not names.used_in(folder)]
-        return cls(fleet, host, plan, **await fleet.call(host, "experiment.places", folders=folders))
+        return cls(fleet, host, plan, await ExperimentFiles(fleet, host).places(folders))
 
     def absolute(self, path: str) -> str:
         expanded = self._home + path[1:] if path.partition("/")[0] == "~" else path
@@ -67,15 +71,19 @@ class Folder:
         return {names.GROUP: self._group, names.ID: self._id, names.MODEL_DIR: self._model_dir, **parameters}
 
     async def entries(self, host: Host | None = None) -> list[str]:
-        listing = await self.fleet.call(host or self.host, "files.listing", folder=self.path)
-        return [name for name, _ in listing["entries"]]
+        listing = await Files(self.fleet, host or self.host).listing(self.path)
+        return [entry.name for entry in listing.entries]
+
+    async def _has(self, host: Host, path: str) -> bool:
+        (report,) = await Files(self.fleet, host).inspect([path])
+        return report.state != FileState.MISSING
 
     async def is_ours(self) -> bool:
         return _RECORD in await self.entries()
 
-    async def check_free(self, made: Prepared, host: Host) -> None:
+    async def check_free(self, prepared: Prepared, host: Host) -> None:
         """Raises InputError if the set-up would replace a file there."""
-        if taken := sorted({_CONFIG, _RECORD, *made.files}.intersection(await self.entries(host))):
+        if taken := sorted({_CONFIG, _RECORD, *prepared.files}.intersection(await self.entries(host))):
             raise InputError(
                 f"{self.path} on {host.label} holds {taken[0]} already, which a new experiment would replace. "
                 "Move it away, or choose another id."
@@ -90,8 +98,7 @@ class Folder:
     async def read(self, path: str, enough: int | None = None) -> bytes:
         """A relative path starts at the folder. It stops once it has `enough` bytes. Raises FileNotFoundError."""
         path = posixpath.join(self.path, path)
-        (report,) = await self.fleet.call(self.host, "files.inspect", paths=[path])
-        if report["state"] == "missing":
+        if not await self._has(self.host, path):
             raise FileNotFoundError(2, os.strerror(2), f"{self.host.label}:{path}")
         pieces, size = [], 0
         async for piece in self.fleet.read(self.host, path):
@@ -106,10 +113,10 @@ class Folder:
         if _RECORD in entries:
             try:
                 stored = json.loads(await self.read(_RECORD))
-                if stored.pop("format") > FORMAT:
+                if stored["format"] > FORMAT:
                     raise RankwatchError(f"{self.path} was made by a newer rankwatch. Upgrade rankwatch.")
-                return FolderRecord(**stored)
-            except (ValueError, KeyError, TypeError, AttributeError):
+                return from_json(stored, FolderRecord)
+            except (ValueError, KeyError, TypeError):
                 raise RankwatchError(f"{self.path}/{_RECORD} is damaged. Delete it to go by {_CONFIG}.") from None
         lines = files.decode_text(await self.read(_CONFIG)).splitlines() if _CONFIG in entries else []
         pairs = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
@@ -123,13 +130,13 @@ class Folder:
         )
         written = {_CONFIG: os.fsencode("".join(lines))}
         if host is None:
-            written = {_RECORD: json.dumps({"format": FORMAT} | asdict(record)).encode()} | written
+            written = {_RECORD: json.dumps(to_json(record)).encode()} | written
         await self.put(Prepared(written), host)
 
-    async def put(self, made: Prepared, host: Host | None = None) -> None:
+    async def put(self, prepared: Prepared, host: Host | None = None) -> None:
         host = host or self.host
-        await self.fleet.call(host, "experiment.make_folders", paths=[self.snapshots, *made.folders])
-        for name, data in made.files.items():
+        await ExperimentFiles(self.fleet, host).make_folders([self.snapshots, *prepared.folders])
+        for name, data in prepared.files.items():
             await self.fleet.write(host, posixpath.join(self.path, name), data)
 
     async def keep_log(self, attempt: Attempt) -> None:
@@ -137,26 +144,22 @@ class Folder:
         source = attempt.log_path(attempt.plan.workers[0])
         if not source.exists():
             return
-        where: dict[str, Any] = {"folder": self.path, "owner": attempt.record.token[:12]}
-        size = await self.fleet.call(self.host, "experiment.keep_log", **where)
+        remote, owner = ExperimentFiles(self.fleet, self.host), attempt.record.token[:12]
+        size = await remote.keep_log(self.path, owner)
         with source.open("rb") as log:
             while size is not None and (data := os.pread(log.fileno(), _PIECE, size)):
-                size = await self.fleet.call(self.host, "experiment.keep_log", data, offset=size, **where)
+                size = await remote.keep_log(self.path, owner, size, data)
 
     async def bring(self, path: str, host: Host) -> None:
         """Copy a snapshot to a host that does not see the same file there."""
-        ours = await self.fleet.call(self.host, "files.walk", path=path)
-        for name in ours:
+        ours, theirs = Files(self.fleet, self.host, wait_s=None), Files(self.fleet, host, wait_s=None)
+        for name in await ours.walk(path):
             file = posixpath.join(path, name).rstrip("/")
-            (report,) = await self.fleet.call(host, "files.inspect", paths=[file])
-            theirs = None if report["state"] == "missing" else await self._checksum(host, file)
-            if theirs is None or theirs != await self._checksum(self.host, file):
-                if theirs is not None:  # It may be a rank's own file of the same name.
-                    await self.fleet.call(host, "experiment.keep_copy", path=file, suffix=theirs[:12])
-                await self.fleet.write(host, file, self.fleet.read(self.host, file))
-
-    async def _checksum(self, host: Host, path: str) -> str:
-        return str(await self.fleet.call(host, "files.checksum", path=path, wait_s=None))
+            if await self._has(host, file):
+                if (checksum := await theirs.checksum(file)) == await ours.checksum(file):
+                    continue
+                await ExperimentFiles(self.fleet, host).keep_copy(file, checksum[:12])  # It may be a rank's own file.
+            await self.fleet.write(host, file, self.fleet.read(self.host, file))
 
 
 def _one_line(value: str) -> str:

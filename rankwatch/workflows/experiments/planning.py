@@ -5,18 +5,17 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.job.options import make_job, merge
 from rankwatch.profiles.recipe import load_recipe
+from rankwatch.typed_json import Document
 from rankwatch.workflows.experiments import names
 from rankwatch.workflows.experiments.folder import Folder, FolderRecord
 from rankwatch.workflows.experiments.request import ExperimentRequest, StageRequest
 from rankwatch.workflows.experiments.setting_up import SetUp, templates, work_out
 from rankwatch.workflows.experiments.store import (
-    ACTIVE,
     Experiment,
     ExperimentPlan,
     ExperimentProgress,
@@ -24,6 +23,7 @@ from rankwatch.workflows.experiments.store import (
     all_experiments,
     anchored,
 )
+from rankwatch.workflows.states import FINISHED, StageState, WorkflowState
 
 _LARGEST_INPUT = 16 << 20  # more than a recipe accepts, so that it refuses what was cut off here
 _HOST_KEYS = {"hosts", "hostfile"}
@@ -81,7 +81,7 @@ def outline(request: ExperimentRequest) -> ExperimentPlan:
     return plan.on(plan.home.hosts[0]) if request.recipe else plan
 
 
-def _stage(asked: StageRequest, common: dict[str, Any]) -> Stage:
+def _stage(asked: StageRequest, common: Document) -> Stage:
     options = merge(common, asked.options)
     job = make_job({"command": ["-"]} | options, has_parameters=True)
     job = replace(job, command=options.get("command", []))
@@ -105,7 +105,7 @@ def _find_earlier(request: ExperimentRequest, wanted: str) -> Experiment | None:
 async def draft(request: ExperimentRequest, shared: ExperimentPlan, fleet: Fleet) -> list[Draft]:
     """Raises InputError for whatever is wrong with any of them."""
     drafts = [await _draft(request, shared, request.given | point, fleet) for point in request.combinations()]
-    ((commonest, count),) = Counter(each.plan.id for each in drafts).most_common(1)
+    ((commonest, count),) = Counter(one.plan.id for one in drafts).most_common(1)
     if count > 1:
         used = names.used_in(request.directory_format or "")
         keys = "".join(f"_{{{key}}}" for key in request.grid if key not in used) or "a separator"
@@ -113,16 +113,11 @@ async def draft(request: ExperimentRequest, shared: ExperimentPlan, fleet: Fleet
     return drafts
 
 
-def _needs_earlier_training(plan: ExperimentPlan) -> bool:
-    chosen = [stage for stage in plan.stages if stage.name in plan.chosen]
-    return any(stage.uses_best for stage in chosen) and not any(stage.trains for stage in chosen)
-
-
 async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict[str, str], fleet: Fleet) -> Draft:
     recipe, folder = load_recipe(request.recipe), await Folder.find(fleet, shared)
     record = await folder.record() if shared.resumed else None
     known = experiment.plan() if (experiment := Experiment(shared.key)).exists() else None
-    state = experiment.progress()
+    progress = experiment.progress()
     # One that was still waiting for a host has no folder yet.
     kept = record.parameters if record else known.parameters if known else {}
     stored = {key: value for key, value in kept.items() if recipe.is_parameter(key)}
@@ -136,38 +131,42 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
     copies = {name: await _read_input(name, path, folder) for name, path in copied.items()}
     new_id = shared.id or names.new_id(request.directory_format, parameters | {names.GROUP: shared.group})
     plan = replace(shared, id=new_id, parameters=parameters, copied=copied, created=time.time())
-    is_repeated = known and (known.asked or known.chosen) == plan.chosen and state.state in ACTIVE
+    is_repeated = known and (known.asked or known.chosen) == plan.chosen and progress.state not in FINISHED
     takes_up = request.chosen is None or bool(is_repeated)
     if record and takes_up:
-        plan = _from_first_unfinished(plan, record, known, state)
+        plan = _from_first_unfinished(plan, record, known, progress)
     is_unknown = f"There is no experiment in {folder.path} on {folder.host.label}"
     is_new = plan.resumed and not record
-    hint = did_you_mean(plan.id, [each.id for _, each in all_experiments() if each.id != plan.id]) if is_new else ""
+    hint = did_you_mean(plan.id, [other.id for _, other in all_experiments() if other.id != plan.id]) if is_new else ""
     try:
         set_up = await work_out(plan, fleet, copies)
-        if is_new and _needs_earlier_training(plan) and not await folder.logs():
+        needs_earlier_training = not plan.trains and any(stage.uses_best for stage in plan.chosen_stages)
+        if is_new and needs_earlier_training and not await folder.logs():
             raise InputError("These stages need its best snapshot, so train first.")
         if (host := Experiment(plan.key).progress().host) in plan.pool[1:] and host:
             await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
     except InputError as error:
         raise InputError(f"{is_unknown} to resume.{hint} {error}" if is_new else str(error)) from None
-    remarks = [f"{is_unknown}, so it starts anew.{hint}"] * is_new
+    remarks = [f"{is_unknown}, so it starts anew.{hint}"] if is_new else []
     # An edited job file may put a new stage before the one that still runs.
-    is_at_first = all(stage.state != "running" for name, stage in state.stages.items() if name != plan.chosen[0])
+    is_at_first = all(
+        stage.state != StageState.RUNNING for name, stage in progress.stages.items() if name != plan.chosen[0]
+    )
     goes_on = bool(record) and takes_up and is_at_first and set_up.record.parameters == stored
     return Draft(plan, copies, set_up, remarks + _unused(request, plan, given), goes_on)
 
 
 def _from_first_unfinished(
-    plan: ExperimentPlan, record: FolderRecord, known: ExperimentPlan | None, state: ExperimentProgress
+    plan: ExperimentPlan, record: FolderRecord, known: ExperimentPlan | None, progress: ExperimentProgress
 ) -> ExperimentPlan:
     """With the stages from the first that has not succeeded; with all of them if there is none."""
-    asked, states = plan.chosen, record.stages
-    if known and state.state != "succeeded":
+    asked = plan.chosen
+    succeeded = {name for name, state in record.stages.items() if state == "succeeded"}
+    if known and progress.state != WorkflowState.SUCCEEDED:
         left_out = {stage.name for stage in known.stages}.difference(known.asked or known.chosen)
         asked = [name for name in asked if name not in left_out] or asked
-        states = {name: stage.state for name, stage in state.stages.items()}
-    first = next((at for at, name in enumerate(asked) if states.get(name) != "succeeded"), 0)
+        succeeded = {name for name, stage in progress.stages.items() if stage.state == StageState.SUCCEEDED}
+    first = next((at for at, name in enumerate(asked) if name not in succeeded), 0)
     return replace(plan, chosen=asked[first:], asked=asked)
 
 

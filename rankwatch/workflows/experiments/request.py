@@ -7,13 +7,15 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from rankwatch.errors import InputError
 from rankwatch.job import values as job_values
 from rankwatch.job.options import read_job_file, read_options
+from rankwatch.typed_json import Document
 from rankwatch.workflows.experiments import names
 
+T = TypeVar("T")
 _MOST_COMBINATIONS = 1000
 _SETTINGS = {"group": "group", names.GROUP: "group", "model_dir": "model_dir", "directory_format": "directory_format"}
 
@@ -21,7 +23,7 @@ _SETTINGS = {"group": "group", names.GROUP: "group", "model_dir": "model_dir", "
 @dataclass(frozen=True)
 class StageRequest:
     name: str
-    options: dict[str, Any] = field(default_factory=dict)
+    options: Document = field(default_factory=dict)
     """Its own options of a job, checked. With no `command`, the recipe gives one."""
     trains: bool = False
     uses_best: bool = False
@@ -34,12 +36,12 @@ class ExperimentRequest:
     group: str | None = None
     model_dir: str | None = None
     directory_format: str | None = None
-    file_options: dict[str, Any] = field(default_factory=dict)
+    file_options: Document = field(default_factory=dict)
     defaults: dict[str, str] = field(default_factory=dict)
     """The job file's parameters. Stored ones win over these."""
 
     # From flags.
-    options: dict[str, Any] = field(default_factory=dict)
+    options: Document = field(default_factory=dict)
     given: dict[str, str] = field(default_factory=dict)
     grid: dict[str, list[str]] = field(default_factory=dict)
     resume_id: str | None = None
@@ -76,8 +78,8 @@ def read_grid(entries: Iterable[str]) -> dict[str, list[str]]:
 def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False) -> ExperimentRequest:
     """A job file. `is_parameter` says which keys at its top are a recipe's parameters."""
     stages: list[StageRequest] = []
-    settings: dict[str, Any] = {}
-    parameters: dict[str, Any] = {}
+    settings: Document = {}
+    parameters: Document = {}
     options = {}
     for spelled, value in read_job_file(path).items():
         key = _key(spelled)
@@ -100,7 +102,7 @@ def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False)
     return ExperimentRequest(stages, file_options=checked, defaults=defaults, **settings)
 
 
-def _read_stages(tables: Any, path: Path) -> list[StageRequest]:
+def _read_stages(tables: object, path: Path) -> list[StageRequest]:
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
         raise InputError(f"{path}: start each stage with [[stage]], and give it a name and a command.")
     tables = [{_key(key): value for key, value in table.items()} for table in tables]
@@ -118,7 +120,7 @@ def _read_stages(tables: Any, path: Path) -> list[StageRequest]:
     return stages
 
 
-def _read_stage(table: dict[str, Any], number: int, path: Path, is_marked: bool) -> StageRequest:
+def _read_stage(table: Document, number: int, path: Path, is_marked: bool) -> StageRequest:
     name = table.pop("name", None)
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,39}", name):
         has = "has no name" if name is None else f"cannot be named {str(name)[:80]!r}"
@@ -137,14 +139,14 @@ def _key(spelled: str) -> str:
     return spelled.lower().replace("-", "_")
 
 
-def _checked(read: Callable[[Any], Any], value: Any, place: str) -> Any:
+def _checked(read: Callable[[object], T], value: object, place: str) -> T:
     try:
         return read(value)
     except ValueError as error:
         raise InputError(f"{place} cannot be {str(value)[:80]!r}: {error}.") from None
 
 
-def _as_text(value: Any, place: str) -> str:
+def _as_text(value: object, place: str) -> str:
     if isinstance(value, list):
         return shlex.join(_checked(job_values.words, value, place))
     if isinstance(value, Mapping) or "\0" in str(value):

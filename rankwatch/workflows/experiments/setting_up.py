@@ -23,19 +23,18 @@ class SetUp:
     plan: ExperimentPlan
     folder: Folder
     record: FolderRecord
-    made: Prepared
+    prepared: Prepared
 
     async def write(self) -> None:
         await self.folder.save(self.record)  # First, so that a set-up that is cut short is known to be ours.
-        await self.folder.put(self.made)
+        await self.folder.put(self.prepared)
         for host in other_hosts(self.plan, self.folder):
-            await self.folder.put(self.made, host)
+            await self.folder.put(self.prepared, host)
             await self.folder.save(self.record, host)
 
 
 def other_hosts(plan: ExperimentPlan, folder: Folder) -> list[Host]:
-    jobs = [stage.job for stage in plan.stages if stage.name in plan.chosen]
-    hosts = {host.label: host for job in jobs for host in (*job.hosts, *job.spare)}
+    hosts = {host.label: host for stage in plan.chosen_stages for host in (*stage.job.hosts, *stage.job.spare)}
     return [host for label, host in hosts.items() if label != folder.host.label]
 
 
@@ -59,14 +58,14 @@ async def work_out(plan: ExperimentPlan, fleet: Fleet, given: Mapping[str, bytes
     for stage in plan.stages:
         check_resume_args(stage.job.resume_args or [], [*values, *names.BEST])
         for template in templates(stage.job) if stage.name in plan.chosen else ():
-            known = [*values, *names.BEST * stage.uses_best]
+            known = [*values, *names.BEST] if stage.uses_best else values
             names.check_placeholders(template, known, f"The stage {stage.name}")
-    made = recipe.set_up(values, copies, plan.chosen, record.stages)
+    prepared = recipe.set_up(values, copies, plan.chosen, record.stages)
     if not (entries or await folder.is_ours()):
         for host in (folder.host, *other_hosts(plan, folder)):
             with contextlib.suppress(HostError):  # Nothing can be written there either.
-                await folder.check_free(made, host)
-    return SetUp(plan, folder, record, made)
+                await folder.check_free(prepared, host)
+    return SetUp(plan, folder, record, prepared)
 
 
 def templates(job: Job) -> list[str]:

@@ -3,29 +3,29 @@
 import contextlib
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.metrics.names import better_of
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.ranking import Snapshot, rank
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.status import RunStatus, last_known
+from rankwatch.typed_json import Document, to_json
 from rankwatch.workflows.experiments.store import (
-    ACTIVE,
     Experiment,
     ExperimentPlan,
     StageProgress,
     all_experiments,
     batch_lock,
 )
+from rankwatch.workflows.states import FINISHED, StageState, WorkflowState, state_word
 
 
 @dataclass(frozen=True)
 class StageStatus:
     name: str
-    state: str  # as in StageProgress, or skipped: not chosen, or after one that failed
+    state: StageState
     run: RunStatus | None = None
     log: Path | None = None  # of the process that failed first, else rank 0's
     note: str = ""
@@ -36,7 +36,7 @@ class ExperimentStatus:
     key: str
     group: str
     id: str
-    state: str  # as in ExperimentProgress, or interrupted: it is not over, and has no supervisor
+    state: WorkflowState
     stages: list[StageStatus]
     chosen: list[str]
     parameters: dict[str, str]
@@ -55,7 +55,7 @@ class ExperimentStatus:
 
     @property
     def finished(self) -> bool:
-        return self.state not in (*ACTIVE, "interrupted")
+        return self.state in FINISHED
 
     @property
     def best_value(self) -> float | None:
@@ -64,10 +64,32 @@ class ExperimentStatus:
     @property
     def current(self) -> StageStatus | None:
         """The stage that runs, or at which it ended."""
-        return next((s for s in self.stages if s.name in self.chosen and s.state not in ("succeeded", "skipped")), None)
+        unfinished = (stage for stage in self.stages if stage.state not in (StageState.SUCCEEDED, StageState.SKIPPED))
+        return next((stage for stage in unfinished if stage.name in self.chosen), None)
 
-    def to_json(self) -> dict[str, Any]:
-        document: dict[str, Any] = {
+    @property
+    def is_higher_better(self) -> bool:
+        return better_of(self.by) == "max"
+
+    def pickable(self) -> list[Snapshot]:
+        """The whole snapshots, best first."""
+        return [snapshot for snapshot in rank(self.snapshots, self.by) if snapshot.state == "ok"]
+
+    def find_snapshot(self, wanted: str) -> Snapshot:
+        """One to pick, by its step or its path, or the `best`."""
+        if not self.snapshots or self.finished:
+            state = state_word(self.state)
+            raise InputError(f"{self.label} is {state}, and waits for no pick. Start or resume it with --pick.")
+        usable = [snapshot for snapshot in self.snapshots if snapshot.state == "ok"]
+        name = self.best.path if wanted == "best" and self.best else wanted
+        for snapshot in reversed(usable):
+            if name in (str(snapshot.step), snapshot.path):
+                return snapshot
+        steps = ", ".join(str(snapshot.step) for snapshot in usable[-20:])
+        raise InputError(f"{self.label} has no whole snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
+
+    def to_json(self) -> Document:
+        document: Document = {
             "experiment_id": self.id,
             "group": self.group,
             "model_dir": self.folder,
@@ -76,58 +98,58 @@ class ExperimentStatus:
             "reason": self.reason,
             "stages": self.chosen,
             "stage_details": [
-                {"name": each.name, "state": each.state, "run": each.run and each.run.id, "note": each.note}
-                | {"log": each.log and str(each.log)}
-                for each in self.stages
+                {"name": stage.name, "state": stage.state, "run": stage.run and stage.run.id, "note": stage.note}
+                | {"log": stage.log and str(stage.log)}
+                for stage in self.stages
             ],
             "parameters": self.parameters,
         }
         if self.best:
             document |= {"best_snapshot": self.best.path, "by": self.by, "best_value": self.best.value}
             document |= {"best_loss": self.best.value} if "loss" in self.by else {}
-        return document | ({"snapshots": list(map(asdict, self.snapshots))} if self.state == "picking" else {})
+        return document | ({"snapshots": to_json(self.snapshots)} if self.state == WorkflowState.PICKING else {})
 
 
 def status_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> ExperimentStatus:
     plan = plan or experiment.plan()
     # The lock first: a supervisor stores the end, and then lets go.
-    is_driven, state = batch_lock(plan.batch).is_held(), experiment.progress()
-    is_active = state.state in ACTIVE
-    stages = [_stage(experiment, stage.name, state.stages.get(stage.name), is_active) for stage in plan.stages]
-    is_lost = is_active and not is_driven
-    has_host = state.host or not plan.pool
+    is_held, progress = batch_lock(plan.batch).is_held(), experiment.progress()
+    is_active = progress.state not in FINISHED
+    stages = [_stage(experiment, stage.name, progress.stages.get(stage.name), is_active) for stage in plan.stages]
+    is_lost = is_active and not is_held
+    has_host = progress.host or not plan.pool
     return ExperimentStatus(
         experiment.key,
         plan.group,
         plan.id,
-        "interrupted" if is_lost else state.state,
+        WorkflowState.INTERRUPTED if is_lost else progress.state,
         stages,
         plan.chosen,
         plan.parameters,
         plan.created,
-        "Its supervisor has ended, so no further stage starts." if is_lost else state.reason,
-        (plan.on(state.host) if state.host else plan).home.hosts[0].label if has_host else None,
-        state.folder,
-        state.by,
-        state.best,
-        state.snapshots,
-        state.trainings,
+        "Its supervisor has ended, so no further stage starts." if is_lost else progress.reason,
+        (plan.on(progress.host) if progress.host else plan).home.hosts[0].label if has_host else None,
+        progress.folder,
+        progress.by,
+        progress.best,
+        progress.snapshots,
+        progress.trainings,
     )
 
 
 def _stage(experiment: Experiment, name: str, stage: StageProgress | None, is_active: bool) -> StageStatus:
-    if stage is None or (stage.state == "waiting" and not is_active):
-        return StageStatus(name, "skipped")
+    if stage is None or (stage.state == StageState.WAITING and not is_active):
+        return StageStatus(name, StageState.SKIPPED)
     run, own_log = stage.run, experiment.log_path(name)
     attempt, status = (run.latest(), last_known(run)) if run else (None, None)
-    has_own_log = stage.state == "succeeded" and own_log.exists()
+    has_own_log = stage.state == StageState.SUCCEEDED and own_log.exists()
     log = _telling_log(attempt, status) if attempt and status else own_log if has_own_log else None
     return StageStatus(name, stage.state, status, log, stage.note)
 
 
 def _telling_log(attempt: Attempt, status: RunStatus) -> Path:
     failure, plan = status.failure, attempt.plan
-    failed = (each for each in plan.processes if failure and (each.role, each.rank) == (failure.role, failure.rank))
+    failed = (one for one in plan.processes if failure and (one.role, one.rank) == (failure.role, failure.rank))
     return attempt.log_path(next(failed, plan.workers[0]))
 
 
@@ -138,16 +160,6 @@ def list_experiments(group: str | None = None) -> list[ExperimentStatus]:
         with contextlib.suppress(RankwatchError):
             statuses += [status_of(experiment, plan)] if group in (None, plan.group) else []
     return statuses
-
-
-def unsupervised_labels() -> list[str]:
-    """Much cheaper than the statuses."""
-    labels = []
-    for experiment, plan in all_experiments():
-        with contextlib.suppress(RankwatchError):
-            if not batch_lock(plan.batch).is_held() and experiment.progress().state in ACTIVE:
-                labels.append(plan.label)
-    return labels
 
 
 def find_experiments(text: str) -> list[ExperimentStatus]:
@@ -176,7 +188,7 @@ def ranked(statuses: Iterable[ExperimentStatus]) -> list[ExperimentStatus]:
     def place(status: ExperimentStatus) -> tuple[float, float]:
         if status.best_value is None or not math.isfinite(status.best_value):
             return math.inf, 0
-        return status.by != "test_loss", -status.best_value if better_of(status.by) == "max" else status.best_value
+        return status.by != "test_loss", -status.best_value if status.is_higher_better else status.best_value
 
     return sorted(statuses, key=lambda status: (place(status), status.created, status.id))
 

@@ -1,23 +1,26 @@
-"""What this machine keeps of an experiment: its plan, and how far it has got. docs/experiments.md has the files."""
+"""What this machine keeps of an experiment: its plan, and how far it has got. docs/storage.md has the files."""
 
+import contextlib
 import hashlib
 import os
+import shlex
+import shutil
 import time
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from rankwatch import files, settings
-from rankwatch.errors import InputError, RankwatchError
+from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.locks import Lock
 from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.store.records import read_record
-from rankwatch.store.run import StoredRun, find_run
+from rankwatch.store.run import StoredRun
+from rankwatch.typed_json import Document
+from rankwatch.workflows.states import CUT_SHORT, FINISHED, StageState, WorkflowState
+from rankwatch.workflows.workflow import Workflow, stored_run
 
 FORMAT = 1
-ACTIVE = ("waiting", "running", "picking")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class ExperimentPlan:
     recipe: str | None = None
     copied: dict[str, str] = field(default_factory=dict)
     """The files that were given this time, by parameter. Their bytes are kept beside the plan."""
-    options: dict[str, Any] = field(default_factory=dict)  # the flags of a job, which resuming keeps
+    options: Document = field(default_factory=dict)  # the flags of a job, which resuming keeps
     pool: list[Host] = field(default_factory=list)
     """In a grid: the hosts of which it gets one."""
     resumed: bool = False
@@ -50,6 +53,7 @@ class ExperimentPlan:
     created: float = field(default_factory=time.time, compare=False)
     asked: list[str] = field(default_factory=list)
     """After resuming: the stages that were asked for, of which `chosen` are those that were left."""
+    format: int = FORMAT
 
     @property
     def label(self) -> str:
@@ -70,11 +74,13 @@ class ExperimentPlan:
         moved = [s if s.has_own_hosts else replace(s, job=replace(s.job, hosts=[host])) for s in self.stages]
         return replace(self, stages=moved)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "ExperimentPlan":
-        stages = [Stage(**stage | {"job": Job.from_json(stage["job"])}) for stage in stored["stages"]]
-        made: dict[str, Any] = {"stages": stages, "pool": [Host(**host) for host in stored["pool"]]}
-        return cls(**stored | made)
+    @property
+    def chosen_stages(self) -> list[Stage]:
+        return [stage for stage in self.stages if stage.name in self.chosen]
+
+    @property
+    def trains(self) -> bool:
+        return any(stage.trains for stage in self.chosen_stages)
 
 
 def anchored(path: str, origin: str) -> str:
@@ -83,23 +89,20 @@ def anchored(path: str, origin: str) -> str:
 
 @dataclass
 class StageProgress:
-    state: str = "waiting"  # waiting, running, succeeded, failed or stopped
+    state: StageState = StageState.WAITING
     run_id: str | None = None
     note: str = ""
 
     @property
     def run(self) -> StoredRun | None:
-        try:
-            return find_run(self.run_id) if self.run_id else None
-        except InputError:
-            return None
+        return stored_run(self.run_id)
 
 
 @dataclass
 class ExperimentProgress:
     """Once the experiment has been started, only its supervisor writes this."""
 
-    state: str = "waiting"  # ACTIVE, succeeded, failed or stopped
+    state: WorkflowState = WorkflowState.WAITING
     reason: str = ""
     host: Host | None = None  # the one that a grid gave it
     folder: str | None = None  # known once it is set up
@@ -110,18 +113,12 @@ class ExperimentProgress:
     is_picked: bool = False
     snapshots: list[Snapshot] = field(default_factory=list)  # what there is to pick from
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "ExperimentProgress":
-        made: dict[str, Any] = {
-            "host": stored["host"] and Host(**stored["host"]),
-            "stages": {name: StageProgress(**stage) for name, stage in stored["stages"].items()},
-            "best": stored["best"] and Snapshot(**stored["best"]),
-            "snapshots": [Snapshot(**snapshot) for snapshot in stored["snapshots"]],
-        }
-        return cls(**stored | made)
 
+class Experiment(Workflow):
+    """The user's requests to its supervisor are the records `stop` and `pick`."""
 
-class Experiment:
+    kind = "experiments"
+
     def __init__(self, key: str) -> None:
         self.key = key
         self.folder = _root() / key
@@ -130,28 +127,22 @@ class Experiment:
         return (self.folder / "plan.json").exists()
 
     def plan(self) -> ExperimentPlan:
-        stored = read_record(self.folder / "plan.json", "The experiment", FORMAT)
-        del stored["format"]
-        return ExperimentPlan.from_json(stored)
+        return self.require("plan", ExperimentPlan, "The experiment", FORMAT)
 
     def progress(self) -> ExperimentProgress:
-        return (
-            ExperimentProgress.from_json(stored)
-            if (stored := files.read_json(self.folder / "state.json"))
-            else ExperimentProgress()
-        )
+        return self.read("state", ExperimentProgress) or ExperimentProgress()
 
-    def save(self, state: ExperimentProgress) -> None:
-        files.write_json(self.folder / "state.json", asdict(state), durable=True)
+    def save(self, progress: ExperimentProgress) -> None:
+        self.write("state", progress)
 
-    def begin(self, plan: ExperimentPlan, state: ExperimentProgress, copies: dict[str, bytes]) -> None:
+    def begin(self, plan: ExperimentPlan, progress: ExperimentProgress, copies: dict[str, bytes]) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         for name, data in copies.items():
             files.write_atomically(self.copy_path(name), data)
-        for name in ("stop", "pick"):
-            self.take_back(name)
-        self.save(state)
-        files.write_json(self.folder / "plan.json", {"format": FORMAT} | asdict(plan), durable=True)
+        for name in ("stop.json", "pick.json"):
+            (self.folder / name).unlink(missing_ok=True)
+        self.save(progress)
+        self.write("plan", plan)
 
     def copy_path(self, parameter: str) -> Path:
         return self.folder / f"{parameter}.copy"
@@ -160,15 +151,60 @@ class Experiment:
         """The log of a stage that is built into a recipe, and so has no run."""
         return self.folder / f"{stage}.log"
 
-    def ask(self, name: str, value: Any = True) -> None:
-        """Leave `stop` or `pick` for the supervisor."""
-        files.write_json(self.folder / f"{name}.json", value, durable=True)
+    def supervisor_name(self) -> str:
+        return self.plan().batch
 
-    def asked(self, name: str) -> Any:
-        return files.read_json(self.folder / f"{name}.json")
+    def lock(self) -> Lock:
+        return batch_lock(self.supervisor_name())
 
-    def take_back(self, name: str) -> None:
-        (self.folder / f"{name}.json").unlink(missing_ok=True)
+    def jobs(self) -> list[Job]:
+        plan = self.plan()
+        return [replace(plan.home, hosts=plan.pool or plan.home.hosts), *(stage.job for stage in plan.chosen_stages)]
+
+    def runs(self) -> list[StoredRun]:
+        return list(filter(None, (stage.run for stage in self.progress().stages.values())))
+
+    def has_work(self) -> bool:
+        return self.exists() and self.progress().state not in FINISHED
+
+    def ask_to_stop(self) -> None:
+        self.write("stop", True)
+
+    def is_asked_to_stop(self) -> bool:
+        return bool(self.read("stop", bool))
+
+    def record_stop(self) -> None:
+        progress = self.progress()
+        for stage in progress.stages.values():
+            if stage.state == StageState.RUNNING:
+                stage.state = StageState.STOPPED
+        self.save(replace(progress, state=WorkflowState.STOPPED, reason="It was stopped on request."))
+
+    def resume(self, batch: str) -> None:
+        """If it failed or was stopped, it goes on at its first unfinished stage, as one of `batch`."""
+        plan, progress = replace(self.plan(), batch=batch), self.progress()
+        if progress.state in CUT_SHORT:
+            for name in plan.chosen:
+                if progress.stages[name].state != StageState.SUCCEEDED:
+                    progress.stages[name].state = StageState.WAITING
+            self.write("plan", plan)  # The old batch's supervisor must never see it waiting.
+            host = progress.host if progress.folder else None
+            self.begin(plan, replace(progress, state=WorkflowState.WAITING, reason="", host=host), {})
+
+    def remove(self) -> None:
+        if self.is_supervised() or self.live_runs():
+            label = self.plan().label
+            raise RankwatchError(f"{label} is under way. End it first with {command_for(label, '--stop')}.")
+        (self.folder / "plan.json").unlink()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def command_for(label: str, flag: str) -> str:
+    return f"`rankwatch experiments {shlex.quote(label)} {flag}`"
+
+
+def how_to_resume(label: str) -> str:
+    return f"{command_for(label, '--resume')} goes on at the first unfinished stage."
 
 
 def batch_lock(batch: str) -> Lock:
@@ -182,10 +218,8 @@ def all_experiments() -> list[tuple[Experiment, ExperimentPlan]]:
     found = []
     for path in _root().glob("*/plan.json"):
         experiment = Experiment(path.parent.name)
-        try:
+        with contextlib.suppress(RankwatchError):
             found.append((experiment, experiment.plan()))
-        except RankwatchError:
-            continue
     return sorted(found, key=lambda pair: pair[1].created)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
 from rankwatch.errors import InputError
 from rankwatch.job.demo import demo_job
@@ -16,8 +15,9 @@ from rankwatch.profiles import benchmarks
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.workloads.bench_flags import DEVICE, Flag, whole
 from rankwatch.text import plural
+from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.scaling import Point, points
-from rankwatch.workflows.sweeps.store import SweepPlan, Trial
+from rankwatch.workflows.sweeps.store import JobChanges, SweepKind, SweepPlan, Trial
 
 SCALE = (
     Flag("worker-count", "", "use the first N hosts (default: all)", whole(1, 10**5)),
@@ -31,7 +31,7 @@ _SERVERS_PER_HOST = 2
 _DEMO_NETWORKS = ["mlp:1024:28", "lenet:32:28"]
 
 
-def plan_scale(options: Mapping[str, Any], networks: Sequence[str], values: Mapping[str, Any]) -> SweepPlan:
+def plan_scale(options: Document, networks: Sequence[str], values: Mapping[str, object]) -> SweepPlan:
     """`options` are a job's, checked, with the user's command if there is one. `values` are those of SCALE."""
     if bool(networks) == bool(options.get("command")):
         raise InputError("Give either --networks NAME:BATCH:SIZE, such as alexnet:512:224, or a command after `--`.")
@@ -40,10 +40,10 @@ def plan_scale(options: Mapping[str, Any], networks: Sequence[str], values: Mapp
     return _scale(make_job(options, workload="bench_scale.py" if networks else None), networks, values)
 
 
-def plan_demo(options: Mapping[str, Any], framework: str | None = None) -> SweepPlan:
+def plan_demo(options: Document, framework: str | None = None) -> SweepPlan:
     """Two small networks on CPUs; without MXNet, the demo's PyTorch program."""
     one_thread = {"env": ["OMP_NUM_THREADS=1", *options.get("env", [])]}
-    job = demo_job(dict(options) | one_thread, POINT_TIMEOUT_S, framework=framework)
+    job = demo_job(options | one_thread, POINT_TIMEOUT_S, framework=framework)
     networks = _DEMO_NETWORKS if job.profile == "mxnet" else []
     job = replace(job, workload="bench_scale.py" if networks else job.workload, snapshot_dir=None, servers_per_host=1)
     plan = _scale(job, networks, {"gpu_count": 4 if len(job.hosts) == 1 else 2, "device": "cpu"})
@@ -52,7 +52,7 @@ def plan_demo(options: Mapping[str, Any], framework: str | None = None) -> Sweep
     return replace(plan, out=None, note=f"The workers share {here}{paced}, so this says nothing of a cluster.")
 
 
-def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> SweepPlan:
+def _scale(job: Job, networks: Sequence[str], values: Mapping[str, object]) -> SweepPlan:
     settings = benchmarks.read_settings(SCALE, values)
     if (settings.worker_count or 0) > len(job.hosts):
         there = plural(len(job.hosts), "host")
@@ -74,52 +74,51 @@ def _scale(job: Job, networks: Sequence[str], values: Mapping[str, Any]) -> Swee
         trials = [_command_trial(job, point) for point in steps]
     repeated = [trial for trial in trials for _ in range(settings.repeat)]
     out = os.path.abspath(os.path.expanduser(settings.out))
-    return SweepPlan("scale", name, job, repeated, out, vars(settings))
+    return SweepPlan(SweepKind.SCALE, name, job, repeated, out, vars(settings))
 
 
 def _network_trial(network: benchmarks.Network, point: Point, device: str) -> Trial:
     _, *command = benchmarks.scale_arguments(network, point.per_host, point.kvstore, device)
     name = f"{network.name}_{point.devices}"
-    changes = {"name": name, "command": command, "profile": benchmarks.profile_for(point.kvstore), "per_host": 1}
+    changes = JobChanges(name=name, command=command, profile=benchmarks.profile_for(point.kvstore), per_host=1)
     return Trial(network.name, point.nodes, changes, point.per_host, network.batch)
 
 
 def _command_trial(job: Job, point: Point) -> Trial:
     drives_all_devices = (launch := load_profile(job.profile).launch) and launch.scheduler
-    changes = {
-        "name": f"{job.title}_{point.devices}",
-        "command": point.fill(job.command),
-        "per_host": 1 if drives_all_devices else point.per_host,
-    }
+    workers = 1 if drives_all_devices else point.per_host
+    changes = JobChanges(name=f"{job.title}_{point.devices}", command=point.fill(job.command), per_host=workers)
     return Trial(job.title, point.nodes, changes, point.per_host)
 
 
-def plan_bandwidth(options: Mapping[str, Any], values: Mapping[str, Any]) -> SweepPlan:
-    job = make_job({"per_host": 1} | dict(options), workload="bench_bandwidth.py")
-    settings = benchmarks.bandwidth_settings(values, _symbols(job, values.get("network") or ""))
+def plan_bandwidth(options: Document, values: Mapping[str, object]) -> SweepPlan:
+    job = make_job({"per_host": 1} | options, workload="bench_bandwidth.py")
+    settings = benchmarks.bandwidth_settings(values, _symbols(job, str(values.get("network") or "")))
     _, *command = benchmarks.bandwidth_arguments(settings)
-    changes = {"name": job.name or "bandwidth", "command": command}
-    trial = Trial("bandwidth", len(job.hosts), changes | {"profile": benchmarks.profile_for(settings.kv_store)})
+    changes = JobChanges(
+        name=job.name or "bandwidth", command=command, profile=benchmarks.profile_for(settings.kv_store)
+    )
+    trial = Trial("bandwidth", len(job.hosts), changes)
     name = job.name or f"{settings.network} {settings.kv_store}"
-    return SweepPlan("bandwidth", name, job, [trial], settings=vars(settings))
+    return SweepPlan(SweepKind.BANDWIDTH, name, job, [trial], settings=vars(settings))
 
 
-def plan_sparse(options: Mapping[str, Any], values: Mapping[str, Any]) -> SweepPlan:
+def plan_sparse(options: Document, values: Mapping[str, object]) -> SweepPlan:
     """`values` may have `breakdown`, and `out` for the profiler's files."""
-    job = make_job({"per_host": 1} | dict(options), workload="bench_sparse.py")
+    job = make_job({"per_host": 1} | options, workload="bench_sparse.py")
     settings = benchmarks.sparse_settings(values)
 
     def trial(part: str, own: SimpleNamespace) -> Trial:
         _, *command = benchmarks.sparse_arguments(own)
-        name = (job.name or "sparse") + f"_{part}" * (part != "whole")
-        changes = {"name": name, "command": command, "profile": benchmarks.profile_for(own.kvstore)}
+        name = (job.name or "sparse") + ("" if part == "whole" else f"_{part}")
+        changes = JobChanges(name=name, command=command, profile=benchmarks.profile_for(own.kvstore))
         return Trial(part, len(job.hosts), changes)
 
     is_broken_down = values.get("breakdown")
     parts = benchmarks.breakdown_settings(settings) if is_broken_down else {settings.measure_only or "whole": settings}
     name = job.name or f"{os.path.basename(settings.dataset)} {settings.kvstore or ''}".strip()
-    out = os.path.abspath(os.path.expanduser(values.get("out") or "."))
-    return SweepPlan("sparse", name, job, [trial(*part) for part in parts.items()], out, vars(settings))
+    out = os.path.abspath(os.path.expanduser(str(values.get("out") or ".")))
+    return SweepPlan(SweepKind.SPARSE, name, job, [trial(*part) for part in parts.items()], out, vars(settings))
 
 
 def _symbols(job: Job, typed: str) -> list[str]:

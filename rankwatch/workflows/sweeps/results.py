@@ -4,35 +4,62 @@ import contextlib
 import json
 import re
 import time
-from dataclasses import fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from rankwatch import files
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.metrics.logs.log_stream import LogStream
 from rankwatch.text import printable, strict_json
+from rankwatch.typed_json import from_json
 from rankwatch.workflows.benchmarks.scaling import Curve, Result
 from rankwatch.workflows.benchmarks.scaling_csv import from_csv, to_csv
 from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
+from rankwatch.workflows.states import UNDER_WAY, WorkflowState
 from rankwatch.workflows.sweeps.out_folder import LOG, PLOT, SUMMARY, make_room
-from rankwatch.workflows.sweeps.status import UNDER_WAY, PointStatus, SweepReader, SweepStatus
-from rankwatch.workflows.sweeps.store import FORMAT, Sweep, SweepPlan, all_sweeps, store_sweep
+from rankwatch.workflows.sweeps.status import PointStatus, SweepReader, SweepStatus
+from rankwatch.workflows.sweeps.store import (
+    FORMAT,
+    Mark,
+    Sweep,
+    SweepKind,
+    SweepPlan,
+    all_sweeps,
+    store_sweep,
+)
+
+
+@dataclass(frozen=True)
+class _Network:
+    name: str
+    batch: int | None
+    points: tuple[Result, ...]
+
+
+@dataclass(frozen=True)
+class _Summary:
+    """What is read back from the sweep.json in --out."""
+
+    format: int
+    networks: tuple[_Network, ...]
+    device: str | None = None
+    unit: str = "images/s"
+    note: str = ""
 
 
 def create_sweep(plan: SweepPlan) -> tuple[Sweep, list[str]]:
     """Store a sweep, and make room for its results. Nothing is launched. Also returns what the user should know."""
-    if plan.kind != "scale":
+    if plan.kind != SweepKind.SCALE:
         return store_sweep(plan), []
     out = Path(plan.out) if plan.out else None
     owner, notes = _take_folder(out, Path(plan.job.origin)) if out else (None, [])
     if owner and owner.has_work():
-        owner.mark("stopped")
+        owner.ask_to_stop()
         plan = replace(plan, replaces=owner.id)
         notes.append(f"Its sweep, {owner.id}, was interrupted, and is stopped first.")
     sweep = store_sweep(plan)
-    sweep.mark("changed")
+    sweep.mark(Mark.CHANGED)
     log(sweep, f"sweep {sweep.id} of {plan.name} on {to_spec(plan.job.hosts)}. {plan.note}".strip())
     return sweep, notes
 
@@ -41,7 +68,7 @@ def _take_folder(out: Path, origin: Path) -> tuple[Sweep | None, list[str]]:
     """Returns the sweep that had it, and what the user should know."""
     owners = _sweeps_at(out)
     for owner in owners:
-        if owner.lock().is_held():
+        if owner.is_supervised():
             raise InputError(
                 f"Sweep {owner.id} is still writing to {out}. Return to it with --resume, end it with --stop, "
                 "or give another --out."
@@ -52,13 +79,17 @@ def _take_folder(out: Path, origin: Path) -> tuple[Sweep | None, list[str]]:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}. Give another --out.") from None
     # One whose results were deleted must not write over those of the new sweep.
     for owner in owners:
-        owner.set_out(aside if aside and owner is owners[0] else owner.folder / "results")
+        owner.write("out", str(aside if aside and owner is owners[0] else owner.folder / "results"))
     return next(iter(owners), None), [f"The earlier {out} is now {aside}."] if aside else []
 
 
 def _sweeps_at(folder: Path) -> list[Sweep]:
     """Newest first. The folder may have been deleted."""
-    return [sweep for sweep in all_sweeps() if sweep.plan.kind == "scale" and sweep.out.resolve() == folder.resolve()]
+    return [
+        sweep
+        for sweep in all_sweeps()
+        if sweep.plan.kind == SweepKind.SCALE and sweep.out.resolve() == folder.resolve()
+    ]
 
 
 def sweep_in(folder: Path) -> Sweep | None:
@@ -72,7 +103,7 @@ def _file_name(name: str) -> str:
 
 def log(sweep: Sweep, text: str) -> None:
     """Add to benchmark.log."""
-    if sweep.plan.kind == "scale":
+    if sweep.plan.kind == SweepKind.SCALE:
         with contextlib.suppress(OSError):
             sweep.out.mkdir(parents=True, exist_ok=True)
             with (sweep.out / LOG).open("a", encoding="utf-8") as file:
@@ -117,7 +148,7 @@ def read_results(folder: Path) -> SweepStatus:
         raise InputError(f"There is no folder {folder}. Give the --out of a sweep.")
     tables = sorted(path for path in folder.iterdir() if path.suffix.lower() == ".csv") if folder.is_dir() else [folder]
     summary = _read_summary(folder / SUMMARY)
-    known = {_file_name(curve.name): curve for curve in summary.get("curves", ())}
+    known = {_file_name(net.name): Curve(net.name, net.points, net.batch) for net in summary.networks}
     curves = []
     for path in (path for path in tables if not path.name.startswith(".")):
         curve = from_csv(path.stem, files.read_text(path, "sweep's table"), str(path))
@@ -131,28 +162,16 @@ def read_results(folder: Path) -> SweepStatus:
         for curve in curves
         for result in curve.results
     )
-    words = {key: summary[key] for key in ("device", "unit", "note") if isinstance(summary.get(key), str)}
-    is_whole = all(curve.results for curve in curves) and all(p.state in ("succeeded", "skipped") for p in points)
-    state = "succeeded" if is_whole else "failed"
-    return SweepStatus("", "scale", folder.resolve().name, state, points, tuple(curves), out=str(folder), **words)
+    is_whole = all(curve.results for curve in curves) and all(point.is_settled for point in points)
+    state = WorkflowState.SUCCEEDED if is_whole else WorkflowState.FAILED
+    status = SweepStatus("", SweepKind.SCALE, folder.resolve().name, state, points, tuple(curves), out=str(folder))
+    return replace(status, device=summary.device, unit=summary.unit, note=summary.note)
 
 
-def _is_well_typed(curve: Curve) -> bool:
-    declared = [(getattr(result, field.name), field.type) for result in curve.results for field in fields(Result)]
-    declared += [(curve.name, str), (curve.batch, int | None)]
-    return all(isinstance(value, kind) for value, kind in declared)  # type: ignore[arg-type]
-
-
-def _read_summary(path: Path) -> dict[str, Any]:
-    """Nothing, where it is missing or spoiled."""
-    names = [field.name for field in fields(Result)]
-    try:
-        summary = dict(json.loads(files.read_text(path, "sweep's summary")))
-        curves = [
-            Curve(each["name"], tuple(Result(*(p[name] for name in names)) for p in each["points"]), each["batch"])
-            for each in summary["networks"]
-        ]
-        is_usable = summary["format"] <= FORMAT and all(map(_is_well_typed, curves))
-        return summary | {"curves": curves} if is_usable else {}
-    except (InputError, ValueError, TypeError, KeyError, RecursionError):
-        return {}
+def _read_summary(path: Path) -> _Summary:
+    """An empty one, where it is missing or spoiled."""
+    with contextlib.suppress(InputError, ValueError, RecursionError):
+        summary = from_json(json.loads(files.read_text(path, "sweep's summary")), _Summary)
+        if summary.format <= FORMAT:
+            return summary
+    return _Summary(FORMAT, ())

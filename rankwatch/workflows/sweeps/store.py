@@ -5,20 +5,46 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.job.job import Job
 from rankwatch.locks import Lock
-from rankwatch.store.records import read_record
-from rankwatch.store.run import StoredRun, runs_folder
+from rankwatch.store.run import StoredRun
+from rankwatch.typed_json import to_json
 from rankwatch.workflows.benchmarks.scaling_speed import Measurement
+from rankwatch.workflows.states import PointState
+from rankwatch.workflows.workflow import Workflow, stored_run
 
 FORMAT = 1
+Setting = str | int | tuple[int, ...] | None
+
+
+class SweepKind(StrEnum):
+    SCALE = "scale"
+    BANDWIDTH = "bandwidth"
+    SPARSE = "sparse"
+
+
+class Mark(StrEnum):
+    """An empty file in the sweep's folder."""
+
+    STOPPED = "stopped"  # by the user
+    CHANGED = "changed"  # since its results were written
+    UNWRITTEN = "unwritten"  # its results could not be written
+
+
+class JobChanges(TypedDict):
+    name: str
+    command: list[str]
+    profile: NotRequired[str]
+    per_host: NotRequired[int]
+    timeout: NotRequired[float]
 
 
 @dataclass(frozen=True)
@@ -27,7 +53,7 @@ class Trial:
 
     group: str  # a network, or a part of a breakdown
     nodes: int
-    changes: dict[str, Any]  # to the sweep's job
+    changes: JobChanges  # to the sweep's job
     per_host: int | None = None  # devices, in a scaling sweep
     batch: int | None = None
 
@@ -40,14 +66,21 @@ class Trial:
 class SweepPlan:
     """A sweep that is checked, and not yet stored."""
 
-    kind: str  # scale, bandwidth or sparse
+    kind: SweepKind
     name: str
     job: Job
     trials: list[Trial]
     out: str | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Setting] = field(default_factory=dict)
     note: str = ""  # to keep in mind while reading the results
     replaces: str | None = None  # an interrupted sweep, whose run must be ended first
+
+    @property
+    def shown_ranks(self) -> tuple[int, ...]:
+        """Those whose log lines a command prints."""
+        if isinstance(ranks := self.settings.get("enable_logging_for"), tuple):
+            return ranks
+        return () if self.kind == SweepKind.SCALE else (0,)
 
 
 @dataclass(frozen=True)
@@ -62,7 +95,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Outcome:
-    state: str  # succeeded, failed, timed-out, killed or skipped
+    state: PointState
     cause: str | None = None
     measured: Measurement | None = None
     unit: str | None = None
@@ -71,35 +104,47 @@ class Outcome:
     fetched: list[str] = field(default_factory=list)
 
 
-class Sweep:
+@dataclass(frozen=True)
+class SweepRecord:
+    format: int
+    created: float
+    recipe: SweepPlan
+
+
+class Sweep(Workflow):
+    kind = "sweep"
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
 
     @cached_property
-    def record(self) -> dict[str, Any]:
-        return read_record(self.folder / "sweep.json", f"Sweep {self.id}", FORMAT)
+    def record(self) -> SweepRecord:
+        return self.require("sweep", SweepRecord, f"Sweep {self.id}", FORMAT)
 
-    @cached_property
+    @property
     def plan(self) -> SweepPlan:
-        stored = self.record["recipe"]
-        parts = {"job": Job.from_json(stored["job"]), "trials": [Trial(**each) for each in stored["trials"]]}
-        return SweepPlan(**stored | parts)
+        return self.record.recipe
 
     @property
     def out(self) -> Path:
         """Where its results are now: they are moved aside when a later sweep takes their place."""
-        return Path(files.read_json(self.folder / "out.json") or self.plan.out or self.folder / "results")
-
-    def set_out(self, out: Path) -> None:
-        files.write_json(self.folder / "out.json", str(out), durable=True)
+        return Path(self.read("out", str) or self.plan.out or self.folder / "results")
 
     def exists(self) -> bool:
         return (self.folder / "sweep.json").exists()
 
+    def supervisor_name(self) -> str:
+        return self.id
+
     def lock(self) -> Lock:
-        """Its supervisor holds this."""
         return Lock(self.folder / "controller.lock")
+
+    def jobs(self) -> list[Job]:
+        return [self.plan.job]
+
+    def runs(self) -> list[StoredRun]:
+        return list(filter(None, map(self.run_of, range(len(self.plan.trials)))))
 
     def job_of(self, index: int) -> Job:
         job, trial = self.plan.job, self.plan.trials[index]
@@ -107,36 +152,26 @@ class Sweep:
         return replace(job, hosts=job.hosts[: trial.nodes], tags=tags, **trial.changes)
 
     def claim(self, index: int) -> Claim | None:
-        stored = self._read(f"{index}.claim.json")
-        return Claim(**stored) if stored else None
+        return self.read(f"{index}.claim", Claim)
 
     def set_claim(self, index: int, claim: Claim, durable: bool = True) -> None:
-        files.write_json(self.folder / f"{index}.claim.json", asdict(claim), durable)
+        self.write(f"{index}.claim", claim, durable)
 
     def run_of(self, index: int) -> StoredRun | None:
         """None before its first run, and after the user has removed that."""
-        claim = self.claim(index)
-        return run if claim and (run := run_with(claim.run)).exists() else None
+        return stored_run(claim.run) if (claim := self.claim(index)) else None
 
     def outcome(self, index: int) -> Outcome | None:
-        stored = self._read(f"{index}.outcome.json")
-        return Outcome(**stored) if stored else None
+        return self.read(f"{index}.outcome", Outcome)
 
     def conclude(self, index: int, outcome: Outcome) -> None:
         """The first outcome stands."""
-        files.create_json(self.folder / f"{index}.outcome.json", asdict(outcome))
+        files.create_json(self.folder / f"{index}.outcome.json", to_json(outcome))
 
-    def _read(self, name: str) -> dict[str, Any] | None:
-        stored: dict[str, Any] | None = files.read_json(self.folder / name)
-        if stored and stored["measured"]:
-            stored["measured"] = Measurement(**stored["measured"])
-        return stored
-
-    def is_marked(self, mark: str) -> bool:
-        """`stopped` by the user; `changed` since its files were written; `unwritten`, when they could not be."""
+    def is_marked(self, mark: Mark) -> bool:
         return (self.folder / mark).exists()
 
-    def mark(self, mark: str, on: bool = True) -> None:
+    def mark(self, mark: Mark, on: bool = True) -> None:
         if on:
             (self.folder / mark).touch()
         else:
@@ -145,16 +180,21 @@ class Sweep:
     def next_trial(self) -> int | None:
         indexes = range(len(self.plan.trials))
         begun = (index for index in indexes if (claim := self.claim(index)) and claim.is_open)
-        waiting = (index for index in indexes if not self.is_marked("stopped") and not self.outcome(index))
+        waiting = (index for index in indexes if not self.is_marked(Mark.STOPPED) and not self.outcome(index))
         return next(begun, next(waiting, None))
 
     def has_work(self) -> bool:
-        return self.exists() and (self.is_marked("changed") or self.next_trial() is not None)
+        return self.exists() and (self.is_marked(Mark.CHANGED) or self.next_trial() is not None)
 
-    def leftovers(self) -> list[str]:
-        """What its ended runs may have left on the hosts, a line each."""
-        attempts = [run.latest() for run in map(self.run_of, range(len(self.plan.trials))) if run]
-        return [line for each in attempts if each and (cleanup := each.cleanup()) for line in cleanup.problems()]
+    def ask_to_stop(self) -> None:
+        self.mark(Mark.STOPPED)
+
+    def record_stop(self) -> None:
+        """Only a supervisor can judge the last run and write the results."""
+
+    def resume(self) -> None:
+        self.mark(Mark.STOPPED, False)
+        self.mark(Mark.CHANGED)
 
     def trials_of(self, label: str) -> list[int]:
         trials = self.plan.trials
@@ -169,8 +209,8 @@ class Sweep:
         if not unfinished:
             raise InputError(f"{label} is over, so there is nothing to skip.")
         for index in unfinished:
-            self.conclude(index, Outcome("skipped"))
-        self.mark("changed")
+            self.conclude(index, Outcome(PointState.SKIPPED))
+        self.mark(Mark.CHANGED)
 
     def run_again(self, labels: Sequence[str]) -> None:
         indexes = [index for label in labels for index in self.trials_of(label)]
@@ -179,8 +219,7 @@ class Sweep:
                 raise InputError(f"{self.plan.trials[index].label} has not ended yet. Wait for it, or skip it first.")
         for index in indexes:
             (self.folder / f"{index}.outcome.json").unlink(missing_ok=True)
-        self.mark("stopped", False)
-        self.mark("changed")
+        self.resume()
 
     def remove(self) -> None:
         """Forget it. Its runs stay, and so do results in a folder of the user's."""
@@ -190,42 +229,30 @@ class Sweep:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def run_with(run_id: str) -> StoredRun:
-    """It may have been removed."""
-    return StoredRun(runs_folder() / run_id)
+def how_to_go_on(kind: SweepKind, sweep_id: str) -> str:
+    return f"No further run starts until `rankwatch {kind} --resume {sweep_id}`."
 
 
 def store_sweep(plan: SweepPlan) -> Sweep:
     folder = settings.home() / "sweeps" / f"s{os.urandom(3).hex()}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
-    record = {"format": FORMAT, "created": time.time(), "recipe": asdict(plan)}
-    files.write_json(folder / "sweep.json", record, durable=True)
-    return Sweep(folder)
+    sweep = Sweep(folder)
+    sweep.write("sweep", SweepRecord(FORMAT, time.time(), plan))
+    return sweep
 
 
 def all_sweeps() -> list[Sweep]:
     """Newest first, without those that cannot be read."""
-    dated = []
+    created = {}
     for path in (settings.home() / "sweeps").glob("*/sweep.json"):
-        sweep = Sweep(path.parent)
-        try:
-            dated.append((sweep.record["created"], sweep))
-        except RankwatchError:
-            continue
-    return [sweep for _, sweep in sorted(dated, key=lambda pair: -pair[0])]
-
-
-def unsupervised_sweeps() -> list[Sweep]:
-    found = []
-    for sweep in all_sweeps():
         with contextlib.suppress(RankwatchError):
-            # The lock first: a supervisor finishes its work, and then lets go.
-            found += [sweep] * (not sweep.lock().is_held() and sweep.has_work())
-    return found
+            sweep = Sweep(path.parent)
+            created[sweep] = sweep.record.created
+    return sorted(created, key=lambda sweep: -created[sweep])
 
 
-def find_sweep(text: str, kind: str | None = None) -> Sweep:
+def find_sweep(text: str, kind: SweepKind | None = None) -> Sweep:
     """The one with this id, or the newest with this name, or the `last`."""
     sweeps = [sweep for sweep in all_sweeps() if kind in (None, sweep.plan.kind)]
     for sweep in sweeps:

@@ -23,7 +23,8 @@ from rankwatch.text import duration, plural
 from rankwatch.workflows.benchmarks import sparse
 from rankwatch.workflows.benchmarks.device import device_in
 from rankwatch.workflows.benchmarks.scaling_speed import Measurement, measure
-from rankwatch.workflows.sweeps.store import Claim, Outcome, Sweep
+from rankwatch.workflows.states import PointState
+from rankwatch.workflows.sweeps.store import Claim, Mark, Outcome, Sweep, SweepKind
 
 _CONFIRM_S = 1.5  # A program that prints its speeds in a burst and then crashes or hangs must be seen to.
 _REFUSAL = re.compile(r"^Error: (.+)", re.MULTILINE)
@@ -32,7 +33,7 @@ _REFUSAL = re.compile(r"^Error: (.+)", re.MULTILINE)
 class TrialRunner:
     def __init__(self, sweep: Sweep, index: int, fleet: Fleet) -> None:
         self.sweep, self.index, self.fleet = sweep, index, fleet
-        self._measures = sweep.plan.kind == "scale"
+        self._measures = sweep.plan.kind == SweepKind.SCALE
         self._is_adopted = False
         self._first_enough: tuple[float, int] | None = None  # when, and with how many samples
 
@@ -48,12 +49,12 @@ class TrialRunner:
             if run and run.latest():
                 await self._follow(run)
         except RankwatchError as error:
-            self.sweep.conclude(self.index, Outcome("failed", _one_line(str(error))))
+            self.sweep.conclude(self.index, Outcome(PointState.FAILED, _one_line(str(error))))
         if run:
             ensure_supervisor(run, self.fleet)
 
     def _is_called_off(self) -> bool:
-        return self.sweep.is_marked("stopped") or self.sweep.outcome(self.index) is not None
+        return self.sweep.is_marked(Mark.STOPPED) or self.sweep.outcome(self.index) is not None
 
     async def _launch(self) -> StoredRun:
         await self._clear_the_hosts()
@@ -69,7 +70,9 @@ class TrialRunner:
         except RankwatchError as error:
             if not self._is_called_off():
                 cause = str(error).replace(f"Run {run.id} did not", "it did not")
-                self.sweep.conclude(self.index, Outcome("killed" if run.was_killed else "failed", _one_line(cause)))
+                self.sweep.conclude(
+                    self.index, Outcome(PointState.KILLED if run.was_killed else PointState.FAILED, _one_line(cause))
+                )
         finally:
             launching.cancel()
             await asyncio.gather(launching, return_exceptions=True)
@@ -110,44 +113,51 @@ class TrialRunner:
             return
         at, samples = self._first_enough = self._first_enough or (time.monotonic(), measured.samples)
         has_gone_on = measured.samples > samples and time.monotonic() - at >= _CONFIRM_S
-        if has_gone_on and status.state == "running" and not any(process.exit_code for process in status.processes):
+        if (
+            has_gone_on
+            and status.state == RunState.RUNNING
+            and not any(process.exit_code for process in status.processes)
+        ):
             reason = f"Its sweep stopped it, with {plural(measured.samples, 'sample')} of its speed."
             await end_attempts(run, self.fleet, End(RunState.SUCCEEDED, reason), [run.attempt()])
 
     @staticmethod
     def _measure(supervisor: Supervisor) -> tuple[Measurement, str | None]:
-        digest = supervisor.index.attempts[-1]
-        found = digest.series("speed")
+        index = supervisor.index.attempts[-1]
+        found = index.series("speed")
         speeds = {series.rank or 0: series.values for series in found if series.unit == found[0].unit}
         whole_job = bool(found) and found[0].whole_job
-        return measure(speeds, len(digest.ranks), whole_job), found[0].unit if found else None
+        return measure(speeds, len(index.ranks), whole_job), found[0].unit if found else None
 
     async def _judge(self, supervisor: Supervisor, status: RunStatus) -> Outcome:
         attempt = supervisor.run.attempt()
-        state, claim = status.state if status.state != "unknown" else "killed", self.sweep.claim(self.index)
+        state, claim = (
+            PointState.KILLED if status.state == RunState.UNKNOWN else PointState(status.state),
+            self.sweep.claim(self.index),
+        )
         outcome = Outcome(state, device=_device(attempt), seconds=time.time() - claim.began if claim else None)
         if self._is_adopted:
             outcome = replace(outcome, seconds=None)  # Nobody may have been there to stop it.
         measured, unit = self._measure(supervisor) if self._measures else (None, None)
-        if claim and claim.measured and claim.measured.enough and status.reason and state == "succeeded":
+        if claim and claim.measured and claim.measured.enough and status.reason and state == PointState.SUCCEEDED:
             measured = claim.measured  # What the workers logged while they were being ended does not count.
-        if state == "timed-out" and self._is_adopted and measured and measured.enough:
-            state = "succeeded"
-        if state == "timed-out":
+        if state == PointState.TIMED_OUT and self._is_adopted and measured and measured.enough:
+            state = PointState.SUCCEEDED
+        if state == PointState.TIMED_OUT:
             cause = f"it timed out after {duration(supervisor.run.job.timeout)}"
             if measured:
                 cause += f"; {measured.cause or plural(measured.samples, 'sample') + ' gave no steady speed'}"
             return replace(outcome, cause=cause)
-        if state != "succeeded":
+        if state != PointState.SUCCEEDED:
             return replace(outcome, cause=_cause(supervisor.run, status))
         if measured and measured.speed is None:
-            return replace(outcome, state="failed", cause=measured.cause)
+            return replace(outcome, state=PointState.FAILED, cause=measured.cause)
         outcome = replace(outcome, state=state, measured=measured, unit=unit)
         return replace(outcome, fetched=await self._fetch_profiles(attempt))
 
     async def _fetch_profiles(self, attempt: Attempt) -> list[str]:
         fetched = []
-        for worker in attempt.plan.workers if self.sweep.plan.kind == "sparse" else ():
+        for worker in attempt.plan.workers if self.sweep.plan.kind == SweepKind.SPARSE else ():
             if path := sparse.read_log(attempt.tail(worker)).profile:
                 target = self.sweep.out / f"rank{worker.rank}" / os.path.basename(path)
                 try:

@@ -8,31 +8,30 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.sweeps import (
+    UNDER_WAY,
+    AsyncSweep,
+    PointState,
+    PointStatus,
+    SweepStatus,
+    how_to_go_on,
+    wording,
+)
+from rankwatch.api.workflows import WorkflowState
 from rankwatch.errors import RankwatchError
 from rankwatch.text import duration
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.keys import action
-from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.theme import state_mark
+from rankwatch.tui.screens.workflow import WorkflowScreen, workflow_mark
 from rankwatch.tui.widgets.bars import Banner, ProgressLine
-from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.text_pane import TextPane
-from rankwatch.workflows.sweeps import wording
-from rankwatch.workflows.sweeps.status import UNDER_WAY, PointStatus, SweepStatus
-from rankwatch.workflows.sweeps.store import Sweep
-from rankwatch.workflows.sweeps.supervising import SweepHandle, resume
 
 _ACTIONS = ("open", "skip", "again", "stop", "resume")
-_LOOKS_LIKE = {"paused": "stalled", "stopped": "killed"}
 
 
-def sweep_mark(state: str) -> Words:
-    return state_mark(_LOOKS_LIKE.get(state, state), wording.state_word(state))
-
-
-class SweepScreen(BaseScreen[None]):
-    """Given a sweep it follows that, and controls it when nobody else does. Given a status it only draws."""
+class SweepScreen(WorkflowScreen):
+    """Given a sweep it follows that. Given a status it only draws."""
 
     DEFAULT_CSS = "SweepScreen #findings { height: auto; max-height: 20%; }"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -43,11 +42,10 @@ class SweepScreen(BaseScreen[None]):
         action("c", "resume", "continue", tooltip="go on after a stop"),
     ]
 
-    def __init__(self, subject: Sweep | SweepStatus) -> None:
+    def __init__(self, subject: AsyncSweep | SweepStatus) -> None:
         super().__init__()
-        self.sweep = subject if isinstance(subject, Sweep) else None
+        self.sweep = self.attached = subject if isinstance(subject, AsyncSweep) else None
         self.status = subject if isinstance(subject, SweepStatus) else None
-        self._handle: SweepHandle | None = None
         self._banner, self._progress = Banner(), ProgressLine()
         self._findings = TextPane(id="findings")
         self._live_actions: object = None
@@ -77,31 +75,21 @@ class SweepScreen(BaseScreen[None]):
         if self.status:
             self.show(self.status)
         elif self.sweep:
-            self._handle = SweepHandle(self.sweep, not self.base_app.read_only, self.base_app.prompter)
-            self._follow(self._handle)
+            self._follow(self.sweep)
 
     @work
-    async def _follow(self, handle: SweepHandle) -> None:
+    async def _follow(self, sweep: AsyncSweep) -> None:
         try:
-            while handle.sweep.exists():
-                if (status := await handle.next_status()) != self.status:
+            while True:
+                if (status := await sweep.next_status()) != self.status:
                     self.show(status)
-            self._banner.show("warn", "This sweep has been removed.")
         except (RankwatchError, OSError) as error:
             self._banner.show("bad", f"This screen is out of date. {error}")
-
-    def on_unmount(self) -> None:
-        async def leave(handle: SweepHandle) -> str:
-            notes = await handle.close()
-            return "\n".join(notes or [wording.goes_on(handle.sweep)] * handle.sweep.has_work())
-
-        if self._handle and not self.base_app.read_only:
-            self.base_app.carry_out("leaving a sweep", leave(self._handle))
 
     def show(self, status: SweepStatus) -> None:
         self.status = status
         self.title_bar.show(
-            f"{status.kind} {status.name}", sweep_mark(status.state), *self.facts(status), right=status.id
+            f"{status.kind} {status.name}", workflow_mark(status.state), *self.facts(status), right=status.id
         )
         self.show_results(status)
         self._show_banner(status)
@@ -119,8 +107,8 @@ class SweepScreen(BaseScreen[None]):
         point = self.point
         if status.problem:
             self._banner.show("warn", status.problem)
-        elif status.state == "paused":
-            self._banner.show("warn", f"It is unsupervised. {wording.how_to_go_on(status.kind, status.id)}")
+        elif status.state == WorkflowState.PAUSED:
+            self._banner.show("warn", f"It is unsupervised. {how_to_go_on(status.kind, status.id)}")
         elif point and point.cause:
             self._banner.show("bad", wording.point_line(status, point), [("enter", "open run"), ("r", "run again")])
         elif status.note:
@@ -154,7 +142,7 @@ class SweepScreen(BaseScreen[None]):
             "skip": point.state in UNDER_WAY and len(status.points) > 1,
             "again": point.state not in UNDER_WAY,
             "stop": not status.finished,
-            "resume": status.state == "stopped",
+            "resume": status.state == WorkflowState.STOPPED,
         }[action]
 
     def action_open(self) -> None:
@@ -166,29 +154,32 @@ class SweepScreen(BaseScreen[None]):
 
     def action_skip(self) -> None:
         if point := self.point:
-            ends = f"Its run, {point.run}, is ended. " * (point.state == "running")
+            ends = f"Its run, {point.run}, is ended. " if point.state == PointState.RUNNING else ""
             question = Confirm(f"Skip {point.label}?", f"{ends}It stays a gap until you run it again.", "skip it")
-            self._ask(question, lambda sweep: sweep.skip(point.label))
+            self._ask(question, lambda sweep: sweep.change(skip=[point.label]))
 
     def action_again(self) -> None:
         if point := self.point:
             question = Confirm(f"Run {point.label} again?", "The new result replaces this one.", "run it", danger=False)
-            self._ask(question, lambda sweep: sweep.run_again([point.label]))
+            self._ask(question, lambda sweep: sweep.change(again=[point.label]))
 
     def action_stop(self) -> None:
-        if status := self.status:
-            ends = "".join(f"Run {p.run} ({p.label}) is ended. " for p in status.points if p.state == "running")
+        if (status := self.status) and (sweep := self.sweep):
+            ends = "".join(
+                f"Run {p.run} ({p.label}) is ended. " for p in status.points if p.state == PointState.RUNNING
+            )
             body = f"{ends}The results so far stay, and you can continue later."
-            self._ask(Confirm(f"Stop {status.name}?", body, "stop it"), lambda sweep: sweep.mark("stopped"))
+            question = Confirm(f"Stop {status.name}?", body, "stop it")
+            self.app.push_screen(question, lambda agreed: self.stop(sweep, status.name) if agreed else None)
 
     def action_resume(self) -> None:
-        self._change(resume)
+        self._change(AsyncSweep.resume)
 
-    def _ask(self, question: Confirm, change: Callable[[Sweep], None]) -> None:
+    def _ask(self, question: Confirm, change: Callable[[AsyncSweep], None]) -> None:
         self.app.push_screen(question, lambda agreed: self._change(change) if agreed else None)
 
-    def _change(self, change: Callable[[Sweep], None]) -> None:
-        async def store(sweep: Sweep) -> str:
+    def _change(self, change: Callable[[AsyncSweep], None]) -> None:
+        async def store(sweep: AsyncSweep) -> str:
             await asyncio.to_thread(change, sweep)
             return ""
 

@@ -1,17 +1,18 @@
 """The forms that start a sweep. They are made from the commands' flags, and judged by the same rules."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from rankwatch.api.sweeps import (
+    SweepPlan,
+    bench_flags,
+    planning,
+)
 from rankwatch.errors import InputError
 from rankwatch.job.options import OPTIONS, read_options
-from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, SPARSE, Flag
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
-from rankwatch.workflows.sweeps import planning
-from rankwatch.workflows.sweeps.store import SweepPlan
+from rankwatch.typed_json import Document
 
-Values = Mapping[str, Any]
 _HOSTS = Field("hosts", "hosts", placeholder="this machine, or the allocation", help=OPTIONS["hosts"].help)
 _WHERE = ("python", "conda", "setup", "cwd", "timeout")
 _SCALE = (
@@ -31,8 +32,8 @@ _SCALE = (
 _BREAKDOWN = Field("breakdown", "breakdown", "switch", help="time each part alone, then the whole, and compare")
 
 
-def _flag_fields(flags: Sequence[Flag]) -> list[Field]:
-    def field(flag: Flag) -> Field:
+def _flag_fields(flags: Sequence[bench_flags.Flag]) -> list[Field]:
+    def field(flag: bench_flags.Flag) -> Field:
         label, help = flag.name.replace("-", " "), flag.help or ""
         if flag.switch:
             return Field(flag.key, label, "switch", help=help)
@@ -48,12 +49,12 @@ def _option_fields(*names: str) -> list[Field]:
 
 
 def _form(
-    title: str, own: list[Field], job: list[Field], make: Callable[[Values, Values], SweepPlan]
+    title: str, own: list[Field], job: list[Field], make: Callable[[Document, Document], SweepPlan]
 ) -> Form[SweepPlan]:
     fields = [_HOSTS, *own, *job]
     options = {"hosts", "command", *(field.name for field in job)} & {field.name for field in fields}
 
-    def build(values: dict[str, Any]) -> SweepPlan:
+    def build(values: Document) -> SweepPlan:
         try:
             return make(read_options({name: values[name].strip() or None for name in options}), values)
         except InputError as error:
@@ -74,9 +75,9 @@ def scale_form() -> Form[SweepPlan]:
 
 def bandwidth_form() -> Form[SweepPlan]:
     job = _option_fields("per_host", *_WHERE)
-    return _form("New bandwidth test", _flag_fields(BANDWIDTH), job, planning.plan_bandwidth)
+    return _form("New bandwidth test", _flag_fields(bench_flags.BANDWIDTH), job, planning.plan_bandwidth)
 
 
 def sparse_form() -> Form[SweepPlan]:
     job = _option_fields("per_host", *_WHERE)
-    return _form("New sparse benchmark", [_BREAKDOWN, *_flag_fields(SPARSE)], job, planning.plan_sparse)
+    return _form("New sparse benchmark", [_BREAKDOWN, *_flag_fields(bench_flags.SPARSE)], job, planning.plan_sparse)

@@ -10,21 +10,27 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.sweeps import (
+    AsyncSweep,
+    SweepPlan,
+    SweepStatus,
+    create_sweep,
+    how_to_go_on,
+    list_sweeps,
+    planning,
+    wording,
+)
+from rankwatch.api.workflows import WorkflowState
 from rankwatch.text import plural
 from rankwatch.tui.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.dialogs.form import Form
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.benchmarks import forms
-from rankwatch.tui.screens.benchmarks.base import sweep_mark
 from rankwatch.tui.screens.benchmarks.kinds import screen_for
+from rankwatch.tui.screens.workflow import workflow_mark
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
-from rankwatch.workflows.sweeps.planning import plan_demo
-from rankwatch.workflows.sweeps.results import create_sweep
-from rankwatch.workflows.sweeps.status import SweepStatus, list_sweeps
-from rankwatch.workflows.sweeps.store import SweepPlan, find_sweep
-from rankwatch.workflows.sweeps.wording import how_to_go_on, percent
 
 _FORMS: dict[str, Callable[[], Form[SweepPlan]]] = {
     "s": forms.scale_form,
@@ -41,8 +47,8 @@ _COLUMNS: list[Column[SweepStatus]] = [
     Column("id", lambda status: Text(status.id, "muted"), 7, drop=1),
     Column("kind", lambda status: status.kind, 9, sort=lambda status: status.kind),
     Column("name", lambda status: status.name, 16, flex=1, sort=lambda status: status.name),
-    Column("state", lambda status: sweep_mark(status.state), 14, sort=lambda status: status.state),
-    Column("done", lambda status: percent(status.done), 4, right=True),
+    Column("state", lambda status: workflow_mark(status.state), 14, sort=lambda status: status.state),
+    Column("done", lambda status: wording.percent(status.done), 4, right=True),
     Column("started", lambda status: time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created)), 16, drop=2),
     Column("results", lambda status: Text(status.out or "", "muted"), 24, flex=2, drop=3),
 ]
@@ -75,8 +81,8 @@ class BenchmarksScreen(BaseScreen[None]):
         except OSError as error:
             statuses, self._table.empty = [], f"The sweeps cannot be read: {error}."
         self._table.show(statuses)
-        self._show_banner([status for status in statuses if status.state == "paused"])
-        self.title_bar.show("benchmarks", plural(len(statuses), "sweep") * bool(statuses))
+        self._show_banner([status for status in statuses if status.state == WorkflowState.PAUSED])
+        self.title_bar.show("benchmarks", plural(len(statuses), "sweep") if statuses else "")
         self.refresh_bindings()
 
     def _show_banner(self, paused: list[SweepStatus]) -> None:
@@ -98,21 +104,24 @@ class BenchmarksScreen(BaseScreen[None]):
     def on_table_selected(self) -> None:
         self.action_open()
 
+    def _open(self, sweep_id: str) -> AsyncSweep:
+        return AsyncSweep(sweep_id, prompter=self.base_app.prompter, read_only=self.base_app.read_only)
+
     def action_open(self) -> None:
         if status := self._table.current:
             with self.base_app.failure_noticed():
-                self.app.push_screen(screen_for(find_sweep(status.id)))
+                self.app.push_screen(screen_for(self._open(status.id)))
 
     @work
     async def action_new(self) -> None:
         key = await self.app.push_screen_wait(Choice("Start what?", "Each is made of ordinary runs.", _KINDS))
         with self.base_app.failure_noticed():
-            plan = plan_demo({}) if key == "d" else None
+            plan = planning.plan_demo({}) if key == "d" else None
             if key in _FORMS:
                 plan = await self.app.push_screen_wait(_FORMS[key]())
             if plan:
-                sweep, notes = await asyncio.to_thread(create_sweep, plan)
-                self.app.push_screen(screen_for(sweep))
+                sweep_id, notes = await asyncio.to_thread(create_sweep, plan)
+                self.app.push_screen(screen_for(self._open(sweep_id)))
                 for note in notes:
                     self.base_app.notice(note)
 
@@ -121,8 +130,8 @@ class BenchmarksScreen(BaseScreen[None]):
         if not (status := self._table.current):
             return
         with self.base_app.failure_noticed():
-            sweep = find_sweep(status.id)
+            sweep = self._open(status.id)
             files = f"Its results stay in {status.out}." if sweep.plan.out else "Its result files are deleted."
             body = f"It leaves this list, and its runs stay. {files if status.out else ''}"
             if await self.app.push_screen_wait(Confirm(f"Forget {status.name}?", body, "forget it")):
-                await asyncio.to_thread(sweep.remove)
+                await asyncio.to_thread(sweep.forget)

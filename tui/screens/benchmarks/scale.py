@@ -5,6 +5,14 @@ from collections.abc import Callable
 from rich.text import Text
 from textual.app import ComposeResult
 
+from rankwatch.api.sweeps import (
+    AsyncSweep,
+    PointState,
+    PointStatus,
+    SweepStatus,
+    scaling,
+    wording,
+)
 from rankwatch.metrics.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
@@ -12,10 +20,6 @@ from rankwatch.tui.theme import series, state_mark
 from rankwatch.tui.widgets.bars import TabBar
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
-from rankwatch.workflows.benchmarks.scaling import GOOD_EFFICIENCY, Curve, Result
-from rankwatch.workflows.sweeps import wording
-from rankwatch.workflows.sweeps.status import PointStatus, SweepStatus
-from rankwatch.workflows.sweeps.store import Sweep
 
 _PLOTS = ("Speedup", "Efficiency", "Speed")
 
@@ -28,7 +32,7 @@ class ScaleScreen(SweepScreen):
     AUTO_FOCUS = "Table"
     DEFAULT_CSS = "ScaleScreen Table { max-height: 33%; }"
 
-    def __init__(self, subject: Sweep | SweepStatus) -> None:
+    def __init__(self, subject: AsyncSweep | SweepStatus) -> None:
         super().__init__(subject)
         self._followed: str | None = None
         self._tabs = TabBar(_PLOTS)
@@ -46,7 +50,7 @@ class ScaleScreen(SweepScreen):
         most = max((result.devices for curve in status.curves for result in curve.results), default=0)
         return [
             f"up to {plural(most, status.noun)}",
-            plural(len(status.gaps), "gap") * bool(status.gaps),
+            plural(len(status.gaps), "gap") if status.gaps else "",
             status.out or "",
         ]
 
@@ -61,7 +65,7 @@ class ScaleScreen(SweepScreen):
 
     def _keep_up_with(self, status: SweepStatus) -> None:
         """The cursor goes along with the running point, until the user moves it away."""
-        running = next((point.label for point in status.points if point.state == "running"), None)
+        running = next((point.label for point in status.points if point.state == PointState.RUNNING), None)
         if running and running != self._followed:
             if self.point and self._followed in (None, self.point.label):
                 self._table.move_to(running)
@@ -73,7 +77,7 @@ class ScaleScreen(SweepScreen):
 
 
 def _chart(status: SweepStatus, kind: str) -> Chart:
-    def value(curve: Curve, result: Result) -> float | None:
+    def value(curve: scaling.Curve, result: scaling.Result) -> float | None:
         if kind == "Efficiency":
             return (efficiency := curve.efficiency(result)) and 100 * efficiency
         return result.speed if kind == "Speed" else curve.speedup(result)
@@ -94,7 +98,7 @@ def _chart(status: SweepStatus, kind: str) -> Chart:
 def _columns(status: SweepStatus) -> list[Column[PointStatus]]:
     names = [curve.name for curve in status.curves]
 
-    def of_result(cell: Callable[[Result], str]) -> Callable[[PointStatus], str]:
+    def of_result(cell: Callable[[scaling.Result], str]) -> Callable[[PointStatus], str]:
         return lambda point: cell(point.result) if point.result else ""
 
     def speed(point: PointStatus) -> Text:
@@ -104,7 +108,7 @@ def _columns(status: SweepStatus) -> list[Column[PointStatus]]:
 
     def efficiency(point: PointStatus) -> Text:
         share = wording.gains(status, point)[1]
-        return Text(wording.percent(share), "warn" if share and share < GOOD_EFFICIENCY else "")
+        return Text(wording.percent(share), "warn" if share and share < scaling.GOOD_EFFICIENCY else "")
 
     is_repeated = any(point.result and point.result.spread is not None for point in status.points)
     width = min(16, max(7, *map(len, names)))

@@ -7,24 +7,26 @@ from typing import ClassVar
 from textual import work
 from textual.binding import BindingType
 
+from rankwatch.api.experiments import (
+    AsyncExperiments,
+    ExperimentStatus,
+    StageState,
+    list_experiments,
+)
+from rankwatch.api.workflows import RESUMABLE, WorkflowState
 from rankwatch.errors import RankwatchError
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.pick import PickScreen
 from rankwatch.tui.screens.experiments.rows import short_id
+from rankwatch.tui.screens.workflow import WorkflowScreen
 from rankwatch.tui.widgets.bars import Banner
-from rankwatch.workflows.experiments import actions
-from rankwatch.workflows.experiments.batch import drive_in_background
-from rankwatch.workflows.experiments.status import ExperimentStatus, list_experiments
-from rankwatch.workflows.experiments.store import Experiment
 
 _READ_EVERY_S = 0.5
-_RESUMABLE = ("failed", "stopped", "interrupted")
 
 
-class ExperimentsBase(BaseScreen[None]):
+class ExperimentsBase(WorkflowScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         keys.action("p", "pick", "pick", tooltip="pick the snapshot that the later stages get"),
         keys.action("k", "stop", "stop", tooltip="kill the stage that runs, and start no more"),
@@ -52,6 +54,8 @@ class ExperimentsBase(BaseScreen[None]):
 
     async def _look(self) -> None:
         try:
+            if self.attached:
+                await self.attached.attach()
             self.show(await asyncio.to_thread(self.read))
             self.show_banner()
         except (RankwatchError, OSError) as error:
@@ -61,23 +65,27 @@ class ExperimentsBase(BaseScreen[None]):
         """About the one that most needs attention."""
         chosen = self.chosen()
         status = min(
-            (status for status in chosen if status.reason), key=lambda status: status.state != "picking", default=None
+            (status for status in chosen if status.reason),
+            key=lambda status: status.state != WorkflowState.PICKING,
+            default=None,
         )
         if status is None:
             self.banner.clear()
         else:
-            sentence = f"{short_id(status)}: " * (len(chosen) > 1) + status.reason.replace("\n", " ")
+            sentence = (f"{short_id(status)}: " if len(chosen) > 1 else "") + status.reason.replace("\n", " ")
             hints = [("p", "pick"), ("c", "continue")]
             self.banner.show(
-                "bad" if status.state == "failed" else "info" if status.finished else "warn", sentence, hints
+                "bad" if status.state == WorkflowState.FAILED else "info" if status.finished else "warn",
+                sentence,
+                hints,
             )
         self.refresh_bindings()
 
     def _targets(self, action: str) -> list[ExperimentStatus]:
         applies = {
-            "pick": lambda status: status.state == "picking",
+            "pick": lambda status: status.state == WorkflowState.PICKING,
             "stop": lambda status: not status.finished,
-            "resume": lambda status: status.state in _RESUMABLE,
+            "resume": lambda status: status.state in RESUMABLE,
             "forget": lambda status: status.finished,
         }
         return list(filter(applies[action], self.chosen()))
@@ -87,39 +95,36 @@ class ExperimentsBase(BaseScreen[None]):
             return bool(self._targets(action))
         return super().check_action(action, parameters)
 
+    def _open(self, statuses: Sequence[ExperimentStatus]) -> AsyncExperiments:
+        return AsyncExperiments([status.key for status in statuses], self.base_app.prompter)
+
     def action_pick(self) -> None:
         for status in self._targets("pick")[:1]:
             self.app.push_screen(PickScreen(status))
 
     @work(group="questions")
     async def action_stop(self) -> None:
-        async def errand() -> str:
-            if problems := await actions.stop([Experiment(status.key) for status in statuses], self.base_app.prompter):
-                raise RankwatchError("\n".join(["The stop is not confirmed:", *problems]))
-            return f"Stopped {_name(statuses)}."
-
         statuses = self._targets("stop")
         lines = [f"{status.label}: {_what_ends(status)}" for status in statuses]
         body = "\n".join([*lines, "", "No later stage starts. Logs and snapshots stay, and you can continue later."])
         if await self.app.push_screen_wait(Confirm(f"Stop {_name(statuses)}?", body, yes="stop")):
-            self.base_app.carry_out(f"stopping {_name(statuses)}", errand())
+            with self.base_app.failure_noticed():
+                self.stop(self._open(statuses), _name(statuses))
 
     def action_resume(self) -> None:
-        def resume() -> str:
-            experiments = [Experiment(status.key) for status in statuses]
-            actions.resume(experiments)
-            for batch in {experiment.plan().batch for experiment in experiments}:
-                drive_in_background(batch)
+        async def resume() -> str:
+            experiments = self._open(statuses)
+            await asyncio.to_thread(experiments.resume)
+            await experiments.leave(log_in=True)
             return f"Resumed {_name(statuses)}."
 
         statuses = self._targets("resume")
-        self.base_app.carry_out(f"resuming {_name(statuses)}", asyncio.to_thread(resume))
+        self.base_app.carry_out(f"resuming {_name(statuses)}", resume())
 
     @work(group="questions")
     async def action_forget(self) -> None:
         def forget() -> str:
-            for status in statuses:
-                actions.forget(Experiment(status.key))
+            self._open(statuses).forget()
             return f"Forgot {_name(statuses)}."
 
         statuses = self._targets("forget")
@@ -139,4 +144,4 @@ def _name(statuses: Sequence[ExperimentStatus]) -> str:
 
 def _what_ends(status: ExperimentStatus) -> str:
     stage = status.current
-    return f"the stage {stage.name} is killed" if stage and stage.state == "running" else "no stage is running"
+    return f"the stage {stage.name} is killed" if stage and stage.state == StageState.RUNNING else "no stage is running"

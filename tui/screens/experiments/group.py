@@ -7,18 +7,23 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.experiments import (
+    ExperimentStatus,
+    list_experiments,
+    ranked,
+)
+from rankwatch.api.logs import Curves, StoredCurves
 from rankwatch.metrics.plots.data import Chart
 from rankwatch.text import plural
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
-from rankwatch.tui.screens.experiments.curves import Trainings
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.theme import SERIES_COUNT
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
-from rankwatch.workflows.experiments.status import ExperimentStatus, list_experiments, ranked
 
 _MOST_ROWS = 8
+_READ_S, _LOOK_EVERY_S = 0.1, 0.3
 
 
 class GroupScreen(ExperimentsBase):
@@ -31,11 +36,12 @@ class GroupScreen(ExperimentsBase):
 
     def __init__(self, group: str) -> None:
         super().__init__()
-        self._group, self._trainings = group, Trainings()
+        self._group = group
+        self._stored: dict[tuple[str, ...], StoredCurves] = {}  # by the ids of an experiment's trainings
         self._statuses: list[ExperimentStatus] = []
         self._names: list[str] = []
         self._series: str | None = None  # the user's choice
-        self._shown: str | None = None
+        self._shown = "test_loss"
         self._plot = Plot("No training has logged anything yet.", title="test loss")
         self._table: Table[ExperimentStatus] = Table(
             [],
@@ -74,27 +80,35 @@ class GroupScreen(ExperimentsBase):
 
     async def _keep_curves(self) -> None:
         drawn: object = None
-        while True:
-            if self.is_current:
-                await self._trainings.read(statuses := self._plotted())
-                if drawn != (drawn := (self._trainings.revision, [status.key for status in statuses], self._series)):
-                    self._draw(statuses)
-            await asyncio.sleep(0.3)
+        with self.base_app.failure_noticed():
+            while True:
+                if self.is_current:
+                    statuses = self._plotted()
+                    curves = await asyncio.to_thread(self._read_curves, statuses)
+                    if drawn != (drawn := ([status.key for status in statuses], curves)):
+                        self._draw(statuses, curves)
+                    self._choose_series(statuses, curves)
+                await asyncio.sleep(_LOOK_EVERY_S)
 
-    def _draw(self, statuses: list[ExperimentStatus]) -> None:
-        histories = [(rows.short_id(status), self._trainings.history(status)) for status in statuses]
-        self._names = list(dict.fromkeys(name for _, history in histories for name in history.names))
+    def _read_curves(self, statuses: list[ExperimentStatus]) -> list[Curves]:
+        runs = [tuple(status.trainings) for status in statuses]
+        self._stored = {ids: self._stored.get(ids) or StoredCurves(ids) for ids in runs}
+        return [self._stored[ids].read([self._shown], seconds=_READ_S) for ids in runs]
+
+    def _choose_series(self, statuses: list[ExperimentStatus], curves: list[Curves]) -> None:
+        self._names = list(dict.fromkeys(name for own in curves for name in own.names))
         wanted = (self._series, *(status.by for status in statuses), "loss", *self._names)
-        name = next((name for name in wanted if name in self._names), None)
-        lines = [history.line(name, label=label) for label, history in histories if name and name in history.names]
-        self._plot.show(Chart(lines, x_label=histories[0][1].x_label() if histories else "step"))
-        self._plot.set_title((name or "test loss").replace("_", " "))
-        self._shown = name
+        self._shown = next((name for name in wanted if name and name in self._names), self._shown)
+
+    def _draw(self, statuses: list[ExperimentStatus], curves: list[Curves]) -> None:
+        name, pairs = self._shown, zip(statuses, curves, strict=True)
+        lines = [own.line(name, rows.short_id(status)) for status, own in pairs if name in own.points]
+        self._plot.show(Chart(lines, x_label=curves[0].x_label if curves else "step"))
+        self._plot.set_title(name.replace("_", " "))
 
     def action_next_series(self) -> None:
-        if self._names and self._shown in self._names:
+        if self._shown in self._names:
             self._series = self._names[(self._names.index(self._shown) + 1) % len(self._names)]
-            self._draw(self._plotted())
 
     def on_table_highlighted(self) -> None:
         self.show_banner()

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
+from rankwatch.api.experiments import (
+    ExperimentStatus,
+    ranked,
+)
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.stages import StagesScreen
 from rankwatch.tui.widgets.table import Column, Table
-from rankwatch.workflows.experiments.status import ExperimentStatus, ranked
 
 Group = list[ExperimentStatus]  # ranked
 _MOST_ROWS = 8

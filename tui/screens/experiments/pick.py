@@ -1,21 +1,25 @@
 """The pause of --pick: choosing the snapshot that the later stages get."""
 
+import asyncio
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.experiments import (
+    ExperimentStatus,
+    StageState,
+    pick,
+)
+from rankwatch.api.logs import Curves, StoredCurves
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.snapshots.listing import Listing
 from rankwatch.tui.screens.base import BaseScreen
-from rankwatch.tui.screens.experiments.curves import Trainings
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.screens.snapshots import rows
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Table
-from rankwatch.workflows.experiments import actions
-from rankwatch.workflows.experiments.status import ExperimentStatus
 
 
 class PickScreen(BaseScreen[None]):
@@ -27,7 +31,7 @@ class PickScreen(BaseScreen[None]):
 
     def __init__(self, status: ExperimentStatus) -> None:
         super().__init__()
-        self._status, self._trainings, self._banner = status, Trainings(), Banner()
+        self._status, self._curves, self._banner = status, Curves(), Banner()
         self._plot = Plot("Reading the training's log.", title=status.by.replace("_", " "))
         self._table: Table[rows.Row] = Table([], key=lambda row: row.key, title="snapshots, best first")
 
@@ -37,14 +41,16 @@ class PickScreen(BaseScreen[None]):
     def on_mount(self) -> None:
         status = self._status
         self.title_bar.show(f"{status.group}/{short_id(status)}", "pick a snapshot")
-        later = [stage.name for stage in status.stages if stage.state == "waiting"]
-        self._banner.show("info", f"Choose a snapshot{' for ' * bool(later)}{', '.join(later)}, and press enter.")
+        later = [stage.name for stage in status.stages if stage.state == StageState.WAITING]
+        self._banner.show("info", f"Choose a snapshot{' for ' if later else ''}{', '.join(later)}, and press enter.")
         self._draw()
         self._table.move_to(next((row.key for row in self._table.rows if row.is_best), None))
         self.run_worker(self._read())
 
     async def _read(self) -> None:
-        await self._trainings.read([self._status])
+        stored = StoredCurves(self._status.trainings)
+        with self.base_app.failure_noticed():
+            self._curves = await asyncio.to_thread(stored.read, [self._status.by, "loss"])
         self._plot.empty = "The training's run is not on this machine."
         self._plot.redraw()
         self._draw()
@@ -52,7 +58,7 @@ class PickScreen(BaseScreen[None]):
     def _draw(self) -> None:
         status = self._status
         listing = Listing(status.by, status.snapshots, status.snapshots, [], {})
-        shown, chart = rows.rows_and_chart(listing, self._trainings.history(status).curves([status.by, "loss"]), None)
+        shown, chart = rows.rows_and_chart(listing, self._curves, None)
         self._plot.show(chart)
         # Their ages are from when the training ended.
         self._table.show(shown, [column for column in rows.columns(status.by, shown) if column.title != "age"])
@@ -66,6 +72,6 @@ class PickScreen(BaseScreen[None]):
 
     def on_table_selected(self, event: Table.Selected) -> None:
         with self.base_app.failure_noticed():
-            picked = actions.pick(self._status, event.item.snapshot.path)
-            self.base_app.notice(f"The later stages get {base_name(picked.path)}.", "good")
+            picked = pick(self._status, event.item.snapshot.path)
+            self.base_app.notice(f"The later stages get {base_name(picked)}.", "good")
             self.dismiss()

@@ -6,19 +6,19 @@ from functools import partial
 
 from rich.text import Text
 
-from rankwatch.metrics.names import better_of
+from rankwatch.api.experiments import (
+    ExperimentStatus,
+    StageState,
+    StageStatus,
+    varying,
+)
+from rankwatch.api.workflows import WorkflowState, state_word
 from rankwatch.text import duration, number
-from rankwatch.tui.theme import state_look, state_mark
+from rankwatch.tui.screens.workflow import LOOKS_LIKE, workflow_mark
+from rankwatch.tui.theme import state_look
 from rankwatch.tui.widgets.table import Column
-from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, varying
-from rankwatch.workflows.experiments.wording import state_word
 
-_LOOKS_LIKE = {"waiting": "pending", "picking": "stalled", "interrupted": "unreachable", "stopped": "killed"}
 _UUID_LENGTH = 36
-
-
-def mark(state: str, word: str | None = None) -> Text:
-    return state_mark(_LOOKS_LIKE.get(state, state), word or state_word(state))
 
 
 def short_id(status: ExperimentStatus) -> str:
@@ -28,20 +28,22 @@ def short_id(status: ExperimentStatus) -> str:
 
 def counts(statuses: Sequence[ExperimentStatus]) -> list[Text]:
     return [
-        mark(state, f"{count} {state_word(state)}")
+        workflow_mark(state, f"{count} {state_word(state)}")
         for state, count in Counter(status.state for status in statuses).most_common()
     ]
 
 
 def stage_state(stage: StageStatus) -> str:
     """A live stage is as its run is: stalled, say."""
-    return stage.run.state if stage.state == "running" and stage.run and not stage.run.finished else stage.state
+    return (
+        stage.run.state if stage.state == StageState.RUNNING and stage.run and not stage.run.finished else stage.state
+    )
 
 
 def _strip(status: ExperimentStatus) -> Text:
-    looks = (state_look(_LOOKS_LIKE.get(state, state)) for state in map(stage_state, status.stages))
+    looks = (state_look(LOOKS_LIKE.get(state, state)) for state in map(stage_state, status.stages))
     return Text.assemble(
-        *looks, (f" {status.current.name}" if status.current and status.state != "waiting" else "", "muted")
+        *looks, (f" {status.current.name}" if status.current and status.state != WorkflowState.WAITING else "", "muted")
     )
 
 
@@ -69,7 +71,7 @@ def experiment_columns(statuses: Sequence[ExperimentStatus]) -> list[Column[Expe
         other = f" {status.by}" if status.best and status.by != by else ""
         return Text(number(status.best_value) + other, "bold good" if places.get(status.key) == 1 else "")
 
-    title = "best loss" if better_of(by) != "max" else f"best {by.removeprefix('test_')}"[:16]
+    title = f"best {by.removeprefix('test_')}"[:16] if statuses and statuses[0].is_higher_better else "best loss"
     parameters: list[Column[ExperimentStatus]] = [
         Column(
             key,
@@ -83,7 +85,11 @@ def experiment_columns(statuses: Sequence[ExperimentStatus]) -> list[Column[Expe
     return [
         Column("#", lambda status: Text(str(places.get(status.key, "")), "muted"), len(str(len(statuses))), right=True),
         Column("id", short_id, _widest(list(map(short_id, statuses)), 4, 24), sort=lambda status: status.id),
-        Column("state", lambda status: mark(status.state), _widest([mark(status.state) for status in statuses], 5, 14)),
+        Column(
+            "state",
+            lambda status: workflow_mark(status.state),
+            _widest([workflow_mark(status.state) for status in statuses], 5, 14),
+        ),
         Column("stages", _strip, _widest(list(map(_strip, statuses)), 6, 24), drop=1),
         Column(title, best, len(title), right=True, sort=lambda status: status.best_value),
         Column("at step", lambda status: number(status.best.step if status.best else None), 7, right=True, drop=90),
@@ -94,7 +100,7 @@ def experiment_columns(statuses: Sequence[ExperimentStatus]) -> list[Column[Expe
 
 def _hosts(stage: StageStatus) -> Text:
     hosts = [host.name for host in stage.run.hosts] if stage.run else []
-    return Text(",".join(hosts) or "built in" * bool(stage.log and not stage.run), "muted")
+    return Text(",".join(hosts) or ("built in" if stage.log and not stage.run else ""), "muted")
 
 
 def _figures(stage: StageStatus) -> Text:
@@ -110,7 +116,7 @@ def _figures(stage: StageStatus) -> Text:
 def stage_columns(stages: Sequence[StageStatus]) -> list[Column[StageStatus]]:
     return [
         Column("stage", lambda stage: stage.name, _widest([stage.name for stage in stages], 5, 24)),
-        Column("state", lambda stage: mark(stage_state(stage)), 11),
+        Column("state", lambda stage: workflow_mark(stage_state(stage)), 11),
         Column("time", lambda stage: duration(stage.run.elapsed_s if stage.run else None), 6, right=True),
         Column("hosts", _hosts, _widest(list(map(_hosts, stages)), 5, 20), drop=1),
         Column("run", lambda stage: Text(stage.run.id if stage.run else "", "muted"), 7, drop=2),

@@ -8,17 +8,23 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.experiments import (
+    ExperimentStatus,
+    FileText,
+    StageState,
+    StageStatus,
+    experiment_status,
+)
+from rankwatch.api.workflows import WorkflowState
 from rankwatch.job.plan import process_name
-from rankwatch.metrics.logs.log_text import FileText
 from rankwatch.text import number
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.confirm import Choice
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase
+from rankwatch.tui.screens.workflow import workflow_mark
 from rankwatch.tui.widgets.log_view import LogView
 from rankwatch.tui.widgets.table import Table
-from rankwatch.workflows.experiments.status import ExperimentStatus, StageStatus, status_of
-from rankwatch.workflows.experiments.store import Experiment
 
 _MOST_ROWS = 8
 
@@ -37,7 +43,7 @@ class StagesScreen(ExperimentsBase):
 
     def __init__(self, key: str) -> None:
         super().__init__()
-        self._experiment = Experiment(key)
+        self._key = key
         self._status: ExperimentStatus | None = None
         self._log_path: Path | None = None
         self._table: Table[StageStatus] = Table([], key=lambda stage: stage.name, empty="", title="stages")
@@ -47,7 +53,7 @@ class StagesScreen(ExperimentsBase):
         yield from (self.banner, self._table, self._log)
 
     def read(self) -> list[ExperimentStatus]:
-        return [status_of(self._experiment)]
+        return [experiment_status(self._key)]
 
     def chosen(self) -> Sequence[ExperimentStatus]:
         return [self._status] if self._status else []
@@ -57,7 +63,7 @@ class StagesScreen(ExperimentsBase):
         self._status = status
         best = status.best and Text(f"best {number(status.best.value)} @{number(status.best.step)}")
         self.title_bar.show(
-            f"{status.group}/{rows.short_id(status)}", rows.mark(status.state), best or "", right=status.host or ""
+            f"{status.group}/{rows.short_id(status)}", workflow_mark(status.state), best or "", right=status.host or ""
         )
         # The cursor keeps to the stage that runs, unless the user has moved it away.
         at = self._table.current
@@ -67,16 +73,21 @@ class StagesScreen(ExperimentsBase):
         if follows and status.current:
             self._table.move_to(status.current.name)
         self.on_table_highlighted()
-        if status.state == "picking" and not (earlier and earlier.state == "picking") and not self.base_app.read_only:
+        if (
+            status.state == WorkflowState.PICKING
+            and not (earlier and earlier.state == WorkflowState.PICKING)
+            and not self.base_app.read_only
+        ):
             self.app.bell()
             self.action_pick()
 
     def on_table_highlighted(self) -> None:
         if stage := self._table.current:
             self._log.set_title(f"log of {stage.name}" + _whose(stage))
-            self._log.empty = {"waiting": "It has not started yet.", "skipped": "It was not run."}.get(
-                stage.state, "No output."
-            )
+            self._log.empty = {
+                StageState.WAITING: "It has not started yet.",
+                StageState.SKIPPED: "It was not run.",
+            }.get(stage.state, "No output.")
             if stage.log != self._log_path:
                 self._log_path = stage.log
                 self._log.show(FileText(stage.log) if stage.log else None)

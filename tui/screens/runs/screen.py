@@ -12,6 +12,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.api.results import RunState, RunStatus
+from rankwatch.api.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.resolve import resolve
 from rankwatch.job.job import Job
@@ -26,7 +27,6 @@ from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner, KeyStrip
 from rankwatch.tui.widgets.table import Table
 from rankwatch.tui.widgets.text_pane import EmptyState, TextPane
-from rankwatch.workflows.unsupervised import Unsupervised, find_unsupervised
 
 _READ_EVERY_S, _ASK_HOSTS_EVERY_S = 1, 6
 _MOST_COMPARED = 16

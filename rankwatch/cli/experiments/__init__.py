@@ -1,1 +1,0 @@
-"""What `pipeline`, `caffe` and `experiments` share."""

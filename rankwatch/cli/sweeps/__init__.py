@@ -1,1 +1,0 @@
-"""What `scale`, `bandwidth` and `sparse` share."""

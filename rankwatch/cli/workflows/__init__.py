@@ -1,0 +1,1 @@
+"""What the commands of sweeps and of experiments share."""

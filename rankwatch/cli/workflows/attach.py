@@ -1,0 +1,43 @@
+"""Staying with a sweep or with experiments, in the app or in plain lines, or leaving them to their supervisor."""
+
+import argparse
+import asyncio
+import os
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING
+
+from rankwatch.api.workflows import AsyncWorkflow
+from rankwatch.cli import output
+from rankwatch.cli.leaving import cancel_on_leaving
+from rankwatch.job.job import in_batch_script
+
+if TYPE_CHECKING:
+    from rankwatch.tui.screens.workflow import WorkflowScreen
+
+
+def wants_screen(args: argparse.Namespace) -> bool:
+    return output.is_interactive() and not (args.json or args.plain)
+
+
+async def attach(
+    workflow: AsyncWorkflow,
+    args: argparse.Namespace,
+    narrate: Callable[[], Coroutine[None, None, None]],
+    screen: Callable[[], "WorkflowScreen"],
+) -> tuple[list[str], int]:
+    """`narrate` prints lines until the end. Returns what the user should know, and 128 + any signal, or else 0."""
+    if args.detach:
+        return await workflow.leave(log_in=True), 0
+    if wants_screen(args):
+        from rankwatch.tui.app import open_app
+
+        return await open_app(screen=screen()), 0
+    narrating = asyncio.create_task(narrate())
+    signals = cancel_on_leaving(narrating)
+    await asyncio.wait([narrating])
+    problems = []
+    if not narrating.cancelled():
+        narrating.result()
+    elif in_batch_script(os.environ):  # The allocation is ending, and the supervisor with it.
+        problems = await workflow.stop()
+    return problems + await workflow.leave(), 128 + signals[0] if signals else 0
