@@ -1,12 +1,24 @@
 """Why a process or a job failed, from what it printed and how it ended."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rankwatch.diagnosis.failure_kinds import CANCELLED, HOST_OOM, NAN_LOSS, NCCL_TIMEOUT, kind_of_exit
+from rankwatch.diagnosis.exit_codes import kind_of_exit
+from rankwatch.diagnosis.failure_kinds import (
+    BUILD_LOCK,
+    CANCELLED,
+    CUDA_ERROR,
+    FABRIC_ERROR,
+    GPU_FAULT,
+    HOST_OOM,
+    LINK_DOWN,
+    NAN_LOSS,
+    NCCL_ERROR,
+    TIME_LIMIT,
+)
 from rankwatch.diagnosis.incidents import Incident, Scanner
+from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.store.diagnosis import Failure
 from rankwatch.text import printable
 
@@ -15,8 +27,9 @@ _NEAR = 3  # lines between two messages about one failure
 _BUFFERED_STEPS = 200  # A dying process flushes its standard output after its traceback.
 _LAST_LINES = 10
 _SUMMARY_WIDTH = 200
-_LOG_HEADER = re.compile(r"^(?:\s*what\(\): +|\[[^\]]*\] *|[EFW]\d{4} [^\]]*\] +|\d{4}-\d\d-\d\d[ T][\d:.,]+ +)+")
-_COLLECTIVE = re.compile(r"SeqNum=\d+, OpType=\w+(?:, NumelIn=\d+)?")
+_LOG_HEADER = re.compile(
+    r"^(?:.* (?:NCCL WARN|kernel:) |\s*what\(\): +|\[[^\]]*\] *|[EFW]\d{4} [^\]]*\] +|\d{4}-\d\d-\d\d[ T][\d:.,]+ +)+"
+)
 
 
 def explain_process(tail: str, exit_code: int | None) -> Failure | None:
@@ -25,30 +38,30 @@ def explain_process(tail: str, exit_code: int | None) -> Failure | None:
     Any code but 0 gives a Failure. With 0, only a loss that ended as NaN does.
     """
     lines = tail.split("\n")
-    incidents = [incident for incident in _scan(lines) if not incident.outlived]
+    incidents = [incident for incident in _scan(lines) if not incident.outlived and incident.kind is not BUILD_LOCK]
     if exit_code == 0:
         incidents = [incident for incident in incidents if incident.kind is NAN_LOSS]
     elif exit_code is None:
         incidents = [incident for incident in incidents if incident.lines_after <= _NEAR]
     elif exit_code < 0 and exit_code != _SIGABRT:
         # A signal from outside has nothing to do with an old message, or with the loss.
-        incidents = [each for each in incidents if not each.lines_after and each.kind is not NAN_LOSS]
-    if len({incident.rank for incident in incidents} - {None}) > 1 or any(each.exit_code for each in incidents):
+        incidents = [last for last in incidents if not last.lines_after and last.kind is not NAN_LOSS]
+    if len({incident.rank for incident in incidents} - {None}) > 1 or any(incident.exit_code for incident in incidents):
         return _in_order_of_blame(incidents)[0]  # The process is itself a launcher.
     if incidents:
-        return _failure(_last_words(incidents))
+        return _failure(_last_words(_with_hardware_faults(incidents)))
     if not exit_code:
         return None
     kind = kind_of_exit(exit_code)
     shown = (printable(line.rstrip().rpartition("\r")[2])[:400] for line in lines[-10 * _LAST_LINES :])
     last = tuple(line for line in shown if line)[-_LAST_LINES:]
     said = f"; its last line: {_shorten(last[-1])}" if last and kind.name == "exit" else ""
-    return Failure(kind.name, kind.title + said, kind.advice, last)
+    return Failure(kind.name, kind.title + said, kind.advice, last, whose=kind.whose)
 
 
 def ends_in_traceback(tail: str) -> bool:
     """Whether the last words are those of an exception that nothing caught."""
-    return "Traceback" in tail and any(each.uncaught and not each.lines_after for each in _scan(tail.split("\n")))
+    return "Traceback" in tail and any(last.uncaught and not last.lines_after for last in _scan(tail.split("\n")))
 
 
 def explain_log(lines: Iterable[str]) -> list[Failure]:
@@ -85,6 +98,7 @@ def _is_top_level(incident: Incident) -> bool:
 
 
 def _in_order_of_blame(incidents: list[Incident]) -> list[Failure]:
+    incidents = _with_hardware_faults(incidents)
     causes = _one_each([incident for incident in incidents if incident.exit_code is None])
     for ending in (incident for incident in incidents if incident.exit_code is not None):
         _account_for(ending, causes)
@@ -99,7 +113,35 @@ def _in_order_of_blame(incidents: list[Incident]) -> list[Failure]:
         elif incident.exit_code == _SIGTERM or incident.kind is CANCELLED:
             failure = replace(failure, secondary=bool(failures) or (len(causes) > 1 and incident.kind is not CANCELLED))
         failures.append(failure)
-    return sorted(_compare_collectives(failures), key=lambda failure: failure.secondary)
+    return causes_first(compare_timeouts(failures))
+
+
+def causes_first(failures: list[Failure]) -> list[Failure]:
+    """A transfer is also lost when the peer dies, so a fabric error is the cause only where there is no other."""
+    if any(not failure.secondary and failure.kind != FABRIC_ERROR.name for failure in failures):
+        failures = [
+            replace(failure, secondary=True) if failure.kind == FABRIC_ERROR.name else failure for failure in failures
+        ]
+    return sorted(failures, key=lambda failure: failure.secondary)
+
+
+def _with_hardware_faults(incidents: list[Incident]) -> list[Incident]:
+    """The system's report of a bad GPU or link explains the vague error that a rank got from it, and replaces it."""
+    faults = [incident for incident in incidents if incident.kind in (GPU_FAULT, LINK_DOWN)]
+    if not faults:
+        return incidents
+    fault = next((fault for fault in faults if fault.host), faults[0])
+    symptoms = (CUDA_ERROR, NCCL_ERROR, GPU_FAULT) if fault.kind is GPU_FAULT else (FABRIC_ERROR, NCCL_ERROR, LINK_DOWN)
+    explained = [incident for incident in incidents if incident.kind in symptoms]
+    ranks = {incident.rank for incident in explained} - {None}
+    merged = replace(
+        fault,
+        order=explained[0].order,
+        rank=ranks.pop() if len(ranks) == 1 else fault.rank,
+        lines=tuple(line for incident in explained for line in incident.lines)[-2 * _LAST_LINES :],
+    )
+    others = [incident for incident in incidents if incident.kind not in symptoms]
+    return sorted([merged, *others], key=lambda incident: incident.order)
 
 
 def _one_each(incidents: list[Incident]) -> list[Incident]:
@@ -107,16 +149,28 @@ def _one_each(incidents: list[Incident]) -> list[Incident]:
     for incident in incidents:
         by_rank.setdefault(incident.rank, []).append(incident)
     unranked = by_rank.pop(None, [])
-    chosen = [_last_words(own) for own in by_rank.values()]
+    chosen = [_with_counts(_last_words(own), own) for own in by_rank.values()]
     ranked_kinds = {incident.kind for incident in chosen}
     # Lines with no prefix may come from several processes, or repeat what a rank has said.
-    distinct = {(each.kind, each.kind.title or each.message): each for each in reversed(unranked)}
-    return chosen + [each for each in distinct.values() if each.kind not in ranked_kinds or not each.kind.title]
+    distinct = {(other.kind, other.kind.title or other.message): other for other in reversed(unranked)}
+    for incident in chosen:
+        if repeated := distinct.get((incident.kind, incident.kind.title)):
+            incident.host = incident.host or repeated.host
+    return chosen + [other for other in distinct.values() if other.kind not in ranked_kinds or not other.kind.title]
+
+
+def _with_counts(chosen: Incident, own: list[Incident]) -> Incident:
+    """NCCL says how far a rank had come on a line after that of its time-out."""
+    counts = [line for incident in own for line in incident.lines if "enqueued NCCL work" in line]
+    if counts and counts[0] not in chosen.lines:
+        chosen.lines = (*chosen.lines, counts[0])
+    return chosen
 
 
 def _account_for(ending: Incident, causes: list[Incident]) -> None:
     """Add a report that a process ended, unless a message explains it. Then that message gets the report's rank."""
-    if ending.rank is not None and any(cause.rank == ending.rank for cause in causes):
+    if ending.rank is not None and (own := [cause for cause in causes if cause.rank == ending.rank]):
+        own[0].host = own[0].host or ending.host
         return
     code = ending.exit_code or 0
     if code in (_SIGKILL, 128 - _SIGKILL):
@@ -129,30 +183,9 @@ def _account_for(ending: Incident, causes: list[Incident]) -> None:
             explains = []
     if not explains:
         causes.append(ending)
-    elif explains[0].rank is None and code != _SIGTERM and explains[0].kind.name not in ("time_limit", "cancelled"):
-        explains[0].rank = ending.rank
+    elif explains[0].rank is None and code != _SIGTERM and explains[0].kind not in (TIME_LIMIT, CANCELLED):
+        explains[0].rank, explains[0].host = ending.rank, explains[0].host or ending.host
         explains[0].order = min(explains[0].order, ending.order)
-
-
-def _compare_collectives(failures: list[Failure]) -> list[Failure]:
-    """Where all only timed out, point at the rank whose call differs from the others', or that is not among them."""
-    timed_out = [failure for failure in failures if failure.kind == NCCL_TIMEOUT.name and failure.rank is not None]
-    if len(timed_out) < 3 or not all(failure.secondary for failure in failures):
-        return failures
-    calls = {failure: found[0] for failure in timed_out if (found := _COLLECTIVE.search(failure.lines[-1]))}
-    counts = Counter(calls.values()).most_common()
-    if len(counts) == 2 and counts[1][1] == 1 < counts[0][1]:
-        odd = next(failure for failure, call in calls.items() if call == counts[1][0])
-        summary = f"{NCCL_TIMEOUT.title}: this rank called {calls[odd]}, and {counts[0][1]} others {counts[0][0]}"
-        advice = "Every rank must make the same collective calls in the same order. Look for a branch on data or rank."
-        blamed = replace(odd, summary=summary, advice=advice, secondary=False)
-        return [blamed if failure is odd else failure for failure in failures]
-    ranks = {failure.rank for failure in timed_out}
-    absent = [rank for rank in range(len(ranks) + 1) if rank not in ranks]
-    if len(absent) == 1 and absent[0] < len(ranks):
-        advice = f"Rank {absent[0]} reported no time-out, so the others may have been waiting for it."
-        return [replace(failure, advice=advice) if failure.rank in ranks else failure for failure in failures]
-    return failures
 
 
 def _failure(incident: Incident) -> Failure:
@@ -160,7 +193,16 @@ def _failure(incident: Incident) -> Failure:
     summary = ": ".join(filter(None, (kind.title, _shorten(_LOG_HEADER.sub("", incident.message)))))
     if incident.outlived:
         summary += " (the log goes on after this)"
-    return Failure(kind.name, summary, kind.advice, incident.lines, incident.rank, kind.secondary)
+    return Failure(
+        kind.name,
+        summary,
+        kind.advice,
+        incident.lines,
+        incident.rank,
+        kind.secondary,
+        host=incident.host,
+        whose=kind.whose,
+    )
 
 
 def _shorten(text: str) -> str:

@@ -4,7 +4,10 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
-from rankwatch.diagnosis.failure_kinds import EXCEPTION, NAN_LOSS, SIGNALS, Kind, kind_of, kind_of_exit
+from rankwatch.diagnosis.exit_codes import SIGNALS, kind_of_exit
+from rankwatch.diagnosis.failure_kinds import BUILD_LOCK, EXCEPTION, MISSING_RANK, NAN_LOSS, Kind, kind_of
+from rankwatch.diagnosis.prefixes import TRACEBACK, Prefixes, Writer, host_named, last_redraw
+from rankwatch.store.diagnosis import Whose
 from rankwatch.text import printable
 
 _MAX_LINE = 2000
@@ -14,16 +17,7 @@ _MAX_SPEAKERS = 8192
 _MAX_INCIDENTS = 8
 _STEPS_TO_OUTLIVE = 3
 
-_TRACEBACK = "Traceback (most recent call last):"
-_PREFIX = re.compile(
-    r"(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?"  # container logs
-    r"(?:\[\d+,(\d{1,7})\]<std\w+>:(?: (?=\S|  \S|    \S))?"  # mpirun
-    r"| {0,4}(\d{1,7}):(?: |$)|\[(\d{1,7})\] )?"  # srun, MPICH
-)
-# These may come in mid-line, after a progress bar.
-_TORCH_PREFIX = re.compile(r"\[rank(\d{1,7})\]: ?|\[default(\d{1,7})\]:(?!\[rank)")
-_RANK_IN_TEXT = re.compile(r"\bRank (\d{1,7})\]|\bNode\[(\d{1,7})\]")
-_HOST = re.compile(r"([a-z][\w.-]*):(?: |$)")  # pdsh
+_RANK_IN_TEXT = re.compile(r"\bRank (\d{1,7})\]|\bNode\[(\d{1,7})\]|\btask (\d{1,7}):")
 _LOSS = re.compile(
     r"(?<!best_)(?<!best )(?<!min_)(?:loss|cross-entropy)"  # The best so far starts as infinity.
     r"['\"]?\s?[:= ]\s*(?:tensor\()?[-+]?(nan\b|inf\b|\d)"
@@ -32,8 +26,8 @@ _STEP = re.compile(r"\b(?:step|iter|iteration|epoch)\b\W{1,3}\d|samples/s")
 # Matching every kind's pattern on every line would take ten times as long.
 _CUES = re.compile(
     r"error|fail|kill|memory|signal|exit|time[d ]*out|due to|cancel|fault|abort|fatal|space|quota|in use|what\(|nan"
-    r"|bad_alloc|illegal|exception|terminated|no module|open file|term_|oom|bus|gpu is|closed|loss (?:is|scale [ar])"
-    r"|non-finite|shut down|^f\d|rank {2,}:"
+    r"|bad_alloc|illegal|exception|terminated|no module|open file|term_|oom|bus|gpu (?:is|req)|closed|non-finite|xid"
+    r"|loss (?:is|scale [ar])|shut down|^f\d|(?:rank|host) {2,}:|nccl w|link (?:is )?down|retry count|mismatch|preamble"
 )
 _WARNING = re.compile(r"\bwarn(?:ing)?\b|[a-z]warning: |^\[?w\d{3,4} |: w |retrying|\bnccl info\b")
 _EXCEPTION_LINE = re.compile(r"[A-Za-z_][\w.<>]*(?:: |:?$)")
@@ -65,6 +59,10 @@ _ENDINGS = [
     )
 ]
 _TORCHRUN_RANKS = re.compile(r"rank +: (\d{1,7}) \(local_rank: (\d{1,7})\)")
+_TORCHRUN_HOST = re.compile(r"\s+host {2,}: ([\w.-]+)$")
+_NCCL_RANK = re.compile(r"([\w.-]+:\d+):\d+ \[\d+\] NCCL INFO .*\brank (\d{1,7}) nranks")
+_NCCL_PROCESS = re.compile(r"([\w.-]+:\d+):\d+ \[")
+_HOROVOD_ABSENT = re.compile(r"(\d{1,7})!?: \[(.*)\]$")
 
 
 @dataclass
@@ -76,6 +74,7 @@ class Incident:
     lines: tuple[str, ...]
     exit_code: int | None = None  # set where it only reports an ending
     uncaught: bool = False  # a traceback that reaches the program's top level
+    host: str | None = None
     lines_after: int = 0
     steps_after: int = 0
 
@@ -95,54 +94,59 @@ class _Speaker:
     first_frame: str = ""
     aside: bool = False  # the traceback is not the main thread's
     chained: bool = False
+    lists_absent_ranks: bool = False  # Horovod has begun its list.
+    build_lock: Incident | None = None  # while its last line is about to take that lock
 
 
 class Scanner:
     def __init__(self) -> None:
-        self._speakers: dict[int | str | None, _Speaker] = {}
+        self._speakers: dict[Writer, _Speaker] = {}
+        self._prefixes = Prefixes()
+        self._writer: Writer = None  # of the line that is being read
         self._count = 0
         self._local_ending: Incident | None = None
+        self._torchrun_host: str | None = None
+        self._nccl_ranks: dict[str, int] = {}  # by HOST:PID
 
     def incidents(self) -> list[Incident]:
-        found = (each for speaker in self._speakers.values() for each in (*speaker.incidents, speaker.nan) if each)
+        found: list[Incident] = []
+        for speaker in self._speakers.values():
+            found += filter(None, [*speaker.incidents, speaker.nan])
+        locks = [speaker.build_lock for speaker in self._speakers.values() if speaker.build_lock]
+        if not found and locks and locks[-1].order > self._count - len(self._speakers):
+            return locks[-1:]
         return sorted(found, key=lambda incident: incident.order)
 
     def feed(self, line: str) -> None:
         if "\r" in line:
-            # The pieces are redraws of a progress bar, and the prefix stands only before the first.
-            first, _, last = line.rstrip("\r\n").rpartition("\r")
-            found = _PREFIX.match(first)
-            line = (found[0] if found else "") + last
+            line = last_redraw(line)
         if len(line) > _MAX_LINE:
             line = line[: _MAX_LINE // 2] + " ... " + line[-_MAX_LINE // 2 :]
-        self._count += 1
-        name, text = self._split(printable(line.rstrip()).lstrip("\ufeff"))
-        speaker = self._speakers.get(name)
-        if speaker is None:
-            name = name if len(self._speakers) < _MAX_SPEAKERS else None
-            speaker = self._speakers.setdefault(name, _Speaker())
-        rank = name if isinstance(name, int) else None
+        self._writer, text = self._prefixes.split(printable(line.rstrip()).lstrip("\ufeff"))
+        self._count += bool(text)
+        speaker = self._speaker(self._writer)
+        rank = self._writer if isinstance(self._writer, int) else None
+        if self._writer is None and text.endswith(TRACEBACK) and (writer := self._prefixes.learn(text)) is not None:
+            # The next line shows whether it is a prefix, so both may go on with the traceback.
+            self._read_traceback(self._speaker(writer), None, text)
+        elif self._writer is not None and speaker.traceback and text.startswith("  File "):
+            unprefixed = self._speakers.get(None)
+            if unprefixed and not unprefixed.first_frame:
+                unprefixed.traceback = None
         if not self._read_traceback(speaker, rank, text):
             self._read_line(speaker, rank, text)
 
-    def _split(self, line: str) -> tuple[int | str | None, str]:
-        if "]:" in line and (found := _TORCH_PREFIX.search(line)):
-            return int(found[1] or found[2]), line[found.end() :]
-        found = _PREFIX.match(line)
-        text = line[found.end() :] if found else line
-        if found and found.lastindex:
-            return int(found[found.lastindex]), text
-        # Any word may stand before a colon. It is a host's name once a traceback has come after it.
-        host = _HOST.match(text)
-        if host and (host[1] in self._speakers or (text.endswith(_TRACEBACK) and not host[1].endswith("Error"))):
-            return host[1], text[host.end() :]
-        return None, text
+    def _speaker(self, writer: Writer) -> _Speaker:
+        if writer not in self._speakers:
+            writer = writer if len(self._speakers) < _MAX_SPEAKERS else None
+            self._speakers.setdefault(writer, _Speaker())
+        return self._speakers[writer]
 
     def _read_traceback(self, speaker: _Speaker, rank: int | None, text: str) -> bool:
         """Whether the line belongs to a traceback."""
-        if text.endswith(_TRACEBACK):
+        if text.endswith(TRACEBACK):
             if speaker.traceback is None:  # Else MXNet's native frames follow, or another rank's with no prefix.
-                speaker.traceback, speaker.first_frame = deque([_TRACEBACK], _KEPT_LINES), ""
+                speaker.traceback, speaker.first_frame = deque([TRACEBACK], _KEPT_LINES), ""
             return True
         if speaker.traceback is None:
             if _SYNTAX_ERROR.fullmatch(text):
@@ -179,6 +183,10 @@ class Scanner:
         self._add(speaker, incident)
 
     def _read_line(self, speaker: _Speaker, rank: int | None, text: str) -> None:
+        if text and self._read_hang(speaker, text):
+            return
+        if "nranks" in text and (found := _NCCL_RANK.match(text)):
+            self._nccl_ranks.setdefault(found[1], int(found[2]))  # The first communicator is the whole job's.
         lowered = text.lower()
         loss = _LOSS.search(lowered) if "loss" in lowered or "entropy" in lowered else None
         if loss and not loss[1].isdigit():
@@ -195,19 +203,38 @@ class Scanner:
                 incident.lines_after += 1
                 incident.steps_after += stepped
 
+    def _read_hang(self, speaker: _Speaker, text: str) -> bool:
+        """Whether the line is one that a hung job ends in."""
+        speaker.build_lock = None
+        if text.endswith("as PyTorch extensions root..."):
+            speaker.build_lock = Incident(self._count, None, BUILD_LOCK, text, (text[:_KEPT_WIDTH],))
+            return True
+        if speaker.lists_absent_ranks and (absent := _HOROVOD_ABSENT.match(text)):
+            kind = MISSING_RANK._replace(whose=Whose.CODE)
+            self._add(speaker, Incident(self._count, int(absent[1]), kind, absent[2], (text[:_KEPT_WIDTH],)))
+            return True
+        speaker.lists_absent_ranks = text in ("Missing ranks:", "Stalled ranks:")
+        return speaker.lists_absent_ranks
+
     def _read_alarm(self, speaker: _Speaker, rank: int | None, text: str) -> bool:
+        if host := _TORCHRUN_HOST.match(text):
+            self._torchrun_host = host[1]
+            return True
         if (ranks := _TORCHRUN_RANKS.search(text)) and self._local_ending:
             if self._local_ending.rank == int(ranks[2]):
-                self._local_ending.rank, self._local_ending = int(ranks[1]), None
+                self._local_ending.rank, self._local_ending.host = int(ranks[1]), self._torchrun_host
+                self._local_ending = None
             return True
         if ending := self._ending(rank, text):
             self._add(speaker, ending)
             return True
-        kind = None if _WARNING.search(text.lower()) else kind_of(text)
+        kind = kind_of(text, is_warning=bool(_WARNING.search(text.lower())))
         if not kind:
             return False
-        if rank is None and (named := _RANK_IN_TEXT.search(text) or re.search(r"\btask (\d{1,7}):", text)):
+        if rank is None and (named := _RANK_IN_TEXT.search(text)):
             rank = int(named[named.lastindex or 1])
+        elif rank is None and (process := _NCCL_PROCESS.match(text)):
+            rank = self._nccl_ranks.get(process[1])
         last = speaker.incidents[-1] if speaker.incidents else None
         if last and last.rank == rank and last.lines_after <= 3 and not last.steps_after and last.kind is EXCEPTION:
             # The cause is often on a later line of an exception's message.
@@ -228,8 +255,8 @@ class Scanner:
             self._local_ending = ending
         return ending
 
-    @staticmethod
-    def _add(speaker: _Speaker, incident: Incident) -> None:
+    def _add(self, speaker: _Speaker, incident: Incident) -> None:
+        incident.host = host_named(self._writer, incident.lines[-1])
         incident.message = incident.message[:_KEPT_WIDTH]
         kept = [earlier for earlier in speaker.incidents if not earlier.outlived or incident.exit_code is not None]
         # Past the limit, the first ones and the newest one matter.

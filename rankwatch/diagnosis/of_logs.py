@@ -4,33 +4,44 @@ import contextlib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 
-from rankwatch.diagnosis.failures import explain_log
+from rankwatch.diagnosis.failures import causes_first, explain_log
+from rankwatch.diagnosis.log_warnings import warnings_in
+from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.metrics.log_files import read_pieces
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 
 _LONGEST_LINE = 64 << 10
+_START_LINES = 5000
 
 
 @dataclass(frozen=True)
 class LogDiagnosis(Diagnosis):
     failures: tuple[Failure, ...] = ()  # all of them, the first cause first
+    warnings: tuple[str, ...] = ()
 
 
 def explain_files(files: Mapping[str, str]) -> LogDiagnosis:
     """`files` gives each one's name to show, by its path here."""
-    return diagnosis_of_logs({name: explain_log(_lines(path)) for path, name in files.items()})
+    found, starts = {}, []
+    for path, name in files.items():
+        lines = _lines(path)
+        start = list(islice(lines, _START_LINES))
+        starts += [line for line in start if "NCCL" in line]
+        found[name] = explain_log(chain(start, lines))
+    return replace(diagnosis_of_logs(found), warnings=tuple(warnings_in("\n".join(starts))))
 
 
 def diagnosis_of_logs(found: Mapping[str, Sequence[Failure]]) -> LogDiagnosis:
     """`found` is by the log's name."""
     failures = [replace(failure, file=name) for name in found for failure in found[name]]
-    failures.sort(key=lambda failure: failure.secondary)
+    failures = causes_first(compare_timeouts(failures))
     if not failures:
         return LogDiagnosis()
     causes = [failure for failure in failures if not failure.secondary and failure.rank is not None]
     return LogDiagnosis(
-        suspects=tuple(Suspect("worker", cause.rank, None, cause.summary) for cause in causes),
+        suspects=tuple(Suspect("worker", cause.rank, cause.host, cause.summary) for cause in causes),
         failure=replace(failures[0], followed_by=tuple(dict.fromkeys(later.who for later in failures[1:]))),
         failures=tuple(failures),
     )

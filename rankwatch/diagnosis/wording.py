@@ -2,13 +2,19 @@
 
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
-from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.diagnosis import Diagnosis, Whose
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, plural
 
 _SHOWN_SUSPECTS, _SHOWN_GROUPS, _SHOWN_FRAMES = 8, 6, 12
 _QUIET_S = 10
+_FAULTS = {
+    Whose.CODE: "The fault is in the job's code.",
+    Whose.SETUP: "The fault is in the setup: the job's environment or its limits.",
+    Whose.MACHINE: "The fault is in the machine.",
+    Whose.NETWORK: "The fault is in the network.",
+}
 
 Passage = tuple[str, list[str]]
 """A heading and its lines."""
@@ -32,8 +38,11 @@ def passages(diagnosis: Diagnosis) -> list[Passage]:
     if suspects := diagnosis.suspects:
         lines = [f"{suspect.who}: {suspect.reason}" for suspect in suspects[:_SHOWN_SUSPECTS]]
         told.append(("Suspects, most likely first", lines + _more(len(suspects) - _SHOWN_SUSPECTS)))
+    if diagnosis.advice:
+        told.append(("The usual remedy", [diagnosis.advice]))
     if failure := diagnosis.failure:
-        told.append((f"First failure: {failure.who}", [failure.summary, *filter(None, [failure.advice])]))
+        lines = [failure.summary, _FAULTS[failure.whose] if failure.whose else "", failure.advice]
+        told.append((f"First failure: {failure.who}", [line for line in lines if line]))
         if failure.lines:
             told.append(("Its last lines", list(failure.lines)))
         if later := failure.followed_by:
@@ -54,7 +63,7 @@ def passages(diagnosis: Diagnosis) -> list[Passage]:
 
 
 def _more(count: int) -> list[str]:
-    return [f"and {count:,} more"] * (count > 0)
+    return [f"and {count:,} more"] if count > 0 else []
 
 
 def _members(members: tuple[tuple[str, int], ...]) -> str:

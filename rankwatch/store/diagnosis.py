@@ -1,8 +1,36 @@
 """What was concluded about a stall or a failure. It is stored with the attempt's end, and printed by `why`."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 from rankwatch.job.plan import process_name
+
+
+class Whose(StrEnum):
+    """Whose fault a failure is."""
+
+    CODE = "code"  # the job's program
+    SETUP = "setup"  # its environment and limits: memory, quota, paths, addresses
+    MACHINE = "machine"  # a host's hardware
+    NETWORK = "network"
+
+
+class CollectiveKind(StrEnum):
+    MISSING = "missing"  # Some ranks have not called it.
+    MISMATCH = "mismatch"  # Some ranks have made another call in its place.
+    ALL_ARRIVED = "all-arrived"  # Every rank has called it, and it does not finish.
+
+
+@dataclass(frozen=True)
+class Collective:
+    """The call at the root of a hang. Ranks are global."""
+
+    kind: CollectiveKind
+    op: str
+    seq: int
+    group: tuple[int, ...]
+    waiting: tuple[int, ...]
+    missing: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +67,7 @@ class Failure:
     file: str | None = None  # for a log that something else wrote
     exit_code: int | None = None
     followed_by: tuple[str, ...] = ()  # the processes that failed after it
+    whose: Whose | None = None
 
     @property
     def who(self) -> str:
@@ -51,6 +80,14 @@ class Diagnosis:
     groups: tuple[StackGroup, ...] = ()  # largest first
     summary: str = ""  # where the ranks are
     failure: Failure | None = None  # the first one
+    collective: Collective | None = None
+    advice: str = ""  # the usual remedy for such a hang
+
+    @property
+    def whose(self) -> Whose | None:
+        if self.collective and self.collective.kind == CollectiveKind.MISMATCH:
+            return Whose.CODE
+        return self.failure.whose if self.failure else None
 
     @property
     def headline(self) -> str:

@@ -16,7 +16,7 @@ from rankwatch.snapshots.listing import list_snapshots
 from rankwatch.snapshots.ownership import REWRITTEN
 from rankwatch.snapshots.ranking import USABLE
 from rankwatch.store.attempt import Attempt, Settlement
-from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.diagnosis import Diagnosis, Whose
 from rankwatch.store.run import StoredRun
 
 _FRUITLESS_RESTARTS = 3
@@ -38,6 +38,8 @@ async def settle(run: StoredRun, index: AttemptIndex, fleet: Fleet) -> Settlemen
     pause_s, note = retry_pause(run.job.restarts_allowed, len(restarts), fruitless, bool(cleanup.survivors))
     if pause_s is None:
         return replace(final, note=note)
+    if restarts and _repeats(run.attempt(attempt.number - 1), attempt, reach):
+        return replace(final, note="It is not restarted again: the same exception ended it twice at the same step.")
     if obstacle := await _danger_to_snapshots(run, fleet, cleanup.unreachable):
         return replace(final, note=f"It is not restarted, since {obstacle}")
     return replace(final, retry_at=time.time() + pause_s, note=note)
@@ -53,6 +55,27 @@ def retry_pause(allowed: int, made: int, fruitless: int, has_survivors: bool) ->
         return None, f"It is not restarted again: {fruitless} restarts in a row made no progress."
     pause_s = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(made, 2)))
     return pause_s, f"Restart {made + 1} of {allowed} follows in {pause_s} s."
+
+
+def _repeats(earlier: Attempt, attempt: Attempt, reach: list[float] | None) -> bool:
+    settled = earlier.settlement()
+    is_same_step = settled is not None and settled.reach == reach and (bool(reach) or not _is_long_lived(attempt))
+    return is_same_step and is_same_exception(_diagnosis_of(earlier), _diagnosis_of(attempt))
+
+
+def is_same_exception(earlier: Diagnosis | None, latest: Diagnosis | None) -> bool:
+    """Only a bug is sure to come again. A lack of memory or a lost peer may pass."""
+    first, second = (diagnosis.failure if diagnosis else None for diagnosis in (earlier, latest))
+    return bool(first and second and second.whose == Whose.CODE and first.summary == second.summary)
+
+
+def _diagnosis_of(attempt: Attempt) -> Diagnosis | None:
+    return end.diagnosis if (end := attempt.end()) else None
+
+
+def _is_long_lived(attempt: Attempt) -> bool:
+    end = attempt.end()
+    return end is not None and end.at - attempt.record.created >= _LONG_LIVED_S
 
 
 def _automatic_restarts(run: StoredRun) -> list[Attempt]:
@@ -114,8 +137,7 @@ def _count_fruitless(run: StoredRun, restarts: list[Attempt], latest_reach: list
     def is_fruitless(attempt: Attempt) -> bool:
         if reach := reaches[attempt.number - 1]:
             return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
-        end = attempt.end()
-        return not end or end.at - attempt.record.created < _LONG_LIVED_S
+        return not _is_long_lived(attempt)
 
     return len(list(takewhile(is_fruitless, restarts)))
 
@@ -128,6 +150,21 @@ def next_hosts(run: StoredRun, attempt: Attempt) -> list[Host] | None:
     return _with_spares(run, attempt, cleanup.unreachable, end.diagnosis)
 
 
+def hosts_at_fault(diagnosis: Diagnosis | None, earlier: list[Diagnosis | None]) -> list[str]:
+    """Those that a spare should replace. `earlier` are the diagnoses of the attempts before."""
+    if not diagnosis or diagnosis.whose == Whose.CODE:  # A bug would follow the job to the spare.
+        return []
+    hosts = [suspect.host for suspect in diagnosis.suspects if suspect.role == "host"]
+    if diagnosis.failure and diagnosis.whose in (Whose.MACHINE, Whose.NETWORK):
+        hosts.append(diagnosis.failure.host)
+    suspected = {
+        before.suspects[0].host for before in earlier if before and before.suspects and before.whose != Whose.CODE
+    }
+    if diagnosis.suspects and diagnosis.suspects[0].host in suspected:
+        hosts.append(diagnosis.suspects[0].host)
+    return [host for host in dict.fromkeys(hosts) if host]
+
+
 def _with_spares(
     run: StoredRun, attempt: Attempt, lost: Collection[str], diagnosis: Diagnosis | None
 ) -> list[Host] | None:
@@ -135,8 +172,8 @@ def _with_spares(
     spares = [host for host in run.job.spare if host.label not in used]
     if len(lost) > len(spares):
         return None
-    suspects = diagnosis.suspects if diagnosis else ()
-    blamed = [suspect.host for suspect in suspects if suspect.role == "host" or suspect is suspects[0]]
+    earlier = [_diagnosis_of(before) for before in run.attempts()[: attempt.number - 1]]
+    blamed = hosts_at_fault(diagnosis, earlier)
     swaps = dict(zip(dict.fromkeys([*lost, *blamed]), spares, strict=False))
     return [
         replace(swaps[host.label], slots=host.slots) if host.label in swaps else host for host in attempt.plan.hosts

@@ -58,10 +58,19 @@ def test_the_next_controller_makes_a_restart_that_is_due(rankwatch):
     assert job.wait()["state"] == "succeeded"
 
 
-def test_a_spare_replaces_a_blamed_host(rankwatch):
-    job = Job(rankwatch, "ATTEMPT == 1 and (sys.exit(9) if RANK == 0 else train())", "--spare", "n3")
-    run = job.wait()
-    assert (run["state"], [process["host"] for process in run["processes"]]) == ("succeeded", ["n3", "n2"])
+@pytest.mark.parametrize(
+    ("error", "hosts"), [("CUDA error: uncorrectable ECC error encountered", ["n3", "n2"]), ("bad label", ["n1", "n2"])]
+)
+def test_a_spare_replaces_a_faulty_host_but_not_for_a_bug(rankwatch, error, hosts):
+    source = f"if ATTEMPT == 1 and RANK == 0: raise RuntimeError({error!r})\nATTEMPT == 1 and train()"
+    run = Job(rankwatch, source, "--spare", "n3").wait()
+    assert (run["state"], [process["host"] for process in run["processes"]]) == ("succeeded", hosts)
+
+
+def test_the_same_exception_at_the_same_step_ends_the_restarts(rankwatch):
+    run = Job(rankwatch, "print('step 5 loss=1'); {}['otter']", "--restarts", 5, hosts="n1").wait()
+    assert (run["state"], run["attempt"], run["failure"]["whose"]) == ("failed", 2, "code")
+    assert "the same exception" in run["reason"]
 
 
 def test_a_spare_replaces_a_lost_host_which_is_cleaned_when_it_returns(rankwatch, lab):

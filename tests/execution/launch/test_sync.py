@@ -86,7 +86,7 @@ def test_a_restart_keeps_the_copy_and_a_spare_gets_the_files_of_the_launch(clust
     script = """cat version; echo -edited >> version
     case $RANKWATCH_ATTEMPT$RANK in
     10) : > "$1.0" ;;
-    11) rm -r "$1"; until [ -e "$1.0" ]; do sleep 0.1; done; exit 1 ;;
+    11) rm -r "$1"; until [ -e "$1.0" ]; do sleep 0.1; done; echo "GPU has fallen off the bus"; exit 1 ;;
     esac"""
     options = ["-H", "n1,n2", "--spare", "n3", "--sync", source, "--cwd", "sub"]
     run = rankwatch.json("run", *options, "--", "sh", "-c", script, "sh", source)

@@ -1,0 +1,23 @@
+"""What a log shows to be wrong with a job that still runs."""
+
+import re
+
+from rankwatch.hosts.ranges import fold
+
+_NCCL_LINE = re.compile(r"([\w.-]{1,253}):\d+:\d+ \[\d+\] NCCL INFO (NET/IB : No device found|Using network \w+)")
+
+
+def warnings_in(text: str) -> list[str]:
+    """`text` is the start of a job's logs. NCCL says which network it uses only under NCCL_DEBUG=INFO."""
+    said = {found.groups() for line in text.splitlines() if "NCCL INFO" in line and (found := _NCCL_LINE.search(line))}
+    hosts = {host for host, _ in said}
+    on_sockets = [
+        host for host in sorted(hosts) if {(host, "NET/IB : No device found"), (host, "Using network Socket")} <= said
+    ]
+    if not on_sockets or len(hosts) < 2:  # Within one host, NCCL needs no network.
+        return []
+    return [
+        f"NCCL found no InfiniBand device on {fold(on_sockets)} and fell back to TCP sockets, which are much slower. "
+        "If the hosts have RDMA, this is a fault of the setup: check ibv_devinfo there, NCCL_IB_HCA, and that a "
+        "container has /dev/infiniband."
+    ]
