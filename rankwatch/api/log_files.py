@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from rankwatch.api.results import Diagnosis, Prompter, RunState
+from rankwatch.api.results import Prompter, RunState
 from rankwatch.errors import InputError
 from rankwatch.execution.connect import fleet_over
 from rankwatch.external.following import sources as places
@@ -18,6 +19,7 @@ from rankwatch.metrics.parsing.catalog import log_formats
 
 if TYPE_CHECKING:  # Reading a file here should not wait for these imports.
     from rankwatch.api.followed import FollowedLogs, PipedInput
+    from rankwatch.diagnosis.of_logs import LogDiagnosis
     from rankwatch.external.following.slurm_jobs import SlurmJob
     from rankwatch.snapshots.source import SnapshotSource
 
@@ -80,11 +82,14 @@ class LogFiles:
         logs = [places.HostLog(*location, file.reader) for location, file in self._read]
         return LogSnapshots(self._fleet, lambda: logs, folder)
 
-    async def why(self) -> Diagnosis:
-        """The failures in the logs; and for a running batch job, who holds it up."""
+    async def why(self) -> "LogDiagnosis":
+        """The failures in the logs; for a running batch job, who holds it up; for a folder, what its dumps show."""
+        from rankwatch.diagnosis.of_dumps import explain_folder
         from rankwatch.diagnosis.of_logs import explain_files
         from rankwatch.external.following.slurm_jobs import diagnose
 
+        if len(self._texts) == 1 and Path(self._texts[0]).is_dir():
+            return explain_folder(Path(self._texts[0]))
         locations, job = await self._locate(), self.job
         if job and (not job.has_started or job.end == RunState.SUCCEEDED):
             locations = []

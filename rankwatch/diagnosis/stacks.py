@@ -31,6 +31,7 @@ _PLUMBING = re.compile(
     r"(?:^|/python[\d.]+t?/)(?:(?:threading|queue|selectors|socket|ssl|subprocess|contextlib)\.py"
     r"|(?:multiprocessing|concurrent|asyncio|http|urllib)/.*)$"
 )
+_LIBRARY = re.compile(r"-packages/|/lib/python[\d.]+t?/|^<frozen")
 # In a framework, these block until other ranks have done their part, or on a device that is waiting for them.
 _WAITS = re.compile(
     r"all_?(?:reduce|gather|to_?all)\w*|reduce(?:_scatter\w*)?|broadcast\w*|(?:monitored_)?barrier|gather\w*|scatter"
@@ -57,6 +58,11 @@ class Frame(NamedTuple):
         name = self.file.rpartition("/")[2]
         return name if self.line is None else f"{name}:{self.line}"
 
+    @property
+    def is_the_jobs(self) -> bool:
+        """Whether it is in the job's own code, and not in a library's."""
+        return not (_LIBRARY.search(self.file) or _FRAMEWORK.search(self.file) or _PLUMBING.search(self.file))
+
     def __str__(self) -> str:
         path = "/".join(self.file.rpartition("-packages/")[2].split("/")[-3:])
         return f"{self.function} ({path}{'' if self.line is None else f':{self.line}'})"
@@ -77,6 +83,16 @@ class Stack:
     @property
     def key(self) -> tuple[tuple[str, str], ...]:
         return tuple((frame.function, frame.place) for frame in self.frames)
+
+    @property
+    def depth_in_libraries(self) -> int:
+        """How many frames lie inside the job's own innermost one."""
+        return next((depth for depth, frame in enumerate(self.frames) if frame.is_the_jobs), len(self.frames))
+
+    @property
+    def own_line(self) -> str:
+        """The innermost line of the job's own code."""
+        return next((frame.place for frame in self.frames if frame.is_the_jobs), "")
 
     @property
     def waits(self) -> bool:

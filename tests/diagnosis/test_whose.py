@@ -26,9 +26,16 @@ LAUNCH_FAILED = traceback("RuntimeError: CUDA error: unspecified launch failure"
         (LAUNCH_FAILED + XID.format(31), "cuda_error", None, None),
         (traceback("RuntimeError: CUDA error: device-side assert triggered"), "cuda_error", "code", None),
         (traceback("RuntimeError: CUDA error: invalid device ordinal"), "cuda_error", "setup", None),
-        (NCCL + "socketStartConnect: Connect to 172.17.0.1<5> failed : No route to host", "bad_address", "setup", "elm2"),
         (
-            traceback("RuntimeError: Gloo connectFullMesh failed with SO_ERROR: Connection refused, remote=[127.0.1.1]:9"),
+            NCCL + "socketStartConnect: Connect to 172.17.0.1<5> failed : No route to host",
+            "bad_address",
+            "setup",
+            "elm2",
+        ),
+        (
+            traceback(
+                "RuntimeError: Gloo connectFullMesh failed with SO_ERROR: Connection refused, remote=[127.0.1.1]:9"
+            ),
             "bad_address",
             "setup",
             None,
@@ -83,7 +90,10 @@ def test_a_transfer_that_was_lost_to_a_dead_peer_is_not_the_networks_fault():
     ],
 )
 def test_tracebacks_under_other_tools_prefixes(prefix, ranks):
-    waiter, culprit = prefixed(prefix.format(0), traceback(CLOSED)), prefixed(prefix.format(2), traceback("KeyError: 1"))
+    waiter, culprit = (
+        prefixed(prefix.format(0), traceback(CLOSED)),
+        prefixed(prefix.format(2), traceback("KeyError: 1")),
+    )
     found = outline(chain(*zip(waiter, culprit, strict=True)))
     assert found == [("exception", ranks[0], False), ("peer_lost", ranks[1], True)]
 
@@ -108,7 +118,9 @@ def test_the_rank_that_enqueued_least_never_arrived(tmp_path):
     assert all(secondary for _, _, secondary in outline([*logs[0], *logs[2]]))
     for rank, lines in enumerate(logs):
         (tmp_path / str(rank)).write_text("\n".join(lines))
-    assert [suspect.rank for suspect in explain_files({str(log): log.name for log in tmp_path.iterdir()}).suspects] == [1]
+    assert [suspect.rank for suspect in explain_files({str(log): log.name for log in tmp_path.iterdir()}).suspects] == [
+        1
+    ]
 
 
 def test_a_fall_back_to_sockets_is_a_warning_only_between_hosts():

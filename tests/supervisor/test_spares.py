@@ -5,11 +5,15 @@ from rankwatch.supervisor.retrying import hosts_at_fault, is_same_exception
 
 
 def failed(whose, host="n2", summary="it broke"):
-    return Diagnosis((Suspect("worker", 1, host, summary),), failure=Failure("any", summary, "", host=host, whose=whose))
+    return Diagnosis(
+        (Suspect("worker", 1, host, summary),), failure=Failure("any", summary, "", host=host, whose=whose)
+    )
 
 
 STALLED = Diagnosis((Suspect("worker", 1, "n2", "asleep"),))
-MISMATCHED = Diagnosis(STALLED.suspects, collective=Collective(CollectiveKind.MISMATCH, "barrier", 4, (0, 1), (0,), (1,)))
+MISMATCHED = Diagnosis(
+    STALLED.suspects, collective=Collective(CollectiveKind.MISMATCH, "barrier", 4, (0, 1), (0,), (1,))
+)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Say why a job stalled or failed: the suspects, the first failure, and the ranks' stacks, grouped.
 
 Give a run, or log files (gzipped or not, here or as HOST:PATH, or - for standard input), or slurm:JOBID (with -H for
-its login host), or hosts and --match for a live job that something else started.
+its login host), or a folder of PyTorch's flight-recorder dumps, or hosts and --match for a live job that something
+else started.
 """
 
 import argparse
@@ -31,7 +32,7 @@ EXAMPLES = [
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="*", metavar="RUN|FILE|HOST:PATH|slurm:JOBID")
+    parser.add_argument("sources", nargs="*", metavar="RUN|FILE|FOLDER|HOST:PATH|slurm:JOBID")
     parser.add_argument("--match", metavar="REGEX", help="the job with a command in which this is found")
     parser.add_argument("--job", metavar="ID", help="which job, if --match finds several")
     add_transport_flag(parser)
@@ -75,8 +76,12 @@ async def _of_logs(args: argparse.Namespace) -> None:
         _show(passages(replace(diagnosis, suspects=()) if job.end else diagnosis))
     elif diagnosis.failure:
         _show(passages(replace(diagnosis, suspects=())))
+    elif diagnosis.summary or diagnosis.suspects:
+        _show(passages(diagnosis))
     else:
         output.show("No failure is recognised in the log. For a job that hangs, try `rankwatch why --match`.")
+    if diagnosis.warnings and not args.json:
+        _show([("Warnings", list(diagnosis.warnings))])
 
 
 async def _of_match(args: argparse.Namespace) -> None:
