@@ -2,7 +2,7 @@
 
 import importlib
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Client", "Error", "InputError", "NotConfirmed", "Run", "RunError", "RunState", "RunStatus", "WaitTimeout"]
 
 TYPE_CHECKING = False  # Importing `typing` would slow every command's start.

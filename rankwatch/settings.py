@@ -1,11 +1,14 @@
-"""Where rankwatch keeps things, and which ssh config it uses: as a `Client` was told, or else by the environment."""
+"""The user's settings: as a `Client` was told, or else by the environment, or else from config.toml."""
 
 import os
 from contextvars import ContextVar
 from pathlib import Path
 
+from rankwatch.errors import InputError
+
 chosen_home: ContextVar[str | None] = ContextVar("home", default=None)
 chosen_ssh_config: ContextVar[str | None] = ContextVar("ssh_config", default=None)
+chosen_via: ContextVar[str | None] = ContextVar("via", default=None)
 
 
 def home() -> Path:
@@ -21,3 +24,32 @@ def ssh_config() -> str | None:
     """The file to use in place of ~/.ssh/config."""
     chosen = chosen_ssh_config.get() or os.environ.get("RANKWATCH_SSH_CONFIG")
     return os.path.abspath(os.path.expanduser(chosen)) if chosen else None
+
+
+def via() -> str | None:
+    """The machine that keeps and supervises runs; None for this one."""
+    chosen = chosen_via.get() or os.environ.get("RANKWATCH_VIA") or user_setting("via")
+    return None if chosen == "localhost" else chosen
+
+
+def user_config() -> dict[str, object]:
+    """config.toml, with its keys in lower case and with underscores."""
+    path = home() / "config.toml"
+    if not path.exists():
+        return {}
+    import tomllib
+
+    from rankwatch.files import read_text
+
+    try:
+        table = tomllib.loads(read_text(path, "configuration file"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def user_setting(key: str) -> str | None:
+    value = user_config().get(key)
+    if value is None or isinstance(value, str):
+        return value or None
+    raise InputError(f'{home() / "config.toml"}: {key} must be text, as in {key} = "...".')

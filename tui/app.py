@@ -61,7 +61,7 @@ class RankwatchApp(BaseApp[None]):
                 self.leave()
 
         lines = [f"{run.name} is {status.state}. Left running, it goes on without this window."]
-        if run.job.has_policy:
+        if run.pauses_in_sleep:
             lines.append(SLEEP_NOTE)
         answers = [("l", "leave it running"), ("k", "kill it")]
         self._leave_question = Choice("Leave rankwatch?", "\n\n".join(lines), answers, cancel="stay")

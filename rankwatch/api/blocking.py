@@ -25,13 +25,16 @@ PathName = str | os.PathLike[str]
 
 
 class Client:
-    """`home` and `ssh_config` default to what the command line uses. Closing a client ends no job."""
+    """The arguments default to what the command line uses. Closing a client ends no job."""
 
-    def __init__(self, home: PathName | None = None, ssh_config: PathName | None = None) -> None:
+    def __init__(
+        self, home: PathName | None = None, ssh_config: PathName | None = None, via: str | None = None
+    ) -> None:
         self._context = contextvars.Context()
         for variable, path in ((settings.chosen_home, home), (settings.chosen_ssh_config, ssh_config)):
             self._context.run(variable.set, os.path.abspath(os.path.expanduser(path)) if path else None)
-        self._client, self._opened = AsyncClient(), dict[str, Run]()
+        self._context.run(settings.chosen_via.set, via)
+        self._client, self._opened = self._context.run(AsyncClient), dict[str, Run]()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="rankwatch", daemon=True)
         self._thread.start()
@@ -47,6 +50,7 @@ class Client:
             return
         for run in self._opened.values():
             self._call(run._run.close)
+        self._client.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

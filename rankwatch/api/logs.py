@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import AsyncIterator, Sequence
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.api.results import Metric, Point, RunStatus
 from rankwatch.job.plan import Process
 from rankwatch.metrics.curves import Across as Across
@@ -30,11 +31,12 @@ class RunLogs:
 
     async def fetch(self) -> RunStatus:
         """Bring the stored logs up to date. The status may lack its figures."""
+        self._link.wants_logs = True
         return await self._link.refresh(_FETCH_S, logs_only=True)
 
     async def arrivals(self) -> AsyncIterator[RunStatus]:
         """A status whenever more may have been stored. Unlike `updates`, this starts no supervisor."""
-        at = 0.0
+        self._link.wants_logs, at = True, 0.0
         while True:
             status = await self._link.ask(NextStatus(at))
             at = status.at
@@ -49,7 +51,7 @@ class RunLogs:
 
     def text(self, attempt: int, process: Process | None) -> LogText:
         """What is stored of one process or of all, for a pager."""
-        found = self._run.attempt(attempt)
+        self._link.wants_logs, found = True, self._run.attempt(attempt)
         if process:
             return FileText(found.log_path(process))
         return MergedText(found.order_path, [(one.short_name, found.log_path(one)) for one in found.plan.processes])
@@ -87,8 +89,9 @@ class RunLogs:
 class StoredCurves:
     """The curves of stored logs, with no host asked. Later runs follow earlier ones, as attempts do."""
 
-    def __init__(self, run_ids: Sequence[str], thins: bool = True) -> None:
-        self._indexes = [MetricsIndex(StoredRun(runs_folder() / run_id), thins) for run_id in run_ids]
+    def __init__(self, run_ids: Sequence[str], thins: bool = True, client: AsyncClient | None = None) -> None:
+        """`client` is needed for runs that another machine may keep."""
+        self._run_ids, self._client, self._indexes = run_ids, client, dict[str, MetricsIndex]()
         self._thins, self._lock = thins, threading.Lock()
         self._made: tuple[object, Curves] = (None, Curves())
         self.is_read = False
@@ -98,7 +101,10 @@ class StoredCurves:
         from rankwatch.metrics.history import History
 
         with self._lock:
-            indexes = [index for index in self._indexes if index.run.exists()]
+            for run_id in self._run_ids:
+                run = self._client.with_logs(run_id) if self._client else StoredRun(runs_folder() / run_id)
+                self._indexes.setdefault(run_id, MetricsIndex(run, self._thins))
+            indexes = [index for index in self._indexes.values() if index.run.exists()]
             self.is_read = True
             for index in indexes:
                 self.is_read &= index.catch_up(seconds)

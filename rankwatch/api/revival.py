@@ -21,3 +21,10 @@ def revive_runs() -> list[str]:
                 start_unattended(run.lock("background"), "run", run_id)
                 revived.append(run_id)
     return revived
+
+
+async def serve() -> None:
+    """Answer a laptop that keeps its runs here. Its listings revive them, as a command here would."""
+    from rankwatch.via import serving
+
+    await serving.serve(revive_runs)

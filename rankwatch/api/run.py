@@ -2,32 +2,29 @@
 
 import asyncio
 import contextlib
+import shlex
 from collections.abc import AsyncIterator, Sequence
 from typing import Self
 
 from rankwatch.api.logs import RunLogs
-from rankwatch.api.results import Event, NotConfirmed, Prompter, RunError, RunStatus, WaitTimeout
+from rankwatch.api.results import Event, NotConfirmed, RunError, RunStatus, WaitTimeout
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.killing import assume_gone as record_as_gone
 from rankwatch.execution.killing import signal_name as signal_name
-from rankwatch.execution.removing import remove_run
 from rankwatch.job.options import check_resume_args, read_options
 from rankwatch.job.plan import LaunchPlan, Process
 from rankwatch.metrics.curves import Across, Curves
 from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.store.run import StoredRun
-from rankwatch.store.status import last_known
 from rankwatch.supervisor import requests
 from rankwatch.supervisor.channel import Progress
 from rankwatch.supervisor.highlights import Highlights as Highlights
-from rankwatch.supervisor.link import RunLink, ensure_supervisor
+from rankwatch.supervisor.link import RunLink
 from rankwatch.supervisor.restarting import Restarted as Restarted
 from rankwatch.supervisor.restarting import Resumption as Resumption
 from rankwatch.supervisor.saving import can_be_asked
 from rankwatch.supervisor.why import Why as Why
 
 SLEEP_NOTE = (
-    "Restarts, --on-stall and --notify pause while this machine sleeps. For a long job, run rankwatch on a login node."
+    "Restarts, --on-stall and --notify pause while this machine sleeps. For a long job, use --via a login node."
 )
 _LOGIN_NOTE = (
     "A login needed your answer. If a connection is lost and needs a new one, the job goes on unsupervised until you "
@@ -43,9 +40,10 @@ def _quietly(_: str) -> None:
 class AsyncRun:
     """Use it in `async with`. Leaving never ends the job."""
 
-    def __init__(self, stored: StoredRun, prompter: Prompter | None = None, read_only: bool = False) -> None:
+    def __init__(self, link: RunLink) -> None:
+        stored = link.run
         self.id, self.name, self.created, self.job = stored.id, stored.record.name, stored.record.created, stored.job
-        self.stored, self.link = stored, RunLink(stored, prompter, read_only)
+        self.stored, self.link = stored, link
         """For the other modules of the API."""
         self.logs = RunLogs(self.link)
         self._is_in_our_care = self._needed_a_person = False
@@ -59,9 +57,7 @@ class AsyncRun:
 
     async def close(self) -> None:
         """A run that we followed or acted on is left with a supervisor, if it needs one."""
-        await self.link.close()
-        if self._is_in_our_care and not self.link.read_only:
-            ensure_supervisor(self.stored, self.link.fleet)
+        await self.link.close(hands_over=self._is_in_our_care)
 
     def exists(self) -> bool:
         return self.stored.exists()
@@ -75,16 +71,20 @@ class AsyncRun:
 
     def parting_notes(self) -> list[str]:
         """What a user who leaves the run going should know."""
-        notes = [
-            f"Run {self.id} goes on. `rankwatch watch {self.id}` returns to it, and `rankwatch kill {self.id}` ends it."
-        ]
+        name = f"{self.id} --via {shlex.quote(self.link.via)}" if self.link.via else self.id
+        notes = [f"Run {self.id} goes on. `rankwatch watch {name}` returns to it, and `rankwatch kill {name}` ends it."]
         if self.link.read_only:
             return notes
         if not self.stored.is_supervised():
             return [*notes, "No supervisor could be started, so nothing acts on a stall or a failure until you attach."]
         if self._needed_a_person:
             notes.append(_LOGIN_NOTE)
-        return [*notes, SLEEP_NOTE] if self.job.has_policy else notes
+        return [*notes, SLEEP_NOTE] if self.pauses_in_sleep else notes
+
+    @property
+    def pauses_in_sleep(self) -> bool:
+        """Whether it has a policy that needs this machine to be awake."""
+        return self.job.has_policy and not self.link.via
 
     def plan(self, attempt: int | None = None) -> LaunchPlan:
         """The hosts and processes of that attempt; by default the latest's."""
@@ -113,7 +113,7 @@ class AsyncRun:
 
     def last_known(self) -> RunStatus:
         """With no host asked."""
-        return last_known(self.stored)
+        return self.link.last_known()
 
     async def launch(self, progress: Progress = _quietly) -> RunStatus:
         """Start a run that has just been created. If that fails or is cancelled, what had started is ended."""
@@ -121,7 +121,12 @@ class AsyncRun:
         try:
             return self._seen(await self.link.ask(requests.Launch(), progress, starts=True))
         except RankwatchError as error:
-            raise RunError(str(error), self.last_known()) from None
+            if not self.exists():  # It never reached the machine of --via.
+                raise
+            status, message = self.last_known(), str(error)
+            if self.link.via and status.suspects:
+                message += f"\n{self.link.via} must reach the hosts by itself, with its own ssh config and keys."
+            raise RunError(message, status) from None
 
     def _seen(self, status: RunStatus) -> RunStatus:
         self._needed_a_person, self._seen_at = status.needed_a_person, status.at
@@ -172,10 +177,8 @@ class AsyncRun:
         self, grace: float | None = None, process: Process | None = None, assume_gone: Sequence[str] = ()
     ) -> list[str]:
         """The kill alone, without the status after it. Returns what survives or could not be reached."""
-        for label in assume_gone:
-            record_as_gone(self.stored, label)
         self._is_in_our_care = True
-        return await self.link.ask(requests.Kill(grace, process))
+        return await self.link.ask(requests.Kill(grace, process, tuple(assume_gone)))
 
     async def signal(self, name: str, rank: int | None = None, role: str = "worker") -> None:
         """Send a signal, such as USR1, to one rank or to every worker. Raises NotConfirmed if one did not get it."""
@@ -222,8 +225,7 @@ class AsyncRun:
 
     async def remove(self, force: bool = False, outputs: bool = False) -> list[str]:
         """Forget an ended run, here and on its hosts. Returns remarks on what stays."""
-        status = await self.status()
-        return await remove_run(self.stored, self.link.fleet, status, force, outputs)
+        return await self.link.remove(force, outputs)
 
     async def get_ready_to_kill(self) -> bool:
         """Load the hosts' agents, so that a kill is instant. False if a login needs a person."""

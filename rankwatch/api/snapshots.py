@@ -13,8 +13,6 @@ from rankwatch.snapshots.ranking import Snapshot as Snapshot
 from rankwatch.snapshots.source import RunSnapshots, SnapshotSource, why_no_best
 from rankwatch.supervisor.requests import ListSnapshots
 
-_FETCH_S = 600
-
 
 @dataclass(frozen=True)
 class SnapshotReport:
@@ -40,7 +38,7 @@ async def exact_source(
     # A relative folder starts at the job's working folder, which on this machine need not be ours.
     if folder and all(host.is_local for host in run.job.hosts) and os.path.isdir(folder):
         folder = os.path.abspath(folder)
-    await run.link.refresh(_FETCH_S)
+    await run.logs.fetch()
 
     async def look(by: str | None) -> Listing:
         only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.

@@ -51,7 +51,7 @@ async def open_trace(
             raise InputError(f"{source} is a file. Give the folder of the Trace.* files: {path.parent}") from None
         raise InputError(f"There is no folder {source}. {'Check the path.' if '/' in source else error}") from None
     async with run:
-        status = await run.status()
+        status = await run.logs.fetch()
     if silent := [host.name for host in status.hosts if not host.reachable and not status.finished]:
         warn(f"No answer from {fold(silent)}: the trace may be out of date.")
     return AttemptTrace(run.stored, run.stored.attempt(attempt))

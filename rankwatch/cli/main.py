@@ -37,7 +37,8 @@ COMMANDS = {
     "experiments": "list, rank, stop and resume experiments",
     "completion": "print a completion script for bash, zsh, fish or tcsh",
 }
-_HIDDEN = ("app", "supervise")
+_HIDDEN = ("app", "serve", "supervise")
+_ALWAYS_HERE = ("stale", "hosts", "scale", "bandwidth", "sparse", "pipeline", "caffe", "experiments", "completion")
 _ONLY_PRINT = ("app", "ls", "status", "logs", "metrics", "why", "trace", "completion")
 _AS_BY_SIGPIPE = 141
 # What other tools call the same thing.
@@ -92,6 +93,8 @@ def configure(parser: argparse.ArgumentParser, name: str) -> None:
     common = parser.add_argument_group("every command")
     common.add_argument("--json", action="store_true", help="print one JSON document")
     common.add_argument("-F", dest="ssh_config", metavar="FILE", help="use this in place of ~/.ssh/config")
+    if name not in _ALWAYS_HERE:
+        common.add_argument("--via", metavar="HOST", help="the machine that keeps and supervises the runs")
     common.add_argument("--debug-log", metavar="FILE", help="write a debug log for a bug report")
     parser.set_defaults(handler=module.run, parser=parser)
 
@@ -121,7 +124,7 @@ def _take_command(argv: list[str]) -> tuple[str, list[str]]:
     """The command's name, and the other words. Options may stand before the name."""
     at = 0
     while at < len(argv) and argv[at].startswith("-"):
-        at += 2 if _with_hyphens(argv[at]) in ("-F", "--debug-log") else 1
+        at += 2 if _with_hyphens(argv[at]) in ("-F", "--debug-log", "--via") else 1
     if at >= len(argv):
         return "app", argv
     name = argv[at]
@@ -151,6 +154,8 @@ def _dispatch(argv: list[str]) -> int:
     args = parse(argv)
     if args.ssh_config:
         os.environ["RANKWATCH_SSH_CONFIG"] = os.path.abspath(args.ssh_config)
+    if getattr(args, "via", None):
+        os.environ["RANKWATCH_VIA"] = args.via
     with debug_log.recording(args.debug_log, args.parser.prog):
         status = _run(_take_command(argv)[0], args)
     sys.stdout.flush()
@@ -170,7 +175,7 @@ def _run(name: str, args: argparse.Namespace) -> int:
         name in ("supervise", "completion") or getattr(args, "read_only", False) or getattr(args, "offline", False)
     )
     # A new supervisor may restart its run at once, which must not forestall what the user is about to do to it.
-    acts_first = name in ("kill", "restart", "rm", "snapshots")
+    acts_first = name in ("kill", "restart", "rm", "snapshots", "serve")
     if not (only_looks or acts_first):
         revive()
     try:

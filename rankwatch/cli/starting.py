@@ -4,7 +4,7 @@ import argparse
 import asyncio
 import shlex
 
-from rankwatch.api.client import AsyncClient
+from rankwatch.api.client import plan_launch
 from rankwatch.api.results import RunError, RunStatus
 from rankwatch.api.run import SLEEP_NOTE, AsyncRun
 from rankwatch.cli import output
@@ -37,7 +37,7 @@ def start(job: Job, args: argparse.Namespace) -> int:
         async with client_for(progress).create(job) as run:
             status = await _launch(run, progress, args.json)
             if not args.detach:
-                if job.has_policy:
+                if run.pauses_in_sleep:
                     output.say(SLEEP_NOTE)
                 return await attach(run, args.json, args.plain)
         output.say("\n".join(run.parting_notes()))
@@ -70,7 +70,7 @@ async def _launch(run: AsyncRun, progress: Progress, as_json: bool) -> RunStatus
 
 
 def _print_plan(job: Job, as_json: bool) -> None:
-    plan = AsyncClient().dry_run(job)
+    plan = plan_launch(job)
     if as_json:
         output.print_json({"name": job.title, "dry_run": True, "processes": to_json(plan.processes)})
         return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rankwatch import files
+from rankwatch import files, settings
 from rankwatch.backends.transports import kinds
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.parse import parse_spec
@@ -153,7 +153,7 @@ def make_job(options: Mapping[str, Any], has_parameters: bool = False, **fields:
         raise InputError(f"The profile {job.profile} only reads logs. Launch with plain, torch, mxnet, mpi or caffe.")
     if job.sync and not os.path.isdir(job.sync):
         raise InputError(f"--sync: there is no folder {job.sync}. Check the path.")
-    if job.notify and not shutil.which(job.notify[0]):
+    if job.notify and not settings.via() and not shutil.which(job.notify[0]):
         raise InputError(f"--notify: there is no program {job.notify[0]} on this machine. Give its path.")
     for pattern in job.pattern:
         pattern_rule(pattern)  # A bad one is refused before anything starts.

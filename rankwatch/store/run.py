@@ -152,12 +152,12 @@ class StoredRun(Records):
         return events
 
 
-def create_run(job: Job) -> StoredRun:
+def create_run(job: Job, parent: Path | None = None) -> StoredRun:
     """Store a job under a new id. Nothing is launched."""
 
     profile = load_profile(job.profile)
     record = RunRecord(FORMAT, time.time(), job.title, job, profile.launch or LaunchTable(), profile.resume)
-    folder = runs_folder() / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
+    folder = (parent or runs_folder()) / "".join(_ID_LETTERS[byte % len(_ID_LETTERS)] for byte in os.urandom(7))
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.mkdir(0o700)
     run = StoredRun(folder)

@@ -7,7 +7,7 @@ import itertools
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from rankwatch.backends.agent import wire
 from rankwatch.errors import InputError, RankwatchError, describe
@@ -89,11 +89,13 @@ class Channel:
         answer = reply.result()
         if answer.kind == "error":
             raise _ERRORS.get(answer.name, Unavailable)(answer.body)
-        result: Result = from_json(answer.body, inspect.signature(request.perform).return_annotation)
-        return result
+        return result_of(request, answer.body)
 
     async def close(self) -> None:
         self._writer.transport.abort()  # Closing would wait for a frozen reader.
+        await self.until_closed()
+
+    async def until_closed(self) -> None:
         await asyncio.wait([self._serving])
 
     def _send(self, message: _Message) -> None:
@@ -148,7 +150,7 @@ class Channel:
             self._send(_Message("progress", message.id, body=text))
 
         try:
-            result = await _request_in(message).perform(self._target, progress)
+            result = await request_named(message.name, message.body).perform(self._target, progress)
             self._send(_Message("result", message.id, body=result))
         except (RankwatchError, OSError) as error:
             name = next((name for name, kind in _ERRORS.items() if isinstance(error, kind)), RankwatchError.__name__)
@@ -158,8 +160,13 @@ class Channel:
             self._send(_Message("error", message.id, RankwatchError.__name__, bug))
 
 
-def _request_in(message: _Message) -> Request[object, object]:
+def result_of(request: Request[Target, Result], body: object) -> Result:
+    result: Result = from_json(body, inspect.signature(request.perform).return_annotation)
+    return result
+
+
+def request_named(name: str, body: object) -> Request[Any, object]:
     try:
-        return from_json(message.body, Request.kinds[message.name])
+        return from_json(body, Request.kinds[name])
     except (KeyError, ValueError):
         raise Declined("It is another version of rankwatch.") from None

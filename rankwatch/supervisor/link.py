@@ -10,9 +10,10 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.removing import remove_run
 from rankwatch.job.plan import Process
 from rankwatch.store.run import StoredRun, find_run
-from rankwatch.store.status import RunStatus, final_status
+from rankwatch.store.status import RunStatus, final_status, last_known
 from rankwatch.supervisor.channel import Channel, Declined, Progress, Unavailable
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.loop import Supervisor
@@ -32,6 +33,8 @@ class RunLink:
     ) -> None:
         self.run, self._prompter, self.read_only = run, prompter, read_only
         self.fleet, self._owns_fleet = fleet or fleet_for(run.job, prompter), fleet is None
+        self.via: str | None = None  # the machine that keeps the run, if it is not this one
+        self.wants_logs = False  # whether the logs are read, which matters only where they must be copied for that
         self._channel: Channel | None = None
         self._stand_in: Supervisor | None = None
         self._stand_in_users = 0
@@ -45,14 +48,22 @@ class RunLink:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def close(self) -> None:
-        """It may be used again afterwards."""
+    async def close(self, hands_over: bool = False) -> None:
+        """It may be used again afterwards. With `hands_over`, the run is left with a supervisor if it needs one."""
         if self._channel:
             await self._channel.close()
         await self._dismiss_stand_in()
         self._relief.release()
         if self._owns_fleet:
             await self.fleet.close()
+        if hands_over and not self.read_only:
+            ensure_supervisor(self.run, self.fleet)
+
+    def last_known(self) -> RunStatus:
+        return last_known(self.run)
+
+    async def remove(self, force: bool, outputs: bool) -> list[str]:
+        return await remove_run(self.run, self.fleet, await self.refresh(), force, outputs)
 
     async def ask(
         self, request: RunRequest[Result], progress: Progress = lambda _: None, starts: bool = False

@@ -104,9 +104,12 @@ class Kill(RunRequest[list[str]]):
 
     grace: float | None
     process: Process | None = None
+    assume_gone: tuple[str, ...] = ()
 
     async def perform(self, target: Supervisor, progress: Progress) -> list[str]:
         run, fleet = _with_hosts(target).run, target.fleet
+        for label in self.assume_gone:
+            killing.assume_gone(run, label)
         if self.process:
             return await killing.kill_process(run, fleet, self.process, self.grace)
         return await killing.kill_run(run, fleet, self.grace)

@@ -89,7 +89,9 @@ class RunScreen(BaseScreen[None]):
                 is_news = self._gist != self._gist_of(status)
                 if self.is_current and (is_news or time.monotonic() - shown_at > _FIGURES_EVERY_S):
                     shown_at = time.monotonic()
-                    await self.following.fetch_trends()
+                    if status.state != RunState.UNKNOWN:
+                        with contextlib.suppress(RankwatchError):
+                            await self.following.fetch_trends()
                     self._show()
                 if is_news:
                     self.look_now()

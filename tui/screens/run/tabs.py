@@ -7,6 +7,7 @@ from textual.app import ComposeResult
 
 from rankwatch.api.logs import Across, Curves, StoredCurves
 from rankwatch.api.results import RunStatus
+from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.run.events import EventsTab
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.hosts import HostsTab
@@ -48,7 +49,7 @@ class PlotsTab(TabBody):
         return {"": await self._following.curves(names, x)}
 
     def _read_whole(self, names: list[str], x: Across) -> dict[str, Curves]:
-        return {"": StoredCurves([self._following.run.id], thins=False).read(names, x)}
+        return {"": StoredCurves([self._following.run.id], False, app_of(self).client).read(names, x)}
 
 
 def _imbalance(following: Following) -> Tab:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 
+from rankwatch.api.client import AsyncClient
 from rankwatch.api.logs import Across, Curves, StoredCurves
 from rankwatch.api.results import RunStatus
 from rankwatch.text import plural
@@ -18,11 +19,12 @@ class CompareScreen(BaseScreen[None]):
     HELP = "Each run's ranks are combined: speeds are summed, and anything else is their mean."
     AUTO_FOCUS = "Plot"
 
-    def __init__(self, runs: Sequence[RunStatus]) -> None:
+    def __init__(self, client: AsyncClient, runs: Sequence[RunStatus]) -> None:
         super().__init__()
         names = [run.name for run in runs]
         self._ids = {f"{run.name} {run.id}" if names.count(run.name) > 1 else run.name: run.id for run in runs}
-        self._stored = {label: StoredCurves([run_id]) for label, run_id in self._ids.items()}
+        self._client = client
+        self._stored = {label: StoredCurves([run_id], True, client) for label, run_id in self._ids.items()}
         self._panel = PlotsPanel("comparison", self._read, self._read_whole)
 
     def compose_body(self) -> ComposeResult:
@@ -47,4 +49,6 @@ class CompareScreen(BaseScreen[None]):
         }
 
     def _read_whole(self, names: list[str], x: Across) -> dict[str, Curves]:
-        return {label: StoredCurves([run_id], thins=False).read(names, x) for label, run_id in self._ids.items()}
+        return {
+            label: StoredCurves([run_id], False, self._client).read(names, x) for label, run_id in self._ids.items()
+        }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rankwatch.api.client import AsyncClient, launchable_profiles
+from rankwatch.api.client import check_job, launchable_profiles
 from rankwatch.api.run import AsyncRun
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job.demo import FAULTS, demo_job
@@ -67,7 +67,7 @@ def job_from(values: Values) -> Job:
     options = _options(values)
     try:
         job = make_job(options)
-        AsyncClient().check(job)
+        check_job(job)
     except InputError as error:
         # An error names the flag that it is about.
         flags = {"--" + name.replace("_", "-"): name for name in options} | {"-H": "hosts"}

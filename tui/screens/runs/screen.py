@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.unsupervised import Unsupervised, find_unsupervised
-from rankwatch.errors import RankwatchError
+from rankwatch.errors import RankwatchError, describe
 from rankwatch.hosts.resolve import resolve
 from rankwatch.job.job import Job
 from rankwatch.text import plural
@@ -91,8 +91,9 @@ class RunsScreen(BaseScreen[None]):
     async def _look(self) -> None:
         try:
             self.show(*await asyncio.to_thread(self.base_app.client.stored_runs))
-        except OSError as error:
-            self._banner.show("bad", f"The runs cannot be read: {error}.")
+        except (RankwatchError, OSError) as error:
+            self._drawn = None
+            self._banner.show("bad", f"The runs cannot be read: {describe(error)}")
 
     async def _look_for_waiting(self) -> None:
         """Sweeps and experiments that have lost their supervisor."""
@@ -105,7 +106,7 @@ class RunsScreen(BaseScreen[None]):
         while True:
             await asyncio.sleep(_READ_EVERY_S)
             if self.is_current and (statuses := [status for status in self._statuses if status.id not in silent]):
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(RankwatchError, OSError):
                     seen = await self.base_app.client.refreshed([status for status in statuses if not status.finished])
                     silent |= {
                         status.id for status in seen if status.state == RunState.UNKNOWN and not status.supervised
@@ -191,7 +192,7 @@ class RunsScreen(BaseScreen[None]):
 
     def action_compare(self) -> None:
         if 2 <= len(marked := self._table.marked) <= _MOST_COMPARED:
-            self.app.push_screen(CompareScreen(marked))
+            self.app.push_screen(CompareScreen(self.base_app.client, marked))
         else:
             self.base_app.notice(f"Mark 2 to {_MOST_COMPARED} runs with space, and press c again.")
 

@@ -1,0 +1,1 @@
+"""Runs that another machine keeps and supervises, reached over one SSH channel."""
