@@ -4,7 +4,6 @@ A file is known by what it holds, not by its name: checksums of its first bytes,
 """
 
 import contextlib
-import glob
 import json
 import os
 import re
@@ -13,6 +12,7 @@ import time
 import zlib
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
+from . import metric_files
 from .wire import Refusal
 
 MOST_FILES = 400
@@ -30,10 +30,7 @@ _sessions: Dict[str, "Session"] = {}
 
 
 def expand(pattern: str) -> List[str]:
-    """The files that a path or a glob stands for, in natural order: 2 before 10."""
-    pattern = os.path.expanduser(pattern)
-    names = [pattern] if os.path.lexists(pattern) else [name for name in glob.glob(pattern) if os.path.isfile(name)]
-    return sorted(map(os.path.abspath, names), key=lambda name: re.sub(r"\d+", lambda n: n.group().zfill(20), name))
+    return [os.path.abspath(path) for path in metric_files.expand(pattern)]
 
 
 def start(session: str, patterns: List[str], marks: Dict[str, List[Any]]) -> None:

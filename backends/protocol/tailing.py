@@ -50,7 +50,7 @@ class Tailing(AgentModule):
 
     @remote
     async def expand(self, pattern: str) -> list[str]:
-        """The files that a path or a glob stands for, in natural order."""
+        """The files that a path, a folder or a glob stands for, in natural order."""
 
     @remote
     async def start(self, session: str, patterns: Sequence[str], marks: Mapping[str, Sequence[Mark]]) -> None:

@@ -7,16 +7,16 @@ import functools
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf import message
 from numpy.typing import NDArray
 
 from rankwatch.errors import InputError
+from rankwatch.protobuf_schema import message_class
 
 Array = NDArray[np.float64]
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-# Message -> field -> (number, type); "*" marks a repeated field. A packed array of floats has the wire format of
-# bytes, and reading it as bytes spares us a Python object for each weight.
+# A packed array of floats has the wire format of bytes, and reading it so spares us a Python object for each weight.
 _SCHEMA = {
     "Shape": {"dim": (1, "*int64")},
     "Blob": {"data": (5, "*bytes"), "shape": (7, "Shape"), "double_data": (8, "*bytes")},
@@ -34,23 +34,7 @@ _SCHEMA = {
 
 @functools.cache
 def _net_class() -> Any:
-    kinds = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="caffemodel.proto", package="caffemodel", syntax="proto2")
-    for name, fields in _SCHEMA.items():
-        described = file.message_type.add(name=name)
-        for field_name, (number, kind) in fields.items():
-            field = described.field.add(name=field_name, number=number)
-            field.label = kinds.LABEL_REPEATED if kind.startswith("*") else kinds.LABEL_OPTIONAL
-            kind = kind.removeprefix("*")
-            if kind in _SCHEMA:
-                field.type, field.type_name = kinds.TYPE_MESSAGE, f".caffemodel.{kind}"
-            else:
-                field.type = kinds.Type.Value(f"TYPE_{kind.upper()}")
-            if kind == "int64":
-                field.options.packed = True
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("caffemodel.Net"))
+    return message_class("Net", _SCHEMA)
 
 
 class Weights:

@@ -14,7 +14,6 @@ from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import resolve
 from rankwatch.metrics.log_files import STANDARD_INPUT as STANDARD_INPUT
 from rankwatch.metrics.log_files import LogFile as LogFile
-from rankwatch.metrics.log_files import joined_series as joined_series
 from rankwatch.metrics.parsing.catalog import log_formats
 
 if TYPE_CHECKING:  # Reading a file here should not wait for these imports.
@@ -65,9 +64,9 @@ class LogFiles:
         self.job = await find_job(self._fleet, login, job_id)
         return self.job.outputs()
 
-    async def read(self, only: frozenset[str] | None = None) -> list[LogFile]:
-        """Every point of each file. With `only`, just the test results and the series that it names are sure to be."""
-        self._read = await places.read_sources(self._fleet, await self._locate(), self._formats, only)
+    async def read(self, only: frozenset[str] | None = None, explains: bool = False) -> list[LogFile]:
+        """Every point of each file. With `only`, series other than these and the test results may be left out."""
+        self._read = await places.read_sources(self._fleet, await self._locate(), self._formats, only, explains)
         return [file for _, file in self._read]
 
     @property

@@ -16,8 +16,7 @@ from rankwatch.metrics.logs.log_stream import LogStream as LogStream
 from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
 from rankwatch.metrics.logs.log_text import FileText, MergedText
 from rankwatch.metrics.logs.log_text import LogText as LogText
-from rankwatch.metrics.series import Series as Series
-from rankwatch.metrics.series import whole as whole
+from rankwatch.metrics.series import whole
 from rankwatch.store.run import StoredRun, runs_folder
 from rankwatch.supervisor.link import RunLink
 from rankwatch.supervisor.requests import NextStatus
@@ -63,12 +62,20 @@ class RunLogs:
         return await asyncio.to_thread(stream.whole_logs)
 
     def parse(
-        self, attempt: int | None = None, profile: str | None = None, patterns: Sequence[str] = ()
+        self,
+        attempt: int | None = None,
+        profile: str | None = None,
+        patterns: Sequence[str] = (),
+        explains: bool = False,
     ) -> list[LogFile]:
         """Every point in each worker's stored log, the oldest attempt's first. It waits for the disk."""
         formats = formats_of(self._run, profile, patterns)
         attempts = self._run.attempts() if attempt is None else [self._run.attempt(attempt)]
-        return [LogFile(f"the log of rank {log.rank}", log) for one in attempts for log in read_logs(one, formats)]
+        return [
+            LogFile(f"the log of rank {log.rank}", log, text=log)
+            for one in attempts
+            for log in read_logs(one, formats, explains=explains)
+        ]
 
     async def metrics(self, attempt: int | None = None) -> list[Metric]:
         """Every series of every rank, over all attempts or of one."""
@@ -80,6 +87,7 @@ class RunLogs:
                 series.rank,
                 series.whole_job,
                 series.better,
+                series.source,
                 tuple(map(Point, map(whole, series.steps), map(whole, series.epochs), series.values)),
             )
             for series in joined_series(await asyncio.to_thread(self.parse, attempt))

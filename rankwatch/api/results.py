@@ -31,6 +31,7 @@ class Metric:
     rank: int | None
     whole_job: bool
     better: str | None
+    source: str  # probe, log, or the path of a file
     points: tuple[Point, ...]
 
 

@@ -17,6 +17,7 @@ from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.metrics.probe.reader import ProbeReader
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.thinning import thin
@@ -46,10 +47,13 @@ def formats_of(run: StoredRun, profile: str | None = None, patterns: Sequence[st
     return log_formats(profile, [*patterns, *run.job.pattern])
 
 
-def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = None) -> list[LogReader]:
+def read_logs(
+    attempt: Attempt, formats: Formats, only: frozenset[str] | None = None, explains: bool = False
+) -> list[LogReader]:
     """Every point of each worker's stored log, by rank. A MetricsIndex is quicker to keep up, but thins long series."""
     readers = [LogReader(formats, process.rank, only) for process in attempt.plan.workers]
     for process, reader in zip(attempt.plan.workers, readers, strict=True):
+        reader.unread = UnreadLines() if explains else None
         with contextlib.suppress(FileNotFoundError), attempt.log_path(process).open("rb") as log:
             while data := log.read(2 * _PIECE):
                 reader.feed(data)

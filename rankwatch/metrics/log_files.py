@@ -1,22 +1,27 @@
 """Reading log files that something else wrote: plain or gzipped, in UTF-8 or UTF-16, or from standard input."""
 
 import codecs
-import glob
 import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 
+from rankwatch.backends.agent import metric_files
 from rankwatch.errors import InputError
 from rankwatch.files import wide_encoding
+from rankwatch.metrics.file_reader import FileReader
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.source import SeriesKey, Source
+from rankwatch.metrics.structured.event_folders import phase_folder, run_folder
+from rankwatch.metrics.structured.scalars import Scalars
 
 STANDARD_INPUT = "-"
 
@@ -27,37 +32,74 @@ _OTHER_ARCHIVES = {b"BZh9": "bzcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": 
 
 @dataclass(frozen=True)
 class LogFile:
+    """A file, or the event files of one run."""
+
     name: str
-    reader: LogReader
+    reader: Source
     warning: str | None = None
+    text: LogReader | None = None  # what read its text
+    path: str = ""  # where it was read
+    stands_alone: bool = False  # Logs may be parts of one another. A trainer's own file is a whole run's.
+
+    @property
+    def last_line(self) -> str:
+        return self.text.last_line if self.text else ""
 
 
 def expand(sources: Sequence[str]) -> list[str]:
-    """The files that names and globs stand for, each once. A glob's matches are in natural order: 2 before 10."""
+    """The files that names, folders and globs stand for, each once, in natural order: 2 before 10."""
     names = []
     for source in sources:
-        if source == STANDARD_INPUT or os.path.lexists(source):
+        if source == STANDARD_INPUT:
             names.append(source)
-        elif matches := [name for name in glob.glob(os.path.expanduser(source)) if not os.path.isdir(name)]:
-            names += sorted(matches, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+        elif matches := metric_files.expand(source):
+            names += matches
         else:
             raise InputError(f"There is no file {source}. Check the path.")
     return list(dict.fromkeys(names))
 
 
-def read_log_files(sources: Sequence[str], formats: Formats, only: frozenset[str] | None = None) -> list[LogFile]:
-    """`only` is as for LogReader."""
-    return [_read(name, LogReader(formats, only=only)) for name in expand(sources)]
+def read_log_files(
+    sources: Sequence[str],
+    formats: Formats,
+    only: frozenset[str] | None = None,
+    names: Mapping[str, str] | None = None,
+    explains: bool = False,
+) -> list[LogFile]:
+    """`only` is as for LogReader. `names` has the true names of copies. `explains` counts unread lines."""
+    named = {path: (names or {}).get(path, path) for path in expand(sources)}
+    files: dict[str, LogFile] = {}
+    runs: dict[str, Scalars] = {}
+    for path, name in named.items():
+        scalars = Scalars(name)
+        if metric_files.is_events(name):
+            scalars = runs.setdefault(folder := run_folder(name, named.values()), scalars)
+            if scalars.name != name:
+                scalars.name = folder
+        reader = FileReader(name, formats, only, scalars, phase_folder(name, named.values()))
+        reader.text.unread = UnreadLines() if explains else None
+        warning = _feed(path, reader)
+        if reader.is_text:
+            for series in reader.series.values():
+                series.source = name
+            files[path] = LogFile(name, reader, warning, reader.text, path)
+        else:
+            key = run_folder(name, named.values()) if metric_files.is_events(name) else path
+            files[key] = LogFile(scalars.name, scalars, warning or scalars.problem, path=path, stands_alone=True)
+    return list(files.values())
 
 
-def _read(name: str, reader: LogReader) -> LogFile:
+def _feed(path: str, reader: FileReader) -> str | None:
+    """Returns a warning, if there is cause for one."""
     try:
-        for data in read_pieces(name):
+        for data in read_pieces(path):
             reader.feed(data)
+            if reader.refusal:
+                raise InputError(reader.refusal)
     except (EOFError, zlib.error):
-        return LogFile(name, reader, f"{name} is cut off or damaged. What comes before the damage was read.")
+        return f"{reader.name} is cut off or damaged. What comes before the damage was read."
     reader.finish()
-    return LogFile(name, reader)
+    return None
 
 
 def read_pieces(name: str) -> Iterator[bytes]:
@@ -66,13 +108,16 @@ def read_pieces(name: str) -> Iterator[bytes]:
         with nullcontext(sys.stdin.buffer) if name == STANDARD_INPUT else open(name, "rb") as file:
             yield from _as_utf8(_unpacked(name, iter(partial(file.read, _CHUNK), b"")))
     except IsADirectoryError:
-        raise InputError(f"{name} is a folder. Name the logs in it, as in {os.path.join(name, '*.log')}.") from None
+        advice = f"Name the logs in it, as in {os.path.join(name, '*.log')}."
+        raise InputError(f"{name} is a folder with no TensorBoard file or trainer's table. {advice}") from None
     except OSError as error:
         raise InputError(f"Cannot read the log {name}: {error.strerror}. Check the path.") from None
 
 
 def _unpacked(name: str, chunks: Iterator[bytes]) -> Iterator[bytes]:
     first = next(chunks, b"")
+    if first.startswith(b"PK") and re.search(rb"/data\.pkl|\.npy|Content_Types|config\.json", first[:1024]):
+        raise InputError(f"{name} is a zipped model, array or spreadsheet. Give a log, CSV or a TensorBoard file.")
     for magic, command in _OTHER_ARCHIVES.items():
         if first.startswith(magic):
             raise InputError(f"{name} is packed, and not by gzip. Pipe it in with `{command}`, and give - as the file.")
@@ -104,10 +149,22 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def joined_series(files: Sequence[LogFile]) -> list[Series]:
-    """One series for each name and rank. Where files share one, its points follow in the order of the files."""
-    joined: dict[tuple[str, int | None], Series] = {}
+    """One series for each name and rank. Where logs share one, its points follow in the order of the logs."""
+    joined: dict[tuple[str, SeriesKey], Series] = {}
     for file in files:
         for key, series in file.reader.series.items():
-            if joined.setdefault(key, series) is not series:
-                joined[key].extend(series)
+            earlier = joined.setdefault((file.name if file.stands_alone else "", key), series)
+            if earlier is not series:
+                earlier.extend(series, _repeated(earlier, series))
+                if series.source not in earlier.source.split(", "):
+                    earlier.source += f", {series.source}"
     return list(joined.values())
+
+
+def _repeated(earlier: Series, later: Series) -> int:
+    """How many points a restarted job's own file begins with that it had before the restart."""
+    if not (earlier.goes_back and later.goes_back):
+        return 0
+    old, new = (zip(series.steps.tobytes(), series.values.tobytes(), strict=True) for series in (earlier, later))
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False))  # As bytes, NaN equals itself.
+    return sum(1 for _ in alike) // later.values.itemsize

@@ -22,6 +22,9 @@ class Series:
     whole_job: bool = False  # a speed that is already the whole job's, and so is not summed over ranks
     better: Better = None
     source: str = "log"  # or "probe", or the path of a file
+    logged_as: str | None = None  # its tag or column in that file
+    sample: str | None = None  # the first line of that file that gave it a value
+    goes_back: bool = False  # A step that falls within an epoch is a restart, and not a count that begins again.
     values: "array[float]" = field(default_factory=_column, repr=False)
     steps: "array[float]" = field(default_factory=_column, repr=False)
     epochs: "array[float]" = field(default_factory=_column, repr=False)
@@ -38,11 +41,15 @@ class Series:
         self.times.append(at)
         self.values.append(value)
 
-    def extend(self, other: "Series") -> None:
-        self.steps += other.steps
-        self.epochs += other.epochs
-        self.times += other.times
-        self.values += other.values
+    def extend(self, other: "Series", start: int = 0) -> None:
+        self.steps += other.steps[start:]
+        self.epochs += other.epochs[start:]
+        self.times += other.times[start:]
+        self.values += other.values[start:]
+
+    def truncate(self, count: int) -> None:
+        for column in (self.values, self.steps, self.epochs, self.times, self._xs):
+            del column[count:]
 
     def extend_bytes(self, values: bytes, steps: bytes, epochs: bytes, at: float) -> None:
         """Add many points of one time, from columns of doubles."""
@@ -53,9 +60,10 @@ class Series:
 
     @property
     def xs(self) -> "array[float]":
-        """An x for plots that never decreases: the step, else the epoch, else the point's number.
+        """An x for plots: the step, else the epoch, else the point's number.
 
-        Where the count starts again, as batches do in each epoch, x goes on from where it was.
+        Where the count starts again, as batches do in each epoch, x goes on from where it was. So x never
+        falls, unless the series `goes_back`.
         """
         xs, count = self._xs, len(self.values)
         done = len(xs)
@@ -69,7 +77,8 @@ class Series:
             if not 0 <= position < math.inf:
                 x = max(x + 1, 1.0)
             else:
-                if position + offset < x or (by_step and position + offset == x and epoch > before):
+                falls = position + offset < x or (by_step and position + offset == x and epoch > before)
+                if falls and (epoch > before or not self.goes_back):
                     offset = x if position else x + 1
                 x = position + offset
             before = epoch

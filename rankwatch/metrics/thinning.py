@@ -14,6 +14,7 @@ def thin(series: Series, most: int, snapshots: Sequence[Mention] = ()) -> None:
     recent = most // 8
     columns = (series.values, series.xs, series.steps, series.epochs, series.times)
     values, xs = (np.array(column)[:-recent] for column in columns[:2])
+    xs = np.cumsum(np.abs(np.diff(xs, prepend=xs[0])))  # A restart may go back.
     starts = np.unique(np.searchsorted(xs, np.linspace(xs[0], xs[-1], most // 6, endpoint=False)))
     stretch = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(xs)))
     kept = [np.array([0]), np.arange(len(xs), len(series))]

@@ -51,13 +51,13 @@ def test_logs_read_alike_however_they_were_saved(tmp_path, form):
     for sample in SAMPLES:
         (tmp_path / "log").write_bytes(SAVED_AS[form](sample.log.decode()))
         [file] = read_log_files([str(tmp_path / "log")], log_formats())
-        assert (findings(file.reader), file.warning) == (findings(read(sample.log)), None), sample.title
+        assert (findings(file.text), file.warning) == (findings(read(sample.log)), None), sample.title
 
 
 def test_a_cut_off_gzip_gives_what_it_has(tmp_path):
     (tmp_path / "log.gz").write_bytes(gzip.compress(b"step 1 loss=0.5\nstep 2 loss=0.25\n", 0)[:-10])
     [file] = read_log_files([str(tmp_path / "log.gz")], log_formats())
-    assert list(file.reader.series["loss", None].values) == [0.5]
+    assert list(file.text.series["loss", None].values) == [0.5]
     assert "cut off" in file.warning
 
 

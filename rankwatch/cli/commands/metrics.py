@@ -1,17 +1,18 @@
-"""Print the series in a run or in log files: a summary, or every point with --csv or --json.
+"""Print the series in runs or files: a summary, or every point with --csv or --json.
 
-A file may be gzipped, a glob, HOST:PATH, or - for standard input. The format is recognised from the text.
+A file is a log, a TensorBoard file or folder, a table such as metrics.csv, JSON lines, or trainer_state.json. It may be
+gzipped, a glob, HOST:PATH, or - for standard input. Its kind and format are recognised from what it holds.
 """
 
 import argparse
 import asyncio
 from typing import TYPE_CHECKING
 
-from rankwatch.api.log_files import LogFile, joined_series
+from rankwatch.api.series import SeriesSet, series_of
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
-from rankwatch.cli.plain.series_text import print_series
+from rankwatch.cli.plain import series_text
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
 
@@ -20,7 +21,9 @@ if TYPE_CHECKING:
 
 EXAMPLES = [
     "rankwatch metrics last",
-    "rankwatch metrics train.log",
+    "rankwatch metrics baseline warmup",
+    "rankwatch metrics train.log --explain",
+    "rankwatch metrics n1:runs/resnet",
     "rankwatch metrics 'slurm-*.out' --csv > points.csv",
     "zcat old.log.gz | rankwatch metrics - --json",
     "rankwatch metrics train.log --pattern 'update (?P<step>\\d+) objective (?P<loss>\\S+)'",
@@ -29,34 +32,50 @@ EXAMPLES = [
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "sources", nargs="+", metavar="SOURCE", help="a run, a log file, a glob, HOST:PATH, slurm:JOBID, or -"
+        "sources", nargs="+", metavar="SOURCE", help="a run, a file, a folder, a glob, HOST:PATH, slurm:JOBID, or -"
     )
     parser.add_argument(
         "--attempt", type=int, metavar="N", help="only this attempt of the run (default: all, in order)"
     )
     parser.add_argument("--csv", action="store_true", help="print every point as CSV")
+    parser.add_argument("--explain", action="store_true", help="show where each series is from, and unread lines")
     log_options.add_format_options(parser)
     source_options.add_source_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.csv and args.json:
-        raise InputError("Give --csv or --json, not both.")
-    files = asyncio.run(_read_run(found, args) if (found := run_among(args.sources)) else _read_files(args))
-    series = joined_series(files)
-    if not series:
-        log_options.say_nothing_matched(files)
-    print_series(series, args.json, args.csv)
+    if args.csv and (args.json or args.explain):
+        raise InputError(f"Give --csv or {'--json' if args.json else '--explain'}, not both.")
+    sets = asyncio.run(_read(args))
+    for found in sets:
+        if not found.series:
+            log_options.say_nothing_matched(found.files, suggests=not args.explain)
+    if args.json:
+        series_text.print_json(sets, args.explain)
+    elif args.csv:
+        series_text.print_csv(sets)
+    elif args.explain:
+        for found in sets:
+            if len(sets) > 1:
+                output.show(f"== run {found.run}" if found.run else "== the files")
+            series_text.print_explanation(found.explain())
+    else:
+        series_text.print_summary(sets)
     return 0
 
 
-async def _read_run(run: "AsyncRun", args: argparse.Namespace) -> list[LogFile]:
+async def _read(args: argparse.Namespace) -> list[SeriesSet]:
+    """A set for each run, and one for all the files."""
+    runs = {source: run_among([source]) for source in args.sources}
+    sets = [await _read_run(run, args) for run in {run.id: run for run in runs.values() if run}.values()]
+    if files := [source for source, run in runs.items() if run is None]:
+        async with source_options.log_files(args, progress := Progress(), files) as logs:
+            sets.append(series_of(await source_options.read(logs, progress, explains=args.explain)))
+    return sets
+
+
+async def _read_run(run: "AsyncRun", args: argparse.Namespace) -> SeriesSet:
     async with run:
         for warning in (await run.logs.fetch()).warnings:
             output.say(warning)
-    return run.logs.parse(args.attempt, args.profile, args.pattern)
-
-
-async def _read_files(args: argparse.Namespace) -> list[LogFile]:
-    async with source_options.log_files(args, progress := Progress()) as logs:
-        return await source_options.read(logs, progress)
+    return series_of(run.logs.parse(args.attempt, args.profile, args.pattern, args.explain), run.id)

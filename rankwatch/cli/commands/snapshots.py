@@ -94,7 +94,7 @@ def _only(args: argparse.Namespace) -> frozenset[str] | None:
 async def _of_files(args: argparse.Namespace) -> int:
     async with source_options.log_files(args, progress := Progress()) as logs:
         files = await source_options.read(logs, progress, _only(args))
-        if not any(file.reader.progress for file in files):
+        if not any(file.reader.series or file.reader.snapshots or file.reader.step is not None for file in files):
             log_options.say_nothing_matched(files)
         shelf = logs.snapshots(args.dir)
         return await _act(shelf, await shelf.look(args.by), args)

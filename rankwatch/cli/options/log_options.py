@@ -10,7 +10,8 @@ PATTERN_HINT = (
     "To read another format, name what its lines hold, as in\n"
     "  --pattern 'update (?P<step>\\d+) objective (?P<loss>\\S+)'\n"
     "The groups step, epoch, speed, loss, test_loss, test_accuracy and snapshot are known; any other is a series.\n"
-    "To keep it, put it in a TOML file as `pattern` under [[log]], and give --profile FILE."
+    "To keep it, put it in a TOML file as `pattern` under [[log]], and give --profile FILE.\n"
+    "`rankwatch metrics --explain` suggests patterns for the lines that nothing reads."
 )
 
 
@@ -25,11 +26,11 @@ def add_format_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def say_nothing_matched(files: Sequence[LogFile]) -> None:
+def say_nothing_matched(files: Sequence[LogFile], suggests: bool = True) -> None:
     for file in files[:5]:
-        last = file.reader.last_line
-        output.say(
-            f"No value was recognised in {file.name}. It ends:\n  {last[:200]}" if last else f"{file.name} is empty."
-        )
-    if any(file.reader.last_line for file in files):
+        if file.last_line:
+            output.say(f"No value was recognised in {file.name}. It ends:\n  {file.last_line[:200]}")
+        else:
+            output.say(f"{file.name} holds no values." if file.stands_alone else f"{file.name} is empty.")
+    if suggests and any(file.last_line for file in files):
         output.say(PATTERN_HINT)

@@ -17,15 +17,23 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add_transport_flag(group)
 
 
-def log_files(args: argparse.Namespace, progress: Progress) -> LogFiles:
+def log_files(args: argparse.Namespace, progress: Progress, sources: list[str] | None = None) -> LogFiles:
     return LogFiles(
-        args.sources, prompter_for(progress), args.transport, args.hosts, args.profile, args.pattern, progress
+        sources or args.sources,
+        prompter_for(progress),
+        args.transport,
+        args.hosts,
+        args.profile,
+        args.pattern,
+        progress,
     )
 
 
-async def read(logs: LogFiles, progress: Progress, only: frozenset[str] | None = None) -> list[LogFile]:
+async def read(
+    logs: LogFiles, progress: Progress, only: frozenset[str] | None = None, explains: bool = False
+) -> list[LogFile]:
     with progress:
-        files = await logs.read(only)
+        files = await logs.read(only, explains)
     for warning in logs.warnings:
         output.say(warning)
     return files

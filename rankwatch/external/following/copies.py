@@ -55,7 +55,6 @@ class CopiedLog(FollowedLog):
         descriptor, name = tempfile.mkstemp(dir=folder)
         os.close(descriptor)
         self.text_location, self._piped = Location(HERE, name), piped
-        self.problem = ""
 
     async def follow(self, share: Callable[[], float]) -> None:
         """`share` gives its part of the memory for points."""

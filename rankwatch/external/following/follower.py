@@ -24,6 +24,7 @@ from rankwatch.external.following.slurm_jobs import SlurmJob
 from rankwatch.external.following.sources import PIPED, HostLog, Location
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.parsing.formats import Formats
+from rankwatch.metrics.structured.event_folders import phase_folder
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.store.state import RunState
 from rankwatch.waiting import within
@@ -99,7 +100,7 @@ class Follower:
     @property
     def is_unreadable(self) -> bool:
         """Whether there are files, and none of them can be read."""
-        failed = [log for log in self.logs.values() if isinstance(log, CopiedLog) and log.problem and not log.read]
+        failed = [log for log in self.logs.values() if log.reader.refusal or (log.problem and not log.read)]
         return len(failed) == len(self.logs) and bool(failed or any(self.skipped.values()))
 
     def host_logs(self) -> list[HostLog]:
@@ -139,10 +140,10 @@ class Follower:
             if why == Skipped.PACKED and host not in self._looked and location not in self.logs:
                 self._copy(location)
         self.skipped[host] = {location: why for location, why in skipped.items() if location not in self.logs}
-        is_behind = False
+        is_behind, paths = False, [report.path for report in poll.logs]
         for report, data in zip(poll.logs, pieces, strict=True):
             if (location := Location(host, report.path, cwd)) not in self.logs:
-                self._add(FollowedLog(location, self._formats, self.fleet))
+                self._add(FollowedLog(location, self._formats, self.fleet, phase_folder(report.path, paths)))
             self.logs[location].take(report, data, 1 / len(self.logs))
             is_behind |= self.logs[location].is_behind
         return is_behind

@@ -5,6 +5,7 @@ import codecs
 import concurrent.futures
 import math
 import time
+from functools import partial
 from pathlib import Path
 
 from rankwatch.backends.fleet import Fleet
@@ -14,12 +15,12 @@ from rankwatch.diagnosis.failures import explain_log, explain_process
 from rankwatch.errors import RankwatchError
 from rankwatch.external.following.sources import Location
 from rankwatch.files import wide_encoding
+from rankwatch.metrics.file_reader import FileReader
 from rankwatch.metrics.index import is_complaint
 from rankwatch.metrics.logs.log_bytes import LogBytes
 from rankwatch.metrics.logs.log_text import FileText, LogText
 from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.formats import Formats
-from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.thinning import thin
 from rankwatch.store.diagnosis import Failure
@@ -32,8 +33,9 @@ _TAIL = 256 << 10
 
 
 class FollowedLog:
-    def __init__(self, location: Location, formats: Formats, fleet: Fleet) -> None:
-        self.location, self.reader = location, LogReader(formats)
+    def __init__(self, location: Location, formats: Formats, fleet: Fleet, phase: str = "") -> None:
+        self._new_reader = partial(FileReader, location.name, formats, phase=phase)
+        self.location, self.reader = location, self._new_reader()
         self.text_location = location  # where its text can be read
         self.report = LogReport(location.path)  # the latest
         self.marks: list[Mark] = []
@@ -42,6 +44,7 @@ class FollowedLog:
         self.has_ended = False  # only a pipe or a packed file says so
         self.grew_at: float | None = None  # by the monotonic clock
         self.stepped_at = -math.inf
+        self.problem = ""  # why its text cannot be had
         self.failures: list[Failure] = []  # those that it ends in
         self._explained: object = None
         self._texts: dict[Location, LogText] = {}
@@ -51,8 +54,12 @@ class FollowedLog:
 
     def take(self, report: LogReport, data: bytes, share: float) -> None:
         """`share` is its part of the memory for points."""
-        if report.fresh:
+        if report.fresh and self.read:
             self.reader.finish()
+            if (
+                not self.reader.is_text or self.reader.refusal
+            ):  # Trainers write their tables anew, with all the old rows.
+                self.reader = self._new_reader()
             self._is_at_start = True
         self.marks = [*(self.marks if report.fresh else self.marks[:-1]), *report.marks][-_KEPT_MARKS:]
         if data and self.is_warm:
@@ -76,7 +83,7 @@ class FollowedLog:
             encoding, self._is_at_start = wide_encoding(data), False
             self._decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
             data = data.removeprefix(codecs.BOM_UTF8)
-        progress, novel = reader.progress, reader.novel
+        progress, novel = reader.progress, reader.text.novel
         # When the lines of a backlog were written is not known.
         reader.feed(
             self._decoder.decode(data).encode() if self._decoder else data, time.time() if self.is_warm else math.nan
@@ -89,7 +96,11 @@ class FollowedLog:
             for series in reader.series.values():
                 if len(series) > (limit := _MOST_RESULTS if is_test(series.name) else most):
                     thin(series, limit, reader.snapshots)
-        elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
+        elif (
+            reader.is_text
+            and (reader.text.novel != novel or b"\n" not in data)
+            and not is_complaint(reader.text.last_line)
+        ):
             self.stirs += 1
 
     def series(self, name: str) -> list[Series]:
@@ -110,7 +121,7 @@ class FollowedLog:
         """Bring `failures` up to date. Unless the job `has_failed`, a traceback that other lines follow is none."""
         wanted = has_failed, self.report.size, self.grew_at if self.is_warm else None
         is_settled = has_failed or self.has_ended or not self._explained or now - (self.grew_at or 0) >= _SETTLED_S
-        if wanted != self._explained and is_settled:
+        if wanted != self._explained and is_settled and self.reader.is_text and not self.reader.is_binary:
             self._explained = wanted
             data = await self.piece(-_TAIL, _TAIL)
             tail = (data.replace(b"\0", b"") if self._decoder else data).decode("utf-8", "replace")

@@ -139,13 +139,13 @@ async def _copy(fleet: Fleet, file: Location, target: Path) -> None:
 
 
 async def read_sources(
-    fleet: Fleet, locations: Sequence[Location], formats: Formats, only: frozenset[str] | None = None
+    fleet: Fleet,
+    locations: Sequence[Location],
+    formats: Formats,
+    only: frozenset[str] | None = None,
+    explains: bool = False,
 ) -> list[tuple[Location, LogFile]]:
-    """Every point of each file. `only` is as for `read_log_files`."""
+    """Every point of each file. `only` and `explains` are as for `read_log_files`."""
     async with at_hand(fleet, locations) as found:
-        files = read_log_files(list(found), formats, only)
-    named = zip(files, found.values(), strict=True)
-    return [
-        (location, LogFile(location.name, file.reader, file.warning and file.warning.replace(file.name, location.name)))
-        for file, location in named
-    ]
+        names = {path: location.name for path, location in found.items()}
+        return [(found[file.path], file) for file in read_log_files(list(found), formats, only, names, explains)]

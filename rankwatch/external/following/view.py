@@ -10,7 +10,6 @@ from typing import NamedTuple
 from rankwatch.backends.agent.tailing import MOST_FILES
 from rankwatch.backends.protocol.tailing import Skipped
 from rankwatch.diagnosis.failure_kinds import NAN_LOSS
-from rankwatch.external.following.copies import CopiedLog
 from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.slurm_jobs import SlurmJob
@@ -24,7 +23,7 @@ from rankwatch.typed_json import Document, to_json
 
 _MOST_WARNINGS = 3
 _WHY_SKIPPED = {
-    Skipped.FOLDER: "is a folder",
+    Skipped.FOLDER: "is a folder with no TensorBoard file or trainer's table so far",
     Skipped.UNREADABLE: "is no plain file that you may read",
     Skipped.PACKED: "is packed",
     Skipped.TOO_MANY: f"is beyond the first {MOST_FILES} files",
@@ -204,5 +203,5 @@ def _warnings(follower: Follower) -> list[str]:
         if why == Skipped.FOLDER:
             advice = f" Name the logs in it, as in '{posixpath.join(location.name, '*.log')}'."
         found.append(f"{location.name} {_WHY_SKIPPED[why]}, so it is not followed{others}.{advice}")
-    damaged = [log.problem for log in follower.logs.values() if isinstance(log, CopiedLog) and log.problem]
-    return found + damaged[:_MOST_WARNINGS]
+    problems = (log.problem or log.reader.refusal or log.reader.scalars.problem for log in follower.logs.values())
+    return found + list(filter(None, problems))[:_MOST_WARNINGS]

@@ -89,7 +89,7 @@ def test_a_progress_bar_is_progress_and_one_line(tmp_path):
             await eventually(lambda: follower.timer.quiet_s < 1000)
             (followed,) = follower.logs.values()
             assert [line.text for line in followed.text.before(None, 5)] == [" 99%|##| 99999/100000 [00:01<00:02]"]
-            assert len(followed.reader.unfinished) < 100
+            assert len(followed.reader.text.unfinished) < 100
 
     asyncio.run(main())
 
