@@ -5,7 +5,7 @@ import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from rankwatch.errors import InputError, did_you_mean
 
@@ -65,8 +65,7 @@ class Rule:
             return re.compile(source)
         import regex
 
-        compiled: Any = regex.compile(source)
-        return compiled  # type: ignore[no-any-return]
+        return cast("re.Pattern[bytes]", regex.compile(source))
 
     @property
     def given_up(self) -> bool:

@@ -1,14 +1,14 @@
 """Reading many lines at once, by columns. The result is the same as line by line.
 
-Lines of one shape have their numbers at the same offsets, so NumPy can read them all together. That serves plain lines,
-which only add points at a step. The others are recorded one by one, in order, each after the plain lines above it.
+Lines of one shape have their numbers at the same offsets, so NumPy can read them all together. That serves simple
+lines, which only add points at a step. The others are recorded one by one, each after the simple lines above it.
 """
 
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from math import isnan
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -25,12 +25,12 @@ _FEW_LINES = 24  # of one shape: setting up columns would cost more than it save
 _EXACT_DIGITS = 15
 _LAST_LINES = 64
 _NO_RANK = -1
-_IGNORED, _ONE_BY_ONE, _PLAIN, _CARRIES = range(4)
+_IGNORED, _ONE_BY_ONE, _SIMPLE, _NO_STEP = range(4)
 
 
 @dataclass
 class _Column:
-    """One series' points from plain lines, repeats included."""
+    """One series' points from simple lines, repeats included."""
 
     target: Target
     lines: Indexes
@@ -40,8 +40,8 @@ class _Column:
 
 
 @dataclass
-class _Waiting:
-    """One rank's plain lines."""
+class _Pending:
+    """One rank's simple lines."""
 
     lines: Indexes
     done: int = 0
@@ -67,22 +67,22 @@ class Chunk:
         self._sampled: list[int] = []
 
     def record(self) -> list[bytes]:
-        """Returns the lines that can tell whether the log says anything new: the last, and the last of each shape."""
+        """Returns the lines to check for anything new: the last few, and the last of each shape."""
         for shape, lines in zip(self._shapes, _grouped(self._ids), strict=True):
             if shape and not shape.isspace():
                 self._sampled.append(int(lines[-1]))
-                self._sort_out(shape[:LONGEST_LINE], lines)
+                self._classify(shape[:LONGEST_LINE], lines)
         self._carry_steps()
-        waiting = self._waiting()
+        pending = self._pending()
         for index in np.flatnonzero(self._kinds == _ONE_BY_ONE).tolist():
             line = self._line(index)
             if plan := self._formats.plan(line):
                 rank = self._recorder.rank_of(plan, line)
-                if rank in waiting:
-                    self._flush(waiting[rank], rank, index)
+                if rank in pending:
+                    self._flush(pending[rank], rank, index)
                 self._recorder.record(plan, line, self._at)
         step = self._recorder.step
-        for rank, rest in waiting.items():
+        for rank, rest in pending.items():
             self._flush(rest, rank, len(self._ids))
         self._recorder.step = step
         last = range(max(0, len(self._ids) - _LAST_LINES), len(self._ids))
@@ -91,7 +91,7 @@ class Chunk:
     def _line(self, index: int) -> bytes:
         return self._text[self._starts[index] : self._ends[index]][:LONGEST_LINE]
 
-    def _sort_out(self, shape: bytes, lines: Indexes) -> None:
+    def _classify(self, shape: bytes, lines: Indexes) -> None:
         """Read lines of one shape by columns, or mark them to be read one by one."""
         labels = self._formats.shape(shape, self._line(lines[0])).labels
         groups = [lines]
@@ -103,13 +103,13 @@ class Chunk:
         for group in groups:
             is_few = len(group) < _FEW_LINES
             plan = None if is_few and labels else self._formats.plan(self._line(group[0]))
-            if plan and not is_few and plan.is_plain:
+            if plan and not is_few and plan.is_simple:
                 self._read_columns(plan, shape, group)
             elif plan or (is_few and labels):
                 self._kinds[group] = _ONE_BY_ONE
 
     def _read_columns(self, plan: LinePlan, shape: bytes, lines: Indexes) -> None:
-        self._kinds[lines] = _PLAIN if plan.step else _CARRIES
+        self._kinds[lines] = _SIMPLE if plan.step else _NO_STEP
         if plan.step:
             self._steps[lines] = self._numbers(shape, lines, plan.step)
         if plan.epoch:
@@ -146,22 +146,22 @@ class Chunk:
         return total / (10.0 ** len(form.partition(b".")[2]) * (-1 if form.startswith(b"-") else 1))
 
     def _carry_steps(self) -> None:
-        """A line with no step takes that of the plain line above it, if nothing else stands between them."""
+        """A line with no step takes that of the simple line above it, if nothing else stands between them."""
         if self._recorder.rank is not None:
             self._ranks[:] = self._recorder.rank
-        carriers = np.flatnonzero(self._kinds == _CARRIES)
+        carriers = np.flatnonzero(self._kinds == _NO_STEP)
         if not len(carriers):
             return
-        is_source = (self._kinds == _PLAIN) | (self._kinds == _ONE_BY_ONE)
+        is_source = (self._kinds == _SIMPLE) | (self._kinds == _ONE_BY_ONE)
         sources = np.maximum.accumulate(np.where(is_source, np.arange(len(is_source)), 0))[carriers]
-        follows = (self._kinds[sources] == _PLAIN) & (self._ranks[sources] == self._ranks[carriers])
+        follows = (self._kinds[sources] == _SIMPLE) & (self._ranks[sources] == self._ranks[carriers])
         self._kinds[carriers[~follows]] = _ONE_BY_ONE
         self._steps[carriers], self._epochs[carriers] = self._steps[sources], self._epochs[sources]
 
-    def _waiting(self) -> dict[int | None, _Waiting]:
-        waiting: dict[int | None, _Waiting] = {}
-        for rank, lines in self._by_rank(np.flatnonzero(self._kinds == _PLAIN)):
-            waiting[rank] = _Waiting(lines)
+    def _pending(self) -> dict[int | None, _Pending]:
+        pending: dict[int | None, _Pending] = {}
+        for rank, lines in self._by_rank(np.flatnonzero(self._kinds == _SIMPLE)):
+            pending[rank] = _Pending(lines)
         values = np.empty(len(self._ids))
         for parts in self._points.values():
             has_point = np.zeros(len(self._ids), bool)
@@ -172,43 +172,43 @@ class Chunk:
                 column = _Column(target, lines, (values[lines], self._steps[lines], self._epochs[lines]))
                 if (column.columns[1][1:] == column.columns[1][:-1]).any():
                     column.is_new = np.r_[
-                        True, ~np.logical_and.reduce([_as_before(each) for each in column.columns[:2]])
+                        True, ~np.logical_and.reduce([_equals_previous(numbers) for numbers in column.columns[:2]])
                     ]
-                waiting[rank].columns.append(column)
-        return waiting
+                pending[rank].columns.append(column)
+        return pending
 
     def _by_rank(self, lines: Indexes) -> list[tuple[int | None, Indexes]]:
         ranks = self._ranks[lines]
-        groups = (
-            [] if not len(lines) else [lines] if (ranks == ranks[0]).all() else [lines[at] for at in _grouped(ranks)]
-        )
+        if not len(lines):
+            return []
+        groups = [lines] if (ranks == ranks[0]).all() else [lines[at] for at in _grouped(ranks)]
         return [(None if (rank := int(self._ranks[group[0]])) == _NO_RANK else rank, group) for group in groups]
 
-    def _flush(self, waiting: _Waiting, rank: int | None, before: int) -> None:
-        """Record one rank's plain lines above a line."""
-        place = self._recorder.place(rank)
-        end = bisect_left(waiting.lines.data, before, waiting.done)
-        if end > waiting.done:
-            waiting.done, last = end, waiting.lines[end - 1]
+    def _flush(self, pending: _Pending, rank: int | None, before: int) -> None:
+        """Record one rank's simple lines above a line."""
+        position = self._recorder.position(rank)
+        end = bisect_left(pending.lines.data, before, pending.done)
+        if end > pending.done:
+            pending.done, last = end, pending.lines[end - 1]
             epoch = float(self._epochs[last])
-            self._recorder.move(place, float(self._steps[last]), epoch if epoch == epoch else place.heading)
-        for column in waiting.columns:
+            self._recorder.move(position, float(self._steps[last]), position.heading if isnan(epoch) else epoch)
+        for column in pending.columns:
             end = bisect_left(column.lines.data, before, column.done)
             if end > column.done:
-                self._add(column, slice(column.done, end), rank, place.heading)
+                self._add(column, slice(column.done, end), rank, position.heading)
                 column.done = end
 
     def _add(self, column: _Column, part: slice, rank: int | None, heading: float) -> None:
         series = self._recorder.series_for(column.target, rank, self._line(column.lines[part.start]))
         if series is None:
             return
-        values, steps, epochs = (each[part] for each in column.columns)
-        if heading == heading:
+        values, steps, epochs = (numbers[part] for numbers in column.columns)
+        if not isnan(heading):
             epochs = np.where(np.isnan(epochs), heading, epochs)
         self._recorder.add(series, float(values[0]), float(steps[0]), float(epochs[0]), self._at, may_repeat=True)
-        new: Any = slice(1, None)
+        new: slice | Indexes = slice(1, None)
         if column.is_new is not None:
-            new = 1 + np.flatnonzero(column.is_new[part][1:] | ~_as_before(epochs))
+            new = 1 + np.flatnonzero(column.is_new[part][1:] | ~_equals_previous(epochs))
         added = len(values := values[new])
         series.extend_bytes(values.tobytes(), steps[new].tobytes(), epochs[new].tobytes(), self._at)
         self._recorder.progress += added
@@ -220,6 +220,6 @@ def _grouped(keys: Indexes) -> list[Indexes]:
     return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
 
 
-def _as_before(column: Floats) -> NDArray[np.bool_]:
+def _equals_previous(column: Floats) -> NDArray[np.bool_]:
     same: NDArray[np.bool_] = (column[1:] == column[:-1]) | (np.isnan(column[1:]) & np.isnan(column[:-1]))
     return same

@@ -24,6 +24,8 @@ _ENTRY_BYTES, _VALUE_BYTES = 400, 400
 
 
 class Shape:
+    """What is known of all lines of one shape."""
+
     __slots__ = ("labels", "parts", "plans")
 
     def __init__(self, labels: list[slice]) -> None:

@@ -10,19 +10,19 @@ from rankwatch.metrics.parsing.prefixes import Prefix
 from rankwatch.profiles.log_rules import SPECIAL_GROUPS, Rule
 
 GENERAL = "general"
-# Several kinds of line may offer a loss or a speed. The lowest tier that the log has gets the common name.
+# Several kinds of line may offer a loss or a speed. The one with the lowest number gets the common name.
 _PER_STEP, _DRAWN, _TEST_SET, _NO_STEP, _SUMMARY, _BAR_RATE = 0, 2, 3, 4, 6, 8
 _LONGEST_NAME = 80
 
 
 class Target(NamedTuple):
     name: str
-    aside: str  # the series for these values while a better kind of line holds `name`
-    tier: int
+    fallback: str  # the series for these values if a better kind of line fills `name`
+    priority: int
     unit: str | None
     whole_job: bool
     combine: str  # a rule's, or `change`: only when the value differs from the last
-    carries: bool  # with no step of its own, it takes the last one
+    takes_last_step: bool  # the line has no step of its own
     is_test: bool
     format: str
 
@@ -48,12 +48,12 @@ class LinePlan:
     values: list[Value] = field(default_factory=list)
 
     @property
-    def is_plain(self) -> bool:
+    def is_simple(self) -> bool:
         """Whether it only adds points at a step, whatever the other lines of the log hold."""
         if self.host or self.net or self.bar or self.snapshot or self.rule.heading or self.rule.distinct:
             return False
         return bool(self.step or (self.rule.carry and not self.epoch)) and all(
-            target.tier == _PER_STEP and target.combine == "append" and not inverted
+            target.priority == _PER_STEP and target.combine == "append" and not inverted
             for target, _, inverted in self.values
         )
 
@@ -75,7 +75,7 @@ def make_plan(
     plan.net, plan.bar, plan.snapshot = spans.get("net"), spans.get("bar"), spans.get("snapshot")
     unit = _text(line[spans["unit"]]) if "unit" in spans else rule.unit
     pairs = _named_groups(rule, spans, line, unit) + [_renamed(rule, pair) for pair in found.pairs]
-    if rule.format == GENERAL and not _tells_of_training(pairs, found):
+    if rule.format == GENERAL and not _is_about_training(pairs, found):
         pairs = []
         if rule.combine == "redraw":
             plan.step = plan.epoch = None
@@ -99,13 +99,13 @@ def _named_groups(rule: Rule, spans: dict[str, slice], line: bytes, unit: str | 
     pairs = []
     for group, span in spans.items():
         if group not in SPECIAL_GROUPS:
-            pairs.append(Pair(_exactly(group), span, unit if group == "speed" or rule.by_user else None, None))
+            pairs.append(Pair(_given_name(group), span, unit if group == "speed" or rule.by_user else None, None))
     if "name" in spans and "value" in spans and (name := _text(line[spans["name"]])):
         pairs.append(_renamed(rule, Pair(understand(tuple(name.split())), spans["value"], rule.unit, None)))
     return pairs
 
 
-def _exactly(name: str) -> Meaning:
+def _given_name(name: str) -> Meaning:
     """A name that a rule gives."""
     if name in (*COMMON, "accuracy"):
         return Meaning(name.removeprefix("test_"), name, "val" if name.startswith("test_") else None, grade=-1)
@@ -114,10 +114,10 @@ def _exactly(name: str) -> Meaning:
 
 def _renamed(rule: Rule, pair: Pair) -> Pair:
     name = rule.rename.get(pair.meaning.name)
-    return pair._replace(meaning=_exactly(name), unit=pair.unit or rule.unit) if name else pair
+    return pair._replace(meaning=_given_name(name), unit=pair.unit or rule.unit) if name else pair
 
 
-def _tells_of_training(pairs: list[Pair], found: Found) -> bool:
+def _is_about_training(pairs: list[Pair], found: Found) -> bool:
     """A bare rate may be a download's, and `loss_weight=2` a setting."""
     placed = found.step or found.epoch
     return any(
@@ -137,8 +137,8 @@ def _values(plan: LinePlan, pairs: list[Pair], is_test_batch: bool) -> list[Valu
         if target.name in values:  # a surer reading on this line has the name
             if pair.span == values[target.name].span:
                 continue
-            own = pair.meaning.name if pair.meaning.name not in (*COMMON, target.name) else target.aside
-            target = target._replace(name=own, aside=own, tier=_PER_STEP)
+            own = pair.meaning.name if pair.meaning.name not in (*COMMON, target.name) else target.fallback
+            target = target._replace(name=own, fallback=own, priority=_PER_STEP)
         inverted = pair.meaning.kind == "speed" and (pair.unit or "").startswith("s/")
         if inverted:
             target = target._replace(unit=f"{(pair.unit or '')[2:]}/s", whole_job=True)
@@ -151,36 +151,46 @@ def _target(plan: LinePlan, pair: Pair, is_test_batch: bool) -> Target:
     phase = meaning.phase or ("val" if rule.test else pair.phase)
     own = meaning.name[:_LONGEST_NAME]
     is_tested = phase in ("val", "test")
-    combine, tier = rule.combine, _PER_STEP
+    combine, priority = rule.combine, _PER_STEP
     if is_tested and (is_test_batch or (plan.bar and not meaning.phase)):
-        name = aside = f"test_batch_{own}"
+        name = fallback = f"test_batch_{own}"
     elif is_tested and meaning.kind in ("loss", "accuracy"):
         # Where a log has both, validation is what snapshots are chosen by.
-        name, aside = f"test_{meaning.kind}", f"test_set_{meaning.kind}"
+        name, fallback = f"test_{meaning.kind}", f"test_set_{meaning.kind}"
         if rule.summary and rule.test:
-            tier, aside = _SUMMARY, f"{rule.format}_{name}"
+            priority, fallback = _SUMMARY, f"{rule.format}_{name}"
         elif phase == "test":
-            tier = _TEST_SET
+            priority = _TEST_SET
         elif plan.bar:
-            tier, aside = _DRAWN, f"bar_{name}"
+            priority, fallback = _DRAWN, f"bar_{name}"
         combine = "change" if plan.bar else combine  # a bar goes on showing the last test's result
     elif is_tested and (meaning.phase or rule.test or better_of(own) or meaning.kind == "speed"):
-        name = aside = own if meaning.phase else f"test_{own}"
+        name = fallback = own if meaning.phase else f"test_{own}"
         combine = "change" if plan.bar else combine
     else:
         name = own if meaning.kind == "other" else meaning.kind
-        tier, aside = _training_tier(plan, meaning, name)
+        priority, fallback = _training_priority(plan, meaning, name)
     whole_job = meaning.kind == "speed" and (
         rule.whole_job or counts_steps(pair.unit) or own.lower().startswith(("total", "global", "overall"))
     )
-    carries = not plan.step and (rule.carry or (is_tested and not plan.epoch))
-    return Target(name, aside, tier, pair.unit, whole_job, combine, carries, is_tested or is_test(name), rule.format)
+    takes_last_step = not plan.step and (rule.carry or (is_tested and not plan.epoch))
+    return Target(
+        name,
+        fallback,
+        priority,
+        pair.unit,
+        whole_job,
+        combine,
+        takes_last_step,
+        is_tested or is_test(name),
+        rule.format,
+    )
 
 
-def _training_tier(plan: LinePlan, meaning: Meaning, name: str) -> tuple[int, str]:
+def _training_priority(plan: LinePlan, meaning: Meaning, name: str) -> tuple[int, str]:
     if plan.bar:
-        tier = _BAR_RATE if name == "speed" and meaning.grade < 0 else _DRAWN
-        return tier + meaning.averaged, f"bar_{name}"
+        priority = _BAR_RATE if name == "speed" and meaning.grade < 0 else _DRAWN
+        return priority + meaning.averaged, f"bar_{name}"
     if plan.rule.summary:
         return _SUMMARY, f"epoch_{name}" if plan.epoch else f"average_{name}"
     if plan.step or plan.rule.carry or plan.rule.format != GENERAL:

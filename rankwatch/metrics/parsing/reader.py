@@ -4,6 +4,7 @@ import re
 import zlib
 from math import nan
 
+from rankwatch.metrics.parsing import stored
 from rankwatch.metrics.parsing.formats import LONGEST_LINE, Formats
 from rankwatch.metrics.parsing.recorder import Recorder
 from rankwatch.metrics.parsing.unread import UnreadLines
@@ -20,7 +21,7 @@ _RECENT_BYTES = 256 * 4
 class LogReader(Recorder):
     """Series and snapshots never depend on how the bytes were split.
 
-    `progress` and `novel` are counters of which only the growth means anything.
+    `progress` grows when training moves on, and `novel` when a line differs from the recent ones.
     """
 
     def __init__(self, formats: Formats, rank: int | None = None, only: frozenset[str] | None = None) -> None:
@@ -28,27 +29,35 @@ class LogReader(Recorder):
         super().__init__(rank, only)
         self.formats = formats
         self.unread: UnreadLines | None = None  # set it before feeding to have such lines counted, which is slow
-        self.novel = 0
-        self.unfinished = b""
-        self.finished = b""  # the last whole line
-        self.recent = b""  # checksums of the last different lines
+        self._tail = stored.Tail()
+
+    @property
+    def novel(self) -> int:
+        return self._tail.novel
+
+    @property
+    def unfinished(self) -> bytes:
+        """The text after the last line end."""
+        return self._tail.unfinished
 
     @property
     def last_line(self) -> str:
         """The last line that is not blank, finished or not, safe to show."""
-        return printable((self.unfinished.strip() or self.finished).decode("utf-8", "replace")).removesuffix(" ^")
+        return printable(
+            (self._tail.unfinished.strip() or self._tail.finished).decode("utf-8", "replace")
+        ).removesuffix(" ^")
 
     def feed(self, data: bytes, at: float = nan) -> None:
         # Progress bars end their lines with carriage returns or backspaces.
         data = data.replace(b"\r", b"\n").replace(b"\b", b"\n")
         end = data.rfind(b"\n") + 1
         if end:
-            text, self.unfinished = self.unfinished + memoryview(data)[:end], data[end : end + LONGEST_LINE]
+            text, self._tail.unfinished = self._tail.unfinished + memoryview(data)[:end], data[end : end + LONGEST_LINE]
             if b"<" in text and b">:\n" in text:
                 text = self._move_tags(text)
             self._read(text, at)
-        elif len(self.unfinished) < LONGEST_LINE:
-            self.unfinished += data[: LONGEST_LINE - len(self.unfinished)]
+        elif len(self._tail.unfinished) < LONGEST_LINE:
+            self._tail.unfinished += data[: LONGEST_LINE - len(self._tail.unfinished)]
 
     def finish(self) -> None:
         """The log has ended: read its last line even if it has no newline."""
@@ -56,23 +65,19 @@ class LogReader(Recorder):
 
     def state(self) -> bytes:
         """Everything but the formats, in a plain form that is safe to load."""
-        from rankwatch.metrics.parsing import stored
-
-        return stored.dump(self)
+        return stored.dump(self, self._tail, self.formats.fingerprint)
 
     @classmethod
     def restore(cls, formats: Formats, state: bytes) -> "LogReader":
         """Raises ValueError for a state that is damaged, or that other rules made: read the log again."""
-        from rankwatch.metrics.parsing import stored
-
         reader = cls(formats)
-        stored.load(reader, state)
+        reader._tail = stored.load(reader, state, formats.fingerprint)
         return reader
 
     def _move_tags(self, text: bytes) -> bytes:
         """mpirun's tag comes before a progress bar's carriage return, and belongs to what follows that."""
         text, _, tag = _LONE_TAG.sub(rb"\n\1", _shortened(text)).rpartition(b"\n")
-        self.unfinished = (tag + self.unfinished)[:LONGEST_LINE]
+        self._tail.unfinished = (tag + self._tail.unfinished)[:LONGEST_LINE]
         return text + b"\n"
 
     def _read(self, text: bytes, at: float) -> None:
@@ -84,7 +89,7 @@ class LogReader(Recorder):
             from rankwatch.metrics.parsing.bulk import Chunk
 
             for line in Chunk(text, self.formats, self, at).record():
-                self._notice(line)
+                self._check_if_new(line)
             return
         for line in text.split(b"\n"):
             if line and not line.isspace():
@@ -95,16 +100,16 @@ class LogReader(Recorder):
                     plan and (plan.values or plan.snapshot or plan.bar or plan.rule.heading)
                 ):
                     self.unread.add(line)
-                self._notice(line)
+                self._check_if_new(line)
 
-    def _notice(self, line: bytes) -> None:
-        self.finished = line
+    def _check_if_new(self, line: bytes) -> None:
+        self._tail.finished = line
         if self.only is not None:
             return
         checksum = zlib.crc32(self.formats.message(line)).to_bytes(4)
-        if checksum not in self.recent:
-            self.recent = self.recent[4 - _RECENT_BYTES :] + checksum
-            self.novel += 1
+        if checksum not in self._tail.checksums:
+            self._tail.checksums = self._tail.checksums[4 - _RECENT_BYTES :] + checksum
+            self._tail.novel += 1
 
 
 def _shortened(text: bytes) -> bytes:

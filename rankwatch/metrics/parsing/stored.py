@@ -3,52 +3,94 @@
 import json
 import zlib
 from array import array
-from dataclasses import astuple
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from rankwatch.metrics.parsing.recorder import Holder, Place
-from rankwatch.metrics.series import Series
+from rankwatch.metrics.parsing.recorder import Position, Recorder, Total
+from rankwatch.metrics.series import Better, Series
 from rankwatch.metrics.source import Mention
-
-if TYPE_CHECKING:
-    from rankwatch.metrics.parsing.reader import LogReader
-
-_PLAIN = ("rank", "own_rank", "progress", "novel", "step", "total", "is_total_stated", "format_name", "hosts")
-_BYTES = ("unfinished", "finished", "recent")
+from rankwatch.typed_json import from_json, to_json
 
 
-def dump(reader: "LogReader") -> bytes:
-    series = reader.series.values()
-    head = {name: getattr(reader, name) for name in _PLAIN} | {name: getattr(reader, name).hex() for name in _BYTES}
-    head["only"] = None if reader.only is None else sorted(reader.only)
-    head["series"] = [(len(each), each.name, each.unit, each.rank, each.whole_job, each.better) for each in series]
-    head["snapshots"] = list(map(astuple, reader.snapshots))
-    head["places"] = [(rank, astuple(place)) for rank, place in reader.places.items()]
-    body = b"".join([json.dumps(head).encode(), b"\n", *(column for each in series for column in _columns(each))])
-    return _checksum(reader, body) + body
+@dataclass(slots=True)
+class Tail:
+    """What a reader remembers of the text that it read last."""
+
+    unfinished: bytes = b""
+    finished: bytes = b""  # the last whole line
+    checksums: bytes = b""  # of the last different lines
+    novel: int = 0
 
 
-def load(reader: "LogReader", state: bytes) -> None:
-    if state[:4] != _checksum(reader, memoryview(state)[4:]):
+class _SeriesHeader(NamedTuple):
+    points: int
+    name: str
+    unit: str | None
+    rank: int | None
+    whole_job: bool
+    better: Better
+
+
+@dataclass(frozen=True)
+class _Header:
+    tail: Tail
+    rank: int | None
+    own_rank: int | None
+    only: frozenset[str] | None
+    progress: int
+    step: float | None
+    total: Total | None
+    format_name: str | None
+    hosts: dict[str, int]
+    positions: list[tuple[int | None, Position]]
+    snapshots: list[Mention]
+    series: list[_SeriesHeader]
+
+
+def dump(recorder: Recorder, tail: Tail, fingerprint: int) -> bytes:
+    """`fingerprint` stands for the rules that read the log. It seeds the checksum."""
+    all_series = recorder.series.values()
+    header = _Header(
+        tail=tail,
+        rank=recorder.rank,
+        own_rank=recorder.own_rank,
+        only=recorder.only,
+        progress=recorder.progress,
+        step=recorder.step,
+        total=recorder.total,
+        format_name=recorder.format_name,
+        hosts=recorder.hosts,
+        positions=list(recorder.positions.items()),
+        snapshots=recorder.snapshots,
+        series=[_SeriesHeader(len(s), s.name, s.unit, s.rank, s.whole_job, s.better) for s in all_series],
+    )
+    columns = (column for series in all_series for column in _columns(series))
+    body = b"".join([json.dumps(to_json(header)).encode(), b"\n", *columns])
+    return _checksum(body, fingerprint) + body
+
+
+def load(recorder: Recorder, state: bytes, fingerprint: int) -> Tail:
+    """Fill an empty recorder. Raises ValueError for a state that is damaged, or that other rules made."""
+    if state[:4] != _checksum(memoryview(state)[4:], fingerprint):
         raise ValueError("the stored state is damaged, or was made by other rules")
-    at = state.index(b"\n", 4) + 1
-    head = json.loads(state[4:at])
-    vars(reader).update({name: head[name] for name in _PLAIN} | {name: bytes.fromhex(head[name]) for name in _BYTES})
-    reader.only = None if head["only"] is None else frozenset(head["only"])
-    reader.snapshots = [Mention(*fields) for fields in head["snapshots"]]
-    reader.places = {rank: Place(*fields) for rank, fields in head["places"]}
-    for place in reader.places.values():
-        place.holders = {name: Holder(*fields) for name, fields in place.holders.items()}
-    for count, *fields in head["series"]:
-        series = Series(*fields)
+    start = state.index(b"\n", 4) + 1
+    header = from_json(json.loads(state[4:start]), _Header)
+    recorder.rank, recorder.own_rank, recorder.only = header.rank, header.own_rank, header.only
+    recorder.progress, recorder.step, recorder.total = header.progress, header.step, header.total
+    recorder.format_name, recorder.hosts = header.format_name, header.hosts
+    recorder.positions, recorder.snapshots = dict(header.positions), header.snapshots
+    for points, name, unit, rank, whole_job, better in header.series:
+        series = recorder.series[name, rank] = Series(name, unit, rank, whole_job, better)
         for column in _columns(series):
-            column.frombytes(memoryview(state)[at : (at := at + count * column.itemsize)])
-        reader.series[series.name, series.rank] = series
+            end = start + points * column.itemsize
+            column.frombytes(memoryview(state)[start:end])
+            start = end
+    return header.tail
 
 
 def _columns(series: Series) -> tuple["array[float]", ...]:
     return series.values, series.steps, series.epochs, series.times
 
 
-def _checksum(reader: "LogReader", body: bytes | memoryview) -> bytes:
-    return zlib.crc32(body, reader.formats.fingerprint).to_bytes(4)
+def _checksum(body: bytes | memoryview, fingerprint: int) -> bytes:
+    return zlib.crc32(body, fingerprint).to_bytes(4)
