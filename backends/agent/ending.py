@@ -5,7 +5,7 @@ import signal
 import time
 from typing import Any, Callable, Dict, List, Optional, Set, Tuple
 
-from . import containers, procs
+from . import containers, procs, ranks
 from .part import Part
 from .process_tree import SETTLED_S, latest
 from .procs import Process
@@ -38,11 +38,11 @@ def members(part: Part, key: Optional[str] = None, max_age_s: float = 0) -> Tupl
 
 
 def _launched(part: Part, key: Optional[str]) -> List[Process]:
-    """The keeper and what it started, by their recorded identity: they may have wiped their environment since."""
+    """The keeper and the ranks, by their recorded identity: they may have wiped their environment since."""
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id():
         return []
-    records = [record for name, record in state["processes"].items() if key in (None, name)]
+    records = [record for name, record in ranks.records(part, state).items() if key in (None, name)]
     if key is None:
         records.append(state["keeper"])
     return [process for process in (procs.find(r["pid"], r["started"]) for r in records) if process]
@@ -144,7 +144,10 @@ def warm_up() -> None:
 
 def _await_record(part: Part, key: str) -> None:
     deadline = time.monotonic() + _KEEPER_GRACE_S
-    while time.monotonic() < deadline and "ended" not in (part.state() or {}).get("processes", {}).get(key, {}):
+    while time.monotonic() < deadline:
+        state = part.state()
+        if state and "ended" in ranks.records(part, state).get(key, {}):
+            return
         time.sleep(0.01)
 
 

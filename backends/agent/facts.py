@@ -4,7 +4,7 @@ import os
 import time
 from typing import Any, Dict, List, Optional, Tuple
 
-from . import gpu_use, process_tree, procs
+from . import gpu_use, process_tree, procs, ranks
 from .part import Part, size_of
 from .procs import Process
 
@@ -78,13 +78,16 @@ class Observer:
             state = self.part.state() or state  # It may have recorded the last exit since we read.
         facts.update(started=not state.get("launching"), rebooted=rebooted, keeper=keeper is not None)
         facts["age_s"] = None if rebooted else time.monotonic() - state["began"]
-        records = state["processes"]
+        records = ranks.records(self.part, state)
+        superseded = ranks.superseded(records)
         live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
         roots = {key: process for key, process in live.items() if process}
-        trees = dict(zip(roots, process_tree.trees(list(roots.values()), NEW_CHILDREN_S) if roots else []))
+        trees = dict(zip(roots, process_tree.trees(list(roots.values()), NEW_CHILDREN_S, apart=True) if roots else []))
         for key, record in records.items():
             size = self.part.log_size(key)
             process = facts["processes"][key] = {"pid": record["pid"], "size": size, "state": "running"}
+            if "claim" in record:
+                process.update(claim=record["claim"], is_superseded=key in superseded)
             if not rebooted:
                 process["silent_s"] = round(self._silence(key, size, record, state["looked"]), 2)
             if key in trees:
@@ -95,7 +98,7 @@ class Observer:
             elif "ended" in record:
                 process.update(state="exited", exit_code=record["exit_code"], ended_by=record["ended_by"])
                 process["ended_ago"] = None if rebooted else time.monotonic() - record["ended"]
-            elif not keeper:
+            elif not keeper or "is_found" in record:
                 process.update(state="exited", ended_by=[] if rebooted else self.part.marks(key) + facts["marks"])
         quiet = bool(trees) and any(facts["processes"][key]["silent_s"] > _QUIET_S for key in trees if "worker" in key)
         self._look_for_saves([p for tree in trees.values() for p in tree] if quiet else [], state)
@@ -103,7 +106,9 @@ class Observer:
         return facts
 
     def _silence(self, key: str, size: int, record: Dict[str, Any], keeper_looked: float) -> float:
-        if key not in self._growth:
+        if key not in self._growth and "is_found" in record:
+            self._growth[key] = (size, self._grew(key, record["claim"]["at"]))
+        elif key not in self._growth:
             self._growth[key] = (size, record["grew"] if size == record["size"] else self._grew(key, keeper_looked))
         self.note_size(key, size)
         return time.monotonic() - self._growth[key][1]

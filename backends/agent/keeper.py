@@ -18,6 +18,14 @@ from .wire import Refusal
 _SHOWN_PATH = 120
 _PR_SET_CHILD_SUBREAPER = 36
 _FIRST_EVIDENCE_S = 30
+# A run that is launched from inside a rank must not pass for that rank.
+_NOT_INHERITED = (
+    "RANKWATCH_RANK",
+    "RANKWATCH_GIVEN",
+    "RANKWATCH_RENDEZVOUS",
+    "RANKWATCH_LOCAL_RANKS",
+    "RANKWATCH_LIGHTNING",
+)
 
 
 def main() -> None:
@@ -64,6 +72,7 @@ class Keeper:
         self.environment = environment
         self.state: Dict[str, Any] = {}
         self.lock = threading.Lock()
+        self._found_logs = (0, 0.0)  # the size of the logs of ranks that workers started, and when it last grew
 
     def check(self, request: Dict[str, Any]) -> Dict[str, Any]:
         """Refuse what cannot start. A port of 0 asks for a free one."""
@@ -113,7 +122,10 @@ class Keeper:
             self._save()
 
     def _spawn(self, key: str, argv: List[str], variables: Dict[str, str]) -> None:
-        environment = dict(self.environment, **variables)
+        environment = {name: value for name, value in self.environment.items() if name not in _NOT_INHERITED}
+        environment.update(variables)
+        with contextlib.suppress(OSError):
+            environment["RANKWATCH_KEEPER"] = "{} {}".format(os.getpid(), os.readlink("/proc/self/ns/pid"))
         environment[TOKEN] = self.part.token_for(key)
         environment.setdefault("PYTHONUNBUFFERED", "1")
         environment["PYTHONPATH"] = os.pathsep.join(
@@ -135,6 +147,8 @@ class Keeper:
 
     def keep(self) -> None:
         """Reap until no descendant is left."""
+        from . import ranks
+
         threading.Thread(target=self._watch, daemon=True).start()
         keys = {record["pid"]: key for key, record in self.state["processes"].items()}
         while True:
@@ -142,9 +156,10 @@ class Keeper:
                 pid, status = os.wait()
             except ChildProcessError:
                 return
-            key = keys.pop(pid, None)
-            if key:
-                code = spawning.exit_code(status)
+            key, code = keys.pop(pid, None), spawning.exit_code(status)
+            if not key:
+                ranks.note_exit(self.part, pid, code)
+            else:
                 ended_by = self.part.marks(key) + self.part.marks()
                 with self.lock:
                     self.state["processes"][key].update(exit_code=code, ended=time.monotonic(), ended_by=ended_by[:1])
@@ -162,9 +177,10 @@ class Keeper:
             elif silent_s >= evidence_after and beats == earlier:
                 evidence_after = silent_s * 4
                 self._save_evidence()
-        from . import ending
+        from . import ending, ranks
 
-        if any("ended" not in record for record in self.state["processes"].values()):
+        records = ranks.records(self.part, self.state).values()
+        if any(procs.find(one["pid"], one["started"]) if "is_found" in one else "ended" not in one for one in records):
             self._save_evidence()
             self.part.mark("timeout")
         containers.note(self.part, ending.members(self.part)[0])
@@ -172,7 +188,11 @@ class Keeper:
 
     def _note_growth(self) -> float:
         """Record when each log last grew, for an agent that attaches later. Returns how long all have been silent."""
-        now = time.monotonic()
+        from . import ranks
+
+        now, logged = time.monotonic(), ranks.logged(self.part)
+        if logged != self._found_logs[0]:
+            self._found_logs = (logged, now)
         with self.lock:
             for key, record in self.state["processes"].items():
                 size = self.part.log_size(key)
@@ -180,7 +200,7 @@ class Keeper:
                     record.update(size=size, grew=now)
             self.state["looked"] = now
             self._save()
-        return float(now - max(record["grew"] for record in self.state["processes"].values()))
+        return float(now - max(self._found_logs[1], *(record["grew"] for record in self.state["processes"].values())))
 
     def _save_evidence(self) -> None:
         from . import stacks

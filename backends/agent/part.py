@@ -4,6 +4,7 @@
     ROOT/RUN/ATTEMPT/host-N/state.json        written by the keeper alone
     ROOT/RUN/ATTEMPT/host-N/KEY.log           KEY is ROLE-RANK
     ROOT/RUN/ATTEMPT/host-N/KEY.probe         the records of the probe in that rank
+    ROOT/RUN/ATTEMPT/host-N/ranks/            the ranks that workers have started; see ranks.py
     ROOT/RUN/work/                            the run's own working folder, if it has one
 
 Parts go by their number, not by host name, since hosts may share a home and two names may be one machine.
@@ -61,10 +62,17 @@ class Part:
         """Record why the attempt, or one process of it, is being ended."""
         with contextlib.suppress(OSError):
             self.create()
-            open(os.path.join(self.attempt_folder, _MARK + reason + ("." + key if key else "")), "a").close()
+            open(self._mark_path(reason, key), "a").close()
 
-    def marks(self, key: Optional[str] = None) -> List[str]:
-        return read_marks(self.attempt_folder, key)
+    def marks(self, key: Optional[str] = None, until: Optional[float] = None) -> List[str]:
+        """With `until`, those whose files are dated no later."""
+        reasons = read_marks(self.attempt_folder, key)
+        return [
+            reason for reason in reasons if until is None or os.stat(self._mark_path(reason, key)).st_mtime <= until
+        ]
+
+    def _mark_path(self, reason: str, key: Optional[str]) -> str:
+        return os.path.join(self.attempt_folder, _MARK + reason + ("." + key if key else ""))
 
     def state(self) -> Optional[Dict[str, Any]]:
         return read_state(self.folder)

@@ -103,11 +103,15 @@ def latest(max_age_s: float = 0) -> ProcessTable:
     return table
 
 
-def trees(roots: List[Process], max_age_s: float = 0) -> List[List[Process]]:
-    """Each root with its descendants, parents first. One that is younger than about `max_age_s` may be left out."""
-    table = latest(max_age_s)
+def trees(roots: List[Process], max_age_s: float = 0, apart: bool = False) -> List[List[Process]]:
+    """Each root with its descendants, parents first. One that is younger than about `max_age_s` may be left out.
+
+    With `apart`, a root is left out of the tree of a root above it.
+    """
+    table, others = latest(max_age_s), {root.pid for root in roots if apart}
     found = [[root] for root in roots]
     for tree in found:
         for process in tree:
-            tree.extend(child for child in table.children(process.pid) if child.started >= process.started)
+            children = (child for child in table.children(process.pid) if child.pid not in others)
+            tree.extend(child for child in children if child.started >= process.started)
     return found

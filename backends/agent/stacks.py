@@ -6,7 +6,7 @@ import os
 import time
 from typing import Any, Dict, List, Optional
 
-from . import facts, probes, process_tree, procs
+from . import facts, probes, process_tree, procs, ranks
 from .part import Part
 from .procs import Process
 from .spawning import which
@@ -56,11 +56,11 @@ def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Di
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id() or not state.get("stacks"):
         return {}
-    found = {k: procs.find(r["pid"], r["started"]) for k, r in state["processes"].items() if not keys or k in keys}
+    found = {k: procs.find(r["pid"], r["started"]) for k, r in ranks.records(part, state).items()}
     roots = {key: process for key, process in found.items() if process}
-    trees = process_tree.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0)
+    trees = process_tree.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0, apart=True)
     folder = part.path("probe")
-    trainers = {key: trainer(tree, folder) for key, tree in zip(roots, trees)}
+    trainers = {key: trainer(tree, folder) for key, tree in zip(roots, trees) if not keys or key in keys}
     return of_processes(trainers, folder, _QUICK_WAIT_S if quickly else _WAIT_S)
 
 
@@ -71,7 +71,7 @@ def trainer(tree: List[Process], folder: Optional[str] = None) -> Process:
         process
         for process in tree
         if arguments[process.pid] != arguments.get(process.parent)
-        and "--multiprocessing-fork" not in arguments[process.pid]
+        and (process is tree[0] or "--multiprocessing-fork" not in arguments[process.pid])
     ]
     if folder and len(own) > 1:
         found = [probes.Probe(process, folder) for process in own]

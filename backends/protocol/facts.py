@@ -23,6 +23,15 @@ class Mark(StrEnum):
 
 
 @dataclass(frozen=True)
+class Claim:
+    """What a rank that a worker started, or that has another number than it was given, says of itself."""
+
+    slot: int
+    rank: int
+    world_size: int
+
+
+@dataclass(frozen=True)
 class ProcessFacts:
     """Of a process with all its descendants. None is unknown."""
 
@@ -41,6 +50,8 @@ class ProcessFacts:
     exit_code: int | None = None
     ended_by: tuple[Mark, ...] = ()  # empty if it ended by itself
     ended_ago: float | None = None
+    claim: Claim | None = None
+    is_superseded: bool = False  # It has ended, and its launcher has started ranks since.
 
 
 @dataclass(frozen=True)

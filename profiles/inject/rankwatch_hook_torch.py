@@ -170,7 +170,9 @@ class TorchHooks(hooks.Hooks):
 
 
 def _check_ranks(distributed: Any) -> None:
-    """Ranks that a worker starts by itself would share its file, or write files that nobody follows."""
+    """Ranks that were not found would share their worker's file, or write files that nobody follows."""
+    if "RANKWATCH_RANK" in os.environ:
+        return
     ours = os.environ.get("RANKWATCH_RUN")
     nested = ours and os.environ.get("TORCHELASTIC_RUN_ID", ours) != ours  # We set that to the run's id.
     if nested or distributed.get_world_size() > int(os.environ.get("WORLD_SIZE", "1")):

@@ -8,6 +8,17 @@ if TYPE_CHECKING:
 
 # The job's module, and a module of ours whose `install` is then called with it.
 PROBE_HOOKS: "List[Tuple[str, str]]" = []
+RANK_HOOKS = [
+    ("torch.distributed.distributed_c10d", "rankwatch_find_ranks"),
+    ("torch.multiprocessing.spawn", "rankwatch_find_ranks"),
+    ("torch.distributed.launcher.api", "rankwatch_rendezvous"),
+    ("accelerate.utils.launch", "rankwatch_rendezvous"),
+    ("deepspeed.launcher.runner", "rankwatch_rendezvous"),
+    ("lightning.fabric.connector", "rankwatch_rendezvous"),
+    ("lightning.pytorch.trainer.connectors.accelerator_connector", "rankwatch_rendezvous"),
+    ("lightning_fabric.connector", "rankwatch_rendezvous"),
+    ("pytorch_lightning.trainer.connectors.accelerator_connector", "rankwatch_rendezvous"),
+]
 TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
 
 _callbacks: "Dict[str, List[Callable[[Any], None]]]" = {}
@@ -70,6 +81,11 @@ def _stop_tracing(name: str, ours: str, error: Exception) -> None:
 
 def install_probe_hooks() -> None:
     for name, ours in PROBE_HOOKS:
+        _install_after_import(name, ours, _report_probe_fault)
+
+
+def install_rank_hooks() -> None:
+    for name, ours in RANK_HOOKS:
         _install_after_import(name, ours, _report_probe_fault)
 
 

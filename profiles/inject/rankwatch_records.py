@@ -1,4 +1,4 @@
-"""How the probe reports: one line of JSON for each record, appended to worker-RANK.probe beside the rank's log.
+"""How the probe reports: one line of JSON for each record, appended to KEY.probe beside the rank's log.
 
     @records.hook
     def on_save(path):
@@ -50,7 +50,7 @@ class _File:
         self._is_cut_off = os.write(self._descriptor, line) < len(line)
 
 
-_files: Dict[int, _File] = {}
+_files: Dict[str, _File] = {}
 
 
 def write(kind: str, **fields: object) -> int:
@@ -58,16 +58,16 @@ def write(kind: str, **fields: object) -> int:
 
     The file is never trimmed, so the caller must bound how often it writes.
     """
-    rank = rankwatch_rank.current()
-    if rank is None or not _folder:
+    key = rankwatch_rank.key()
+    if key is None or not _folder:
         return 0
     line = _encode({"kind": kind, "at": round(time.time(), 3), "pid": os.getpid(), **fields}).encode() + b"\n"
     if len(line) > _LONGEST_RECORD:
         raise ValueError(f"a {kind} record of {len(line)} bytes is too long")
     try:
-        if rank not in _files or not _files[rank].is_open():
-            _files[rank] = _File(os.path.join(_folder, f"worker-{rank}.probe"))
-        _files[rank].append(line)
+        if key not in _files or not _files[key].is_open():
+            _files[key] = _File(os.path.join(_folder, key + ".probe"))
+        _files[key].append(line)
     except OSError:
         return 0
     return len(line)

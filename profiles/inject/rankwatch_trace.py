@@ -82,7 +82,8 @@ class Recorder:
         self.restart_batch()
 
     def _open(self, folder: str) -> None:
-        self._rank = int(os.environ.get("RANK", "0"))
+        found = os.environ.get("RANKWATCH_RANK", "").split()  # Under mp.spawn, RANK is the parent's.
+        self._rank = int(found[1] if found else os.environ.get("RANK", "0"))
         os.makedirs(folder, exist_ok=True)
         path = os.path.join(folder, f"Trace.{self._rank}")
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)

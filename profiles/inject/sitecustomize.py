@@ -41,6 +41,12 @@ def _start() -> None:
     except Exception as error:
         sys.stderr.write(f"rankwatch: no probe: {error!r}\n")
     try:
+        if os.environ.get("RANKWATCH_GIVEN"):
+            __import__("rankwatch_imports").install_rank_hooks()
+            __import__("rankwatch_rank").note_start()
+    except Exception:
+        pass  # The process then counts as a part of the worker that started it.
+    try:
         if os.environ.get("RANKWATCH_TRACE_HOOKS") == "1" and os.environ.get("RANKWATCH_TRACE_DIR"):
             __import__("rankwatch_imports").install_trace_hooks()
     except Exception as error:

@@ -53,7 +53,7 @@ class RunLogs:
         self._link.wants_logs, found = True, self._run.attempt(attempt)
         if process:
             return FileText(found.log_path(process))
-        return MergedText(found.order_path, [(one.short_name, found.log_path(one)) for one in found.plan.processes])
+        return MergedText(found.order_path, [(one.short_name, found.log_path(one)) for one in found.plan.logs])
 
     async def read(self, rank: int | None = None, role: str = "worker", attempt: int | None = None) -> list[ProcessLog]:
         """Each process's whole log, or one rank's; by default of the latest attempt."""

@@ -43,6 +43,7 @@ class Job:
     pattern: list[str] = field(default_factory=list)
     trace: bool = False
     no_stacks: bool = False
+    no_probe: bool = False
     address: str | None = None
     port: int | None = None
     transport: str = kinds.DEFAULT

@@ -1,5 +1,6 @@
-"""Reading a command that is an mpirun or a torchrun: how many ranks it wants, and what would defeat our plan."""
+"""Reading a command that is a launcher: how many ranks it wants, and what would defeat our plan."""
 
+import itertools
 import os
 import re
 from typing import Literal, NamedTuple
@@ -54,7 +55,51 @@ def find_launcher(job: Job, launch: LaunchTable) -> Launcher | None:
         return None
     if launch.launcher == "mpirun":
         return _mpirun(job.command)
-    return None if launch.scheduler else _torchrun(job.command, len(job.hosts))
+    torchrun = None if launch.scheduler else _torchrun(job.command, len(job.hosts))
+    return None if torchrun and _is_elastic(torchrun, len(job.hosts)) else torchrun
+
+
+def starts_own_ranks(job: Job, launch: LaunchTable) -> bool:
+    """Whether the command is a launcher that runs once on each host, and whose ranks the probe finds."""
+    if job.workload or not job.command or launch.launcher or launch.scheduler:
+        return False
+    if elastic_torchrun(job):
+        return True
+    if accelerate_options_start(job.command):
+        return not job.no_probe and _accelerate_starts_ranks(job)
+    return os.path.basename(job.command[0]) in ("deepspeed", "ds") and not job.no_probe
+
+
+def elastic_torchrun(job: Job) -> Launcher | None:
+    torchrun = _torchrun(job.command, len(job.hosts))
+    return torchrun if torchrun and _is_elastic(torchrun, len(job.hosts)) else None
+
+
+def _is_elastic(torchrun: Launcher, hosts: int) -> bool:
+    """Whether it may start a rank twice, or number its hosts by itself. The keeper's waiting ranks allow neither."""
+    has_own_rendezvous = hosts > 1 and torchrun.options.get("rdzv-backend", "static") != "static"
+    return has_own_rendezvous or torchrun.options.get("max-restarts", "0") != "0"
+
+
+def accelerate_options_start(command: list[str]) -> int:
+    """The index of the first word behind `accelerate launch`; 0 for another command."""
+    program = os.path.basename(command[0])
+    if program == "accelerate" and command[1:2] == ["launch"]:
+        return 2
+    return 1 if program == "accelerate-launch" else 0
+
+
+def _accelerate_starts_ranks(job: Job) -> bool:
+    """Without one of these options it starts one process, which is a rank as any worker is."""
+    words = itertools.takewhile(lambda word: not word.endswith(".py"), job.command)
+    options = " ".join(words).replace("_", "-").replace("=", " ") + " "
+    if len(job.hosts) > 1 and re.search(r" --machine-rank \d+ ", options):
+        raise InputError("accelerate gets each machine's rank from rankwatch. Leave out --machine_rank.")
+    if " --cpu " in options:
+        return False
+    return bool(
+        job.gpus or re.search(r" --(multi-gpu|config-file|use-deepspeed|use-fsdp|num-processes(?! 1 )) ", options)
+    )
 
 
 def _count(launcher: Launcher, name: str) -> int:
@@ -114,16 +159,15 @@ def _check_torchrun(options: dict[str, str], hosts: int) -> None:
         raise InputError(
             "torchrun --run-path runs the ranks inside torchrun, where they cannot be told apart. Drop it."
         )
-    if options.get("max-restarts", "0") != "0":
-        raise InputError("Restarts are rankwatch's to make. In place of torchrun's --max-restarts, give --restarts.")
-    if set(options.get("nnodes", str(hosts)).split(":")) != {str(hosts)}:
+    # A range of sizes needs a rendezvous that can count the hosts.
+    sizes = options.get("nnodes", str(hosts)).split(":")
+    is_range = options.get("rdzv-backend", "static") != "static" and all(
+        re.fullmatch(r"[0-9]{1,6}", size) for size in sizes
+    )
+    if not (int(sizes[0]) <= hosts <= int(sizes[-1]) if is_range and hosts > 1 else set(sizes) == {str(hosts)}):
         raise InputError(f"torchrun has --nnodes {options['nnodes'][:40]}, and the run has {hosts}. Leave it out.")
-    if hosts > 1:
-        clashes: list[str] = [name for name in ("standalone", "node-rank") if name in options]
-        if options.get("rdzv-backend", "static") != "static":
-            clashes.append("rdzv-backend and --rdzv-endpoint")
-        if clashes:
-            raise InputError(f"torchrun gets its node rank and rendezvous from rankwatch. Leave out --{clashes[0]}.")
+    if hosts > 1 and (clash := next((name for name in ("standalone", "node-rank") if name in options), None)):
+        raise InputError(f"torchrun gets its node rank and rendezvous from rankwatch. Leave out --{clash}.")
 
 
 def _with_program(launcher: Launcher) -> Launcher:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
-from rankwatch.job.launcher_options import Launcher, find_launcher
+from rankwatch.job.launcher_options import Launcher, find_launcher, starts_own_ranks
 from rankwatch.profiles.catalog import LaunchTable
 
 MAX_PROCESSES = 65_536
@@ -22,12 +22,16 @@ class Role(StrEnum):
     SCHEDULER = "scheduler"  # MXNet's, or a launcher
 
 
-def process_name(role: str, rank: int) -> str:
+def process_name(role: str, rank: int, is_launcher: bool = False) -> str:
     """What people call a process."""
+    if is_launcher:
+        return f"launcher {rank}"
     return f"rank {rank}" if role == Role.WORKER else f"{role} {rank}"
 
 
-def short_name(role: str, rank: int) -> str:
+def short_name(role: str, rank: int, is_launcher: bool = False) -> str:
+    if is_launcher:
+        return "launcher"
     return {"worker": str(rank), "server": f"srv{rank}", "scheduler": "sched"}.get(role, f"{role}{rank}")
 
 
@@ -36,18 +40,21 @@ class Process(NamedTuple):
     rank: int
     host: int  # an index into LaunchPlan.hosts
     local_rank: int
+    own_key: str = ""  # where its files are not named by its role and rank
+    is_launcher: bool = False
+    is_found: bool = False  # A worker started it, and not the keeper.
 
     @property
     def key(self) -> str:
-        return f"{self.role}-{self.rank}"
+        return self.own_key or f"{self.role}-{self.rank}"
 
     @property
     def name(self) -> str:
-        return process_name(self.role, self.rank)
+        return process_name(self.role, self.rank, self.is_launcher)
 
     @property
     def short_name(self) -> str:
-        return short_name(self.role, self.rank)
+        return short_name(self.role, self.rank, self.is_launcher)
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,20 @@ class LaunchPlan:
     processes: list[Process]
     gpus: list[list[str]] = field(default_factory=list)
     """With `--gpus`: each host's, as CUDA_VISIBLE_DEVICES names them."""
+    log_keys: list[str] = field(default_factory=list)
+    """Once ranks were found: whose log each number in the attempt's `order` file stands for."""
+    local_ranks: int | None = None
+    """Where each host's one worker is a launcher: how many ranks it is to start, or 0 to leave that to it."""
+
+    @cached_property
+    def logs(self) -> list[Process]:
+        """By their number in the `order` file, which stays the same when ranks are found."""
+        by_key = {process.key: process for process in self.processes}
+        return [by_key[key] for key in self.log_keys] or self.processes
+
+    @cached_property
+    def log_numbers(self) -> dict[str, int]:
+        return {process.key: number for number, process in enumerate(self.logs)}
 
     @cached_property
     def workers(self) -> list[Process]:
@@ -116,6 +137,16 @@ def make_plan(job: Job, launch: LaunchTable, hosts: Sequence[Host], gpus: list[l
     workers = [job.per_host or count for count in usual]
     if launcher:
         workers = _as_the_launcher_wants(launcher, job, workers, is_sketch)
+    if not launcher and starts_own_ranks(job, launch):
+        is_asked_for = not is_sketch and bool(job.per_host or spec or any(host.slots for host in hosts))
+        if is_asked_for and len(set(workers)) > 1:
+            raise InputError(
+                f"{job.command[0]} starts as many ranks on each host. Give them equal slots, or --per-host."
+            )
+        ones = _spread(Role.WORKER, [1] * len(hosts))
+        return LaunchPlan(
+            list(hosts), ones, gpus if spec and gpus else [], local_ranks=workers[0] if is_asked_for else 0
+        )
     servers = launch.servers_per_host
     if servers and job.servers_per_host is not None:
         servers = job.servers_per_host
@@ -125,7 +156,8 @@ def make_plan(job: Job, launch: LaunchTable, hosts: Sequence[Host], gpus: list[l
         )
     processes = _spread(Role.WORKER, workers) + _spread(Role.SERVER, [servers] * len(hosts))
     schedulers = [1] * len(hosts) if launcher else [int(launch.scheduler)]
-    return LaunchPlan(list(hosts), processes + _spread(Role.SCHEDULER, schedulers), gpus if spec and gpus else [])
+    processes += [process._replace(is_launcher=bool(launcher)) for process in _spread(Role.SCHEDULER, schedulers)]
+    return LaunchPlan(list(hosts), processes, gpus if spec and gpus else [])
 
 
 def _as_the_launcher_wants(launcher: Launcher, job: Job, workers: list[int], is_sketch: bool) -> list[int]:

@@ -12,6 +12,7 @@ from itertools import accumulate, pairwise
 
 from rankwatch import files
 from rankwatch.errors import InputError
+from rankwatch.job.plan import Role
 from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.catalog import log_formats
@@ -142,9 +143,12 @@ class AttemptIndex:
         except OSError:
             return False
         self._cursor += len(data)
-        for index, length, offset, at in ORDER_RECORD.iter_unpack(data):
-            if index < len(self._logs) and offset + length > self.offsets[index]:
-                self._pending[index] = (offset + length, at)
+        logs = self.attempt.plan.logs
+        for number, length, offset, at in ORDER_RECORD.iter_unpack(data):
+            if number < len(logs) and logs[number].role == Role.WORKER:
+                rank = logs[number].rank
+                if offset + length > self.offsets[rank]:
+                    self._pending[rank] = (offset + length, at)
         return True
 
     def _feed(self, rank: int) -> None:
@@ -211,7 +215,12 @@ class MetricsIndex:
 
     def catch_up(self, seconds: float = math.inf) -> bool:
         """Read for about this long, the latest attempt first. Returns whether nothing is left."""
-        for attempt in self.run.attempts()[len(self.attempts) :]:
+        attempts = self.run.attempts()
+        for at, (known, attempt) in enumerate(zip(self.attempts, attempts, strict=False)):
+            if known.attempt is not attempt:  # Ranks have been found, so its logs are other ones.
+                self.attempts[at] = AttemptIndex(attempt, formats_of(self.run), self._thins)
+                self.attempts[at].revision += known.revision + 1
+        for attempt in attempts[len(self.attempts) :]:
             self.attempts.append(AttemptIndex(attempt, formats_of(self.run), self._thins))
         deadline = time.monotonic() + seconds
         return all(attempt.read(deadline) for attempt in reversed(self.attempts))

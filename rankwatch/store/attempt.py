@@ -1,5 +1,6 @@
 """What is stored of one launch of a run. docs/storage.md describes the files."""
 
+import contextlib
 import os
 import struct
 import time
@@ -11,6 +12,7 @@ from rankwatch import files, settings
 from rankwatch.backends.protocol.ending import Survivor
 from rankwatch.backends.protocol.facts import PartFacts
 from rankwatch.backends.protocol.part import Machine, Part
+from rankwatch.job.found_ranks import FoundRank, with_found
 from rankwatch.job.plan import LaunchPlan, Process
 from rankwatch.store.diagnosis import Diagnosis, Suspect
 from rankwatch.store.records import Records
@@ -18,7 +20,7 @@ from rankwatch.store.state import RunState
 from rankwatch.typed_json import to_json
 
 ORDER_RECORD = struct.Struct("<IIQd")
-"""One chunk copied: process index, length, offset in that process's log, wall time of arrival."""
+"""One chunk copied: index in the plan's `logs`, length, offset in that process's log, wall time of arrival."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,7 @@ class Attempt(Records):
         self._end: End | None = None
         self._ready: Ready | None = None
         self._is_complete = False
+        self._ranks_version: tuple[int, ...] | None = None
 
     @cached_property
     def record(self) -> AttemptRecord:
@@ -130,7 +133,27 @@ class Attempt(Records):
 
     @cached_property
     def plan(self) -> LaunchPlan:
-        return self.record.plan
+        """With the ranks that had been found when it was first read. See `is_outdated`."""
+        return with_found(self.record.plan, self.found_ranks)
+
+    @cached_property
+    def found_ranks(self) -> dict[str, FoundRank]:
+        self._ranks_version = self._stored_ranks_version()
+        return self.read("ranks", dict[str, FoundRank]) or {}
+
+    def record_ranks(self, found: dict[str, FoundRank]) -> None:
+        (self.folder / "cache").unlink(missing_ok=True)  # It holds series by the ranks that there were.
+        self.write("ranks", found)
+
+    def is_outdated(self) -> bool:
+        """Whether other ranks have been found since. The run then gives a new Attempt, so no plan ever changes."""
+        return self._ranks_version is not None and self._ranks_version != self._stored_ranks_version()
+
+    def _stored_ranks_version(self) -> tuple[int, ...]:
+        with contextlib.suppress(OSError):
+            status = os.stat(f"{self.folder}/ranks.json")
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return ()
 
     def log_path(self, process: Process) -> Path:
         return self.folder / f"{process.key}.log"

@@ -69,6 +69,7 @@ class StoredRun(Records):
         return Lock(self.folder / f"{name}.lock", shared=name in ("supervisor", "relief", "killing"))
 
     def attempts(self) -> list[Attempt]:
+        self._attempts = [Attempt(known.folder) if known.is_outdated() else known for known in self._attempts]
         while (folder := self.folder / "attempts" / str(len(self._attempts) + 1)).exists():
             self._attempts.append(Attempt(folder))
         return list(self._attempts)

@@ -35,10 +35,11 @@ class ProcessStatus(NamedTuple):
     speed: float | None = None
     loss: float | None = None
     own_rank: int | None = None  # the framework's own number for it, where its log gives one
+    is_launcher: bool = False
 
     @property
     def name(self) -> str:
-        return process_name(self.role, self.rank)
+        return process_name(self.role, self.rank, self.is_launcher)
 
 
 class HostStatus(NamedTuple):

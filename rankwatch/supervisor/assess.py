@@ -104,7 +104,7 @@ def _with_figures(status: RunStatus, observation: Observation, index: AttemptInd
             loss, own_rank = _latest(source, "loss"), index.own_rank(process.rank)
         who = (process.role, process.rank, observation.hosts[process.host].name, seen.state, seen.pid, seen.exit_code)
         use = (seen.silent_s, seen.cpu_pct, seen.rss, seen.gpu_pct, seen.gpu_mem)
-        processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank))
+        processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank, process.is_launcher))
     with_loss = [worker for worker in processes if worker.loss is not None]
     current = [worker for worker in with_loss if worker.state != ProcessState.UNREACHABLE]
     losses = [worker.loss or 0 for worker in current or with_loss]

@@ -14,6 +14,7 @@ from rankwatch.execution.killing import end_attempt
 from rankwatch.execution.launch.launcher import LaunchError
 from rankwatch.execution.resuming import launch_next
 from rankwatch.hosts.host import Host
+from rankwatch.job.found_ranks import FoundRank
 from rankwatch.metrics.index import AttemptIndex, MetricsIndex
 from rankwatch.store.attempt import End
 from rankwatch.store.diagnosis import Diagnosis
@@ -30,6 +31,10 @@ from rankwatch.waiting import within
 _POLL_S, _ROUND_S, _READ_S = 0.03, 0.25, 0.02
 _OTHERS_FAIL_S, _FIRST_CAUSE_S = 0.5, 5
 _TRY_AGAIN_S = 10
+
+
+class _PlanChanged(Exception):
+    """Ranks have been found. A new monitor takes over, as it would from one that died."""
 
 
 class AttemptMonitor:
@@ -93,12 +98,29 @@ class AttemptMonitor:
         """Returns when nothing is left to do for the attempt."""
         async with asyncio.TaskGroup() as group:
             copying = [group.create_task(copier.run()) for copier in self.copiers]
-            while not self.attempt.is_complete():
-                await self._take_a_turn()
+            with contextlib.suppress(_PlanChanged):
+                while not self.attempt.is_complete():
+                    self._take_in_ranks()
+                    await self._take_a_turn()
             for task in copying:
                 task.cancel()
         while self._awaits_restart():
             await self._take_a_turn()
+
+    def _take_in_ranks(self) -> None:
+        """Store the ranks that the hosts have found, before anything is decided without them."""
+        found, started = dict(self.attempt.found_ranks), self.attempt.record.plan.by_host
+        for copier in self.copiers:
+            for key, seen in copier.facts.processes.items() if copier.facts else ():
+                if claim := seen.claim:
+                    parent = next(worker for worker in started[copier.index] if f"{key}-".startswith(f"{worker.key}-"))
+                    found[key] = FoundRank(parent.rank, claim.slot, claim.rank, claim.world_size)
+        if found != self.attempt.found_ranks and self.authority >= Authority.COPY:
+            with contextlib.suppress(OSError):
+                self.attempt.record_ranks(found)
+        if self.attempt.is_outdated():
+            self._changed()
+            raise _PlanChanged
 
     async def _take_a_turn(self) -> None:
         self._news.clear()
@@ -192,6 +214,7 @@ class AttemptMonitor:
             is_late = time.monotonic() - began > _FIRST_CAUSE_S
             if not is_late and (not self.has_answers or self._lacks_last_lines()):
                 continue
+            self._take_in_ranks()
             seen = self._observe()  # The last tick may not have had every answer, and would blame a sound host.
             if (now := seen.outcome()) and (now.state != RunState.FAILED or now.reason):
                 return await self._explain(now)
@@ -220,6 +243,7 @@ class AttemptMonitor:
             copier.resync()
         while not all(copier.has_answered for copier in reached):
             await asyncio.sleep(_POLL_S)
+        self._take_in_ranks()
         given_up = self.attempt.assumed_gone()
         has_logs = all(copier.is_current or copier.host.label in given_up for copier in self.copiers)
         earlier = self.attempt.settlement()

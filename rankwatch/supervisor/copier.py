@@ -9,7 +9,7 @@ from typing import Literal
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import Link
-from rankwatch.backends.protocol.facts import PartFacts
+from rankwatch.backends.protocol.facts import PartFacts, ProcessState
 from rankwatch.backends.protocol.following import Chunks, PartStream, StreamEvent
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
@@ -43,7 +43,11 @@ class Copier:
         self._sizes: dict[str, int] = {}
         self._unacknowledged = 0
         plan = attempt.plan
-        self._logs = {f"{process.key}.log": plan.indexes[process] for process in plan.by_host[index]}
+        self._logs = {
+            f"{process.key}.log": number
+            for process in plan.by_host[index]
+            if (number := plan.log_numbers.get(process.key)) is not None
+        }
         self._traces = [f"trace/Trace.{process.rank}" for process in plan.by_host[index] if process.role == "worker"]
         self._probes = [f"{process.key}.probe" for process in plan.by_host[index] if process.role == "worker"]
 
@@ -157,10 +161,20 @@ class Copier:
         self._is_current |= not facts.behind
         if earlier and (self.disk_problem or not self._copies):
             self.unread_bytes += _logged(facts) - _logged(earlier)
+        elif earlier:
+            keys = self._unread_logs(facts)
+            self.unread_bytes += _logged(facts, keys) - _logged(earlier, keys)
         if self._sizes and not facts.behind:
             self.disk_problem = ""
         if not earlier or was_current != self._is_current or _states(earlier) != _states(facts):
             self._changed()
+
+    def _unread_logs(self, facts: PartFacts) -> set[str]:
+        """The keys of ranks that are not in the plan yet, and of a launcher that goes on with no rank running."""
+        ranks = {key: seen for key, seen in facts.processes.items() if seen.claim}
+        if ranks and all(seen.state == ProcessState.EXITED for seen in ranks.values()):
+            return facts.processes.keys() - ranks.keys()
+        return {key for key in ranks if f"{key}.log" not in self._logs}
 
     def _take_chunks(self, chunks: Chunks, data: bytes, stream: PartStream) -> None:
         try:
@@ -206,8 +220,8 @@ def _write(path: str, data: memoryview, offset: int | None) -> None:
         os.close(descriptor)
 
 
-def _logged(facts: PartFacts) -> int:
-    return sum(process.size or 0 for process in facts.processes.values())
+def _logged(facts: PartFacts, keys: set[str] | None = None) -> int:
+    return sum(process.size or 0 for key, process in facts.processes.items() if keys is None or key in keys)
 
 
 def _states(facts: PartFacts) -> object:

@@ -129,7 +129,8 @@ def _is_firm(stall: Stall, observation: Observation, job: Job) -> bool:
     is_lifeless = stall.quiet_s > stall.firm_s and stall.still_s > stall.firm_s / 2
     if stall.is_blind:
         return stall.others_wait and is_lifeless
-    has_vanished = any(seen.state == ProcessState.EXITED and seen.exit_code is None for seen in observation.processes)
+    ours = (seen for seen in observation.processes if not seen.claim)  # A shell does not tell us its ranks' codes.
+    has_vanished = any(seen.state == ProcessState.EXITED and seen.exit_code is None for seen in ours)
     # With no stack to go by, a traceback followed by a stall is taken for the end.
     has_raised = bool(stall.diagnosis.failure) and not stall.diagnosis.groups
     return bool(job.stall_after) or has_vanished or has_raised or is_lifeless

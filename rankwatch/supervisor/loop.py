@@ -203,7 +203,7 @@ class Supervisor:
             return replace(never, reason="It was never launched.", finished=True, caught_up=True)
         latest = self.index.attempts[-1]
         attempt, monitor = latest.attempt, self.monitors.get(latest.attempt.number)
-        if attempt is not run.latest():
+        if attempt is not run.latest() or (monitor and monitor.attempt is not attempt):
             return None
         if not monitor and not attempt.is_complete():
             return replace(blank_status(run, RunState.STARTING), caught_up=True)

@@ -1,5 +1,6 @@
 """What the hosts last said of an attempt, and what end that amounts to."""
 
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
 
 _TIMEOUT_SPREAD_S = 2
+_STOPPED = (-signal.SIGINT, -signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Observation:
     def _facts_of(self, process: Process) -> ProcessFacts:
         facts = self.facts[process.host]
         seen = facts.processes.get(process.key) if facts else None
+        is_awaited = process.is_found and not seen
+        if facts and is_awaited and any(other.state != ProcessState.EXITED for other in facts.processes.values()):
+            seen = ProcessFacts(ProcessState.RUNNING)  # Its peers have reported, and its launcher still runs.
         if self.hosts[process.host].reachable:
             return seen or ProcessFacts(ProcessState.EXITED, ended_by=(Mark.CLEANUP,))
         if seen and seen.state == ProcessState.EXITED:
@@ -76,13 +81,34 @@ class Observation:
         return any(seen.state == state for seen in self.processes)
 
     @cached_property
+    def _started_workers(self) -> list[ProcessFacts]:
+        """Those that the keepers started as workers. Some may have turned out to be launchers."""
+        processes = zip(self.plan.processes, self.processes, strict=True)
+        return [seen for process, seen in processes if process.key.startswith("worker") and not process.is_found]
+
+    @cached_property
+    def _have_succeeded(self) -> bool:
+        return all(seen.exit_code == 0 and not seen.ended_by for seen in self._started_workers)
+
+    @cached_property
     def failed(self) -> list[int]:
-        """The indexes of the processes that ended badly by themselves."""
-        return [index for index, seen in enumerate(self.processes) if seen.exit_code and not seen.ended_by]
+        """The indexes of the processes that ended badly by themselves.
+
+        A launcher may start a rank again, so the rank's failure counts only once the launchers have left without a
+        word of it, as behind `| tee`. One that was told to stop did not fail.
+        """
+        return [
+            index
+            for index, (process, seen) in enumerate(zip(self.plan.processes, self.processes, strict=True))
+            if seen.exit_code and not seen.ended_by
+            if not process.is_found
+            or (self._have_succeeded and not seen.is_superseded and seen.exit_code not in _STOPPED)
+        ]
 
     def outcome(self) -> End | None:
         """The end that the facts show. A failure's reason is left for the diagnosis to give."""
-        if all(seen.exit_code == 0 and not seen.ended_by for seen in self.workers):
+        has_ended = all(seen.state == ProcessState.EXITED for seen in [*self.workers, *self._started_workers])
+        if has_ended and self._have_succeeded and not self._has_lost_a_rank():
             return End(RunState.SUCCEEDED)
         marks = {mark for facts in self.facts if facts for mark in facts.marks}
         for process, seen in zip(self.plan.processes, self.processes, strict=True):
@@ -100,11 +126,16 @@ class Observation:
             if facts and not facts.started:
                 reason = f"{host.name} has no record of this attempt. Its state folder may have been wiped."
                 return End(RunState.FAILED, reason)
-        if all(seen.state == ProcessState.EXITED for seen in self.workers):
+        if has_ended:
             return End(
                 RunState.FAILED, "The workers have ended, but their keeper died and some exit codes are unknown."
             )
         return None
+
+    def _has_lost_a_rank(self) -> bool:
+        """Whether one that a launcher started has failed, or was ended by us."""
+        was_ended = any(seen.ended_by and seen.claim for seen in self.workers)
+        return was_ended or any(self.plan.processes[index].is_found for index in self.failed)
 
     def _failed_after_timeout(self) -> bool:
         """One host's time-out comes first, and ranks elsewhere may fail of it."""

@@ -69,7 +69,8 @@ class StallMonitor:
         self.timer.tick(seconds, stepped, stirred, is_excused)
         self._watched_s += seconds
         self._stopped_s = self._stopped_s + seconds if self._is_held_up(observation) else 0
-        is_busy = any((seen.io_rate or 0) > _IDLE_IO_RATE for seen in live if seen.state == ProcessState.RUNNING)
+        working = live or observation.processes  # A script may go on when its ranks have ended.
+        is_busy = any((seen.io_rate or 0) > _IDLE_IO_RATE for seen in working if seen.state == ProcessState.RUNNING)
         self._still_s = 0 if is_busy or stepped or stirred else self._still_s + seconds
         if self._stores and now - self._saved > _SAVE_EVERY_S:
             self._saved = now
@@ -114,6 +115,8 @@ class StallMonitor:
         found = await diagnose(self.attempt, observation, dumps, self.index, self._stores)
         stacks = {key: parse_dump(dump) for key, dump in dumps.items()}
         exiting = [process for process in self.attempt.plan.processes if stacks.get(process.key, Stack()).main_finished]
+        if not self._is_stalled(observation):  # One that is merely slow to exit may be restarted by its launcher.
+            exiting = [process for process in exiting if not process.is_found]
         if any(ends_in_traceback(self.attempt.tail(process)) for process in exiting):
             self.raised = found
             return

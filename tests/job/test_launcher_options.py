@@ -16,7 +16,7 @@ from rankwatch.profiles.catalog import LaunchTable, load_profile
 def _commands(line, hosts="a,b", profile=None, **options):
     words = shlex.split(line) if isinstance(line, str) else line
     job = Job(words, parse_spec(hosts), **options)
-    table = load_profile(profile or ("plain" if "torch" in line else "mpi")).launch
+    table = load_profile(profile or ("plain" if "torch" in line or "accelerate" in line else "mpi")).launch
     plan = make_plan(job, table, job.hosts)
     return plan, Commands(job, table, plan)
 
@@ -47,9 +47,9 @@ def test_the_launchers_options_decide_the_ranks(line, hosts, workers, program):
     [
         ("torchrun --standalone t.py", "Leave out --standalone"),
         ("torchrun --node_rank=0 t.py", "Leave out --node-rank"),
-        ("torchrun --rdzv-backend c10d t.py", "Leave out --rdzv-backend"),
+        ("torchrun --rdzv-backend c10d --nnodes 3:4 t.py", "the run has 2"),
         ("torchrun --nnodes 1:2 t.py", "the run has 2"),
-        ("torchrun --max-restarts 3 t.py", "give --restarts"),
+        ("accelerate launch --multi_gpu --machine_rank=0 t.py", "Leave out --machine_rank"),
         ("torchrun --run-path t.py", "cannot be told apart"),
         ("torchrun --nproc-per-node cpu t.py", "Give a number"),
         ("torchrun --nproc-per-node 3 t.py", "disagree"),
@@ -70,6 +70,39 @@ def test_what_would_defeat_the_plan_is_refused(line, said):
 def test_other_commands_are_left_alone(line):
     plan, commands = _commands(line, profile="plain")
     assert [commands.argv(process, "") for process in plan.processes] == [line.split()] * 2
+
+
+@pytest.mark.parametrize(
+    ("line", "hosts", "started"),
+    [
+        ("torchrun --max-restarts 3 t.py", "a:2,b:2", "torchrun --max-restarts 3 t.py"),
+        ("torchrun --rdzv-backend c10d --nnodes 1:4 t.py", "a,b", "torchrun --rdzv-backend c10d --nnodes 1:4 t.py"),
+        (
+            "accelerate launch --multi_gpu t.py",
+            "a:2,b:2",
+            "accelerate launch --num_machines 2 --num_processes 4 --multi_gpu t.py",
+        ),
+        ("accelerate launch --num_processes 2 t.py", "a", "accelerate launch --num_processes 2 t.py"),
+        ("deepspeed t.py", "a:4", "deepspeed --num_gpus 4 t.py"),
+        ("deepspeed t.py", "a:4,b:4", "deepspeed t.py"),
+    ],
+)
+def test_a_launcher_whose_ranks_are_found_runs_once_on_each_host(line, hosts, started):
+    plan, commands = _commands(line, hosts, "plain")
+    assert [commands.argv(process, "") for process in plan.processes] == [started.split()] * len(plan.hosts)
+
+
+@pytest.mark.parametrize(
+    "line", ["accelerate launch t.py --multi_gpu", "accelerate launch --cpu --num_processes 4 t.py"]
+)
+def test_an_accelerate_that_starts_one_process_is_a_worker_like_any_other(line):
+    plan, commands = _commands(line, "a:2,b:2", "plain")
+    assert [commands.argv(process, "") for process in plan.processes] == [line.split()] * 4
+
+
+def test_a_launcher_that_cannot_start_unequal_counts_is_refused():
+    with pytest.raises(InputError, match="equal slots"):
+        _commands("deepspeed t.py", "a:2,b:1", "plain")
 
 
 def test_a_profile_with_an_unknown_launcher_is_refused():

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rankwatch.execution.launch import environment, mpirun, torchrun
 from rankwatch.job.job import Job
-from rankwatch.job.launcher_options import find_launcher
+from rankwatch.job.launcher_options import accelerate_options_start, elastic_torchrun, find_launcher
 from rankwatch.job.plan import LaunchPlan, Process, Role
 from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import Place
@@ -25,6 +25,9 @@ class Commands:
         if self.launcher:
             ours = launch.launcher_env | (mpirun.VARIABLES if self.is_mpi else torchrun.VARIABLES)
             self.table = replace(launch, launcher=self.launcher.kind, launcher_env=ours)
+        elif plan.local_ranks is not None and elastic_torchrun(job):
+            ours = torchrun.RENDEZVOUS | {"PET_NPROC_PER_NODE": plan.local_ranks or 1}
+            self.table = replace(launch, env=launch.env | ours)
 
     def programs(self, index: int) -> list[str]:
         """Those that the host must have."""
@@ -72,5 +75,21 @@ class Commands:
     def _program(self, index: int, folder: str) -> list[str]:
         if self.launcher and not self.is_mpi:
             return self.launcher.program
+        if self._plan.local_ranks is not None:
+            return self._own_launcher(self._plan.local_ranks)
         job = replace(self._job, command=self.launcher.program) if self.launcher else self._job
         return environment.command(job, self._plan.hosts[index], folder)
+
+    def _own_launcher(self, local_ranks: int) -> list[str]:
+        """With the run's size. Ours come before the user's options, so that those win."""
+        command, hosts = self._job.command, len(self._plan.hosts)
+        if elastic := elastic_torchrun(self._job):
+            return [*torchrun.own_words(self._job, elastic), *elastic.program]
+        if at := accelerate_options_start(command):
+            ours = ["--num_machines", str(hosts)] if hosts > 1 else []
+            if local_ranks:
+                ours += ["--num_processes", str(local_ranks * hosts)]
+            return [*command[:at], *ours, *command[at:]]
+        # On one host, deepspeed would take --num_gpus over the choice of --gpus. The probe tells it of several hosts.
+        is_counted = local_ranks and hosts == 1 and not self._plan.gpus
+        return [command[0], *(["--num_gpus", str(local_ranks)] if is_counted else []), *command[1:]]

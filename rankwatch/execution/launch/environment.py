@@ -83,6 +83,18 @@ def process_variables(
             "RANKWATCH_TRACE_DIR": f"{place.folder}/trace",
             "RANKWATCH_TRACE_HOOKS": "1" if job.trace or job.workload else "0",
         }
+        if not (launch.launcher or job.no_probe) and len(plan.workers) == len(plan.processes):
+            variables |= _for_finding_ranks(plan, process, place)
+    return variables
+
+
+def _for_finding_ranks(plan: LaunchPlan, worker: Process, place: Place) -> dict[str, str]:
+    """See rankwatch_rank.py and rankwatch_rendezvous.py in profiles/inject."""
+    variables = {"RANKWATCH_GIVEN": f"{worker.rank} {len(plan.workers)}"}
+    if place.address and place.port and len(plan.workers) == len(plan.hosts):
+        variables["RANKWATCH_RENDEZVOUS"] = f"{place.address} {place.port} {place.own_address}"
+    if plan.local_ranks is not None:
+        variables["RANKWATCH_LOCAL_RANKS"] = str(plan.local_ranks)
     return variables
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from rankwatch.api.logs import Across, Curves
+from rankwatch.api.logs import Across, Curves, LogText
 from rankwatch.api.run import AsyncRun, Highlights
+from rankwatch.job.plan import Process
 
 _FIRST_TRENDS = 64
 
@@ -15,7 +16,8 @@ class Following:
         self.run = run
         self.status = replace(run.last_known(), caught_up=False, finished=False)
         self.highlights = Highlights()
-        self.log = lru_cache(16)(run.logs.text)  # A log view keeps its place when it is shown the same object again.
+        # A log view keeps its place when it is shown the same object again.
+        self._log = lru_cache(16)(lambda attempt, process, _: run.logs.text(attempt, process))
         self._trends: dict[int, list[float]] = {}
         self._drawn_ranks: set[int] = set()
         self._curves: tuple[object, Curves] = (None, Curves())
@@ -23,6 +25,10 @@ class Following:
     @property
     def best_path(self) -> str | None:
         return self.highlights.best.path if self.highlights.best else None
+
+    def log(self, attempt: int, process: Process | None) -> LogText:
+        """The merged log is opened anew when ranks have been found."""
+        return self._log(attempt, process, None if process else tuple(self.run.plan(attempt).logs))
 
     def trend(self, rank: int, count: int) -> Sequence[float]:
         self._drawn_ranks.add(rank)

@@ -33,14 +33,17 @@ class LogsTab(TabBody):
         self._merged = True
         self._chosen: int | None = None
         self._attempts = 0
+        self._last_plan: LaunchPlan | None = None
         self.main = self.log_view = LogView(title="log")
 
     def compose(self) -> ComposeResult:
         yield self.log_view
 
     def show(self, status: RunStatus) -> None:
-        if self._attempts != (count := self._following.run.count_attempts()):
-            self._attempts = count
+        count = self._following.run.count_attempts()
+        plan = self._following.run.plan(self._chosen or count) if count else None
+        if self._attempts != count or plan is not self._last_plan:  # Ranks may have been found.
+            self._attempts, self._last_plan = count, plan
             self.refresh_bindings()
             self._open()
 

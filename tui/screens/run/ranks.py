@@ -85,7 +85,7 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         return Column(title, cell, needed, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
     def name(process: ProcessStatus) -> Words:
-        label = short_name(process.role, process.rank)
+        label = short_name(process.role, process.rank, process.is_launcher)
         if key_of(process) in suspected:
             return Text(f"!{label}", "bold bad")
         return Text(label, "" if process.role == "worker" else "muted")
