@@ -11,19 +11,22 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 from textual.pilot import Pilot
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.api.followed import FollowedLogs
+from rankwatch.hosts.parse import parse_spec
 from rankwatch.store.run import StoredRun, all_runs, find_run
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
+from rankwatch.tui.screens.hosts import HostsScreen
 from rankwatch.tui.screens.run.tabs import TABS
 from rankwatch.tui.screenshot import screen_svg, screen_text
 from tests.external.following.helpers import following
-from tests.lab import Lab, Rankwatch, eventually
+from tests.lab import Lab, NamespaceLab, Rankwatch, eventually
 from tests.tui.snapshots import using
 
 HERE = Path(__file__).resolve().parent
@@ -139,6 +142,25 @@ async def hosts(studio: Studio) -> None:
         await studio.take(pilot, "check", "c", showing="cannot run a job")
 
 
+async def host_test(studio: Studio) -> None:
+    if obstacle := NamespaceLab.obstacle():
+        print(f"host-test is not remade: {obstacle}", flush=True)
+        return
+    await studio.clear_the_hosts()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        NamespaceLab(Path(folder), hosts=6) as lab,
+        mock.patch.dict(os.environ, RANKWATCH_SSH_CONFIG=str(lab.ssh_config)),
+    ):
+        for host in lab.addresses:
+            lab.shape(host, 100 if host == "n4" else 800)
+        async with using(RankwatchApp(screen=HostsScreen(hosts=parse_spec("n[1-6]"))), (130, 24)) as pilot:
+            await studio.press(pilot, showing="6 up")
+            await studio.press(pilot, "t")
+            await eventually(lambda: any(words in screen_text(pilot.app) for words in ("Testing", "in use?")))
+            await studio.take(pilot, "host-test", "y", showing="Look at n4")
+
+
 async def stale(studio: Studio) -> None:
     # The lab's hosts share one process table, so one host is asked.
     studio.leave_behind("n1", "python -m torch.distributed.run --standalone --nproc-per-node 2 old_job.py --steps 9999")
@@ -195,6 +217,7 @@ SCENES = {
     straggler: ("imbalance",),
     runs: ("runs", "compare", "launch"),
     hosts: ("hosts", "check"),
+    host_test: ("host-test",),
     sweep: ("sweep",),
     bandwidth: ("bandwidth",),
     sparse: ("sparse",),

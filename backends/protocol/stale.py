@@ -39,6 +39,10 @@ class Census:
     live: tuple[tuple[str, ...], ...]  # the attempts that go on
     processes: tuple[ListedProcess, ...]
 
+    @property
+    def live_runs(self) -> tuple[str, ...]:
+        return tuple(sorted({attempt[0] for attempt in self.live if attempt}))
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -8,7 +8,6 @@ from rankwatch import text
 from rankwatch.api.hosts import Connections, HostCheck, Report, check, compare
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.typed_json import Document
 
@@ -16,8 +15,7 @@ _WORDS = {"good": "ok", "warn": "look", "bad": "FAIL"}
 _WIDEST_HOSTS = 32
 
 
-def check_hosts(args: argparse.Namespace, hosts: list[Host]) -> int:
-    job = Job([], hosts, cwd=args.cwd, setup=args.setup, conda=args.conda, python=args.python)
+def check_hosts(args: argparse.Namespace, job: Job) -> int:
     checks = asyncio.run(_check(args, job))
     report = compare(checks, job)
     if args.json:

@@ -27,7 +27,7 @@ COMMANDS = {
     "restart": "end what is left of a run and start its next attempt",
     "stale": "find and end leftover processes",
     "rm": "forget an ended run, here and on its hosts",
-    "hosts": "show, check and edit host lists",
+    "hosts": "show, check, test and edit host lists",
     "trace": "show which rank is slow, in which phase, and what it costs",
     "scale": "measure how throughput grows with devices",
     "bandwidth": "measure how fast MXNet's kvstore moves gradients",

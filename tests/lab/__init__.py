@@ -27,6 +27,7 @@ Terminal(rankwatch, *args, size=(160, 50)): the same in a pseudo-terminal.
 
 These three need root. `obstacle()` says why one cannot be had, and its fixture then skips.
 NamespaceLab(folder, hosts=2, ...), or `namespace_lab`: a Lab with a network for each host. .cut(host) .restore(host)
+  .shape(host, megabits, both_ways=True) .pids[host] (a process in its namespace)
 SmallDisk(folder, megabytes=4), or `small_disk`: .path .fill() .free()
 Slurm(folder, proctrack="linuxproc", gpus=0), or `slurm`: .nodes .env .run(*command) .sbatch(script, *options) -> job
   .output(job) .state(job) .cancel(job); with .salloc(nodes=2) as env: the variables of an allocation

@@ -9,7 +9,7 @@ from tests.lab import mounts
 from tests.lab.lab import CONNECT, SERVER, Lab
 from tests.lab.waiting import until
 
-_IP = shutil.which("ip", path="/usr/sbin:/sbin:/usr/bin:/bin")
+_IP, _TC = (shutil.which(name, path="/usr/sbin:/sbin:/usr/bin:/bin") for name in ("ip", "tc"))
 
 
 class NamespaceLab(Lab):
@@ -37,6 +37,13 @@ class NamespaceLab(Lab):
     def restore(self, host):
         self._ip(self._hub, f"link set dev {host} master hub")
 
+    def shape(self, host, megabits, both_ways=True):
+        """Limit what the host's link carries out of it, and also into it."""
+        bucket = f"root tbf rate {megabits}mbit burst 256k latency 20ms"
+        self._ip(self.pids[host], f"qdisc replace dev eth0 {bucket}", program=_TC)
+        if both_ways:
+            self._ip(self._hub, f"qdisc replace dev {host} {bucket}", program=_TC)
+
     def _start_servers(self):
         self.pids = {}  # by host: a process in its namespace
         self._hub = self._new_namespace()
@@ -63,8 +70,8 @@ class NamespaceLab(Lab):
         until(lambda: os.readlink(f"/proc/{holder.pid}/ns/net") != os.readlink("/proc/self/ns/net"))
         return holder.pid
 
-    def _ip(self, namespace, *commands):
-        subprocess.run([*_inside(namespace), _IP, "-batch", "-"], input="\n".join(commands), text=True, check=True)
+    def _ip(self, namespace, *commands, program=_IP):
+        subprocess.run([*_inside(namespace), program, "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
 
 def _inside(pid):

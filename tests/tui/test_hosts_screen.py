@@ -80,7 +80,7 @@ async def test_read_only_changes_nothing(made_up):
     launched = []
     async with showing(screen := HostsScreen(launched.append), read_only=True) as pilot:
         await until(pilot, "1 up")
-        await pilot.press(*"ldneixs")
+        await pilot.press(*"ldneixst")
         await pilot.app.workers.wait_for_complete()
         assert (pilot.app.screen, launched, saved.enabled("lab")) == (screen, [], [Host("n1")])
         assert "shell" not in screen_text(pilot.app).lower()

@@ -1,7 +1,8 @@
-"""Show, check and edit host lists. A saved list is used as `-H @NAME`.
+"""Show, check, test and edit host lists. A saved list is used as `-H @NAME`.
 
 list [NAME]         a saved list; or the hosts that -H, --hostfile or the allocation give
 check [NAME]        log in to each host, and show what a job would find there and what differs
+test [NAME]         measure the network, CPU and disk, and name the hosts that are well below the rest
 add NAME HOSTS      add hosts to a saved list, or make it
 remove NAME [HOSTS] take hosts out of a saved list, or forget the list
 disable NAME HOSTS  keep hosts in the list, but leave them out of @NAME
@@ -22,12 +23,14 @@ from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import allocation
+from rankwatch.job.job import Job
 
 EXAMPLES = [
     "rankwatch hosts add lab 'node[01-16]:8'",
     "rankwatch hosts disable lab node07",
     "rankwatch hosts list lab",
     "rankwatch hosts check -H @lab --setup 'module load cuda'",
+    "rankwatch hosts test -H @lab --all-reduce",
     "rankwatch hosts list --hostfile hosts.txt --json",
 ]
 
@@ -37,12 +40,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="a saved list")
     parser.add_argument("specs", nargs="*", default=[], metavar="HOSTS", help="written as for -H")
     add_host_options(parser)
-    job = parser.add_argument_group("for check, as for `run`")
+    job = parser.add_argument_group("for check and test, as for `run`")
     job.add_argument("--setup", metavar="SHELL", help="shell commands to run first on each host")
     job.add_argument("--conda", metavar="ENV", help="activate this conda environment")
     job.add_argument("--python", metavar="PATH", help="the interpreter (default: python, else python3)")
     job.add_argument("--cwd", metavar="DIR", help="the working folder (default: the current one)")
     add_transport_flag(job)
+    test = parser.add_argument_group("for test")
+    test.add_argument("--all-reduce", action="store_true", help="also time PyTorch's all-reduce between pairs")
+    test.add_argument("--subnet", metavar="CIDR", help="test this network (default: the one that SSH arrives by)")
+    test.add_argument("--yes", "-y", action="store_true", help="do not ask before loading hosts that have a live run")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -67,14 +74,28 @@ def _list(args: argparse.Namespace) -> int:
 def _check(args: argparse.Namespace) -> int:
     from rankwatch.cli.host_check import check_hosts
 
+    return check_hosts(args, _job(args))
+
+
+def _test(args: argparse.Namespace) -> int:
+    from rankwatch.cli.host_test import run_host_test
+
+    return run_host_test(args, _job(args))
+
+
+def _job(args: argparse.Namespace) -> Job:
+    return Job([], _hosts_to_visit(args), cwd=args.cwd, setup=args.setup, conda=args.conda, python=args.python)
+
+
+def _hosts_to_visit(args: argparse.Namespace) -> list[Host]:
     if args.name is None:
-        return check_hosts(args, hosts_from(args))
+        return hosts_from(args)
     if args.specs or _has_host_options(args):
         raise InputError("Give a saved list's name, or the hosts by -H or --hostfile, not both.")
     if _name(args) not in saved.names():
-        hint = did_you_mean(_name(args), saved.names()) or " To check hosts by name, put -H before them."
+        hint = did_you_mean(_name(args), saved.names()) or f" To {args.action} hosts by name, put -H before them."
         raise InputError(f"There is no saved host list {args.name!r}.{hint}")
-    return check_hosts(args, saved.enabled(_name(args)))
+    return saved.enabled(_name(args))
 
 
 def _add(args: argparse.Namespace) -> int:
@@ -102,7 +123,15 @@ def _switch(args: argparse.Namespace) -> int:
     return _show_saved(args)
 
 
-_ACTIONS = {"list": _list, "check": _check, "add": _add, "remove": _remove, "disable": _switch, "enable": _switch}
+_ACTIONS = {
+    "list": _list,
+    "check": _check,
+    "test": _test,
+    "add": _add,
+    "remove": _remove,
+    "disable": _switch,
+    "enable": _switch,
+}
 
 
 def _name(args: argparse.Namespace) -> str:

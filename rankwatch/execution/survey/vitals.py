@@ -25,8 +25,7 @@ class Vitals(Readings):
 async def read_vitals(fleet: Fleet, host: Host) -> Vitals:
     latency_s, offset_s = min([await _ping(fleet, host) for _ in range(2)])
     readings, census = await asyncio.gather(Gauges(fleet, host).read(), take_census(fleet, host, None))
-    runs = tuple(sorted({attempt[0] for attempt in census.live if attempt}))
-    stale = len(census.processes)
+    runs, stale = census.live_runs, len(census.processes)
     return Vitals(**vars(readings), latency_s=latency_s, clock_offset_s=offset_s, runs=runs, stale=stale)
 
 

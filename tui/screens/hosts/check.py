@@ -21,7 +21,7 @@ from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _STATES = {"good": "ok", "warn": "stalled", "bad": "failed"}
-_OPTIONS = (
+JOB_FIELDS = (
     Field("setup", "--setup", placeholder="module load cuda", help="Shell commands to run first on each host."),
     Field("conda", "--conda", help="A conda environment to activate."),
     Field("python", "--python", placeholder="python", help="The interpreter, by name or path."),
@@ -70,11 +70,11 @@ class CheckScreen(SurveyingScreen):
                 self._job = job
                 self.action_again()
 
-        fields = [replace(field, value=getattr(self._job, field.name) or "") for field in _OPTIONS]
+        fields = [replace(field, value=getattr(self._job, field.name) or "") for field in JOB_FIELDS]
         self.app.push_screen(Form("Check with", fields, build, submit="check"), use)
 
     async def _check(self) -> None:
-        given = (f"{field.label} {value}" for field in _OPTIONS if (value := getattr(self._job, field.name)))
+        given = (f"{field.label} {value}" for field in JOB_FIELDS if (value := getattr(self._job, field.name)))
         self.title_bar.show(Text("check", "bold"), fold(host.label for host in self._job.hosts), *given)
         self._arrived, self._drawn = [], -1
         self._show_progress()

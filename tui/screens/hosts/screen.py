@@ -21,6 +21,7 @@ from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.hosts import editing
 from rankwatch.tui.screens.hosts.check import CheckScreen
+from rankwatch.tui.screens.hosts.load_test import LoadTestScreen
 from rankwatch.tui.screens.hosts.rows import HostRow, columns, details
 from rankwatch.tui.screens.hosts.shell import open_shell
 from rankwatch.tui.screens.stale.screen import StaleScreen
@@ -34,7 +35,7 @@ class HostsScreen(SurveyingScreen):
     """`on_launch` gets a spec for -H. `hosts`, such as a run's, are shown first, beside the saved lists."""
 
     HELP = (
-        "Launch, check and stale take the marked hosts, or else all that are enabled. "
+        "Launch, check, test and stale take the marked hosts, or else all that are enabled. "
         "Tab goes to the lists, and enter opens one. The disk is the one that takes the logs."
     )
     DEFAULT_CSS = """
@@ -45,6 +46,7 @@ class HostsScreen(SurveyingScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         keys.action("l", "launch", "launch", tooltip="launch a run on these hosts"),
         Binding("c", "check", "check", tooltip="check what differs between these hosts"),
+        keys.action("t", "test", "test", tooltip="measure the network, CPU and disk of these hosts"),
         Binding("p", "stale", "stale", tooltip="stale processes on these hosts"),
         keys.action("s", "shell", "shell", tooltip="open a shell on this host"),
         keys.action("d", "switch", "disable", tooltip="disable or enable hosts"),
@@ -148,7 +150,7 @@ class HostsScreen(SurveyingScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("switch", "edit", "delete"):
             return bool(self._shown.name and (self._shown.hosts or action == "delete"))
-        if action in ("launch", "check", "stale", "shell"):
+        if action in ("launch", "check", "test", "stale", "shell"):
             return bool(self._shown.hosts and (self._on_launch or action != "launch"))
         return super().check_action(action, parameters)
 
@@ -170,6 +172,10 @@ class HostsScreen(SurveyingScreen):
     def action_check(self) -> None:
         if hosts := self._chosen():
             self.app.push_screen(CheckScreen(hosts, self.connections))
+
+    def action_test(self) -> None:
+        if hosts := self._chosen():
+            self.app.push_screen(LoadTestScreen(hosts, self.connections))
 
     def action_stale(self) -> None:
         if hosts := self._chosen():
