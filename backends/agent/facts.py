@@ -1,5 +1,6 @@
 """What is true of a part's processes now. All ages are on this node's monotonic clock."""
 
+import contextlib
 import os
 import time
 from typing import Any, Dict, List, Optional, Tuple
@@ -12,7 +13,7 @@ from .procs import Process
 _RECORDS = (".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".wandb", ".probe")
 _QUIET_S = 2
 NEW_CHILDREN_S = 2.5
-_LOW_DISK = 16 << 20
+_FULL_DISK, _LOW_DISK = (16 << 20, 0.01), (10 << 30, 0.03)  # free bytes, and free share
 _MAX_SNAPSHOT_FILES = 5000
 
 # The bytes of stack dumps that we made each pid write, which are no sign of life.
@@ -102,7 +103,8 @@ class Observer:
                 process.update(state="exited", ended_by=[] if rebooted else self.part.marks(key) + facts["marks"])
         quiet = bool(trees) and any(facts["processes"][key]["silent_s"] > _QUIET_S for key in trees if "worker" in key)
         self._look_for_saves([p for tree in trees.values() for p in tree] if quiet else [], state)
-        facts.update(saves=self._saves, disk_full=_is_full(self.part.folder) or _is_full(state["cwd"]))
+        folders = (self.part.folder, state["cwd"])
+        facts.update(saves=self._saves, disk_full=_lacks(folders, *_FULL_DISK), disk_low=_lacks(folders, *_LOW_DISK))
         return facts
 
     def _silence(self, key: str, size: int, record: Dict[str, Any], keeper_looked: float) -> float:
@@ -145,12 +147,14 @@ def _files_under(folder: str) -> List[str]:
     return paths
 
 
-def _is_full(folder: str) -> bool:
-    try:
-        disk = os.statvfs(folder)
-    except OSError:
-        return False
-    return disk.f_bavail * disk.f_frsize < min(_LOW_DISK, disk.f_blocks * disk.f_frsize / 100)
+def _lacks(folders: Tuple[str, ...], room: int, share: float) -> bool:
+    """Whether one of the folders' disks has less free than both of these."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            disk = os.statvfs(folder)
+            if disk.f_bavail * disk.f_frsize < min(room, share * disk.f_blocks * disk.f_frsize):
+                return True
+    return False
 
 
 def measure(part: Dict[str, Any], seconds: float = 0.3) -> Dict[str, Any]:

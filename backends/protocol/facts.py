@@ -63,6 +63,7 @@ class PartFacts:
     age_s: float | None = None
     saves: int = 0  # grows while a file that may be a snapshot does
     disk_full: bool = False
+    disk_low: bool = False
     behind: bool = False  # logs that were written before these facts have yet to be sent
 
 

@@ -16,7 +16,7 @@ from rankwatch.api.run import AsyncRun
 from rankwatch.api.snapshots import snapshots_of
 from rankwatch.errors import InputError as InputError
 from rankwatch.errors import RankwatchError, describe
-from rankwatch.job.options import make_job, read_options
+from rankwatch.job.options import make_job, read_options, with_defaults
 
 Error = RankwatchError
 Arguments = ParamSpec("Arguments")
@@ -61,7 +61,7 @@ class Client:
         words = command if isinstance(command, str) else list(map(str, command))
 
         async def launch() -> Run:
-            run = self._keep(self._client.create(make_job(read_options(given | {"command": words}))))
+            run = self._keep(self._client.create(make_job(with_defaults(read_options(given | {"command": words})))))
             await run._run.launch()
             return run
 

@@ -8,6 +8,8 @@ from typing import Self
 
 from rankwatch.api.logs import RunLogs
 from rankwatch.api.results import Event, NotConfirmed, RunError, RunStatus, WaitTimeout
+from rankwatch.diagnosis.timeline import Activity as Activity
+from rankwatch.diagnosis.timeline import Timeline as Timeline
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import signal_name as signal_name
 from rankwatch.job.options import check_resume_args, read_options
@@ -230,6 +232,9 @@ class AsyncRun:
     async def get_ready_to_kill(self) -> bool:
         """Load the hosts' agents, so that a kill is instant. False if a login needs a person."""
         return await self.link.ask(requests.GetReadyToKill())
+
+    async def timeline(self) -> Timeline:
+        return await self.link.ask(requests.GetTimeline())
 
     async def highlights(self) -> Highlights:
         return await self.link.ask(requests.GetHighlights())

@@ -40,6 +40,7 @@ class Job:
     resume_args: list[str] | None = None
     resumes_itself: bool = False
     notify: list[str] | None = None
+    notify_url: list[str] = field(default_factory=list, repr=False)
     pattern: list[str] = field(default_factory=list)
     trace: bool = False
     no_stacks: bool = False
@@ -84,7 +85,7 @@ class Job:
     @property
     def has_policy(self) -> bool:
         """Whether something that was asked for needs a supervisor that is awake."""
-        return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify)
+        return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify or self.notify_url)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -15,6 +15,7 @@ from rankwatch.hosts.resolve import resolve
 from rankwatch.job import values
 from rankwatch.job.env_file import read_env_file
 from rankwatch.job.job import Job
+from rankwatch.job.notify_urls import check_url
 from rankwatch.job.shell import check_reach
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.log_rules import pattern_rule
@@ -33,6 +34,10 @@ def _host_spec(value: Any) -> str:
 
 def _transport(value: Any) -> str:
     return kinds.checked_spec(values.command(value))
+
+
+def _urls(value: object) -> list[str]:
+    return [check_url(url.strip()) for url in values.texts(value)]
 
 
 OPTIONS = {
@@ -61,6 +66,7 @@ OPTIONS = {
     "resume_args": Option(values.words, "ARGS", "added to the command on a restart, with {snapshot} and {step}"),
     "resumes_itself": Option(values.switch, None, "the job finds its own snapshot when it is started again"),
     "notify": Option(values.command, "COMMAND", "run here on each stall, failure and finish, with JSON on its input"),
+    "notify_url": Option(_urls, "URL", "tell this web hook, or Apprise URL, of each incident", repeats=True),
     "pattern": Option(values.texts, "REGEX", "read more values from the log, such as 'err (?P<loss>\\S+)'", True),
     "trace": Option(values.switch, None, "time the phases of each batch, to find slow ranks"),
     "no_stacks": Option(values.switch, None, "do not have Python jobs offer their stacks"),
@@ -69,6 +75,8 @@ OPTIONS = {
     "transport": Option(_transport, "HOW", f"how to reach the hosts: {', '.join(kinds.KINDS)}"),
 }
 _RESUME_PLACEHOLDERS = ("snapshot", "step", "stem", "prefix", "h5")
+_SECRET = ("env", "notify_url")
+_NO_JOB_OPTIONS = ("via", "via_transport")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")
 
 
@@ -92,7 +100,7 @@ def read_options(given: Mapping[str, Any], file: Path | None = None) -> dict[str
         try:
             options[key] = OPTIONS[key].read(value)
         except ValueError as error:
-            shown = "" if key == "env" else f" cannot be {str(value)[:80]!r}"
+            shown = "" if key in _SECRET else f" cannot be {str(value)[:80]!r}"
             raise InputError(f"{place}{shown}: {error}.") from None
         if key in _LOCAL_PATHS and (key != "profile" or options[key].lower().endswith(".toml")):
             options[key] = _from_folder(options[key], file.parent if file else Path())
@@ -124,6 +132,12 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in layer.items():
             merged[key] = merged.get(key, []) + value if OPTIONS[key].repeats else value
     return merged
+
+
+def with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked options, laid over those in the user's config.toml."""
+    defaults = {key: value for key, value in settings.user_config().items() if key not in _NO_JOB_OPTIONS}
+    return merge(read_options(defaults, settings.home() / "config.toml"), options)
 
 
 def check_resume_args(words: Sequence[str], parameters: Iterable[str] = ()) -> None:

@@ -13,10 +13,11 @@ from rankwatch.job.plan import process_name
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 from rankwatch.store.run import StoredRun, SupervisorProcess
 from rankwatch.store.state import RunState
+from rankwatch.store.time_spent import TimeSpent
 from rankwatch.typed_json import Document, from_json, to_json
 
 FRESH_S = 8
-_NOT_PRINTED = ("diagnosis", "caught_up", "retry_due", "locked_out", "needed_a_person")
+_NOT_PRINTED = ("diagnosis", "caught_up", "retry_due", "locked_out", "needed_a_person", "low_disks")
 
 
 class ProcessStatus(NamedTuple):
@@ -88,7 +89,11 @@ class RunStatus:
     """Another process may reach a host that the supervisor cannot: its SSH agent has gone, or it runs elsewhere."""
     needed_a_person: bool = False
     """A login needed an answer, such as a password, that only this supervisor has."""
+    low_disks: list[str] = field(default_factory=list)
+    """The hosts whose disk is nearly full."""
+    goodput: float | None = None
     at: float = field(default_factory=time.time)
+    time: TimeSpent | None = None
 
     @property
     def suspects(self) -> tuple[Suspect, ...]:
@@ -105,6 +110,11 @@ class RunStatus:
     @property
     def elapsed_s(self) -> float | None:
         return None if self.started is None else max(0, (self.ended or self.at) - self.started)
+
+    @property
+    def wall_s(self) -> float | None:
+        """Over all attempts."""
+        return None if self.started is None else max(0, (self.ended or self.at) - self.created)
 
     @property
     def is_final(self) -> bool:

@@ -33,6 +33,11 @@ def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) 
         attempt=attempt.number,
         started=attempt.record.created,
         hosts=list(observation.hosts),
+        low_disks=[
+            host.name
+            for host, facts in zip(observation.hosts, observation.facts, strict=True)
+            if facts and facts.disk_low
+        ],
         survivors=cleanup.survivors if cleanup else [],
         caught_up=is_read and (monitor is None or monitor.has_answers),
     )
@@ -157,6 +162,8 @@ def _warnings(
     for host, facts in zip(status.hosts, observation.facts, strict=True):
         if facts and facts.disk_full:
             warnings.append(f"The disk of {host.name} is full: its logs and snapshots may be cut off.")
+        elif facts and facts.disk_low and not status.ended:
+            warnings.append(f"The disk of {host.name} is nearly full.")
     if monitor and (problem := _own_disk_problem(monitor)):
         warnings.append(
             f"Logs cannot be stored here ({problem}). The job goes on, and they are fetched when there is room."

@@ -20,7 +20,8 @@ from rankwatch.supervisor.assess import assess
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.highlights import Highlighter
-from rankwatch.supervisor.notify import Notifier
+from rankwatch.supervisor.notices.notifier import Notifier
+from rankwatch.supervisor.timekeeper import Timekeeper
 from rankwatch.waiting import within
 
 _PERIOD_S, _IDLE_PERIOD_S, _LONGEST_PERIOD_S = 0.25, 1, 3
@@ -52,6 +53,7 @@ class Supervisor:
             Notifier(run),
             Highlighter(self.index, fleet),
         )
+        self.timekeeper = Timekeeper(self.index)
         self._loop: asyncio.Task[None] | None = None
         self._news, self._assessed = asyncio.Event(), asyncio.Event()
         self._published: RunStatus | None = None
@@ -146,7 +148,7 @@ class Supervisor:
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
         self.has_control, self.monitors, self._tasks = False, {}, {}
-        await self.notifier.finish()
+        await self.notifier.close()
         self._control.release()
 
     def _follow(self) -> RunStatus | None:
@@ -166,6 +168,7 @@ class Supervisor:
         status = replace(status, locked_out=locked_out, needed_a_person=needed_a_person)
         if self.authority >= Authority.TIDY and self.index.attempts:
             self.notifier.see(status)
+        status = replace(status, warnings=status.warnings + self.notifier.warnings())
         if self.authority >= Authority.COPY:
             self._store(status)
         return status
@@ -210,7 +213,7 @@ class Supervisor:
         is_asking = monitor and any(host.reachable is None for host in monitor.observation.hosts)
         if is_asking and not attempt.cleanup() and time.monotonic() - self._monitored_since < _FIRST_ANSWERS_S:
             return None
-        status = assess(run, latest, monitor)
+        status = self.timekeeper.with_time(assess(run, latest, monitor))
         # The lock is looked at again: a restart takes it, and then ends the attempt.
         if attempt.end() and run.lock("launch").is_held():
             status = replace(status, supervised=run.is_supervised(), supervisor=run.supervisor(), finished=False)
@@ -219,4 +222,4 @@ class Supervisor:
 
 
 def _gist(status: RunStatus) -> object:
-    return status.state, status.attempt, status.finished, status.caught_up, status.supervised
+    return status.state, status.attempt, status.finished, status.caught_up, status.supervised, status.warnings

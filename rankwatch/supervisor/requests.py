@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rankwatch.backends.protocol.facts import ProcessState
+from rankwatch.diagnosis.timeline import Timeline
 from rankwatch.execution import killing
 from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.job.plan import Process
@@ -77,7 +78,7 @@ class Refresh(RunRequest[RunStatus | None]):
 @dataclass(frozen=True)
 class AwaitNotices(RunRequest[None]):
     async def perform(self, target: Supervisor, progress: Progress) -> None:
-        await target.notifier.finish()
+        await target.notifier.await_first_tries()
 
 
 @dataclass(frozen=True)
@@ -205,3 +206,9 @@ class GetTrends(RunRequest[list[list[float]]]):
         sources = target.index.attempts[-1].ranks if target.index.attempts else []
         found = (sources[rank].series.get(("speed", rank)) if rank < len(sources) else None for rank in self.ranks)
         return [series.values[-_TREND_POINTS:].tolist() if series else [] for series in found]
+
+
+@dataclass(frozen=True)
+class GetTimeline(RunRequest[Timeline]):
+    async def perform(self, target: Supervisor, progress: Progress) -> Timeline:
+        return target.timekeeper.timeline(target.status)

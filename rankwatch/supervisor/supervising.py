@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from collections.abc import AsyncIterator
+from functools import partial
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.execution.connect import fleet_for
@@ -32,18 +33,18 @@ async def supervise(run_id: str, inherited: Inheritance) -> None:
 async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> None:
     clients, first = Clients(), inherited.client
 
-    def may_leave(status: RunStatus) -> bool:
+    def may_leave(supervisor: Supervisor, status: RunStatus) -> bool:
         if status.locked_out and run.lock("relief").is_held():  # A client that may get in will start another.
             return True
         has_given_up = time.time() - (status.ended or status.created) > _AWAIT_LOST_HOST_S
-        return status.is_final and not clients and (run.is_closed() or has_given_up)
+        return status.is_final and not (clients or supervisor.notifier.is_busy) and (run.is_closed() or has_given_up)
 
     while True:
         async with (
             fleet_for(run.job, clients if inherited.asks else None) as fleet,
             _serving(run, fleet, lock, clients, first) as supervisor,
         ):
-            status = await supervisor.until(may_leave)
+            status = await supervisor.until(partial(may_leave, supervisor))
         set_revivable(run.id, run.job.has_policy and not status.is_final)
         lock.release()
         # Someone who restarted the run just now has seen the lock held, and counts on us.

@@ -43,4 +43,4 @@ def _row(status: RunStatus, figures: list[str]) -> list[object]:
     sizes = [len(status.hosts) or None, len(status.workers) or None]
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created))
     values = (number(getattr(status, name)) for name in figures)
-    return [status.id, status.name, state, status.attempt, *sizes, *values, duration(status.elapsed_s), started]
+    return [status.id, status.name, state, status.attempt, *sizes, *values, duration(status.wall_s), started]

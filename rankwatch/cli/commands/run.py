@@ -11,7 +11,7 @@ import shlex
 from rankwatch.cli import starting
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.errors import InputError
-from rankwatch.job.options import make_job
+from rankwatch.job.options import make_job, with_defaults
 
 EXAMPLES = [
     "rankwatch run -H n1,n2 --profile mxnet -- python train.py --kv-store dist_sync",
@@ -37,4 +37,4 @@ def run(args: argparse.Namespace) -> int:
     if len(words) > 1 or (words and words[0].endswith((".py", ".sh"))):
         command = shlex.join(["python"] * words[0].endswith(".py") + words)
         raise InputError(f"Put -- before the command: rankwatch run -- {command}")
-    return starting.start(make_job(options_from(args, *words)), args)
+    return starting.start(make_job(with_defaults(options_from(args, *words))), args)

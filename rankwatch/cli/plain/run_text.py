@@ -37,11 +37,23 @@ def details(status: RunStatus) -> list[str]:
     return list(filter(None, [status.reason, *last_words, *status.warnings]))
 
 
+def _time_spent(status: RunStatus) -> str:
+    """Only for a run that has lost time."""
+    spent = status.time
+    if not (spent and status.goodput is not None and (status.attempt > 1 or spent.stalled_s)):
+        return ""
+    lost = {"stalled": spent.stalled_s, "restarting": spent.restarting_s, "on work done twice": spent.redone_s}
+    parts = ", ".join(f"{duration(seconds)} {name}" for name, seconds in lost.items() if seconds)
+    return f"Of {duration(spent.wall_s)} in all, {status.goodput:.0%} was training; {parts}."
+
+
 def print_run(status: RunStatus, as_json: bool, with_processes: bool = False) -> None:
     if as_json:
         output.print_json(status.to_json())
         return
     output.show("\n".join([summary(status), *details(status)]))
+    if with_processes and (line := _time_spent(status)):
+        output.show(line)
     if with_processes and status.processes:
         watched = "" if status.finished else ", supervised" if status.supervised else ", unsupervised"
         output.show(f"\n{plural(len(status.workers), 'worker')} on {plural(len(status.hosts), 'host')}{watched}")

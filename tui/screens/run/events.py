@@ -1,4 +1,4 @@
-"""The run screen's Events tab: the run's journal, newest first."""
+"""The run screen's Events tab: where the time went, and the run's journal, newest first."""
 
 import asyncio
 import shlex
@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from rankwatch.api.results import Event, RunStatus
 from rankwatch.api.run import AsyncRun
 from rankwatch.text import duration
+from rankwatch.tui.screens.run.timeline import TimelinePanel
 from rankwatch.tui.theme import STATES, state_mark
 from rankwatch.tui.widgets.tab_body import TabBody
 from rankwatch.tui.widgets.table import Column, Table
@@ -27,7 +28,7 @@ def _kind(event: Event) -> Text:
 class EventsTab(TabBody):
     DEFAULT_CSS = """
     EventsTab Table { height: 1fr; }
-    EventsTab TextPane { height: 30%; min-height: 7; max-height: 10; }
+    EventsTab TextPane { height: 30%; min-height: 5; max-height: 10; }
     """
 
     def __init__(self, run: AsyncRun, **options: Any) -> None:
@@ -56,10 +57,14 @@ class EventsTab(TabBody):
             stay_on_top=True,
             title="events",
         )
+        self._timeline = TimelinePanel(title="time")
         self._details = TextPane(title="in full")
 
     def compose(self) -> ComposeResult:
-        yield from (self._table, self._details)
+        yield from (self._timeline, self._table, self._details)
+
+    async def plot(self) -> None:
+        self._timeline.show(await self._run.timeline())
 
     def show(self, status: RunStatus) -> None:
         async def read() -> None:

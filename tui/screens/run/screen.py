@@ -18,6 +18,7 @@ from rankwatch.text import duration
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run import actions, words
+from rankwatch.tui.screens.run.events import EventsTab
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.logs import LogsTab
 from rankwatch.tui.screens.run.overview import OverviewTab
@@ -102,7 +103,7 @@ class RunScreen(BaseScreen[None]):
 
     async def _plot(self) -> None:
         with contextlib.suppress(RankwatchError, OSError):  # `_follow` reports a run that has gone.
-            if isinstance(self._tab, OverviewTab | PlotsTab):
+            if isinstance(self._tab, OverviewTab | PlotsTab | EventsTab):
                 await self._tab.plot()
             earlier, self.following.highlights = self.following.highlights, await self.run.highlights()
             if earlier != self.following.highlights:

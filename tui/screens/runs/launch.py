@@ -11,7 +11,7 @@ from rankwatch.api.run import AsyncRun
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job.demo import FAULTS, demo_job
 from rankwatch.job.job import Job
-from rankwatch.job.options import OPTIONS, make_job, read_options
+from rankwatch.job.options import OPTIONS, make_job, read_options, with_defaults
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.screens.run.actions import App
@@ -66,7 +66,7 @@ def _options(values: Values) -> dict[str, Any]:
 def job_from(values: Values) -> Job:
     options = _options(values)
     try:
-        job = make_job(options)
+        job = make_job(with_defaults(options))
         check_job(job)
     except InputError as error:
         # An error names the flag that it is about.

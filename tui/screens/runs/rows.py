@@ -62,11 +62,11 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
         figure("test loss", lambda status: status.test_loss, 6),
         Column(
             "time",
-            lambda status: duration(status.elapsed_s),
+            lambda status: duration(status.wall_s),
             6,
             right=True,
             drop=2,
-            sort=lambda status: status.elapsed_s,
+            sort=lambda status: status.wall_s,
         ),
         Column("started", lambda v: Text(_ago(now - v.created), "muted"), 8, right=True, sort=lambda v: v.created),
         Column("", remark, 20, flex=1, drop=8),
