@@ -96,7 +96,12 @@ class AsyncRun:
         return len(self.stored.attempts())
 
     def launch_warnings(self) -> list[str]:
-        return self.stored.attempt().launch_warnings
+        warnings = list(self.stored.attempt().launch_warnings)
+        if self.job.spare and self.job.on_stall != "restart":
+            warnings.append(
+                "A lost host often stalls the job, and --spare then needs --on-stall restart to replace it."
+            )
+        return warnings
 
     def leftovers(self) -> list[str]:
         """What the latest kill or clean-up could not confirm."""

@@ -41,13 +41,18 @@ async def attach(
             await following
         status = progress.status
     await run.close()
-    run_text.print_run(status, as_json)
+    has_run_out = not (status.finished or interrupted) and patience_s is not None
+    if as_json and patience_s is not None:
+        output.print_json(status.to_json() | {"wait_timed_out": has_run_out})
+    else:
+        run_text.print_run(status, as_json)
     if status.finished:
         if as_json and status.state != RunState.SUCCEEDED:
             output.say("\n".join([run_text.summary(status), *run_text.details(status)]))
         return int(status.state != RunState.SUCCEEDED)
-    has_run_out = not interrupted and patience_s is not None
-    output.say(("The wait has run out. " if has_run_out else "") + "\n".join(run.parting_notes()))
+    output.say(
+        ("The wait has run out, but the run has not failed. " if has_run_out else "") + "\n".join(run.parting_notes())
+    )
     return 128 + interrupted[0] if interrupted else int(has_run_out)
 
 

@@ -15,6 +15,7 @@ from rankwatch.errors import InputError, RankwatchError, did_you_mean
 COMMANDS = {
     "demo": "train a small real model on this machine, and watch it",
     "run": "launch a job and watch it",
+    "rerun": "launch an earlier run's job again, with changes",
     "watch": "attach to a run, or follow logs that something else writes",
     "ls": "list the runs",
     "status": "show a run's state and its processes",

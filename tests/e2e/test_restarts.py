@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.lab import until
-from tests.lab.jobs import Job
+from tests.lab.jobs import Job, program
 
 
 def test_restarts_are_counted_and_each_attempt_keeps_its_log(rankwatch):
@@ -99,3 +99,16 @@ def test_a_restart_ends_nothing_while_a_host_is_away_and_its_old_figures_do_not_
         assert (refused.returncode, "nothing was ended" in refused.stderr) == (1, True)
         run = job.until(lambda status: status["processes"][1]["state"] == "unreachable")
         assert (run["processes"][0]["state"], run["loss"]) == ("running", 1)
+
+
+def test_a_wait_that_runs_out_is_told_from_a_failure_and_a_lone_spare_is_warned_of(rankwatch, tmp_path):
+    launched = rankwatch("run", "-d", "--spare", "n3", "--restarts", 0, *program("await_file('go'); sys.exit(1)"))
+    assert "needs --on-stall restart" in launched.stderr
+    waited = rankwatch("wait", "last", "--timeout", 0.1, "--json", check=False)
+    assert (waited.returncode, json.loads(waited.stdout)["wait_timed_out"], "has not failed" in waited.stderr) == (
+        1,
+        True,
+        True,
+    )
+    (tmp_path / "go").touch()
+    assert rankwatch.json("wait", "last", "--timeout", 100, check=False)["wait_timed_out"] is False

@@ -132,7 +132,7 @@ async def test_batches_and_epochs_are_not_called_steps(monkeypatch):
 @pytest.mark.slow
 async def test_hosts_and_events(monkeypatch, run):
     monkeypatch.setattr(time, "localtime", time.gmtime)
-    run.record = replace(run.record, created=NOON)
+    run.write("run", replace(run.record, created=NOON))
     for at, kind, text in [(1, "started", "Attempt 1 started."), (683, "stalled", "Stalled: rank 5 on n3 is stopped.")]:
         with monkeypatch.context() as patch:
             patch.setattr(time, "time", lambda at=at: NOON + at)

@@ -1,4 +1,7 @@
-"""Wait until a run ends. The exit status is 0 if it succeeded; 1 if it did not, or the wait ran out."""
+"""Wait until a run ends. The exit status is 0 if it succeeded; 1 if it did not, or the wait ran out.
+
+With --timeout, the JSON says which in `wait_timed_out`.
+"""
 
 import argparse
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rankwatch.api.client import check_job, launchable_profiles
@@ -12,6 +13,7 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job.demo import FAULTS, demo_job
 from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, make_job, read_options, with_defaults
+from rankwatch.job.repeating import like
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.screens.run.actions import App
@@ -63,10 +65,10 @@ def _options(values: Values) -> dict[str, Any]:
     return options
 
 
-def job_from(values: Values) -> Job:
+def job_from(values: Values, earlier: Job | None = None) -> Job:
     options = _options(values)
     try:
-        job = make_job(with_defaults(options))
+        job = like(earlier, options) if earlier else make_job(with_defaults(options))
         check_job(job)
     except InputError as error:
         # An error names the flag that it is about.
@@ -91,13 +93,20 @@ def _demo_from(values: Values) -> Job:
     return demo_job(_options({"hosts": values["hosts"]}), values["seconds"], fault)
 
 
-async def ask_new_run(app: App, typed: dict[str, Any]) -> None:
-    """`typed` fills the form, and is left with what was last submitted."""
-    await _ask(app, "New run", await asyncio.to_thread(job_fields), job_from, typed)
+async def ask_new_run(app: App, typed: dict[str, Any], earlier: Job | None = None) -> None:
+    """`typed` fills the form, and is left with what was last submitted. `earlier` gives what a form cannot show."""
+    title = f"New run, like {earlier.title}" if earlier else "New run"
+    await _ask(app, title, await asyncio.to_thread(job_fields), partial(job_from, earlier=earlier), typed)
 
 
 async def ask_demo(app: App) -> None:
     await _ask(app, "The demo", _demo_fields(), _demo_from, {})
+
+
+def _filled(field: Field, value: str | bool) -> Field:
+    """An earlier job's profile may be a file that is not among the choices."""
+    choices = dict.fromkeys([*field.choices, str(value)]) if field.choices else ()
+    return replace(field, value=value, choices=list(choices))
 
 
 async def _ask(
@@ -111,7 +120,7 @@ async def _ask(
 
     error = ""
     while True:
-        filled = [replace(field, value=typed.get(field.name, field.value)) for field in fields]
+        filled = [_filled(field, typed.get(field.name, field.value)) for field in fields]
         job = await app.push_screen_wait(Form(title, filled, submit, "launch", error))
         if job is None or not (error := await _launch(app, job)):
             return

@@ -16,6 +16,7 @@ from rankwatch.api.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.errors import RankwatchError, describe
 from rankwatch.hosts.resolve import resolve
 from rankwatch.job.job import Job
+from rankwatch.job.repeating import options_as_text
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
@@ -45,7 +46,7 @@ class RunsScreen(BaseScreen[None]):
     RunsScreen EmptyState { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        keys.action("n", "new", "new", tooltip="launch a new run"),
+        keys.action("n", "new", "new", tooltip="launch a new run, like this one"),
         keys.action("k", "kill", "kill"),
         keys.action("r", "restart", "restart"),
         keys.action("x", "remove", "remove"),
@@ -63,6 +64,7 @@ class RunsScreen(BaseScreen[None]):
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []
         self._typed: dict[str, Any] = {}
+        self._typed_from: Job | None = None
         self._banner, self._details = Banner(), TextPane(title="")
         self._empty = EmptyState("No runs yet")
         self._table: Table[RunStatus] = Table(
@@ -174,8 +176,18 @@ class RunsScreen(BaseScreen[None]):
             return len(self._statuses) > 1
         return super().check_action(action, parameters)
 
-    def action_new(self) -> None:
-        self.ask(launch.ask_new_run(self.base_app, self._typed))
+    def action_new(self, hosts: str | None = None) -> None:
+        """The form starts from the run at the cursor, unless that is the demo's or a workflow's."""
+        with self.base_app.failure_noticed():
+            status = self._table.current
+            job = self.base_app.client.job_of(status.id) if status else None
+            if job and (job.workload or job.tags):
+                job = None
+            if job != self._typed_from:
+                self._typed, self._typed_from = options_as_text(job) if job else {}, job
+            if hosts:
+                self._typed |= {"hosts": hosts, "hostfile": ""}
+            self.ask(launch.ask_new_run(self.base_app, self._typed, job))
 
     def action_demo(self) -> None:
         self.ask(launch.ask_demo(self.base_app))
@@ -199,11 +211,7 @@ class RunsScreen(BaseScreen[None]):
     def action_hosts(self) -> None:
         from rankwatch.tui.screens.hosts import HostsScreen
 
-        def launch_on(spec: str) -> None:
-            self._typed |= {"hosts": spec, "hostfile": ""}
-            self.action_new()
-
-        self.app.push_screen(HostsScreen(launch_on))
+        self.app.push_screen(HostsScreen(self.action_new))
 
     def action_benchmarks(self) -> None:
         from rankwatch.tui.screens.benchmarks.listing import BenchmarksScreen
