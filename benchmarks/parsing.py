@@ -113,7 +113,25 @@ def measure(lines: int = 1_000_000, repeats: int = 5) -> list[Row]:
             ("metrics", MXNET_SCRIPT, "mxnet.log"),
             ("metrics", MXNET_SCRIPT, "mxnet.log", "--json"),
         )
-        return [_compare(folder, repeats, *case) for case in cases]
+        rows = [_compare(folder, repeats, *case) for case in cases]
+        return [*rows, *(_why_against_metrics(folder, repeats, log) for log in ("caffe.log", "mxnet.log"))]
+
+
+def _why_against_metrics(folder: Path, repeats: int, log: str) -> Row:
+    """Here the peer is our own `metrics`, which reads the same file."""
+    with (folder / log).open("a") as file:
+        file.write('Traceback (most recent call last):\n  File "train.py", line 9, in <module>\nKeyError: 5\n')
+    sides = {"ours": "why", "peer": "metrics"}
+    turns = [
+        [_time(["-m", "rankwatch", word, log], folder, side) for side, word in sides.items()] for _ in range(repeats)
+    ]
+    if "KeyError: 5" not in (folder / "ours").read_text():
+        raise SystemExit(f"why did not find the failure at the end of {log}.")
+    return _medians(f"why {log}", turns)
+
+
+def _medians(what: str, turns: list[list[tuple[float, float]]]) -> Row:
+    return Row(what, *(statistics.median(turn[side][kind] for turn in turns) for kind in (0, 1) for side in (0, 1)))
 
 
 def _compare(folder: Path, repeats: int, command: str, script: str, *arguments: str) -> Row:
@@ -121,8 +139,7 @@ def _compare(folder: Path, repeats: int, command: str, script: str, *arguments: 
     turns = [[_time([*start, *arguments], folder, side) for side, start in sides.items()] for _ in range(repeats)]
     if _answer(folder / "ours") != _answer(folder / "peer"):
         raise SystemExit(f"The answers of {command} and of the script differ.")
-    medians = (statistics.median(turn[side][kind] for turn in turns) for kind in (0, 1) for side in (0, 1))
-    return Row(" ".join((command, *arguments)), *medians)
+    return _medians(" ".join((command, *arguments)), turns)
 
 
 def _time(arguments: list[str], folder: Path, output: str) -> tuple[float, float]:
@@ -158,7 +175,7 @@ def main() -> int:
     rows = measure(args.lines, args.repeats)
     for row in rows:
         print(
-            f"{row.what:28} {row.ours:5.2f} s, script {row.peer:5.2f} s: {row.ratio:.2f} x"
+            f"{row.what:28} {row.ours:5.2f} s, peer {row.peer:5.2f} s: {row.ratio:.2f} x"
             f" (CPU {row.our_cpu:.2f} s and {row.peer_cpu:.2f} s: {row.our_cpu / row.peer_cpu:.2f} x)"
         )
     print(f"Each must be at most {MUST} x; the aim is {AIM} x.")

@@ -17,14 +17,13 @@ from rankwatch.diagnosis.failure_kinds import (
     NCCL_ERROR,
     TIME_LIMIT,
 )
-from rankwatch.diagnosis.incidents import Incident, Scanner
+from rankwatch.diagnosis.incidents import BUFFERED_STEPS, Incident, Scanner
 from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.store.diagnosis import Failure
 from rankwatch.text import printable
 
 _SIGABRT, _SIGKILL, _SIGTERM = -6, -9, -15
 _NEAR = 3  # lines between two messages about one failure
-_BUFFERED_STEPS = 200  # A dying process flushes its standard output after its traceback.
 _LAST_LINES = 10
 _SUMMARY_WIDTH = 200
 _LOG_HEADER = re.compile(
@@ -66,10 +65,21 @@ def ends_in_traceback(tail: str) -> bool:
 
 def explain_log(lines: Iterable[str]) -> list[Failure]:
     """The failures in a job's whole log, at most one for a rank: the first cause first, and what it caused after."""
-    incidents = _scan(lines)
+    return _fatal(_scan(lines))
+
+
+def explain_blocks(blocks: Iterable[bytes]) -> list[Failure]:
+    """As `explain_log`, and much quicker on a long log. Each block has whole lines."""
+    scanner = Scanner()
+    for block in blocks:
+        scanner.feed_block(block)
+    return _fatal(scanner.incidents())
+
+
+def _fatal(incidents: list[Incident]) -> list[Failure]:
     fatal = [incident for incident in incidents if not incident.outlived]
     if all(incident.exit_code is not None for incident in fatal):
-        fatal = [incident for incident in incidents if incident.steps_after < _BUFFERED_STEPS]
+        fatal = [incident for incident in incidents if incident.steps_after < BUFFERED_STEPS]
     return _in_order_of_blame(fatal)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from rankwatch.diagnosis.exit_codes import SIGNALS, kind_of_exit
 from rankwatch.diagnosis.failure_kinds import BUILD_LOCK, EXCEPTION, MISSING_RANK, NAN_LOSS, Kind, kind_of
@@ -16,6 +17,8 @@ _KEPT_LINES = 24
 _MAX_SPEAKERS = 8192
 _MAX_INCIDENTS = 8
 _STEPS_TO_OUTLIVE = 3
+BUFFERED_STEPS = 200  # A dying process flushes its standard output after its traceback.
+_SHAPE = bytes.maketrans(b"123456789", b"000000000")
 
 _RANK_IN_TEXT = re.compile(r"\bRank (\d{1,7})\]|\bNode\[(\d{1,7})\]|\btask (\d{1,7}):")
 _LOSS = re.compile(
@@ -27,8 +30,10 @@ _STEP = re.compile(r"\b(?:step|iter|iteration|epoch)\b\W{1,3}\d|samples/s")
 _CUES = re.compile(
     r"error|fail|kill|memory|signal|exit|time[d ]*out|due to|cancel|fault|abort|fatal|space|quota|in use|what\(|nan"
     r"|bad_alloc|illegal|exception|terminated|no module|open file|term_|oom|bus|gpu (?:is|req)|closed|non-finite|xid"
-    r"|loss (?:is|scale [ar])|shut down|^f\d|(?:rank|host) {2,}:|nccl w|link (?:is )?down|retry count|mismatch|preamble"
+    r"|loss (?:is|scale [ar])|shut down|\bf\d{4} |(?:rank|host) {2,}:|nccl w|link (?:is )?down"
+    r"|retry count|mismatch|preamble"
 )
+_OTHER_CUES = re.compile(r'traceback|  file "|extensions root|ranks:|nranks')
 _WARNING = re.compile(r"\bwarn(?:ing)?\b|[a-z]warning: |^\[?w\d{3,4} |: w |retrying|\bnccl info\b")
 _EXCEPTION_LINE = re.compile(r"[A-Za-z_][\w.<>]*(?:: |:?$)")
 _SYNTAX_ERROR = re.compile(r'  File ".*", line \d+')  # In the main script, one has no "Traceback" above it.
@@ -98,6 +103,18 @@ class _Speaker:
     build_lock: Incident | None = None  # while its last line is about to take that lock
 
 
+@lru_cache(maxsize=4096)
+def _is_routine(shape: bytes) -> bool:
+    """Whether a line with these words says nothing of a failure, whatever its numbers."""
+    if len(shape) > _MAX_LINE:
+        return False
+    text = printable(shape.decode("utf-8", "replace").rstrip().replace("\r", " ")).lower()
+    losses = _LOSS.findall(text)
+    if _OTHER_CUES.search(text) or not all(map(str.isdigit, losses)):
+        return False
+    return not _CUES.search(text) or (bool(losses) and b"\r" not in shape.rstrip())
+
+
 class Scanner:
     def __init__(self) -> None:
         self._speakers: dict[Writer, _Speaker] = {}
@@ -116,6 +133,25 @@ class Scanner:
         if not found and locks and locks[-1].order > self._count - len(self._speakers):
             return locks[-1:]
         return sorted(found, key=lambda incident: incident.order)
+
+    def feed_block(self, block: bytes) -> None:
+        """Whole lines. Most blocks of a long log differ only in their numbers, and are passed over at once."""
+        if self._is_calm() and all(map(_is_routine, set(block.translate(_SHAPE).split(b"\n")))):
+            self._count += block.count(b"\n")
+            return
+        for line in block.decode("utf-8", "replace").removesuffix("\n").split("\n"):
+            self.feed(line)
+
+    def _is_calm(self) -> bool:
+        """Whether a routine line would change nothing."""
+        return not any(
+            speaker.traceback
+            or speaker.nan
+            or speaker.build_lock
+            or speaker.lists_absent_ranks
+            or any(incident.steps_after < BUFFERED_STEPS for incident in speaker.incidents)
+            for speaker in self._speakers.values()
+        )
 
     def feed(self, line: str) -> None:
         if "\r" in line:

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
-from rankwatch.diagnosis.failures import causes_first, explain_log
+from rankwatch.diagnosis.failures import causes_first, explain_blocks
 from rankwatch.diagnosis.log_warnings import warnings_in
 from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.metrics.log_files import read_pieces
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 
-_LONGEST_LINE = 64 << 10
-_START_LINES = 5000
+_BLOCK = 64 << 10  # and the most that is kept of one line
+_START_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ def explain_files(files: Mapping[str, str]) -> LogDiagnosis:
     """`files` gives each one's name to show, by its path here."""
     found, starts = {}, []
     for path, name in files.items():
-        lines = _lines(path)
-        start = list(islice(lines, _START_LINES))
-        starts += [line for line in start if "NCCL" in line]
-        found[name] = explain_log(chain(start, lines))
+        blocks = _blocks(path)
+        start = list(islice(blocks, _START_BLOCKS))
+        starts += [block.decode("utf-8", "replace") for block in start if b"NCCL INFO" in block]
+        found[name] = explain_blocks(chain(start, blocks))
     return replace(diagnosis_of_logs(found), warnings=tuple(warnings_in("\n".join(starts))))
 
 
@@ -47,10 +47,12 @@ def diagnosis_of_logs(found: Mapping[str, Sequence[Failure]]) -> LogDiagnosis:
     )
 
 
-def _lines(name: str) -> Iterator[str]:
+def _blocks(name: str) -> Iterator[bytes]:
     rest = b""
     with contextlib.suppress(EOFError, zlib.error):  # A log that is cut off still has its failure.
         for data in read_pieces(name):
-            *lines, rest = (rest[-_LONGEST_LINE:] + data).split(b"\n")
-            yield from (line[-_LONGEST_LINE:].decode("utf-8", "replace") for line in lines)
-    yield rest[-_LONGEST_LINE:].decode("utf-8", "replace")
+            for start in range(0, len(data), _BLOCK):
+                lines, newline, rest = (rest[-_BLOCK:] + data[start : start + _BLOCK]).rpartition(b"\n")
+                if newline:
+                    yield lines + newline
+    yield rest[-_BLOCK:]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.diagnosis.failures import ends_in_traceback, explain_log, explain_process
+from rankwatch.diagnosis.failures import ends_in_traceback, explain_blocks, explain_log, explain_process
 
 PUBLIC = Path(__file__).parents[3] / "shared/data/public"
 STEPS = "".join(f"step {step} loss=0.{step}\n" for step in range(1, 6))
@@ -171,6 +171,7 @@ def test_memory_is_bounded():
     assert (failures[0].summary, peak < 300_000) == ("KeyError: 0", True)
 
 
+XID = "NVRM: Xid (PCI:0000:1b:00): 79, pid=71"
 PIECES = [*traceback(CLOSED).splitlines(), timeout(1), "[rank2]: ", "loss=nan", "Killed", "\r", "\n", "\x1b[", " 3: "]
 
 
@@ -181,6 +182,14 @@ def test_any_text(pieces, code):
         assert failure or not code
         for each in filter(None, [failure, *explain_log(pieces)]):
             assert each.summary and not set(each.summary + "".join(each.lines)) & set("\x1b\r\n")
+
+
+@given(
+    st.lists(st.sampled_from([*PIECES, traceback("KeyError: 1"), STEPS * 50, STEPS, "loading", XID, "F0101 01:02 x"]))
+)
+def test_passing_over_routine_blocks_changes_nothing(pieces):
+    blocks = [piece.removesuffix("\n") + "\n" for piece in pieces]
+    assert explain_blocks(map(str.encode, blocks)) == explain_log("".join(blocks).split("\n"))
 
 
 @pytest.mark.skipif(not PUBLIC.exists(), reason="no public logs")
