@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rankwatch import settings
@@ -86,14 +86,6 @@ class Job:
     def has_policy(self) -> bool:
         """Whether something that was asked for needs a supervisor that is awake."""
         return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify or self.notify_url)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Job":
-        hosts: dict[str, Any] = {key: [Host(**host) for host in stored[key]] for key in ("hosts", "spare")}
-        return cls(**stored | hosts)
 
 
 def in_batch_script(environ: Mapping[str, str]) -> bool:

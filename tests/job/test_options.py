@@ -8,6 +8,7 @@ from rankwatch.errors import InputError
 from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, check_resume_args, make_job, read_job_file, read_options
 from rankwatch.snapshots.companions import placeholders
+from rankwatch.typed_json import from_json, to_json
 
 WORDS = st.sampled_from(["", " ", "1", "0", "-1", "1e400", "2h", "nan", "a", "a=b", "'", "\0", "~nobody/x", "3-1", "("])
 VALUES = st.recursive(
@@ -25,7 +26,7 @@ def test_any_value_in_a_job_file_gives_a_job_that_can_be_stored_or_an_input_erro
     except InputError:
         return
     assert isinstance(job.title, str)
-    assert Job.from_json(job.to_json()) == job
+    assert from_json(to_json(job), Job) == job
 
 
 def test_a_mistyped_key_is_named_with_its_file(tmp_path):
