@@ -23,3 +23,4 @@ class Evidence:
     tail: str = ""
     stack: str = ""  # a dump by faulthandler or py-spy
     ended_ago: float | None = None
+    is_found: bool = False  # A launcher started it, which need not tell us its exit code.

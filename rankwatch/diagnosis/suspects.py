@@ -137,6 +137,8 @@ def _failed(processes: list[_Process]) -> Blame:
     # A closed socket may be a data server's. Beside another failure, it is that rank's.
     blamed = [entry for entry in blamed if not _CLOSED_SOCKET.search(entry[1])] or blamed
     vanished = [p for p in processes if p.seen.state == "exited" and p.seen.exit_code is None and not p.failure]
+    if blamed or not any(process.runs and process.seen.role == "worker" for process in processes):
+        vanished = [process for process in vanished if not process.seen.is_found]  # Their launcher has tidied up.
     if len(vanished) < len(processes):
         blamed += [(process, "ended, and its exit code is unknown") for process in vanished]
     return blamed

@@ -169,7 +169,12 @@ def started_status(run: StoredRun) -> RunStatus:
     pids = started.pids if started else {}
     processes = [
         ProcessStatus(
-            process.role, process.rank, plan.hosts[process.host].label, ProcessState.RUNNING, pids.get(process.key)
+            process.role,
+            process.rank,
+            plan.hosts[process.host].label,
+            ProcessState.RUNNING,
+            pids.get(process.key),
+            is_launcher=process.is_launcher,
         )
         for process in plan.processes
     ]

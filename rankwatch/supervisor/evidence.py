@@ -63,6 +63,7 @@ def _gather(
                 ended_ago=None if seen.ended_ago is None else seen.ended_ago + delay,
                 step=None if step is None else int(step),
                 has_printed=bool(seen.size),
+                is_found=process.is_found,
                 tail=attempt.tail(process, _LONGEST_TAIL if seen.exit_code else tail_bytes),
                 stack=stacks.get(process.key, ""),
             )
