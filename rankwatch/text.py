@@ -76,6 +76,20 @@ def duration(seconds: float | None) -> str:
     return f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
+def rank_speed(speed: float | None, steps_per_s: float | None) -> str:
+    """A rank that prints no speed, beside others that do, shows its pace with its own unit."""
+    return f"{number(steps_per_s)} it/s" if speed is None and steps_per_s is not None else number(speed)
+
+
+def progress_bar(share: float, cells: int = 10) -> str:
+    """In ASCII, for plain output. It is full only when all is done."""
+    return f"[{'#' * int(share * cells):-<{cells}}] {int(share * 100)}%"
+
+
+def time_left(seconds: float | None) -> str:
+    return "" if seconds is None else f"{duration(seconds)} left"
+
+
 def size(count: float | None) -> str:
     """A number of bytes, as `ls -h` shows it."""
     if count is None:

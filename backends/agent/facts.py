@@ -81,6 +81,7 @@ class Observer:
         facts["age_s"] = None if rebooted else time.monotonic() - state["began"]
         records = ranks.records(self.part, state)
         superseded = ranks.superseded(records)
+        facts["clock"] = None if rebooted else time.monotonic()
         live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
         roots = {key: process for key, process in live.items() if process}
         trees = dict(zip(roots, process_tree.trees(list(roots.values()), NEW_CHILDREN_S, apart=True) if roots else []))

@@ -128,9 +128,10 @@ class Keeper:
             environment["RANKWATCH_KEEPER"] = "{} {}".format(os.getpid(), os.readlink("/proc/self/ns/pid"))
         environment[TOKEN] = self.part.token_for(key)
         environment.setdefault("PYTHONUNBUFFERED", "1")
-        environment["PYTHONPATH"] = os.pathsep.join(
-            filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")])
-        )
+        if "RANKWATCH_PROBE" in variables or variables.get("RANKWATCH_TRACE_HOOKS") == "1":
+            environment["PYTHONPATH"] = os.pathsep.join(
+                filter(None, [self.part.path("lib"), environment.get("PYTHONPATH")])
+            )
         for name in ("probe", "trace"):
             os.makedirs(self.part.path(name), exist_ok=True)
         pid = spawning.spawn(argv, environment, self.part.path(key + ".log"))

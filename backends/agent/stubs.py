@@ -71,7 +71,7 @@ def _variables(folder: str, given: Dict[str, str]) -> Dict[str, str]:
         if "_MCA_" in name and os.path.basename(value) == "stubs":
             variables[name] = os.path.join(folder, "stubs")
     ours, path = os.path.join(folder, "lib"), variables.get("PYTHONPATH", "")
-    if not path.startswith(ours):
+    if os.environ.get("PYTHONPATH", "").startswith(ours) and not path.startswith(ours):
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [ours, path]))
     return variables
 

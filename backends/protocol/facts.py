@@ -61,6 +61,7 @@ class PartFacts:
     marks: tuple[Mark, ...] = ()
     rebooted: bool = False
     age_s: float | None = None
+    clock: float | None = None  # the host's monotonic time
     saves: int = 0  # grows while a file that may be a snapshot does
     disk_full: bool = False
     disk_low: bool = False

@@ -4,10 +4,9 @@ import sys
 
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, List, Tuple
+    from typing import Any, Callable, Dict, List
 
 # The job's module, and a module of ours whose `install` is then called with it.
-PROBE_HOOKS: "List[Tuple[str, str]]" = []
 RANK_HOOKS = [
     ("torch.distributed.distributed_c10d", "rankwatch_find_ranks"),
     ("torch.multiprocessing.spawn", "rankwatch_find_ranks"),
@@ -18,6 +17,16 @@ RANK_HOOKS = [
     ("lightning.pytorch.trainer.connectors.accelerator_connector", "rankwatch_rendezvous"),
     ("lightning_fabric.connector", "rankwatch_rendezvous"),
     ("pytorch_lightning.trainer.connectors.accelerator_connector", "rankwatch_rendezvous"),
+]
+PROBE_HOOKS = [
+    ("torch", "rankwatch_steps_torch"),
+    ("transformers.trainer_callback", "rankwatch_steps_transformers"),
+    ("lightning.pytorch.trainer.connectors.logger_connector.logger_connector", "rankwatch_steps_lightning"),
+    ("pytorch_lightning.trainer.connectors.logger_connector.logger_connector", "rankwatch_steps_lightning"),
+    ("mxnet", "rankwatch_steps_mxnet"),
+    ("torch.utils.tensorboard.writer", "rankwatch_values_tensorboard"),
+    ("tensorboardX.writer", "rankwatch_values_tensorboard"),
+    ("wandb.sdk.wandb_run", "rankwatch_values_wandb"),
 ]
 TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
 

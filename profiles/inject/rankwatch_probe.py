@@ -20,15 +20,18 @@ if TYPE_CHECKING:
     import signal
     from types import FrameType
     from typing import List, Optional
+
+    from . import rankwatch_threads
 else:
     import _signal as signal  # `signal` itself imports enum, which takes milliseconds
+
+    import rankwatch_threads
 
 # These two are the same in backends/agent/probes.py.
 _SIGNAL_OFFSET = 8  # from SIGRTMIN
 _FINISHED = "The program has ended, and Python is exiting.\n"
 _MAX_FRAMES = 200
 _MAX_THREADS = 100
-_FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded, use of fork"
 
 
 class _Probe:
@@ -45,17 +48,9 @@ class _Probe:
         self._inode = posix.fstat(self._fifo)[1:3]
 
     def start(self) -> None:
-        # A thread inherits the mask. With all signals blocked in ours, they reach the job's threads as before.
-        every_signal = [*range(1, 32), *range(signal.SIGRTMIN, signal.SIGRTMAX + 1)]
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, every_signal)
-        try:
-            self._running.acquire()
-            _thread.start_new_thread(self._serve, ())  # `threading` would list it among the job's own.
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self._running.acquire()
+        rankwatch_threads.start(self._serve)
         atexit.register(self._stop)
-        if sys.version_info >= (3, 12):
-            posix.register_at_fork(before=self._hide_from_fork_warning)
         number = signal.SIGRTMIN + _SIGNAL_OFFSET
         dump = posix.open(self._name + ".main.txt", posix.O_WRONLY | posix.O_CREAT | posix.O_APPEND, 0o600)
         # faulthandler puts the earlier action back as Python ends. A late signal must not be fatal then.
@@ -126,22 +121,6 @@ class _Probe:
                 posix.unlink(self._name + suffix)
         except OSError:
             return
-
-    def _hide_from_fork_warning(self) -> None:
-        """Python warns of a fork in a process with threads. It should only if the job has threads of its own."""
-        try:
-            import re
-            import warnings
-
-            ours = ("ignore", re.compile(_FORK_WARNING), DeprecationWarning, None, 0)
-            is_here = posix.getpid() == self._pid and self._running.locked()
-            filters: list = warnings.filters  # type: ignore[assignment,type-arg]
-            if ours in filters:
-                filters.remove(ours)
-            if is_here and len(posix.listdir("/proc/self/task")) == 2:
-                filters.insert(0, ours)
-        except Exception:
-            return  # A needless warning is better than our traceback.
 
 
 def _thread_lines(ident: int, frame: "Optional[FrameType]") -> "List[str]":

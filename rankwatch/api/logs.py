@@ -10,7 +10,7 @@ from rankwatch.api.results import Metric, Point, RunStatus
 from rankwatch.job.plan import Process
 from rankwatch.metrics.curves import Across as Across
 from rankwatch.metrics.curves import Curves as Curves
-from rankwatch.metrics.index import MetricsIndex, formats_of, read_logs
+from rankwatch.metrics.index import MetricsIndex, formats_of, read_ranks
 from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.logs.log_stream import LogStream as LogStream
 from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
@@ -68,13 +68,12 @@ class RunLogs:
         patterns: Sequence[str] = (),
         explains: bool = False,
     ) -> list[LogFile]:
-        """Every point in each worker's stored log, the oldest attempt's first. It waits for the disk."""
+        """Every point that is stored of each worker, the oldest attempt's first. It waits for the disk."""
         formats = formats_of(self._run, profile, patterns)
         attempts = self._run.attempts() if attempt is None else [self._run.attempt(attempt)]
         return [
-            LogFile(f"the log of rank {log.rank}", log, text=log)
-            for one in attempts
-            for log in read_logs(one, formats, explains=explains)
+            LogFile(f"the log of rank {log.rank}", merged, text=log)
+            for log, merged in read_ranks(attempts, formats, explains)
         ]
 
     async def metrics(self, attempt: int | None = None) -> list[Metric]:
@@ -117,6 +116,6 @@ class StoredCurves:
             for index in indexes:
                 self.is_read &= index.catch_up(seconds)
             if self._made[0] != (wanted := (names, x, [index.revision for index in indexes])):
-                attempts = [attempt.ranks for index in indexes for attempt in index.attempts]
+                attempts = [attempt.shown for index in indexes for attempt in index.attempts]
                 self._made = (wanted, History(attempts, self._thins).curves(names, x))
             return self._made[1]

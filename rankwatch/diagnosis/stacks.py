@@ -20,7 +20,7 @@ _EXIT_HANDLERS = {
     ("_exitfunc", "weakref.py"),
 }
 _MAX_LINE = 1200
-_NOT_THE_JOBS = re.compile(r"^<frozen importlib|/lib/rankwatch_(?:hook|imports|probe)\w*\.py$")
+_NOT_THE_JOBS = re.compile(r"^<frozen importlib|/lib/rankwatch_(?!trace\.)\w*\.py$")
 
 _FRAMEWORK = re.compile(
     r"(?:^|-packages/|/python/|/pytorch/)"

@@ -70,6 +70,7 @@ OPTIONS = {
     "pattern": Option(values.texts, "REGEX", "read more values from the log, such as 'err (?P<loss>\\S+)'", True),
     "trace": Option(values.switch, None, "time the phases of each batch, to find slow ranks"),
     "no_stacks": Option(values.switch, None, "do not have Python jobs offer their stacks"),
+    "no_probe": Option(values.switch, None, "put nothing of ours into the job's processes: go by their logs alone"),
     "address": Option(values.text, "ADDRESS", "how the hosts reach the first one (default: found out)"),
     "port": Option(values.whole(1, 65535), "N", "the rendezvous port (default: a free one)"),
     "transport": Option(_transport, "HOW", f"how to reach the hosts: {', '.join(kinds.KINDS)}"),

@@ -24,6 +24,7 @@ class Curves:
     snapshot_xs: dict[str, float] = field(default_factory=dict)  # by path, as the logs give it
     has_output: bool = False  # whether the logs hold anything at all
     revision: int = 0
+    speed_x_label: str | None = None  # The optimizer's pace is by step, though the job may count epochs.
 
     def line(self, name: str, label: str | None = None) -> "Line":
         from rankwatch.metrics.plots.data import Line
@@ -42,4 +43,6 @@ class Curves:
             is_best = best is not None and (best == path or best.endswith("/" + path.removeprefix("./")))
             markers.append(Marker("best" if is_best else "snapshot", x, tested.value_near(x) if tested else None))
         unit = next((self.units[name] for name in lines), "")
-        return Chart(list(lines.values()), markers, self.x_label, unit, from_zero=list(lines) == ["speed"])
+        is_speed = list(lines) == ["speed"]
+        x_label = (is_speed and self.speed_x_label) or self.x_label
+        return Chart(list(lines.values()), markers, x_label, unit, from_zero=is_speed)

@@ -25,7 +25,7 @@ class History:
 
     @classmethod
     def of(cls, index: MetricsIndex, thins: bool = True) -> Self:
-        return cls([attempt.ranks for attempt in index.attempts], thins)
+        return cls([attempt.shown for attempt in index.attempts], thins)
 
     @cached_property
     def logs(self) -> list[Source]:
@@ -45,7 +45,8 @@ class History:
     def _rulers(self) -> list[Ruler | None]:
         def merit(series: Series) -> tuple[object, ...]:
             unit = counted_in(series)
-            return unit == "step", not is_test(series.name), not math.isnan(series.epochs[-1]), series.xs[-1]
+            has_epochs = not math.isnan(series.epochs[-1])
+            return not series.is_counted, unit == "step", not is_test(series.name), has_epochs, series.xs[-1]
 
         rulers: list[Ruler | None] = []
         for named in self._named:
@@ -81,6 +82,8 @@ class History:
         pieces: list[Piece] = []
         for named, ruler in zip(self._named, self._rulers, strict=True):
             ranks = [series for series in named.get(name, ()) if rank in (None, series.rank)]
+            # What one rank gives to a logger and the others print may be counted in different steps.
+            ranks = [series for series in ranks if series.source == "probe"] or ranks
             if ruler and ranks:
                 xs, ys = combine(ranks, ruler, self._thins)
                 if x == "time":
@@ -120,6 +123,7 @@ class History:
         lines = {name: self.line(name, x) for name in wanted if name in self.names}
         points = {name: (line.xs.tobytes(), line.ys.tobytes()) for name, line in lines.items()}
         units = {name: self.unit(name) for name in lines}
-        return Curves(
-            self.names, self.x_label(x), self.has_times, points, units, self.attempt_xs(x), self.snapshot_xs(x)
-        )
+        marks = (self.attempt_xs(x), self.snapshot_xs(x))
+        is_counted = x == "step" and any(found[0].is_counted for named in self._named if (found := named.get("speed")))
+        speed_x_label = "step" if is_counted else self.x_label(x)
+        return Curves(self.names, self.x_label(x), self.has_times, points, units, *marks, speed_x_label=speed_x_label)

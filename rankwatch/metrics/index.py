@@ -7,7 +7,7 @@ import os
 import re
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
 
 from rankwatch import files
@@ -21,6 +21,7 @@ from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.metrics.probe.reader import ProbeReader
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.source import Source
 from rankwatch.metrics.thinning import thin
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.store.attempt import ORDER_RECORD, Attempt
@@ -63,13 +64,34 @@ def read_logs(
     return readers
 
 
+def read_ranks(
+    attempts: Sequence[Attempt], formats: Formats, explains: bool = False
+) -> list[tuple[LogReader, MergedSource]]:
+    """Each worker's whole log, and that log merged with all that its probe has reported."""
+    logs = [log for attempt in attempts for log in read_logs(attempt, formats, explains=explains)]
+    probes = [probe for attempt in attempts for probe in _probes_of(attempt)]
+    for probe in probes:
+        while probe.read():
+            pass
+    merged = [MergedSource([probe.source, log], probe.rank) for probe, log in zip(probes, logs, strict=True)]
+    if not any(("speed", source.rank) in source.series for source in merged):
+        merged = [
+            MergedSource([source, probe.counted], probe.rank) for probe, source in zip(probes, merged, strict=True)
+        ]
+    return list(zip(logs, merged, strict=True))
+
+
+def _probes_of(attempt: Attempt) -> list[ProbeReader]:
+    return [ProbeReader(str(attempt.probe_path(process)), process.rank) for process in attempt.plan.workers]
+
+
 class AttemptIndex:
     """`ranks` has a source for each worker. `steps` and `stirs` grow with progress, and with other signs of life."""
 
     def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
         self.attempt = attempt
         self._logs = [LogReader(formats, process.rank) for process in attempt.plan.workers]
-        self.probes = [ProbeReader(str(attempt.probe_path(process)), process.rank) for process in attempt.plan.workers]
+        self.probes = _probes_of(attempt)
         self.offsets = [0] * len(self._logs)
         self.raised: set[int] = set()  # ranks that have printed a traceback
         self.steps = self.stirs = self.revision = 0
@@ -86,7 +108,9 @@ class AttemptIndex:
         self._thins = thins
         if thins:  # The cache holds thinned series.
             self._restore(formats)
-        self.ranks = [MergedSource([log], rank) for rank, log in enumerate(self._logs)]
+        self.ranks = [MergedSource([probe.source, self._logs[probe.rank]], probe.rank) for probe in self.probes]
+        self.shown = [MergedSource([self.ranks[probe.rank], probe.counted], probe.rank) for probe in self.probes]
+        """`ranks`, with the optimizer's pace as the speed of a job that gives none. For figures and plots."""
         self._cached = (sum(self.offsets), time.monotonic())
 
     @property
@@ -127,9 +151,19 @@ class AttemptIndex:
         return self.is_whole
 
     def _read_probe(self, probe: ProbeReader) -> None:
-        if probe.read():
-            self._probe_turns.append(probe)
-            self.revision += 1
+        progress, active_at = probe.progress, probe.active_at
+        if not probe.read():
+            return
+        self._probe_turns.append(probe)
+        self.revision += 1
+        self.steps += probe.progress != progress
+        self.stirs += probe.active_at != active_at
+        self._thin([*probe.source.series.values(), probe.counted.speed], self.ranks[probe.rank])
+
+    def _thin(self, grown: Iterable[Series], source: Source) -> None:
+        for series in grown:
+            if len(series) > self._most_points and self._thins and not is_test(series.name):
+                thin(series, self._most_points, source.snapshots)
 
     def _take_records(self) -> bool:
         size = ORDER_RECORD.size
@@ -169,9 +203,7 @@ class AttemptIndex:
             self.raised.add(rank)
         if reader.progress != progress:
             self.steps += 1
-            for series in reader.series.values():
-                if len(series) > self._most_points and self._thins and not is_test(series.name):
-                    thin(series, self._most_points, reader.snapshots)
+            self._thin(reader.series.values(), reader)
         elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
             self.stirs += 1
 
@@ -223,4 +255,13 @@ class MetricsIndex:
         for attempt in attempts[len(self.attempts) :]:
             self.attempts.append(AttemptIndex(attempt, formats_of(self.run), self._thins))
         deadline = time.monotonic() + seconds
-        return all(attempt.read(deadline) for attempt in reversed(self.attempts))
+        is_read = all(attempt.read(deadline) for attempt in reversed(self.attempts))
+        self._choose_speed()
+        return is_read
+
+    def _choose_speed(self) -> None:
+        """One unit for the whole run: the optimizer's pace gives way once any rank has a speed of the job's own."""
+        probes = [probe for attempt in self.attempts for probe in attempt.probes if probe.counted.series]
+        if probes and any(attempt.series("speed") for attempt in self.attempts):
+            for probe in probes:
+                probe.counted.is_wanted = False

@@ -25,6 +25,7 @@ class Series:
     logged_as: str | None = None  # its tag or column in that file
     sample: str | None = None  # the first line of that file that gave it a value
     goes_back: bool = False  # A step that falls within an epoch is a restart, and not a count that begins again.
+    is_counted: bool = False  # Its steps are the probe's count, and may differ from those of the job's own series.
     values: "array[float]" = field(default_factory=_column, repr=False)
     steps: "array[float]" = field(default_factory=_column, repr=False)
     epochs: "array[float]" = field(default_factory=_column, repr=False)

@@ -37,6 +37,7 @@ class ProcessStatus(NamedTuple):
     loss: float | None = None
     own_rank: int | None = None  # the framework's own number for it, where its log gives one
     is_launcher: bool = False
+    steps_per_s: float | None = None  # as the probe sees them, whatever the unit of `speed`
 
     @property
     def name(self) -> str:
@@ -69,6 +70,9 @@ class RunStatus:
     step: int | float | None = None
     epoch: int | float | None = None
     """Only where `step` counts the batches of this epoch."""
+    total_steps: int | float | None = None
+    eta_s: float | None = None
+    """The seconds left at the recent pace. Only while it is running."""
     speed: float | None = None
     speed_unit: str | None = None
     speed_ranks: int = 0
@@ -115,6 +119,11 @@ class RunStatus:
     def wall_s(self) -> float | None:
         """Over all attempts."""
         return None if self.started is None else max(0, (self.ended or self.at) - self.created)
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the planned steps that is done, from 0 to 1."""
+        return self.step / self.total_steps if self.total_steps and self.step is not None else None
 
     @property
     def is_final(self) -> bool:
@@ -216,4 +225,4 @@ def last_known(run: StoredRun) -> RunStatus:
     if abs(time.time() - status.at) < FRESH_S:
         return status
     reason = "Its supervisor has stopped reporting." if status.supervised else "Nobody has looked at it lately."
-    return replace(status, state=RunState.UNKNOWN, reason=reason, speed=None, caught_up=False)
+    return replace(status, state=RunState.UNKNOWN, reason=reason, speed=None, eta_s=None, caught_up=False)

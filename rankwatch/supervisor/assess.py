@@ -9,6 +9,7 @@ from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.metrics.merging import MergedSource
+from rankwatch.metrics.probe.records import Fault, Step
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.attempt import Attempt, Cleanup, End
@@ -18,6 +19,7 @@ from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsup
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.observation import Observation
+from rankwatch.supervisor.progress import planned
 from rankwatch.supervisor.retrying import next_hosts
 
 
@@ -93,10 +95,11 @@ def _ended(run: StoredRun, status: RunStatus, attempt: Attempt, end: End, is_tid
 
 def _with_figures(status: RunStatus, observation: Observation, index: AttemptIndex) -> RunStatus:
     """Figures stay blank until the logs so far are read, and speeds while they would mislead."""
-    sources = index.ranks if index.is_warm else []
+    sources = index.shown if index.is_warm else []
+    steps = _steps_by_rank(index) if sources else []
     processes, speeds = [], []
     for process, seen in zip(observation.plan.processes, observation.processes, strict=True):
-        step = speed = loss = own_rank = None
+        step = speed = loss = own_rank = pace = None
         if process.role == "worker" and sources:
             source = sources[process.rank]
             is_moving = status.state == RunState.RUNNING and seen.state == ProcessState.RUNNING
@@ -105,24 +108,40 @@ def _with_figures(status: RunStatus, observation: Observation, index: AttemptInd
                 speed = series.values[-1]
                 if math.isfinite(speed):
                     speeds.append(series)
-            step = None if source.step is None else whole(source.step)
+            step = steps[process.rank]
+            if has_speed and (record := index.probes[process.rank].latest(Step)):
+                pace = record.pace
             loss, own_rank = _latest(source, "loss"), index.own_rank(process.rank)
         who = (process.role, process.rank, observation.hosts[process.host].name, seen.state, seen.pid, seen.exit_code)
         use = (seen.silent_s, seen.cpu_pct, seen.rss, seen.gpu_pct, seen.gpu_mem)
-        processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank, process.is_launcher))
+        processes.append(ProcessStatus(*who, *use, step, speed, loss, own_rank, process.is_launcher, pace))
     with_loss = [worker for worker in processes if worker.loss is not None]
     current = [worker for worker in with_loss if worker.state != ProcessState.UNREACHABLE]
     losses = [worker.loss or 0 for worker in current or with_loss]
     epoch, step = _furthest(sources, is_resumed=status.attempt > 1)
+    if step is None:
+        step = max((count for count in steps if count is not None), default=None)
+    total_steps, eta_s = planned(sources, step) if epoch is None else (None, None)
     status = replace(
         status,
         processes=processes,
+        total_steps=total_steps,
+        eta_s=eta_s if status.state == RunState.RUNNING and not index.attempt.end() else None,
         step=step,
         epoch=epoch,
         loss=sum(losses) / len(losses) if losses else None,
         test_loss=next((value for source in sources if (value := _latest(source, "test_loss")) is not None), None),
     )
     return _with_total_speed(status, speeds, len(sources)) if speeds else status
+
+
+def _steps_by_rank(index: AttemptIndex) -> list[int | float | None]:
+    """In one unit, so that ranks can be compared: the job's own steps if every rank gives them, else the probe's."""
+    own = [None if source.step is None else whole(source.step) for source in index.ranks]
+    if None not in own:
+        return own
+    records = [probe.latest(Step) for probe in index.probes]
+    return [record.step if record else step for record, step in zip(records, own, strict=True)]
 
 
 def _furthest(sources: list[MergedSource], is_resumed: bool) -> tuple[float | None, float | None]:
@@ -170,6 +189,8 @@ def _warnings(
         )
     if not status.ended:
         warnings += attempt.launch_warnings
+        if fault := next((fault for probe in index.probes for fault in probe.records(Fault)), None):
+            warnings.append(f"The job goes on, but some figures may be missing: {fault.hook} failed with {fault.error}")
     if index.is_lagging:
         warnings.append("The figures are behind the logs, which are still being read.")
     return warnings

@@ -79,7 +79,8 @@ class AttemptMonitor:
         if not copiers:
             return Observation(plan, [None] * len(plan.hosts), [HostStatus(host.label, True) for host in plan.hosts])
         hosts = [HostStatus(copier.host.label, copier.reachable, copier.problem) for copier in copiers]
-        return Observation(plan, [copier.facts for copier in copiers], hosts, [copier.heard for copier in copiers])
+        heard, active_at = [copier.heard for copier in copiers], [probe.active_at for probe in self._index.probes]
+        return Observation(plan, [copier.facts for copier in copiers], hosts, heard, active_at)
 
     def tick(self) -> None:
         """Take in what has arrived. The supervisor calls this after it has read the logs."""

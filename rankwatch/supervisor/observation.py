@@ -38,6 +38,7 @@ class Observation:
     facts: Sequence[PartFacts | None]  # by host
     hosts: Sequence[HostStatus]
     heard: Sequence[float] = ()  # by host: when its facts came, on the monotonic clock
+    active_at: Sequence[float | None] = ()  # by rank: its last step or batch, on its host's monotonic clock
     has_looked: bool = False  # Whether `stall` and `raised` say anything yet.
     stall: Stall | None = None
     raised: Diagnosis | None = None  # A rank has raised an exception, and cannot exit.
@@ -59,6 +60,9 @@ class Observation:
         is_awaited = process.is_found and not seen
         if facts and is_awaited and any(other.state != ProcessState.EXITED for other in facts.processes.values()):
             seen = ProcessFacts(ProcessState.RUNNING)  # Its peers have reported, and its launcher still runs.
+        active_at = self.active_at[process.rank] if self.active_at and process.role == "worker" else None
+        if facts and facts.clock and seen and seen.silent_s and active_at:  # A rank that trains is not silent.
+            seen = replace(seen, silent_s=min(seen.silent_s, round(max(0, facts.clock - active_at), 2)))
         if self.hosts[process.host].reachable:
             return seen or ProcessFacts(ProcessState.EXITED, ended_by=(Mark.CLEANUP,))
         if seen and seen.state == ProcessState.EXITED:

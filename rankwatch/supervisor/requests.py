@@ -203,7 +203,7 @@ class GetTrends(RunRequest[list[list[float]]]):
     ranks: list[int]
 
     async def perform(self, target: Supervisor, progress: Progress) -> list[list[float]]:
-        sources = target.index.attempts[-1].ranks if target.index.attempts else []
+        sources = target.index.attempts[-1].shown if target.index.attempts else []
         found = (sources[rank].series.get(("speed", rank)) if rank < len(sources) else None for rank in self.ranks)
         return [series.values[-_TREND_POINTS:].tolist() if series else [] for series in found]
 

@@ -81,7 +81,7 @@ class StallMonitor:
         """Take up a job that may have been quiet, or under way, since before anybody watched."""
         self.timer.quiet_s = observation.shortest_silence_s
         age_s = max((facts.age_s or 0 for facts in observation.facts if facts), default=0)
-        logged = max((len(series) for source in self.index.ranks for series in source.series.values()), default=0)
+        logged = max((len(series) for source in self.index.shown for series in source.series.values()), default=0)
         if self.timer.is_starting and logged > 3:
             # The mean gap is all that a backlog tells, and start-up makes it too long rather than too short.
             self.timer.gaps, self.timer.steps = [max(0, age_s - self.timer.quiet_s) / logged], logged

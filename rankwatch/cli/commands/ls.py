@@ -7,7 +7,7 @@ from rankwatch.api.client import AsyncClient
 from rankwatch.api.results import RunStatus
 from rankwatch.api.unsupervised import find_unsupervised
 from rankwatch.cli import output
-from rankwatch.text import duration, number
+from rankwatch.text import duration, number, progress_bar
 
 EXAMPLES = ["rankwatch ls", "rankwatch ls --json | jq -r '.runs[] | select(.state == \"stalled\") | .id'"]
 
@@ -32,10 +32,18 @@ def run(args: argparse.Namespace) -> int:
         if any(status.epoch for status in statuses):
             figures.insert(0, "epoch")
         header = ("ID", "NAME", "STATE", "ATTEMPT", "HOSTS", "RANKS", *map(str.upper, figures), "TIME", "STARTED")
-        output.show_table(header, (_row(status, figures) for status in statuses))
+        rows = [_row(status, figures) for status in statuses]
+        if any(status.progress is not None for status in statuses):
+            header += ("PROGRESS", "LEFT")
+            rows = [[*row, *_progress(status)] for row, status in zip(rows, statuses, strict=True)]
+        output.show_table(header, rows)
     else:
         output.say("There are no runs yet. Try `rankwatch demo`, or `rankwatch run -- python train.py`.")
     return 0
+
+
+def _progress(status: RunStatus) -> list[str | None]:
+    return [None if status.progress is None else progress_bar(status.progress), duration(status.eta_s)]
 
 
 def _row(status: RunStatus, figures: list[str]) -> list[object]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rankwatch.api.results import ProcessState, ProcessStatus, RunStatus
 from rankwatch.cli import output
-from rankwatch.text import duration, exit_words, number, plural, size, step_word
+from rankwatch.text import duration, exit_words, number, plural, progress_bar, rank_speed, size, step_word, time_left
 
 if TYPE_CHECKING:
     from rankwatch.api.followed import FileView
@@ -23,11 +23,15 @@ def figures(status: "RunStatus | FileView") -> str:
 
 def summary(status: RunStatus) -> str:
     attempt = f"attempt {status.attempt}" if status.attempt > 1 else ""
-    return "  ".join(
-        filter(
-            None, [status.name, f"({status.id})", status.state, attempt, duration(status.elapsed_s), figures(status)]
-        )
-    )
+    parts = [status.name, f"({status.id})", status.state, attempt, duration(status.elapsed_s), figures(status)]
+    return "  ".join(filter(None, [*parts, progress(status)]))
+
+
+def progress(status: RunStatus) -> str:
+    if status.progress is None:
+        return ""
+    bar = f"{progress_bar(status.progress)} of {number(status.total_steps)}"
+    return ", ".join(filter(None, [bar, time_left(status.eta_s)]))
 
 
 def details(status: RunStatus) -> list[str]:
@@ -66,5 +70,5 @@ def _row(process: ProcessStatus) -> list[object]:
     state = process.state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
     silent = None if process.state in (ProcessState.EXITED, ProcessState.UNREACHABLE) else duration(process.silent_s)
-    values = map(number, (process.step, process.speed, process.loss))
+    values = number(process.step), rank_speed(process.speed, process.steps_per_s), number(process.loss)
     return [process.role, process.rank, process.host, process.pid, state, *values, silent, cpu, size(process.rss), gpu]

@@ -72,8 +72,9 @@ def process_variables(
         variables |= _gpu_variables(plan, process, launch.own_gpus, own)
     if place.sync:
         variables["RANKWATCH_SYNC"] = place.sync
-    variables["RANKWATCH_PROBE"] = place.folder
-    if not job.no_stacks:
+    if not job.no_probe:
+        variables["RANKWATCH_PROBE"] = place.folder
+    if not (job.no_probe or job.no_stacks):
         variables["RANKWATCH_STACKS"] = f"{place.folder}/probe"
     if process.role == Role.WORKER:
         variables |= {

@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Sequence
 from typing import TypeVar, cast
 
-from rankwatch.metrics.probe.records import KINDS, Record
+from rankwatch.metrics.probe.records import KINDS, Batch, Record, Step, Values
+from rankwatch.metrics.probe.source import CountedPace, ProbeSource
 from rankwatch.typed_json import from_json
 
 R = TypeVar("R", bound=Record)
@@ -27,6 +28,9 @@ class ProbeReader:
     def __init__(self, path: str, rank: int) -> None:
         self.path, self.rank = path, rank
         self.offset = 0
+        self.source, self.counted = ProbeSource(rank), CountedPace(rank)
+        self.progress = 0
+        """Grows as the rank gets on."""
         self._records: dict[type[Record], deque[Record]] = {}
 
     def records(self, kind: type[R]) -> Sequence[R]:
@@ -36,6 +40,11 @@ class ProbeReader:
     def latest(self, kind: type[R]) -> R | None:
         records = self.records(kind)
         return records[-1] if records else None
+
+    @property
+    def active_at(self) -> float | None:
+        """When it last made a step or read a batch, on its node's monotonic clock."""
+        return max((record.clock for record in (self.latest(Step), self.latest(Batch)) if record), default=None)
 
     def read(self) -> bool:
         """Take in a piece of what is new. Returns whether there was any."""
@@ -60,3 +69,10 @@ class ProbeReader:
         if kind not in self._records:
             self._records[kind] = deque(maxlen=kind.KEPT)
         self._records[kind].append(record)
+        if isinstance(record, Step):
+            (self.counted if record.counted else self.source).take_step(record)
+            self.progress += 1
+        elif isinstance(record, Values):
+            self.source.take_values(record)
+            # Beside steps, values prove nothing: a thread may go on logging the GPU's heat in a hung job.
+            self.progress += Step not in self._records

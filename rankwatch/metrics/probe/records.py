@@ -21,6 +21,41 @@ class Fault(Record):
     error: str
 
 
+@dataclass(frozen=True)
+class Step(Record):
+    """The latest step, when the record was written. `at` and `clock` are that step's."""
+
+    KEPT = 1
+
+    clock: float  # monotonic
+    step: int
+    pace: float | None = None  # steps a second since the record before
+    total: int | None = None
+    counted: bool = False  # by the probe, from the optimizer. Otherwise it is the trainer's own number.
+
+
+@dataclass(frozen=True)
+class Batch(Record):
+    """Batches were read well after the latest step, as in an evaluation."""
+
+    KEPT = 1
+
+    clock: float
+
+
+@dataclass(frozen=True)
+class Values(Record):
+    KEPT = 1
+
+    via: str  # trainer, tensorboard or wandb
+    values: dict[str, float]
+    step: float | None = None
+    epoch: float | None = None
+
+
 KINDS: dict[str, type[Record]] = {
+    "step": Step,
+    "batch": Batch,
+    "values": Values,
     "fault": Fault,
 }

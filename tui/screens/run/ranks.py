@@ -7,7 +7,7 @@ from rich.text import Text
 
 from rankwatch.api.results import ProcessState, ProcessStatus, RunState, RunStatus
 from rankwatch.job.plan import short_name
-from rankwatch.text import duration, exit_words, number, percent, size, step_word
+from rankwatch.text import duration, exit_words, number, percent, rank_speed, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.drawn import Words
@@ -84,6 +84,10 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         needed = max([least, *(len(show(value)) for value in [*known[:32], *known[-1:]])])
         return Column(title, cell, needed, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
+    def speed(process: ProcessStatus) -> Words:
+        is_faint = process.speed is None or is_old(process)
+        return Text(rank_speed(process.speed, process.steps_per_s), "muted" if is_faint else "")
+
     def name(process: ProcessStatus) -> Words:
         label = short_name(process.role, process.rank, process.is_launcher)
         if key_of(process) in suspected:
@@ -111,6 +115,11 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
     host_width = min(24, max((len(host.name) for host in status.hosts), default=0))
     has_gpus = any(each.gpu_pct is not None or each.gpu_mem is not None for each in processes)
     has_speed = bool(usual or trend(0, 1) or not status.step)
+    speed_width = max([5, *(len(speed(process)) for process in [*processes[:32], *processes[-1:]])])
+    speeds = [
+        Column("speed", speed, speed_width, right=True, sort=lambda process: process.speed),
+        Column("trend", spark, cells, drop=3),
+    ]
     renumbered = any(each.own_rank not in (None, each.rank) for each in processes)
     state_width = (
         13 if status.state == RunState.UNKNOWN or any(each.state != ProcessState.RUNNING for each in processes) else 9
@@ -121,7 +130,7 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
         figure(step_word(status.epoch), "step", number, len(step_word(status.epoch)), 0),
-        *[figure("speed", "speed", number, 5, 0), Column("trend", spark, cells, drop=3)] * has_speed,
+        *(speeds if has_speed else []),
         figure("loss", "loss", number, 8, 2),
         Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
         figure("cpu", "cpu_pct", percent, 4, 4),

@@ -14,7 +14,7 @@ from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.run import AsyncRun
 from rankwatch.errors import RankwatchError
 from rankwatch.job.plan import Process
-from rankwatch.text import duration
+from rankwatch.text import duration, number, time_left
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.run import actions, words
@@ -24,7 +24,7 @@ from rankwatch.tui.screens.run.logs import LogsTab
 from rankwatch.tui.screens.run.overview import OverviewTab
 from rankwatch.tui.screens.run.tabs import TABS, PlotsTab, Tab
 from rankwatch.tui.screens.run.why import WhyScreen
-from rankwatch.tui.widgets.bars import Banner, TabBar
+from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
 
 _FIGURES_EVERY_S = 0.9
 _PLOT_EVERY_S, _PLOTTED_RANKS_A_SECOND = 0.5, 250
@@ -40,7 +40,7 @@ class RunScreen(BaseScreen[None]):
         "K and S act on the rank at the cursor, or on the one whose log is shown."
     )
     AUTO_FOCUS = "Table"
-    DEFAULT_CSS = "RunScreen #tabs { height: 1fr; }"
+    DEFAULT_CSS = "RunScreen #tabs { height: 1fr; } RunScreen #progress { display: none; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "why", "why", tooltip="why it stalled or failed"),
         keys.action("k", "kill", "kill", tooltip="kill the run"),
@@ -54,6 +54,7 @@ class RunScreen(BaseScreen[None]):
         super().__init__()
         self.run, self.following = run, Following(run)
         self._banner, self._bar = Banner(), TabBar(list(TABS))
+        self._progress = ProgressLine(id="progress")
         self._overview = OverviewTab(self.following)
         self._tabs: dict[str, Tab] = {"Overview": self._overview}  # The others are made when first chosen.
         self._tab: Tab = self._overview
@@ -61,7 +62,7 @@ class RunScreen(BaseScreen[None]):
         self._gist: object = None
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._banner, self._bar, Vertical(self._overview, id="tabs"))
+        yield from (self._progress, self._banner, self._bar, Vertical(self._overview, id="tabs"))
 
     def on_mount(self) -> None:
         self._show()
@@ -138,6 +139,10 @@ class RunScreen(BaseScreen[None]):
             self.name_back_key("back" if not self.is_first else "quit" if status.finished else "leave running")
             self.refresh_bindings()
         self._show_title(status)
+        self._progress.display = status.progress is not None
+        self._progress.show(
+            f"{number(status.step)} / {number(status.total_steps)}", status.progress, time_left(status.eta_s)
+        )
         if self._trouble:
             self._banner.show("bad", self._trouble)
         elif doing := self.base_app.doing.get(status.id):

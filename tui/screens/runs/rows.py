@@ -13,6 +13,8 @@ from rankwatch.tui.screens.run.words import is_unsupervised
 from rankwatch.tui.theme import STATES, state_look, state_mark
 from rankwatch.tui.widgets.table import Column
 
+_BAR_CELLS = 10
+
 
 def _ago(seconds: float) -> str:
     for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
@@ -43,6 +45,18 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
             return Text("unsupervised", "warn")
         return Text(status.reason or next(iter(status.warnings), ""), "muted")
 
+    def progress(status: RunStatus) -> Text:
+        if status.progress is None:
+            return Text()
+        done, is_live = int(status.progress * _BAR_CELLS), status.state == RunState.RUNNING
+        bar = ("━" * done, "accent" if is_live else "muted"), ("─" * (_BAR_CELLS - done), "faint")
+        return Text.assemble(*bar, f" {int(status.progress * 100):3}%")
+
+    left: Column[RunStatus] = Column(
+        "left", lambda status: duration(status.eta_s), 6, right=True, drop=3, sort=lambda status: status.eta_s
+    )
+    planned = [Column("progress", progress, _BAR_CELLS + 5, drop=4, sort=lambda status: status.progress), left]
+    has_plans = any(status.progress is not None for status in statuses)
     name_width = min(28, max([8, *(len(status.name) for status in statuses)]))
     return [
         Column("name", lambda v: Text(v.name, "" if v.finished else "bold"), name_width, sort=lambda v: v.name.lower()),
@@ -57,6 +71,7 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
         figure("attempt", lambda status: status.attempt, 7),
         *[figure("epoch", lambda status: status.epoch, 5)] * any(status.epoch for status in statuses),
         figure("step", lambda status: status.step, 5),
+        *(planned if has_plans else []),
         figure("speed", lambda status: status.speed, 2),
         figure("loss", lambda status: status.loss, 1),
         figure("test loss", lambda status: status.test_loss, 6),

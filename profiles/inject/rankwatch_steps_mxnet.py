@@ -1,0 +1,29 @@
+"""Counts the updates of MXNet's Module and of Gluon's Trainer."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from . import rankwatch_patching as patching
+    from . import rankwatch_records as records
+    from . import rankwatch_steps as steps
+else:
+    import rankwatch_patching as patching
+    import rankwatch_records as records
+    import rankwatch_steps as steps
+
+
+@records.hook
+def _after_update(updater: Any, *args: Any, **kwargs: Any) -> None:
+    steps.note_update(updater)
+
+
+@records.hook
+def _after_forward(module: Any, *args: Any, **kwargs: Any) -> None:
+    steps.note_batch()
+
+
+def install(mxnet: Any) -> None:
+    patching.call_after(mxnet.gluon.Trainer, "_update", _after_update)  # Both step() and update() end in it.
+    if hasattr(mxnet, "module"):  # MXNet 2 has none.
+        patching.call_after(mxnet.module.Module, "update", _after_update)
+        patching.call_after(mxnet.module.Module, "forward", _after_forward)

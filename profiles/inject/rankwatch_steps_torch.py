@@ -1,0 +1,52 @@
+"""Counts the steps of any PyTorch loop by its optimizers, and takes each batch that is read as a sign of life."""
+
+import sys
+from typing import TYPE_CHECKING, Any, Callable, Dict
+
+if TYPE_CHECKING:
+    from . import rankwatch_patching as patching
+    from . import rankwatch_records as records
+    from . import rankwatch_steps as steps
+    from . import rankwatch_values as values
+else:
+    import rankwatch_patching as patching
+    import rankwatch_records as records
+    import rankwatch_steps as steps
+    import rankwatch_values as values
+
+_entered: Dict[int, int] = {}  # the optimizers that are inside step(), by id, with the updates that they made before
+
+
+def _earlier_updates(optimizer: Any) -> int:
+    """Adam and its like keep a count in their state, which a checkpoint brings back."""
+    state = next(iter(getattr(optimizer, "state", {}).values()), None)
+    return int(values.as_number(state.get("step")) or 0) if isinstance(state, dict) else 0
+
+
+@records.hook
+def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    _entered[id(optimizer)] = _earlier_updates(optimizer) if steps.current() is None else 0
+
+
+@records.hook
+def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    # A step() that calls its base class's runs the hooks twice.
+    if id(optimizer) in _entered:
+        steps.note_update(optimizer, _entered.pop(id(optimizer)))
+
+
+@records.hook
+def _after_batch(iterator: Any) -> None:
+    steps.note_batch()
+
+
+def install(torch: Any) -> None:
+    # torch.compile must run our hooks as they are, and not trace them into a graph.
+    uncompiled: Callable[[Any], Any] = getattr(torch, "_disable_dynamo", lambda hook: hook)
+    optimizers = sys.modules["torch.optim.optimizer"]
+    if not hasattr(optimizers, "register_optimizer_step_post_hook"):
+        return  # PyTorch 1
+    optimizers.register_optimizer_step_pre_hook(uncompiled(_before_step))
+    optimizers.register_optimizer_step_post_hook(uncompiled(_after_step))
+    # Not __next__: a rank that waits for data should have no frame of ours in its stack.
+    patching.call_after(torch.utils.data.dataloader._BaseDataLoaderIter, "_next_index", _after_batch)
