@@ -86,18 +86,7 @@ def profile_for(store: str | None) -> str:
 
 
 def scale_arguments(network: Network, devices: int, store: str, device: str = "auto") -> list[str]:
-    """A workload's file name and its arguments, for an endless worker with `devices` devices."""
+    """For bench_scale.py: an endless worker with `devices` devices."""
     values = {"network": network.name, "batch_size": network.batch, "image_shape": (3, network.edge, network.edge)}
-    with _as_input_error():
-        settings = flags.read_flags(
-            flags.SCALE_POINT, values | {"devices": devices, "kv_store": store, "device": device}
-        )
-    return ["bench_scale.py", *flags.as_arguments(flags.SCALE_POINT, settings)]
-
-
-def bandwidth_arguments(settings: SimpleNamespace) -> list[str]:
-    return ["bench_bandwidth.py", *flags.as_arguments(flags.BANDWIDTH, settings)]
-
-
-def sparse_arguments(settings: SimpleNamespace) -> list[str]:
-    return ["bench_sparse.py", *flags.as_arguments(flags.SPARSE, settings)]
+    settings = read_settings(flags.SCALE_POINT, values | {"devices": devices, "kv_store": store, "device": device})
+    return flags.as_arguments(flags.SCALE_POINT, settings)

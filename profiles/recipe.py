@@ -25,7 +25,7 @@ class Prepared:
 
 
 class Recipe:
-    """By itself, the recipe of a job file that lists its own stages: it adds nothing."""
+    """This base class adds nothing, and serves a job file that lists its own stages."""
 
     inputs: Mapping[str, str] = {}
     """The parameters that name a file to copy in, and the name of each copy."""

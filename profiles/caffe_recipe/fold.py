@@ -26,13 +26,13 @@ class Merged:
 
 def fold(inference: Document, snapshot: bytes, snapshot_name: str) -> Merged:
     """Merge a net (which is edited in place) and its `.caffemodel` into a pair that gives the same outputs."""
-    folder = _Folder(inference, Weights(snapshot, snapshot_name))
+    merger = _Merger(inference, Weights(snapshot, snapshot_name))
     # Whatever overflows is caught by looking at the result.
     with np.errstate(all="ignore"):
         for layer in _connect(inference):
             if layer.type == "BatchNorm":
-                folder.fold_with_scale(layer)
-    return Merged(inference.for_caffe(), folder.weights.to_bytes(), folder.folded, folder.left)
+                merger.fold_with_scale(layer)
+    return Merged(inference.for_caffe(), merger.weights.to_bytes(), merger.folded, merger.left)
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ def _connect(net: Document) -> list[_Layer]:
     return connected
 
 
-class _Folder:
+class _Merger:
     def __init__(self, net: Document, weights: Weights) -> None:
         self.net = net
         self.weights = weights

@@ -42,13 +42,13 @@ class CaffeRecipe(Recipe):
         for net in filter(None, map(documents.get, ("train_fn", "inference_fn"))):
             rewrite.set_buckets(net, int(values["num_junction_pose_s_buckets"]))
         _edit_data_layers(documents.get("train_fn"), values, "train" in chosen, "multiblob" in (*chosen, *ran))
-        made = {_COPIES[name]: document.for_caffe() for name, document in documents.items()}
+        written = {_COPIES[name]: document.for_caffe() for name, document in documents.items()}
         if "eval" in chosen:
             override = documents["model_override_fn"]
             merged = inside(values, _MERGED_NET), inside(values, _MERGED_WEIGHTS)
             rewrite.point_ml_model(override, documents["inference_fn"], *merged)
-            made[ML_MODEL] = override.for_caffe()
-        return Prepared(made, [lmdb_folder(values)] if "lmdb_dir" in values else [])
+            written[ML_MODEL] = override.for_caffe()
+        return Prepared(written, [lmdb_folder(values)] if "lmdb_dir" in values else [])
 
     def command(self, stage: str, values: Values, has_gpu: bool) -> list[str]:
         if stage == "multiblob":
@@ -73,18 +73,14 @@ class CaffeRecipe(Recipe):
 
 
 def _require(chosen: Sequence[str], known: set[str]) -> None:
-    needs = {
-        stage: [
-            f"--{name}" for name, each in parameters.PARAMETERS.items() if stage in each.needed_by and name not in known
-        ]
-        for stage in chosen
-    }
+    missing = {name: parameter for name, parameter in parameters.PARAMETERS.items() if name not in known}
+    needs = {stage: [f"--{name}" for name in missing if stage in missing[name].needed_by] for stage in chosen}
     if lacking := [f"{stage} needs {', '.join(flags)}" for stage, flags in needs.items() if flags]:
         raise InputError(f"The stage {'; '.join(lacking)}. Add what is missing, or choose others with --stages.")
 
 
 def _refuse_hdf5(solver: Document) -> None:
-    """Now, and not after days of training."""
+    """This is checked before the training, which may take days."""
     for value in solver.root.scalars("snapshot_format")[-1:]:
         if value.text() in ("HDF5", "0"):
             raise value.error("trt cannot fold HDF5 snapshots. Write BINARYPROTO here, or leave trt out of --stages.")

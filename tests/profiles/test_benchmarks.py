@@ -71,9 +71,9 @@ def test_settings_reach_the_node_unchanged():
     settings = sparse_settings(typed | {"omit_row_sparse_push": "1", "enable_logging_for": "1, 2"})
     parser = argparse.ArgumentParser()
     bench_flags.add_flags(parser, bench_flags.SPARSE)
-    assert sparse_settings(vars(parser.parse_args(benchmarks.sparse_arguments(settings)[1:]))) == settings
+    assert sparse_settings(vars(parser.parse_args(bench_flags.as_arguments(bench_flags.SPARSE, settings)))) == settings
     assert (settings.enable_logging_for, settings.batch_size, settings.num_batch) == ((1, 2), 512, None)
-    assert benchmarks.bandwidth_arguments(bandwidth_settings({"optimizer": "None"})) == ["bench_bandwidth.py"]
+    assert bench_flags.as_arguments(bench_flags.BANDWIDTH, bandwidth_settings({"optimizer": "None"})) == []
 
 
 def test_a_breakdown_gives_each_mode_its_store():

@@ -5,11 +5,7 @@ For a dist_* store, name the hosts; the rate over the wire is then given for eac
 
 import argparse
 
-from rankwatch.api.sweeps import (
-    SweepKind,
-    bench_flags,
-    planning,
-)
+from rankwatch.api.sweeps import SweepKind, bench_flags, planning
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.workflows.sweeps import JOB_OPTIONS, add_sweep_flags, carry_out, typed
 

@@ -8,10 +8,7 @@ Flags take - or _ alike, and each is also a key of the job file.
 import argparse
 from pathlib import Path
 
-from rankwatch.api.experiments import (
-    CAFFE_PARAMETERS,
-    caffe_request,
-)
+from rankwatch.api.experiments import CAFFE_PARAMETERS, caffe_request
 from rankwatch.cli.workflows.experiments import add_experiment_flags, start
 
 EXAMPLES = [

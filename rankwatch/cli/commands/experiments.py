@@ -7,13 +7,7 @@ take its id.
 import argparse
 import asyncio
 
-from rankwatch.api.experiments import (
-    AsyncExperiments,
-    ExperimentStatus,
-    find_experiments,
-    list_experiments,
-    pick,
-)
+from rankwatch.api.experiments import AsyncExperiments, ExperimentStatus, find_experiments, list_experiments, pick
 from rankwatch.cli import output
 from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.prompter import prompter_for

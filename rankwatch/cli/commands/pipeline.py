@@ -8,9 +8,7 @@ file, and a stage's own option over both. The exit status is 0 if every stage su
 import argparse
 from pathlib import Path
 
-from rankwatch.api.experiments import (
-    pipeline_request,
-)
+from rankwatch.api.experiments import pipeline_request
 from rankwatch.cli.workflows.experiments import add_experiment_flags, start
 from rankwatch.job.options import OPTIONS
 

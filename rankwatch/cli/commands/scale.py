@@ -10,13 +10,7 @@ import asyncio
 from pathlib import Path
 
 from rankwatch import files
-from rankwatch.api.sweeps import (
-    SweepKind,
-    bench_flags,
-    planning,
-    read_results,
-    speedup_svg,
-)
+from rankwatch.api.sweeps import SweepKind, bench_flags, planning, read_results, speedup_svg
 from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.workflows.attach import wants_screen

@@ -5,16 +5,8 @@ import asyncio
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from rankwatch.api.experiments import (
-    AsyncExperiments,
-    DryRun,
-    ExperimentRequest,
-    begin,
-    read_assignments,
-    read_grid,
-)
+from rankwatch.api.experiments import AsyncExperiments, DryRun, ExperimentRequest, begin, read_assignments, read_grid
 from rankwatch.api.workflows import CUT_SHORT
 from rankwatch.cli import output
 from rankwatch.cli.leaving import check_can_detach
@@ -22,11 +14,8 @@ from rankwatch.cli.options.job_flags import add_job_flags, options_from
 from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.cli.workflows.attach import attach
+from rankwatch.cli.workflows.attach import add_watching_flags, attach
 from rankwatch.typed_json import to_json
-
-if TYPE_CHECKING:
-    from rankwatch.tui.screens.workflow import WorkflowScreen
 
 
 def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[str]) -> None:
@@ -40,10 +29,7 @@ def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[st
     group.add_argument("--grid", action="append", default=[], metavar="KEY=V1,V2", help="try each, on a free host")
     group.add_argument("--pick", action="store_true", help="pause after training, for you to choose the snapshot")
     add_job_flags(parser, job_flags)
-    watching = parser.add_argument_group("watching")
-    watching.add_argument("--detach", "-d", action="store_true", help="return at once; the stages go on")
-    watching.add_argument("--plain", action="store_true", help="print lines in place of the screen")
-    watching.add_argument("--dry-run", action="store_true", help="do the set-up, and print the commands")
+    add_watching_flags(parser, dry_run="do the set-up, and print the commands")
 
 
 def start(request: ExperimentRequest, args: argparse.Namespace) -> int:
@@ -74,12 +60,7 @@ def start(request: ExperimentRequest, args: argparse.Namespace) -> int:
 def follow(experiments: AsyncExperiments, args: argparse.Namespace, as_group: bool) -> int:
     """Returns the exit status: 0 if all have succeeded, or go on."""
 
-    def screen() -> "WorkflowScreen":
-        from rankwatch.tui.screens.experiments.opening import screen_for
-
-        return screen_for(experiments)
-
-    notes, interrupted = asyncio.run(attach(experiments, args, lambda: experiment_text.narrate(experiments), screen))
+    notes, interrupted = asyncio.run(attach(experiments, args, lambda: experiment_text.narrate(experiments)))
     statuses = experiments.statuses()
     if args.detach and not args.json:
         output.show("\n".join(status.id for status in statuses))

@@ -5,7 +5,6 @@ import asyncio
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rankwatch.api.sweeps import (
     AsyncSweep,
@@ -23,13 +22,10 @@ from rankwatch.cli import output
 from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.plain import sweep_text
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.cli.workflows.attach import attach
+from rankwatch.cli.workflows.attach import add_watching_flags, attach
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.text import plural
-
-if TYPE_CHECKING:
-    from rankwatch.tui.screens.workflow import WorkflowScreen
 
 JOB_OPTIONS = (
     *("name", "servers_per_host", "cwd", "sync", "env", "env_file", "setup", "conda", "python"),
@@ -39,10 +35,7 @@ JOB_OPTIONS = (
 
 def add_sweep_flags(parser: argparse.ArgumentParser, default: str) -> None:
     """`default` says which one is meant when no id is given."""
-    group = parser.add_argument_group("watching")
-    group.add_argument("--detach", "-d", action="store_true", help="return at once, and go on in the background")
-    group.add_argument("--plain", action="store_true", help="print lines in place of the screen, and exit at the end")
-    group.add_argument("--dry-run", action="store_true", help="show what would run where, and start nothing")
+    add_watching_flags(parser, dry_run="show what would run where, and start nothing")
     group = parser.add_argument_group(f"one that was started before (without an ID: {default})")
     one = group.add_mutually_exclusive_group()
     one.add_argument("--list", action="store_true", help="list them")
@@ -115,12 +108,7 @@ def _steer(sweep: AsyncSweep, args: argparse.Namespace) -> int:
 
 
 def _attach(sweep: AsyncSweep, args: argparse.Namespace) -> int:
-    def screen() -> "WorkflowScreen":
-        from rankwatch.tui.screens.benchmarks.kinds import screen_for
-
-        return screen_for(sweep)
-
-    notes, interrupted = asyncio.run(attach(sweep, args, lambda: sweep_text.narrate(sweep, args.json), screen))
+    notes, interrupted = asyncio.run(attach(sweep, args, lambda: sweep_text.narrate(sweep, args.json)))
     if args.detach:
         for note in notes:
             output.say(note)

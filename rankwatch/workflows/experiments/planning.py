@@ -135,7 +135,7 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
     takes_up = request.chosen is None or bool(is_repeated)
     if record and takes_up:
         plan = _from_first_unfinished(plan, record, known, progress)
-    is_unknown = f"There is no experiment in {folder.path} on {folder.host.label}"
+    not_found = f"There is no experiment in {folder.path} on {folder.host.label}"
     is_new = plan.resumed and not record
     hint = did_you_mean(plan.id, [other.id for _, other in all_experiments() if other.id != plan.id]) if is_new else ""
     try:
@@ -146,8 +146,8 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
         if (host := Experiment(plan.key).progress().host) in plan.pool[1:] and host:
             await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
     except InputError as error:
-        raise InputError(f"{is_unknown} to resume.{hint} {error}" if is_new else str(error)) from None
-    remarks = [f"{is_unknown}, so it starts anew.{hint}"] if is_new else []
+        raise InputError(f"{not_found} to resume.{hint} {error}" if is_new else str(error)) from None
+    remarks = [f"{not_found}, so it starts anew.{hint}"] if is_new else []
     # An edited job file may put a new stage before the one that still runs.
     is_at_first = all(
         stage.state != StageState.RUNNING for name, stage in progress.stages.items() if name != plan.chosen[0]

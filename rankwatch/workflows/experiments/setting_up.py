@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.gpus import GpuUse
 from rankwatch.backends.transport import HostError
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
@@ -78,7 +79,7 @@ async def job_for(plan: ExperimentPlan, stage: Stage, folder: Folder, values: Ma
     job, cwd = stage.job, stage.job.cwd and names.fill(stage.job.cwd, values)
     command = [names.fill(word, values) for word in job.command]
     if not command:
-        has_gpu = stage.trains and bool((await folder.fleet.call(job.hosts[0], "gpus.gpus"))["gpus"])
+        has_gpu = stage.trains and bool((await GpuUse(folder.fleet, job.hosts[0]).survey()).gpus)
         command = load_recipe(plan.recipe).command(stage.name, values, has_gpu)
         cwd = cwd or (None if job.sync else folder.cwd)  # A recipe's paths are absolute, so any folder will do.
     snapshot_dir = job.snapshot_dir or ("{snapshots_dir}" if stage.trains else None)

@@ -12,13 +12,7 @@ from rankwatch.snapshots.ranking import Snapshot, rank
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.typed_json import Document, to_json
-from rankwatch.workflows.experiments.store import (
-    Experiment,
-    ExperimentPlan,
-    StageProgress,
-    all_experiments,
-    batch_lock,
-)
+from rankwatch.workflows.experiments.store import Experiment, ExperimentPlan, StageProgress, all_experiments, batch_lock
 from rankwatch.workflows.states import FINISHED, StageState, WorkflowState, state_word
 
 

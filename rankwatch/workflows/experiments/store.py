@@ -155,7 +155,7 @@ class Experiment(Workflow):
         return self.plan().batch
 
     def lock(self) -> Lock:
-        return batch_lock(self.supervisor_name())
+        return batch_lock(self.plan().batch)
 
     def jobs(self) -> list[Job]:
         plan = self.plan()

@@ -13,7 +13,7 @@ from rankwatch.job.job import Job
 from rankwatch.job.options import make_job
 from rankwatch.profiles import benchmarks
 from rankwatch.profiles.catalog import load_profile
-from rankwatch.profiles.workloads.bench_flags import DEVICE, Flag, whole
+from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, DEVICE, SPARSE, Flag, as_arguments, whole
 from rankwatch.text import plural
 from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.scaling import Point, points
@@ -78,7 +78,7 @@ def _scale(job: Job, networks: Sequence[str], values: Mapping[str, object]) -> S
 
 
 def _network_trial(network: benchmarks.Network, point: Point, device: str) -> Trial:
-    _, *command = benchmarks.scale_arguments(network, point.per_host, point.kvstore, device)
+    command = benchmarks.scale_arguments(network, point.per_host, point.kvstore, device)
     name = f"{network.name}_{point.devices}"
     changes = JobChanges(name=name, command=command, profile=benchmarks.profile_for(point.kvstore), per_host=1)
     return Trial(network.name, point.nodes, changes, point.per_host, network.batch)
@@ -94,10 +94,8 @@ def _command_trial(job: Job, point: Point) -> Trial:
 def plan_bandwidth(options: Document, values: Mapping[str, object]) -> SweepPlan:
     job = make_job({"per_host": 1} | options, workload="bench_bandwidth.py")
     settings = benchmarks.bandwidth_settings(values, _symbols(job, str(values.get("network") or "")))
-    _, *command = benchmarks.bandwidth_arguments(settings)
-    changes = JobChanges(
-        name=job.name or "bandwidth", command=command, profile=benchmarks.profile_for(settings.kv_store)
-    )
+    command, profile = as_arguments(BANDWIDTH, settings), benchmarks.profile_for(settings.kv_store)
+    changes = JobChanges(name=job.name or "bandwidth", command=command, profile=profile)
     trial = Trial("bandwidth", len(job.hosts), changes)
     name = job.name or f"{settings.network} {settings.kv_store}"
     return SweepPlan(SweepKind.BANDWIDTH, name, job, [trial], settings=vars(settings))
@@ -109,7 +107,7 @@ def plan_sparse(options: Document, values: Mapping[str, object]) -> SweepPlan:
     settings = benchmarks.sparse_settings(values)
 
     def trial(part: str, own: SimpleNamespace) -> Trial:
-        _, *command = benchmarks.sparse_arguments(own)
+        command = as_arguments(SPARSE, own)
         name = (job.name or "sparse") + ("" if part == "whole" else f"_{part}")
         changes = JobChanges(name=name, command=command, profile=benchmarks.profile_for(own.kvstore))
         return Trial(part, len(job.hosts), changes)

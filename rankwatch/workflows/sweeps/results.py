@@ -19,15 +19,7 @@ from rankwatch.workflows.benchmarks.scaling_svg import speedup_svg
 from rankwatch.workflows.states import UNDER_WAY, WorkflowState
 from rankwatch.workflows.sweeps.out_folder import LOG, PLOT, SUMMARY, make_room
 from rankwatch.workflows.sweeps.status import PointStatus, SweepReader, SweepStatus
-from rankwatch.workflows.sweeps.store import (
-    FORMAT,
-    Mark,
-    Sweep,
-    SweepKind,
-    SweepPlan,
-    all_sweeps,
-    store_sweep,
-)
+from rankwatch.workflows.sweeps.store import FORMAT, Mark, Sweep, SweepKind, SweepPlan, all_sweeps, store_sweep
 
 
 @dataclass(frozen=True)

@@ -70,9 +70,8 @@ class TrialRunner:
         except RankwatchError as error:
             if not self._is_called_off():
                 cause = str(error).replace(f"Run {run.id} did not", "it did not")
-                self.sweep.conclude(
-                    self.index, Outcome(PointState.KILLED if run.was_killed else PointState.FAILED, _one_line(cause))
-                )
+                state = PointState.KILLED if run.was_killed else PointState.FAILED
+                self.sweep.conclude(self.index, Outcome(state, _one_line(cause)))
         finally:
             launching.cancel()
             await asyncio.gather(launching, return_exceptions=True)
@@ -113,11 +112,8 @@ class TrialRunner:
             return
         at, samples = self._first_enough = self._first_enough or (time.monotonic(), measured.samples)
         has_gone_on = measured.samples > samples and time.monotonic() - at >= _CONFIRM_S
-        if (
-            has_gone_on
-            and status.state == RunState.RUNNING
-            and not any(process.exit_code for process in status.processes)
-        ):
+        is_healthy = status.state == RunState.RUNNING and not any(process.exit_code for process in status.processes)
+        if has_gone_on and is_healthy:
             reason = f"Its sweep stopped it, with {plural(measured.samples, 'sample')} of its speed."
             await end_attempts(run, self.fleet, End(RunState.SUCCEEDED, reason), [run.attempt()])
 
@@ -131,10 +127,8 @@ class TrialRunner:
 
     async def _judge(self, supervisor: Supervisor, status: RunStatus) -> Outcome:
         attempt = supervisor.run.attempt()
-        state, claim = (
-            PointState.KILLED if status.state == RunState.UNKNOWN else PointState(status.state),
-            self.sweep.claim(self.index),
-        )
+        state = PointState.KILLED if status.state == RunState.UNKNOWN else PointState(status.state)
+        claim = self.sweep.claim(self.index)
         outcome = Outcome(state, device=_device(attempt), seconds=time.time() - claim.began if claim else None)
         if self._is_adopted:
             outcome = replace(outcome, seconds=None)  # Nobody may have been there to stop it.

@@ -64,7 +64,7 @@ def speeds(log):
 
 @slow
 def test_an_endless_point_on_two_workers_gives_a_speed_and_a_trace(node):
-    command = " ".join(scale_arguments(Network("mlp", 8, 16), 2, "dist_sync_device", "cpu"))
+    command = " ".join(["bench_scale.py", *scale_arguments(Network("mlp", 8, 16), 2, "dist_sync_device", "cpu")])
     with started("mxnet", 2, node.words(command), node.folder):
         until(lambda: all(len(speeds(node.log(rank))) >= 3 for rank in (0, 1)), 200)
     assert measure({rank: speeds(node.log(rank)) for rank in (0, 1)}, 2).speed > 0

@@ -7,12 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from rankwatch.api.sweeps import (
-    AsyncSweep,
-    SweepStatus,
-    bandwidth,
-    wording,
-)
+from rankwatch.api.sweeps import AsyncSweep, SweepStatus, bandwidth, wording
 from rankwatch.metrics.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen

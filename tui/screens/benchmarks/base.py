@@ -8,15 +8,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.api.sweeps import (
-    UNDER_WAY,
-    AsyncSweep,
-    PointState,
-    PointStatus,
-    SweepStatus,
-    how_to_go_on,
-    wording,
-)
+from rankwatch.api.sweeps import UNDER_WAY, AsyncSweep, PointState, PointStatus, SweepStatus, how_to_go_on, wording
 from rankwatch.api.workflows import WorkflowState
 from rankwatch.errors import RankwatchError
 from rankwatch.text import duration

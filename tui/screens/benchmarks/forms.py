@@ -3,11 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from rankwatch.api.sweeps import (
-    SweepPlan,
-    bench_flags,
-    planning,
-)
+from rankwatch.api.sweeps import SweepPlan, bench_flags, planning
 from rankwatch.errors import InputError
 from rankwatch.job.options import OPTIONS, read_options
 from rankwatch.tui.dialogs.form import Field, FieldError, Form

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,7 +11,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.api.sweeps import (
     AsyncSweep,
-    SweepPlan,
+    SweepKind,
     SweepStatus,
     create_sweep,
     how_to_go_on,
@@ -23,20 +22,18 @@ from rankwatch.api.sweeps import (
 from rankwatch.api.workflows import WorkflowState
 from rankwatch.text import plural
 from rankwatch.tui.dialogs.confirm import Choice, Confirm
-from rankwatch.tui.dialogs.form import Form
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.benchmarks import forms
-from rankwatch.tui.screens.benchmarks.kinds import screen_for
+from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen
+from rankwatch.tui.screens.benchmarks.scale import ScaleScreen
+from rankwatch.tui.screens.benchmarks.sparse import SparseScreen
 from rankwatch.tui.screens.workflow import workflow_mark
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Column, Table
 
-_FORMS: dict[str, Callable[[], Form[SweepPlan]]] = {
-    "s": forms.scale_form,
-    "b": forms.bandwidth_form,
-    "p": forms.sparse_form,
-}
+SCREENS = {SweepKind.SCALE: ScaleScreen, SweepKind.BANDWIDTH: BandwidthScreen, SweepKind.SPARSE: SparseScreen}
+_FORMS = {"s": forms.scale_form, "b": forms.bandwidth_form, "p": forms.sparse_form}
 _KINDS = [
     ("s", "scale: how throughput grows with devices"),
     ("b", "bandwidth: how fast the kvstore moves gradients"),
@@ -104,13 +101,14 @@ class BenchmarksScreen(BaseScreen[None]):
     def on_table_selected(self) -> None:
         self.action_open()
 
-    def _open(self, sweep_id: str) -> AsyncSweep:
-        return AsyncSweep(sweep_id, prompter=self.base_app.prompter, read_only=self.base_app.read_only)
+    def _open(self, sweep_id: str) -> None:
+        sweep = AsyncSweep(sweep_id, prompter=self.base_app.prompter, read_only=self.base_app.read_only)
+        self.app.push_screen(SCREENS[sweep.plan.kind](sweep))
 
     def action_open(self) -> None:
         if status := self._table.current:
             with self.base_app.failure_noticed():
-                self.app.push_screen(screen_for(self._open(status.id)))
+                self._open(status.id)
 
     @work
     async def action_new(self) -> None:
@@ -121,7 +119,7 @@ class BenchmarksScreen(BaseScreen[None]):
                 plan = await self.app.push_screen_wait(_FORMS[key]())
             if plan:
                 sweep_id, notes = await asyncio.to_thread(create_sweep, plan)
-                self.app.push_screen(screen_for(self._open(sweep_id)))
+                self._open(sweep_id)
                 for note in notes:
                     self.base_app.notice(note)
 
@@ -130,7 +128,7 @@ class BenchmarksScreen(BaseScreen[None]):
         if not (status := self._table.current):
             return
         with self.base_app.failure_noticed():
-            sweep = self._open(status.id)
+            sweep = AsyncSweep(status.id)
             files = f"Its results stay in {status.out}." if sweep.plan.out else "Its result files are deleted."
             body = f"It leaves this list, and its runs stay. {files if status.out else ''}"
             if await self.app.push_screen_wait(Confirm(f"Forget {status.name}?", body, "forget it")):

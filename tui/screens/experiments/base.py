@@ -7,12 +7,7 @@ from typing import ClassVar
 from textual import work
 from textual.binding import BindingType
 
-from rankwatch.api.experiments import (
-    AsyncExperiments,
-    ExperimentStatus,
-    StageState,
-    list_experiments,
-)
+from rankwatch.api.experiments import AsyncExperiments, ExperimentStatus, StageState, list_experiments
 from rankwatch.api.workflows import RESUMABLE, WorkflowState
 from rankwatch.errors import RankwatchError
 from rankwatch.text import plural

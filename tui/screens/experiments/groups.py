@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.api.experiments import (
-    ExperimentStatus,
-    ranked,
-)
+from rankwatch.api.experiments import ExperimentStatus, ranked
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase

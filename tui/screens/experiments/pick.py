@@ -6,11 +6,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.api.experiments import (
-    ExperimentStatus,
-    StageState,
-    pick,
-)
+from rankwatch.api.experiments import ExperimentStatus, StageState, pick
 from rankwatch.api.logs import Curves, StoredCurves
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.snapshots.listing import Listing

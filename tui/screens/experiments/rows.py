@@ -6,12 +6,7 @@ from functools import partial
 
 from rich.text import Text
 
-from rankwatch.api.experiments import (
-    ExperimentStatus,
-    StageState,
-    StageStatus,
-    varying,
-)
+from rankwatch.api.experiments import ExperimentStatus, StageState, StageStatus, varying
 from rankwatch.api.workflows import WorkflowState, state_word
 from rankwatch.text import duration, number
 from rankwatch.tui.screens.workflow import LOOKS_LIKE, workflow_mark

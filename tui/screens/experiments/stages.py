@@ -8,13 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.api.experiments import (
-    ExperimentStatus,
-    FileText,
-    StageState,
-    StageStatus,
-    experiment_status,
-)
+from rankwatch.api.experiments import ExperimentStatus, FileText, StageState, StageStatus, experiment_status
 from rankwatch.api.workflows import WorkflowState
 from rankwatch.job.plan import process_name
 from rankwatch.text import number
