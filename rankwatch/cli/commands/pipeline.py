@@ -6,6 +6,7 @@ file, and a stage's own option over both. The exit status is 0 if every stage su
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.api.experiments import pipeline_request
@@ -22,8 +23,11 @@ EXAMPLES = [
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s JOB.toml [options]"
     parser.add_argument("job_file", type=Path, metavar="JOB.toml", help="a job file with [[stage]] tables")
+    parser.add_argument(
+        "--hosts-per-experiment", type=int, metavar="N", help="with --grid: the hosts that each gets (default 1)"
+    )
     add_experiment_flags(parser, OPTIONS)
 
 
 def run(args: argparse.Namespace) -> int:
-    return start(pipeline_request(args.job_file), args)
+    return start(replace(pipeline_request(args.job_file), hosts_each=args.hosts_per_experiment), args)

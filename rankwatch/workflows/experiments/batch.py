@@ -12,12 +12,12 @@ from rankwatch.store.state import RunState
 from rankwatch.supervisor.link import refresh_unsupervised
 from rankwatch.supervisor.process import Inheritance
 from rankwatch.workflows.experiments.stages import StageRunner
-from rankwatch.workflows.experiments.store import Experiment, all_experiments
+from rankwatch.workflows.experiments.store import Experiment, ExperimentPlan, all_experiments
 from rankwatch.workflows.states import WorkflowState
 from rankwatch.workflows.supervising import supervise_workflows
 
 _POLL_S = 1
-_USES_ITS_HOST = (WorkflowState.WAITING, WorkflowState.RUNNING)
+_USES_ITS_HOSTS = (WorkflowState.WAITING, WorkflowState.RUNNING)
 
 
 async def supervise(batch: str, inherited: Inheritance) -> None:
@@ -34,27 +34,30 @@ async def _work_through(experiments: list[Experiment], fleet: Fleet) -> None:
         for runner in runners:
             if runner not in waiting:
                 group.create_task(runner.run())
-        pool = await _reachable(waiting[0].plan.pool, fleet) if waiting else []
+        pool = await _reachable(waiting[0].plan, fleet) if waiting else []
         while waiting:
-            taken = [runner.progress.host for runner in runners if runner.progress.state in _USES_ITS_HOST]
+            taken = [host for one in runners if one.progress.state in _USES_ITS_HOSTS for host in one.progress.hosts]
             free = [host for host in pool if host not in taken]
             busy = await _hosts_with_runs(free) if free else set()
             free = [host for host in free if host.label not in busy]
             for runner in list(waiting):
-                is_stopped = runner.experiment.is_asked_to_stop()
-                if free or is_stopped:
-                    runner.progress.host = None if is_stopped else free.pop(0)
+                count = 0 if runner.experiment.is_asked_to_stop() else runner.plan.hosts_each
+                if len(free) >= count:
+                    runner.progress.assign(free[:count])
+                    del free[:count]
                     waiting.remove(runner)
                     group.create_task(runner.run())
                 elif not runner.progress.reason:
-                    runner.set_state(WorkflowState.WAITING, "It waits for a host on which no other run is going.")
+                    wanted = "a host" if count == 1 else f"{count} hosts"
+                    runner.set_state(WorkflowState.WAITING, f"It waits for {wanted} on which no other run is going.")
             await asyncio.sleep(_POLL_S if waiting else 0)
 
 
-async def _reachable(pool: list[Host], fleet: Fleet) -> list[Host]:
-    """With none, all of them: each experiment then fails, and says why."""
-    links = await for_all(pool, fleet.link)
-    return [host for host, link in zip(pool, links, strict=True) if not isinstance(link, RankwatchError)] or pool
+async def _reachable(plan: ExperimentPlan, fleet: Fleet) -> list[Host]:
+    """With too few, the whole pool: an experiment then fails and says why, and does not wait for ever."""
+    links = await for_all(plan.pool, fleet.link)
+    reached = [host for host, link in zip(plan.pool, links, strict=True) if not isinstance(link, RankwatchError)]
+    return reached if len(reached) >= plan.hosts_each else plan.pool
 
 
 async def _hosts_with_runs(wanted: list[Host]) -> set[str]:

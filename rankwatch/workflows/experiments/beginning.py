@@ -68,7 +68,8 @@ async def _begin(draft: Draft) -> Experiment:
         plan = replace(plan, pick=plan.pick or (experiment.plan().pick and not earlier.is_picked))
     if plan.resumed or not plan.pool:
         await draft.set_up.write()
-        progress.folder, progress.host = draft.set_up.folder.path, next(iter(plan.pool), None)
+        progress.folder = draft.set_up.folder.path
+        progress.assign(plan.pool[: plan.hosts_each])
     experiment.begin(plan, progress, draft.copies)
     return experiment
 

@@ -35,7 +35,7 @@ class Draft:
 
     plan: ExperimentPlan
     copies: dict[str, bytes]
-    set_up: SetUp  # in a grid, as if on its first host
+    set_up: SetUp  # in a grid, as if on its first hosts
     remarks: list[str]
     goes_on: bool
     """It is resumed as it was, so a stage that was cut short is taken up again."""
@@ -74,11 +74,15 @@ def outline(request: ExperimentRequest) -> ExperimentPlan:
         raise InputError("--pick needs a stage that trains. Name it train, or give it `trains = true`.")
     if request.grid:
         pool = next((stage.job.hosts for stage in stages if not stage.has_own_hosts), plan.home.hosts[:1])
-        return replace(plan.on(pool[0]), pool=pool)
-    if earlier and (host := earlier.progress().host) and not request.options.keys() & _HOST_KEYS:
-        return replace(plan.on(host), pool=[host])
+        if not 1 <= (count := 1 if request.hosts_each is None else request.hosts_each) <= len(pool):
+            raise InputError(f"--hosts-per-experiment cannot be {count}. Give 1 to {len(pool)}, or add hosts.")
+        return replace(plan.on(pool[:count]), pool=pool, hosts_each=count)
+    if request.hosts_each is not None:
+        raise InputError("--hosts-per-experiment goes with --grid. A single experiment uses all its hosts.")
+    if earlier and (hosts := earlier.progress().hosts) and not request.options.keys() & _HOST_KEYS:
+        return replace(plan.on(hosts), pool=hosts, hosts_each=len(hosts))
     # A recipe's programs are single processes.
-    return plan.on(plan.home.hosts[0]) if request.recipe else plan
+    return plan.on(plan.home.hosts[:1]) if request.recipe else plan
 
 
 def _stage(asked: StageRequest, common: Document) -> Stage:
@@ -144,7 +148,7 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
         if is_new and needs_earlier_training and not await folder.logs():
             raise InputError("These stages need its best snapshot, so train first.")
         if (host := Experiment(plan.key).progress().host) in plan.pool[1:] and host:
-            await work_out(plan.on(host), fleet, copies)  # The id may be taken there.
+            await work_out(plan.on([host]), fleet, copies)  # The id may be taken there.
     except InputError as error:
         raise InputError(f"{not_found} to resume.{hint} {error}" if is_new else str(error)) from None
     remarks = [f"{not_found}, so it starts anew.{hint}"] if is_new else []

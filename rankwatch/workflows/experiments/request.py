@@ -44,6 +44,7 @@ class ExperimentRequest:
     options: Document = field(default_factory=dict)
     given: dict[str, str] = field(default_factory=dict)
     grid: dict[str, list[str]] = field(default_factory=dict)
+    hosts_each: int | None = None
     resume_id: str | None = None
     chosen: str | None = None
     pick: bool = False

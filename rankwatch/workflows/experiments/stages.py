@@ -51,7 +51,7 @@ class StageRunner:
 
     async def run(self) -> None:
         """Returns once the experiment has ended. A host that is lost between two stages is waited for."""
-        self.plan = self.plan.on(self.progress.host) if self.progress.host else self.plan
+        self.plan = self.plan.on(self.progress.hosts) if self.progress.host else self.plan
         while True:
             try:
                 await self._go_through_stages()

@@ -122,7 +122,7 @@ def status_of(experiment: Experiment, plan: ExperimentPlan | None = None) -> Exp
         plan.parameters,
         plan.created,
         "Its supervisor has ended, so no further stage starts." if is_lost else progress.reason,
-        (plan.on(progress.host) if progress.host else plan).home.hosts[0].label if has_host else None,
+        (plan.on(progress.hosts) if progress.host else plan).home.hosts[0].label if has_host else None,
         progress.folder,
         progress.by,
         progress.best,

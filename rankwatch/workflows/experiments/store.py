@@ -46,13 +46,14 @@ class ExperimentPlan:
     """The files that were given this time, by parameter. Their bytes are kept beside the plan."""
     options: Document = field(default_factory=dict)  # the flags of a job, which resuming keeps
     pool: list[Host] = field(default_factory=list)
-    """In a grid: the hosts of which it gets one."""
+    """In a grid: the hosts of which it gets `hosts_each`."""
     resumed: bool = False
     pick: bool = False
     batch: str = ""  # shared by those that were started together
     created: float = field(default_factory=time.time, compare=False)
     asked: list[str] = field(default_factory=list)
     """After resuming: the stages that were asked for, of which `chosen` are those that were left."""
+    hosts_each: int = 1
     format: int = FORMAT
 
     @property
@@ -69,9 +70,9 @@ class ExperimentPlan:
         """The job whose first host keeps the training logs and the record."""
         return next((stage for stage in self.stages if stage.trains), self.stages[0]).job
 
-    def on(self, host: Host) -> "ExperimentPlan":
-        """With the stages that name no hosts of their own on this one."""
-        moved = [s if s.has_own_hosts else replace(s, job=replace(s.job, hosts=[host])) for s in self.stages]
+    def on(self, hosts: list[Host]) -> "ExperimentPlan":
+        """With the stages that name no hosts of their own on these."""
+        moved = [s if s.has_own_hosts else replace(s, job=replace(s.job, hosts=hosts)) for s in self.stages]
         return replace(self, stages=moved)
 
     @property
@@ -104,7 +105,7 @@ class ExperimentProgress:
 
     state: WorkflowState = WorkflowState.WAITING
     reason: str = ""
-    host: Host | None = None  # the one that a grid gave it
+    host: Host | None = None  # the first that a grid gave it
     folder: str | None = None  # known once it is set up
     stages: dict[str, StageProgress] = field(default_factory=dict)
     trainings: list[str] = field(default_factory=list)  # run ids
@@ -112,6 +113,15 @@ class ExperimentProgress:
     best: Snapshot | None = None
     is_picked: bool = False
     snapshots: list[Snapshot] = field(default_factory=list)  # what there is to pick from
+    further_hosts: list[Host] = field(default_factory=list)
+
+    @property
+    def hosts(self) -> list[Host]:
+        """All that a grid gave it."""
+        return [self.host, *self.further_hosts] if self.host else []
+
+    def assign(self, hosts: list[Host]) -> None:
+        self.host, self.further_hosts = next(iter(hosts), None), hosts[1:]
 
 
 class Experiment(Workflow):
@@ -188,8 +198,8 @@ class Experiment(Workflow):
                 if progress.stages[name].state != StageState.SUCCEEDED:
                     progress.stages[name].state = StageState.WAITING
             self.write("plan", plan)  # The old batch's supervisor must never see it waiting.
-            host = progress.host if progress.folder else None
-            self.begin(plan, replace(progress, state=WorkflowState.WAITING, reason="", host=host), {})
+            progress.assign(progress.hosts if progress.folder else [])
+            self.begin(plan, replace(progress, state=WorkflowState.WAITING, reason=""), {})
 
     def remove(self) -> None:
         if self.is_supervised() or self.live_runs():

@@ -83,6 +83,25 @@ def test_a_grid_takes_the_free_hosts_and_is_ranked(rankwatch, project):
 
 
 @pytest.mark.slow
+def test_a_grid_gives_each_experiment_several_hosts_which_resuming_keeps(rankwatch, project):
+    def hosts_of(name):
+        run = run_of(shown(rankwatch, name), "prepare")
+        return run and [host["name"] for host in rankwatch.json("status", run)["hosts"]]
+
+    (project / "hold-prepare").touch()
+    grid = ("--grid", "note=a,b,c", "--directory_format", "{note}", "--stages", "prepare", "--hosts-per-experiment", 2)
+    watcher = rankwatch.start("pipeline", "job.toml", "-H", "n[1-5]", *grid)
+    until(lambda: all(len(calls(project / "experiments/g" / name)) == 2 for name in "ab"))
+    assert [hosts_of(f"g/{name}") for name in "abc"] == [["n1", "n2"], ["n3", "n4"], None]
+    assert "waits for 2 hosts" in shown(rankwatch, "g/c")["reason"]
+    (project / "hold-prepare").unlink()
+    watcher.communicate()
+    assert watcher.returncode == 0 and len(hosts_of("g/c")) == 2
+    rankwatch("pipeline", "job.toml", "--resume_experiment_id", "b", "--stages", "prepare")
+    assert hosts_of("g/b") == ["n3", "n4"] and len(calls(project / "experiments/g/b")) == 4
+
+
+@pytest.mark.slow
 def test_files_are_made_where_the_stages_run(project, home):
     (project / "job.toml").write_text(JOB.replace("stage.py", str(project / "stage.py")) + 'hosts = "n3"')
     # This path leads into each host's own home, as if they had separate disks.
