@@ -43,8 +43,11 @@ class Fleet:
         opening = self._links.get(host.label)
         return opening is not None and opening.done() and _is_open(opening)
 
-    async def call(self, host: Host, op: str, data: bytes = b"", **arguments: Any) -> Any:
-        return await (await self.link(host)).call(op, data, **arguments)
+    async def call(
+        self, host: Host, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: object
+    ) -> Any:
+        """For the stubs in backends/protocol. Use those."""
+        return await (await self.link(host)).call(op, data, wait_s=wait_s, **arguments)
 
     async def read(self, host: Host, path: str, verify: bool = True) -> AsyncIterator[bytes]:
         """A file's bytes, in pieces. With `verify`, raises at the end unless they match its checksum on the host."""

@@ -55,7 +55,7 @@ class Link:
                 raise HostError(host, "unreachable", f"python3 did not answer in {_HANDSHAKE_S} s. {advice}") from None
             raise
 
-    async def call(self, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: Any) -> Any:
+    async def call(self, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: object) -> Any:
         """Run `module.function` of the agent. Raises NodeError when it refuses, HostError when the host is lost."""
         if self.lost.done():
             raise self.lost.result()
@@ -73,7 +73,7 @@ class Link:
             raise NodeError(self.host, reply["error"])
         return returned if reply.get("data") else reply.get("result")
 
-    def tell(self, op: str, **arguments: Any) -> None:
+    def tell(self, op: str, **arguments: object) -> None:
         """A request that needs no reply."""
         self._outbox.put_nowait(wire.encode({"op": op, "args": to_json(arguments)}))
 

@@ -1,5 +1,6 @@
 """What a transport is: a pipe to one command on a host."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Protocol
@@ -39,23 +40,26 @@ class Pipe(Protocol):
         """Drop the pipe now, without waiting for the other side."""
 
 
-class Transport(Protocol):
+class Transport(ABC):
     @property
     def needed_a_person(self) -> bool:
-        """Whether a login rested on an answer that was not stored, so that a background controller cannot repeat it."""
+        """Whether a login rested on an answer that was not stored, so that a supervisor cannot repeat it alone."""
+        return False
 
+    @abstractmethod
     def shell_command(self, host: Host) -> list[str]:
         """The command that gives the user an interactive shell on the host."""
 
+    @abstractmethod
     async def open(self, host: Host, argv: list[str]) -> Pipe:
         """Start `argv`, which is ours and fixed, on the host. Raises HostError."""
 
-    async def close(self) -> None:
+    async def close(self) -> None:  # noqa: B027
         """Release what pipes share, such as a jump host's connection."""
 
 
 class Prompter(Protocol):
-    """Someone who can answer a login's questions. A background controller has none."""
+    """Someone who can answer a login's questions."""
 
     async def secret(self, prompt: str, echo: bool) -> str | None:
         """A password, passphrase or one-time code; None to give up."""

@@ -19,7 +19,7 @@ def make_transport(
     return _LocalOrRemote(lambda: make_remote(Settings(spec, config, prompter, slurm_job)))
 
 
-class _LocalOrRemote:
+class _LocalOrRemote(Transport):
     """Makes the remote transport only when a host needs it: importing asyncssh is slow."""
 
     def __init__(self, make_remote: Callable[[], Transport]) -> None:

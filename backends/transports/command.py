@@ -2,15 +2,13 @@
 
 import shlex
 
-from rankwatch.backends.transport import HostError, Pipe
+from rankwatch.backends.transport import HostError, Pipe, Transport
 from rankwatch.backends.transports.process import ProcessPipe
 from rankwatch.hosts.host import Host
 from rankwatch.text import printable
 
 
-class CommandTransport:
-    needed_a_person = False
-
+class CommandTransport(Transport):
     def __init__(self, template: list[str]) -> None:
         self._template = template
 
@@ -21,9 +19,6 @@ class CommandTransport:
         pipe = await _CommandPipe.start(host, [*self._prefix(host), *argv])
         pipe.host, pipe.prefix = host, shlex.join(self._prefix(host))
         return pipe
-
-    async def close(self) -> None:
-        """Nothing is shared."""
 
     def _prefix(self, host: Host) -> list[str]:
         if host.user or host.port:

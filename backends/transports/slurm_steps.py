@@ -7,7 +7,7 @@ from rankwatch.hosts.host import Host
 _STEP = ("--overlap", "--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--job-name=rankwatch")
 
 
-class StepsThroughLogin:
+class StepsThroughLogin(Transport):
     """Whatever the command leaves running ends with its step. `inner` stays open afterwards."""
 
     def __init__(self, inner: Transport, login: Host, srun: str, job: str, shown: str) -> None:
@@ -27,6 +27,3 @@ class StepsThroughLogin:
         gpus = self._gpus.get(host.name, GpuRequest())
         step = [*self._srun, *gpus.options, f"--nodelist={host.name}", "--quiet", "--unbuffered"]
         return await self._inner.open(self._login, gpus.without_variables([*step, *argv]))
-
-    async def close(self) -> None:
-        """Nothing is its own."""

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 
-from rankwatch.backends.transport import HostError, Pipe
+from rankwatch.backends.transport import HostError, Pipe, Transport
 from rankwatch.backends.transports import pacing, srun_task
 from rankwatch.backends.transports.process import ProcessPipe
 from rankwatch.backends.transports.slurm_gpus import GpuRequest, gpu_requests
@@ -22,9 +22,7 @@ _ENDED = re.compile(re.escape(srun_task.ENDED) + rb"(\d{3})\Z")
 _ENDED_SIZE = len(srun_task.ENDED) + 3
 
 
-class SrunTransport:
-    needed_a_person = False
-
+class SrunTransport(Transport):
     def __init__(self, job: str | None) -> None:
         self._job = job
         self._gate = pacing.Gate(pacing.LOGINS_AT_ONCE, patience=0.5)
@@ -55,9 +53,6 @@ class SrunTransport:
                 if isinstance(error, TimeoutError):
                     raise self._explain(host, pipe.errors or f"no step started in {pacing.SESSION_TIMEOUT} s") from None
                 raise
-
-    async def close(self) -> None:
-        """Nothing is shared."""
 
     def _srun(self, host: Host) -> list[str]:
         if not self._job:

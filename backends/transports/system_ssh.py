@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from rankwatch.backends.transport import Cause, HostError, Pipe
+from rankwatch.backends.transport import Cause, HostError, Pipe, Transport
 from rankwatch.backends.transports import pacing
 from rankwatch.backends.transports.process import ProcessPipe
 from rankwatch.hosts.host import Host
@@ -58,9 +58,7 @@ def looks_busy(errors: str) -> bool:
     return bool(_DROPPED.search(errors)) and not _NOT_BUSY.search(errors)
 
 
-class SystemSshTransport:
-    needed_a_person = False
-
+class SystemSshTransport(Transport):
     def __init__(self, config: Path | None) -> None:
         self._config = config
         # Any of the hosts may be behind one jump host; only ssh knows.
@@ -71,9 +69,6 @@ class SystemSshTransport:
 
     async def open(self, host: Host, argv: list[str]) -> Pipe:
         return await pacing.retrying(lambda: self._log_in(host, argv))
-
-    async def close(self) -> None:
-        """Nothing is shared."""
 
     async def _log_in(self, host: Host, argv: list[str]) -> Pipe:
         command = ssh_command(self._config, host, "-T", "-x", "-a", *(f"-o{option}" for option in _OPTIONS))

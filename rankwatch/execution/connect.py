@@ -4,11 +4,9 @@ import os
 
 from rankwatch import settings
 from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transport import Prompter, holding_the_terminal
+from rankwatch.backends.transport import Prompter
 from rankwatch.backends.transports.choose import make_transport
 from rankwatch.job.job import Job
-
-__all__ = ["Fleet", "Prompter", "fleet_for", "fleet_over", "holding_the_terminal"]
 
 
 def fleet_for(job: Job, prompter: Prompter | None = None) -> Fleet:

@@ -19,6 +19,7 @@ from rankwatch.tui.dialogs.inputs import LineInput, LinesInput, Picker
 from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")
+Values = dict[str, Any]  # what was typed, by the fields' names
 _FEW_FIELDS = 20
 
 
@@ -81,7 +82,7 @@ class Form(Dialog[Result | None]):
         self,
         title: str,
         fields: Sequence[Field],
-        build: Callable[[dict[str, Any]], Result],
+        build: Callable[[Values], Result],
         submit: str = "ok",
         error: str = "",
     ) -> None:
@@ -125,7 +126,7 @@ class Form(Dialog[Result | None]):
         self.action_submit()
 
     def action_submit(self) -> None:
-        values: dict[str, Any] = {}
+        values: Values = {}
         try:
             for field in self._fields:
                 value = self._controls[field.name].value

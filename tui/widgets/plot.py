@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Unpack
+from typing import ClassVar, Unpack
 
 from rich.text import Text
 from textual import events
@@ -54,7 +54,8 @@ class Plot(Drawn, can_focus=True):
         self.empty = empty
         self.window: Window | None = None  # None shows all
         self._given = Chart()
-        self._chosen: dict[str, Any] = {}
+        self._log_y: bool | None = None  # None until the user chooses
+        self._smoothing: str | None = None
         self._cursor: float | None = None
         self._prepared: Curves | None = None
         self._picture: lines.Picture | None = None
@@ -82,7 +83,8 @@ class Plot(Drawn, can_focus=True):
     @property
     def chart(self) -> Chart:
         """What was given, with the user's scale and smoothing."""
-        return replace(self._given, **self._chosen)
+        log_y = self._given.log_y if self._log_y is None else self._log_y
+        return replace(self._given, log_y=log_y, smoothing=self._smoothing or self._given.smoothing)
 
     @property
     def cursor(self) -> float | None:
@@ -145,17 +147,14 @@ class Plot(Drawn, can_focus=True):
         self.window = self._cursor = None
         self._changed()
 
-    def _choose(self, **options: Any) -> None:
-        self._chosen |= options
-        self._prepared = None
-        self._changed()
-
     def action_log(self) -> None:
-        self._choose(log_y=not self.chart.log_y)
+        self._log_y, self._prepared = not self.chart.log_y, None
+        self._changed()
 
     def action_smooth(self) -> None:
         names = list(SMOOTHING)
-        self._choose(smoothing=names[(names.index(self.chart.smoothing) + 1) % len(names)])
+        self._smoothing, self._prepared = names[(names.index(self.chart.smoothing) + 1) % len(names)], None
+        self._changed()
 
     def _put_cursor_near(self, x: float) -> None:
         points = [point for index in range(len(self._given.lines)) if (point := self._curves.nearest(index, x))]

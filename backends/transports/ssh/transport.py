@@ -6,7 +6,7 @@ from pathlib import Path
 
 import asyncssh
 
-from rankwatch.backends.transport import HostError, Pipe, Prompter
+from rankwatch.backends.transport import HostError, Pipe, Prompter, Transport
 from rankwatch.backends.transports import pacing
 from rankwatch.backends.transports.ssh.config import ConfigError, SshConfig
 from rankwatch.backends.transports.ssh.login import Connection, Login, Shared
@@ -17,7 +17,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.text import printable
 
 
-class AsyncsshTransport:
+class AsyncsshTransport(Transport):
     def __init__(self, config: Path | None, prompter: Prompter | None) -> None:
         self._config = SshConfig(config)
         self._shared = Shared(config, prompter)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -13,7 +13,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 from rankwatch.tui import keys
-from rankwatch.tui.dialogs.form import Field, Form
+from rankwatch.tui.dialogs.form import Field, Form, Values
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.bars import Banner
@@ -61,8 +61,8 @@ class CheckScreen(SurveyingScreen):
         self.run_worker(self._check(), exclusive=True)
 
     def action_options(self) -> None:
-        def build(values: dict[str, Any]) -> Job:
-            given: dict[str, Any] = {name: value.strip() or None for name, value in values.items()}
+        def build(values: Values) -> Job:
+            given: Values = {name: value.strip() or None for name, value in values.items()}
             return replace(self._job, **given)
 
         def use(job: Job | None) -> None:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts import saved
@@ -16,7 +15,7 @@ from rankwatch.hosts.write import entries
 from rankwatch.text import plural
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 
 _NAME = Field("name", "name", placeholder="lab", help="Use the list anywhere as -H @NAME.", required=True)
 _HOSTS = Field(
@@ -32,10 +31,10 @@ _FILE = Field(
 )
 
 
-async def edit(app: BaseApp[Any], name: str | None, hosts: Sequence[Host] = ()) -> str | None:
+async def edit(app: BaseApp[object], name: str | None, hosts: Sequence[Host] = ()) -> str | None:
     """With no name, make a new list."""
 
-    def build(values: dict[str, Any]) -> dict[str, Any]:
+    def build(values: Values) -> Values:
         try:
             return values | {"parsed": parse_file_text(values["hosts"], "hosts")}
         except RankwatchError as error:
@@ -46,19 +45,19 @@ async def edit(app: BaseApp[Any], name: str | None, hosts: Sequence[Host] = ()) 
     return await _until_saved(app, title, fields, build, lambda values: values["parsed"], name)
 
 
-async def import_file(app: BaseApp[Any]) -> str | None:
-    def read(values: dict[str, Any]) -> list[Host]:
+async def import_file(app: BaseApp[object]) -> str | None:
+    def read(values: Values) -> list[Host]:
         return resolve(None, values["file"].strip(), {})
 
     return await _until_saved(app, "Import a host file", [_FILE, _NAME], dict, read)
 
 
 async def _until_saved(
-    app: BaseApp[Any],
+    app: BaseApp[object],
     title: str,
     fields: list[Field],
-    build: Callable[[dict[str, Any]], dict[str, Any]],
-    read: Callable[[dict[str, Any]], list[Host]],
+    build: Callable[[Values], Values],
+    read: Callable[[Values], list[Host]],
     was: str | None = None,
 ) -> str | None:
     """Disks are slow, so saving comes after the form. If it fails, the form comes back as it was."""
@@ -74,7 +73,7 @@ async def _until_saved(
     return None
 
 
-async def delete(app: BaseApp[Any], name: str, shown: HostList) -> None:
+async def delete(app: BaseApp[object], name: str, shown: HostList) -> None:
     hosts = f"{plural(len(shown.hosts), 'host')}: {fold(host.label for host in shown.hosts)}"
     body = f"It holds {hosts}.\nNothing on the hosts changes, and runs go on."
     if await app.push_screen_wait(Confirm(f"Delete the list @{name}?", body, yes="delete")):

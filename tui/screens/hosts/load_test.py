@@ -17,7 +17,7 @@ from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.dialogs.form import Field, Form
+from rankwatch.tui.dialogs.form import Field, Form, Values
 from rankwatch.tui.screens.hosts.check import JOB_FIELDS
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.theme import state_mark
@@ -49,7 +49,7 @@ class LoadTestScreen(SurveyingScreen):
     def __init__(self, hosts: Sequence[Host], connections: Connections | None = None) -> None:
         super().__init__(connections=connections)
         self._hosts = list(hosts)
-        self._typed: dict[str, str | bool] = {}
+        self._typed: Values = {}
         self._report = LoadReport((), ())
         self._measure = 0
         self._banner = Banner()
@@ -73,12 +73,12 @@ class LoadTestScreen(SurveyingScreen):
         self._draw(self._report)
 
     def action_options(self) -> None:
-        def build(values: dict[str, str | bool]) -> dict[str, str | bool]:
+        def build(values: Values) -> Values:
             if subnet := str(values["subnet"]).strip():
                 load_test.read_subnet(subnet)
             return values
 
-        def use(values: dict[str, str | bool] | None) -> None:
+        def use(values: Values | None) -> None:
             if values:
                 self._typed = values
                 self.action_again()

@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from typing import Any
 
 from textual.app import SuspendNotSupported
 
@@ -13,8 +12,8 @@ from rankwatch.text import printable
 from rankwatch.tui.base_app import BaseApp
 
 
-async def open_shell(app: BaseApp[Any], connections: Connections, host: Host) -> None:
-    """The event loop goes on meanwhile, so that connections stay up and runs stay supervised."""
+async def open_shell(app: BaseApp[object], connections: Connections, host: Host) -> None:
+    """The event loop goes on meanwhile, so that connections stay up."""
     try:
         command = connections.shell_command(host)
         with app.batch_update(), app.suspend():  # The batch keeps screens from drawing over the shell.

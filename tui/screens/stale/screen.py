@@ -1,7 +1,7 @@
 """Stale processes: jobs above, the chosen job's trees below."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -16,7 +16,7 @@ from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.dialogs.form import Field, Form
+from rankwatch.tui.dialogs.form import Field, Form, Values
 from rankwatch.tui.screens.stale import rows as stale_rows
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.widgets.bars import Banner
@@ -129,7 +129,7 @@ class StaleScreen(SurveyingScreen):
         return bool(self._jobs.rows) if action in ("kill", "why") else super().check_action(action, parameters)
 
     def action_match(self) -> None:
-        def build(values: dict[str, Any]) -> str:
+        def build(values: Values) -> str:
             if pattern := str(values["match"]).strip():
                 check_pattern(pattern)
             return pattern
