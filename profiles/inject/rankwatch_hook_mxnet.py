@@ -26,7 +26,7 @@ class _TimedData:
 
     def __iter__(self) -> "_TimedData":
         if self._batches is None:
-            self._recorder.restart_batch()  # setting up is no part of the first batch
+            self._recorder.restart_batch()  # Set-up time does not count toward the first batch.
         self._batches = iter(self._data)
         return self
 
@@ -34,7 +34,7 @@ class _TimedData:
         return self._next(self._batches)
 
     def reset(self) -> None:
-        self._recorder.restart_batch()  # nor are validation and checkpoints part of the next
+        self._recorder.restart_batch()  # Validation and checkpoints do not count toward the next batch.
         self._reset()
 
 
@@ -66,7 +66,7 @@ class MXNetHooks(hooks.Hooks):
         return self._switch(trace.FORWARD)
 
     def _before_updater(self, args: Any, kwargs: Any) -> Optional[int]:
-        """An optimizer that runs on this worker is work. On a server it is part of the wait."""
+        """An optimizer that runs on this worker counts as optimizer time. One on a server counts as waiting."""
         return self._switch(trace.OPTIMIZER) if self.recorder.current == trace.GRADIENT_ALLREDUCE else None
 
     def _after_update(self, module: Any, outer: int) -> None:

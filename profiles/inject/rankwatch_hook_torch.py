@@ -1,8 +1,8 @@
-"""Times an ordinary PyTorch loop by its landmarks, with no hook on any layer.
+"""Times an ordinary PyTorch loop by the calls that every loop makes, with no hook on any layer.
 
     DataLoader delivers -> forward -> backward() -> optimizer -> step() returns: one row
 
-Collectives, DDP's buffer broadcast and the end of backward(), where DDP waits for its all-reduce, are cut out as sync.
+Time in collectives, in DDP's buffer broadcast and in its wait at the end of backward() counts as synchronization.
 """
 
 import os
@@ -84,10 +84,10 @@ class TorchHooks(hooks.Hooks):
 
     def _before_ddp_forward(self, args: Any, kwargs: Any) -> Optional[int]:
         if self.recorder.current in (trace.UNTIMED, trace.OPTIMIZER) and self._torch.is_grad_enabled():
-            if not self._has_begun:  # setting up is no part of the first batch
+            if not self._has_begun:  # Set-up time does not count toward the first batch.
                 self._has_begun = True
                 self.recorder.restart_batch()
-            if not self._has_read:  # with no DataLoader, what the loop does between steps is its reading
+            if not self._has_read:  # Without a DataLoader, the time between steps counts as reading.
                 self._count_untimed_as(trace.BATCH_READ)
                 self._tracelen += hooks.input_size(args[1:]) or 0
             self._switch(trace.FORWARD)

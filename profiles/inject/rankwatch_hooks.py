@@ -1,4 +1,4 @@
-"""What the frameworks' hooks share: wrapping a call so that nothing of ours can break it."""
+"""What the frameworks' tracing hooks share: wrapping a call so that nothing of ours can break it."""
 
 import functools
 import os
@@ -16,7 +16,7 @@ _untraced: Set[str] = set()
 def stop_tracing(framework: str, error: Exception) -> None:
     if framework not in _untraced:
         _untraced.add(framework)
-        trace.say_once(
+        trace.warn_once(
             f"the tracing hooks do not fit this use of {framework} ({error!r}). The job goes on without a trace; "
             "rankwatch_trace can time it by hand."
         )
@@ -34,7 +34,7 @@ class Hooks:
         return threading.get_ident() == self._thread and not trace.recorder.used and self.framework not in _untraced
 
     def guarded(self, step: Callable[..., Any], *args: Any) -> Any:
-        """Run a step of ours. Its failure ends the tracing, not the job."""
+        """Run our own code. If it fails, tracing stops and the job goes on."""
         if not self.is_on():
             return None
         try:

@@ -39,7 +39,7 @@ class _Probe:
         self._folder = folder
         self._pid = posix.getpid()
         self._main_thread = _thread.get_ident()
-        # A pid alone comes again after an exec, and in another container.
+        # The pid alone is not unique: it stays the same after an exec, and repeats across containers.
         self._name = f"{folder}/{self._pid}-{posix.urandom(4).hex()}"
         self._is_stopping = False
         self._running = _thread.allocate_lock()

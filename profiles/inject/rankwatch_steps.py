@@ -22,7 +22,7 @@ class _Step(NamedTuple):
     total: Optional[int]
     is_counted: bool  # by us, where no trainer numbers the steps
     clock: float
-    origin: "Optional[_Step]"  # The first of this stretch of training. Start-up lies before it, and is no pace.
+    origin: "Optional[_Step]"  # The first step since training began. The pace is taken from it, to leave out start-up.
 
 
 def seconds_between_records(age_s: float, rank: int, world_size: int) -> int:

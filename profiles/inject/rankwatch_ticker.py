@@ -25,7 +25,8 @@ class _Ticker:
         self.pid = os.getpid()
         self._second = 0
         self._go_on, self._running = _thread.allocate_lock(), _thread.allocate_lock()
-        if _may_have_thread:
+        self._has_thread = _may_have_thread
+        if self._has_thread:
             self._go_on.acquire()
             self._running.acquire()
             rankwatch_threads.start(self._run)
@@ -42,8 +43,9 @@ class _Ticker:
             self._running.release()
 
     def tick_if_due(self) -> None:
+        """Without a thread, the job's own calls must serve."""
         second = int(time.time())
-        if second != self._second:
+        if not self._has_thread and second != self._second:
             self._second = second
             _tick(False)
 
@@ -51,7 +53,8 @@ class _Ticker:
         """A thread that wakes while Python is taken apart can crash it."""
         if os.getpid() != self.pid:
             return
-        if self._go_on.locked() and self._running.locked():
+        if self._has_thread:
+            self._has_thread = False
             self._go_on.release()
             self._running.acquire(timeout=1)
         _tick(True)
@@ -76,5 +79,4 @@ def ensure_ticking() -> None:
         if rankwatch_rank.current() is None:
             return
         _ticker = _Ticker()
-    if not _may_have_thread:
-        _ticker.tick_if_due()
+    _ticker.tick_if_due()

@@ -24,12 +24,12 @@ PHASES = ("loss_allreduce", "optimizer", "gradient_allreduce", "backward", "forw
 LOSS_ALLREDUCE, OPTIMIZER, GRADIENT_ALLREDUCE, BACKWARD, FORWARD, BATCH_READ, UNTIMED = range(7)
 
 _ROW = b"Trace" + b",%d" * 12 + b"\n"
-_said: Set[str] = set()
+_warned: Set[str] = set()
 
 
-def say_once(message: str) -> None:
-    if message not in _said:
-        _said.add(message)
+def warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
         try:
             os.write(2, f"rankwatch: {message}\n".encode("utf-8", "replace"))
         except OSError:
@@ -67,16 +67,15 @@ class Recorder:
         self.switch(self.current)
         if self.folder is None or os.getpid() != self._pid:
             return
-        a, b, c, d, e, f, _ = self.spent
         duration = self.since - self._start
         try:
             if self._file < 0:
                 self._open(self.folder)
             head = (self._rank, self._seqno, tracelen, (time.time() - duration) * 1e6, duration * 1e6)
             # Unbuffered: the last rows before a hang or a kill are the ones that people want.
-            os.write(self._file, _ROW % (*head, a * 1e6, b * 1e6, c * 1e6, d * 1e6, e * 1e6, f * 1e6, arsize))
+            os.write(self._file, _ROW % (*head, *[seconds * 1e6 for seconds in self.spent[:UNTIMED]], arsize))
         except (OSError, TypeError, ValueError, OverflowError) as error:
-            say_once(f"tracing stops, and the job goes on: {error}")
+            warn_once(f"tracing stops, and the job goes on: {error}")
             self.folder = None
         self._seqno += 1
         self.restart_batch()
@@ -123,7 +122,7 @@ def phase(name: str) -> _Nothing:
         return _phases[name]
     except KeyError:
         if recorder.folder:
-            say_once(f"there is no phase {name!r}, so it is not timed. The phases: {', '.join(PHASES)}")
+            warn_once(f"there is no phase {name!r}, so it is not timed. The phases: {', '.join(PHASES)}")
         return _NOTHING
 
 

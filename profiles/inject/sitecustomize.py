@@ -10,7 +10,7 @@ def _offer_stacks(folder: str) -> None:
 
 
 def _run_users_sitecustomize() -> None:
-    """Import the module that this one hides. It then stands in sys.modules in our place."""
+    """Import the user's sitecustomize, which ours hides. It replaces ours in sys.modules."""
     here = os.path.dirname(os.path.abspath(__file__))
     ours = [(index, entry) for index, entry in enumerate(sys.path) if os.path.abspath(entry) == here]
     if not ours:
