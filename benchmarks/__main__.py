@@ -8,7 +8,7 @@ import os
 import platform
 import sys
 
-from benchmarks import abuse, big_logs, launching, many_ranks, overhead, starting_up
+from benchmarks import abuse, big_logs, launching, many_ranks, overhead, probe, starting_up
 
 PARTS = {
     "launch": launching.rows,
@@ -17,6 +17,7 @@ PARTS = {
     "opening": big_logs.opening,
     "reattaching": big_logs.reattaching,
     "overhead": overhead.rows,
+    "probe": probe.rows,
     "start-up": starting_up.rows,
     "ranks": many_ranks.rows,
     "floods": abuse.floods,

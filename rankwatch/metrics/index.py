@@ -19,6 +19,7 @@ from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.unread import UnreadLines
+from rankwatch.metrics.probe import stored as stored_probes
 from rankwatch.metrics.probe.reader import ProbeReader
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.source import Source
@@ -73,12 +74,17 @@ def read_ranks(
     for probe in probes:
         while probe.read():
             pass
-    merged = [MergedSource([probe.source, log], probe.rank) for probe, log in zip(probes, logs, strict=True)]
+    merged = [_merged(probe, log) for probe, log in zip(probes, logs, strict=True)]
     if not any(("speed", source.rank) in source.series for source in merged):
         merged = [
             MergedSource([source, probe.counted], probe.rank) for probe, source in zip(probes, merged, strict=True)
         ]
     return list(zip(logs, merged, strict=True))
+
+
+def _merged(probe: ProbeReader, log: LogReader) -> MergedSource:
+    probe.source.log = log
+    return MergedSource([probe.source, log], probe.rank)
 
 
 def _probes_of(attempt: Attempt) -> list[ProbeReader]:
@@ -108,10 +114,10 @@ class AttemptIndex:
         self._thins = thins
         if thins:  # The cache holds thinned series.
             self._restore(formats)
-        self.ranks = [MergedSource([probe.source, self._logs[probe.rank]], probe.rank) for probe in self.probes]
+        self.ranks = [_merged(probe, self._logs[probe.rank]) for probe in self.probes]
         self.shown = [MergedSource([self.ranks[probe.rank], probe.counted], probe.rank) for probe in self.probes]
         """`ranks`, with the optimizer's pace as the speed of a job that gives none. For figures and plots."""
-        self._cached = (sum(self.offsets), time.monotonic())
+        self._cached = (self._bytes_read(), time.monotonic())
 
     @property
     def is_lagging(self) -> bool:
@@ -158,7 +164,9 @@ class AttemptIndex:
         self.revision += 1
         self.steps += probe.progress != progress
         self.stirs += probe.active_at != active_at
-        self._thin([*probe.source.series.values(), probe.counted.speed], self.ranks[probe.rank])
+        self._thin(
+            [*probe.source.values.series.values(), probe.source.speed, probe.counted.speed], self.ranks[probe.rank]
+        )
 
     def _thin(self, grown: Iterable[Series], source: Source) -> None:
         for series in grown:
@@ -207,14 +215,17 @@ class AttemptIndex:
         elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
             self.stirs += 1
 
+    def _bytes_read(self) -> int:
+        return sum(self.offsets) + sum(probe.offset for probe in self.probes)
+
     def save_cache(self) -> None:
         """Spare the next reader a long backlog."""
-        read, (cached, at) = sum(self.offsets), self._cached
+        read, (cached, at) = self._bytes_read(), self._cached
         is_due = self.is_whole or time.monotonic() - at > _CACHE_EVERY_S
         if read - cached < _CACHE_AFTER_BYTES or not is_due:
             return
         self._cached = (read, time.monotonic())
-        states = [reader.state() for reader in self._logs]
+        states = [*(reader.state() for reader in self._logs), *map(stored_probes.dump, self.probes)]
         head = [self._cursor, self.offsets, list(self._pending.items()), list(self.raised), list(map(len, states))]
         with contextlib.suppress(OSError):
             files.write_atomically(self.attempt.folder / "cache", b"".join([json.dumps(head).encode(), b"\n", *states]))
@@ -223,8 +234,11 @@ class AttemptIndex:
         with contextlib.suppress(OSError, ValueError):
             head, _, body = (self.attempt.folder / "cache").read_bytes().partition(b"\n")
             cursor, offsets, pending, raised, sizes = json.loads(head)
-            bounds = pairwise(accumulate(sizes, initial=0))
-            self._logs = [LogReader.restore(formats, body[start:end]) for start, end in bounds]
+            states = [body[start:end] for start, end in pairwise(accumulate(sizes, initial=0))]
+            logs = [LogReader.restore(formats, state) for state in states[: len(self._logs)]]
+            of_probes = zip(self.probes, states[len(self._logs) :], strict=True)
+            self.probes = [stored_probes.load(probe.path, probe.rank, state) for probe, state in of_probes]
+            self._logs = logs
             self._cursor, self.offsets, self._pending, self.raised = cursor, offsets, dict(pending), set(raised)
 
 

@@ -61,10 +61,10 @@ class ProbeReader:
         self.offset += len(lines) + 1 if newline else len(data)
         for line in lines.split(b"\n"):
             if record := parse(line):
-                self._take(record)
+                self.take(record)
         return True
 
-    def _take(self, record: Record) -> None:
+    def take(self, record: Record) -> None:
         kind = type(record)
         if kind not in self._records:
             self._records[kind] = deque(maxlen=kind.KEPT)

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
+from rankwatch.metrics.names import is_test
 from rankwatch.metrics.probe.records import Step, Values
 from rankwatch.metrics.series import Series
-from rankwatch.metrics.source import Mention, SeriesKey
+from rankwatch.metrics.source import Mention, SeriesKey, Source
 from rankwatch.metrics.structured.scalars import Scalars
 
 SOURCE = "probe"
@@ -21,11 +22,16 @@ class ProbeSource:
         self.total_steps: float | None = None
         self.speed = Series("speed", "it/s", rank, whole_job=True, better="max", source=SOURCE)
         self.values = Scalars(SOURCE, rank, is_one_of_many=True)
+        self.log: Source | None = None  # the same rank's
 
     @property
     def series(self) -> dict[SeriesKey, Series]:
         speed = {("speed", self.speed.rank): self.speed} if self.speed else {}
-        return speed | self.values.series | speed  # first in order, and in place of a logged one
+        found = speed | self.values.series | speed  # first in order, and in place of a logged one
+        if self.step is None and self.log and self.log.snapshots:
+            # A logger's step may count anything. Only the log's own test results can be matched to its snapshots.
+            return {key: series for key, series in found.items() if not (is_test(key[0]) and key in self.log.series)}
+        return found
 
     def take_step(self, record: Step) -> None:
         self.step, self.total_steps = record.step, record.total

@@ -58,3 +58,34 @@ def test_the_time_left_is_not_fooled_by_a_backlog_that_arrived_at_once():
     for second in range(1, 11):
         arrive(attempt, 0, b"step %d/1000 loss=1\n" % (500 + 2 * second), 100 + second)
     assert planned(read(run).attempts[0].shown, 520) == (1000, 240)
+
+
+def test_a_log_that_names_snapshots_keeps_its_own_test_results():
+    run, attempt = stored_run()
+    arrive(attempt, 0, b"epoch 3 val_loss=0.5\n")
+    report(attempt, 0, "values", via="tensorboard", step=3, values={"val/loss": 0.51})
+    assert [series.source for series in read(run).attempts[0].series("test_loss")] == ["probe"]
+    arrive(attempt, 0, b"Saved checkpoint to model-3.pt\n")
+    assert [list(series.epochs) for series in read(run).attempts[0].series("test_loss")] == [[3]]
+
+
+def test_a_cache_holds_what_the_probe_has_reported(monkeypatch):
+    monkeypatch.setattr("rankwatch.metrics.index._CACHE_AFTER_BYTES", 0)
+    monkeypatch.setattr("rankwatch.metrics.index._CACHE_EVERY_S", -1)
+    run, attempt = stored_run()
+
+    def train(steps):
+        for step in steps:
+            report(attempt, 0, "step", step=step, pace=step, total=9)
+            report(attempt, 0, "values", via="trainer", step=step, values={"train_loss": -step, "lr": 1})
+
+    train([1, 2, 3])
+    read(run).attempts[0].save_cache()
+    train([4])
+    index = MetricsIndex(run)
+    index.catch_up(0)
+    source = index.attempts[0].ranks[0]
+    assert (source.step, source.total_steps) == (3, 9)
+    index.catch_up()
+    found = {name: list(series.values) for (name, _), series in source.series.items()}
+    assert found == {"speed": [1, 2, 3, 4], "loss": [-1, -2, -3, -4], "lr": [1, 1, 1, 1]}
