@@ -23,4 +23,5 @@ class Evidence:
     tail: str = ""
     stack: str = ""  # a dump by faulthandler or py-spy
     ended_ago: float | None = None
+    is_launcher: bool = False
     is_found: bool = False  # A launcher started it, which need not tell us its exit code.

@@ -64,7 +64,9 @@ def find_suspects(evidence: Sequence[Evidence]) -> Diagnosis:
         odd = _elsewhere(workers) or _left_early(processes, workers) or _unlike_the_rest(workers)
     blamed = stopped + failed + odd
     others = _the_others(workers, {process for process, _ in blamed})
-    named = [Suspect(p.seen.role, p.seen.rank, p.seen.host, reason + others) for p, reason in blamed]
+    named = [
+        Suspect(p.seen.role, p.seen.rank, p.seen.host, reason + others, p.seen.is_launcher) for p, reason in blamed
+    ]
     suspects = (*_whole_host(blamed, workers), *named[: len(stopped)], *cut_off, *named[len(stopped) :])
     return Diagnosis(suspects, _groups(processes), _summary(processes, bool(suspects)))
 
@@ -234,6 +236,7 @@ def _groups(processes: list[_Process]) -> tuple[StackGroup, ...]:
             group[0].stack.where,
             tuple((process.seen.role, process.seen.rank) for process in group),
             tuple(map(str, group[0].stack.frames)),
+            any(process.seen.is_launcher for process in group),
         )
         for group in groups.values()
     )
@@ -262,7 +265,7 @@ def _summary(processes: list[_Process], has_suspects: bool) -> str:
 
 
 def _names(role: str, group: list[_Process]) -> str:
-    noun = "rank" if role == "worker" else role
+    noun = "launcher" if group[0].seen.is_launcher else "rank" if role == "worker" else role
     if len(group) > 1:
         return plural(len(group), noun)
-    return "the scheduler" if role == "scheduler" else f"{noun} {group[0].seen.rank}"
+    return "the scheduler" if noun == "scheduler" else f"{noun} {group[0].seen.rank}"

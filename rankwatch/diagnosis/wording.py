@@ -2,7 +2,7 @@
 
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
-from rankwatch.store.diagnosis import Diagnosis, Whose
+from rankwatch.store.diagnosis import Diagnosis, StackGroup, Whose
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
 from rankwatch.text import duration, plural
@@ -55,7 +55,7 @@ def passages(diagnosis: Diagnosis) -> list[Passage]:
         frames = list(group.frames)
         told.append(
             (
-                f"{_members(group.members)} in {group.where}",
+                f"{_members(group)} in {group.where}",
                 frames[:_SHOWN_FRAMES] + _more(len(frames) - _SHOWN_FRAMES),
             )
         )
@@ -66,11 +66,12 @@ def _more(count: int) -> list[str]:
     return [f"and {count:,} more"] if count > 0 else []
 
 
-def _members(members: tuple[tuple[str, int], ...]) -> str:
-    parts = []
+def _members(group: StackGroup) -> str:
+    nouns = {"worker": "rank", "scheduler": "launcher" if group.has_launchers else "scheduler"}
+    parts, members = [], group.members
     for role in dict.fromkeys(role for role, _ in members):
         ranks = [rank for other, rank in members if other == role]
-        noun = "rank" if role == "worker" else role
+        noun = nouns.get(role, role)
         folded = fold(f"r{rank}" for rank in ranks).strip("r[]")
         parts.append(f"{noun} {folded}" if len(ranks) == 1 else f"{plural(len(ranks), noun)} ({folded[:60]})")
     return ", ".join(parts)

@@ -39,10 +39,11 @@ class Suspect:
     rank: int | None
     host: str | None
     reason: str
+    is_launcher: bool = False
 
     @property
     def who(self) -> str:
-        return _who(self.role, self.rank, self.host)
+        return _who(self.role, self.rank, self.host, self.is_launcher)
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class StackGroup:
     where: str
     members: tuple[tuple[str, int], ...]  # role and rank
     frames: tuple[str, ...]  # innermost first
+    has_launchers: bool = False
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,11 @@ class Failure:
     exit_code: int | None = None
     followed_by: tuple[str, ...] = ()  # the processes that failed after it
     whose: Whose | None = None
+    is_launcher: bool = False
 
     @property
     def who(self) -> str:
-        return _who(self.role, self.rank, self.host) or self.file or ""
+        return _who(self.role, self.rank, self.host, self.is_launcher) or self.file or ""
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,6 @@ class Diagnosis:
         return text if text.endswith(".") else text + "."
 
 
-def _who(role: str, rank: int | None, host: str | None) -> str:
-    process = None if rank is None else process_name(role, rank)
+def _who(role: str, rank: int | None, host: str | None, is_launcher: bool) -> str:
+    process = None if rank is None else process_name(role, rank, is_launcher)
     return " on ".join(filter(None, [process, host]))

@@ -63,6 +63,7 @@ def _gather(
                 ended_ago=None if seen.ended_ago is None else seen.ended_ago + delay,
                 step=None if step is None else int(step),
                 has_printed=bool(seen.size),
+                is_launcher=process.is_launcher,
                 is_found=process.is_found,
                 tail=attempt.tail(process, _LONGEST_TAIL if seen.exit_code else tail_bytes),
                 stack=stacks.get(process.key, ""),
@@ -120,5 +121,13 @@ def _first_failure(evidence: list[Evidence], suspects: tuple[Suspect, ...]) -> F
         return None
     failed.sort(key=lambda f: (f[1].secondary, places.get((f[0].role, f[0].rank), len(places)), -(f[0].ended_ago or 0)))
     seen, failure = failed[0]
-    later = tuple(process_name(other.role, other.rank) for other, _ in failed[1:])
-    return replace(failure, role=seen.role, rank=seen.rank, host=seen.host, exit_code=seen.exit_code, followed_by=later)
+    later = tuple(process_name(other.role, other.rank, other.is_launcher) for other, _ in failed[1:])
+    return replace(
+        failure,
+        role=seen.role,
+        rank=seen.rank,
+        host=seen.host,
+        exit_code=seen.exit_code,
+        followed_by=later,
+        is_launcher=seen.is_launcher,
+    )

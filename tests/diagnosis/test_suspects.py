@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from rankwatch.backends.agent.probes import FINISHED
 from rankwatch.diagnosis.evidence import Evidence
 from rankwatch.diagnosis.suspects import find_suspects
+from rankwatch.diagnosis.wording import passages
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.typed_json import from_json, to_json
 from tests.diagnosis.dumps import dump
@@ -107,3 +108,11 @@ def test_a_large_job():
 def test_a_waiter_is_never_blamed(ranks):
     verdict = find_suspects(job(*(place | activity for place, activity in ranks)))
     assert not [suspect for suspect in verdict.suspects if ranks[suspect.rank][0] in (WAITS, GAVE_UP)]
+
+
+def test_a_launcher_is_called_one_and_not_a_scheduler():
+    launcher = Evidence(role="scheduler", rank=1, host="n1", state="stopped", is_launcher=True, **IN_LOOP)
+    diagnosis = find_suspects([*job(WAITS, WAITS), launcher])
+    told = " ".join(heading for heading, _ in passages(diagnosis))
+    assert diagnosis.suspects[0].who == "launcher 1 on n1"
+    assert "launcher 1 in " in told and "scheduler" not in told + diagnosis.summary

@@ -125,7 +125,7 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         13 if status.state == RunState.UNKNOWN or any(each.state != ProcessState.RUNNING for each in processes) else 9
     )
     return [
-        Column("rank", name, 5, right=True, sort=key_of),
+        Column("rank", name, 9 if any(process.is_launcher for process in processes) else 5, right=True, sort=key_of),
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
         Column("state", state, state_width, sort=lambda each: each.state),
