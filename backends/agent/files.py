@@ -5,12 +5,12 @@ import glob as globbing
 import os
 import shutil
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 from .part import root_folder
 from .wire import Refusal
 
-_DRAFT = ".rankwatch-partial"
+DRAFT = ".rankwatch-partial"
 _MAX_MATCHES = 20000
 
 
@@ -28,17 +28,17 @@ def write(path: str, offset: int, data: bytes = b"") -> None:
     """Write a piece of a draft of the file, which `commit` puts in its place."""
     path = _resolve(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
-    with open(path + _DRAFT, "r+b" if offset else "wb") as file:
+    with open(path + DRAFT, "r+b" if offset else "wb") as file:
         file.seek(offset)
         file.write(data)
 
 
 def commit(path: str, sha256: str) -> None:
     path = _resolve(path)
-    if checksum(path + _DRAFT) != sha256:
-        os.unlink(path + _DRAFT)
+    if checksum(path + DRAFT) != sha256:
+        os.unlink(path + DRAFT)
         raise Refusal("{} was damaged on its way. Try again.".format(path))
-    os.replace(path + _DRAFT, path)
+    os.replace(path + DRAFT, path)
 
 
 def checksum(path: str) -> str:
@@ -56,8 +56,23 @@ def walk(path: str) -> Dict[str, int]:
     path = _resolve(path)
     if not os.path.isdir(path):
         return {"": os.path.getsize(path)}
-    inside = (os.path.join(parent, name) for parent, _, names in os.walk(path) for name in names)
+    inside = (os.path.join(parent, name) for parent, _, names in walk_through_links(path) for name in names)
     return {os.path.relpath(file, path): os.path.getsize(file) for file in inside if os.path.isfile(file)}
+
+
+def walk_through_links(
+    top: str, on_error: Optional[Callable[[OSError], None]] = None
+) -> Iterator[Tuple[str, List[str], List[str]]]:
+    """As os.walk, but into linked folders too, unless they lead back to where the walk has come from."""
+    above = {top: [os.path.realpath(top)]}
+    for parent, folders, names in os.walk(top, onerror=on_error, followlinks=True):
+        yield parent, list(folders), names
+        for name in list(folders):
+            real = os.path.realpath(os.path.join(parent, name))
+            if any(os.path.commonpath([real, earlier]) == real for earlier in above[parent]):
+                folders.remove(name)
+            else:
+                above[os.path.join(parent, name)] = [*above[parent], real]
 
 
 def glob(patterns: List[str], cwd: Optional[str] = None) -> List[str]:

@@ -29,6 +29,10 @@ def inspect(path: str) -> Dict[str, Any]:
     return report
 
 
+def is_temporary(name: str) -> bool:
+    return bool(_TEMPORARY.search(name))
+
+
 def being_written(paths: Iterable[str]) -> Set[str]:
     """The paths that a process of this user holds open for writing; for a folder, any file in it."""
     wanted = {path: os.path.join(os.path.realpath(path), "") for path in paths}
@@ -64,13 +68,13 @@ def _check_folder(folder: str, report: Dict[str, Any]) -> Optional[str]:
     files: Dict[str, os.stat_result] = {}
     faults: List[str] = []
     for parent, folders, names in os.walk(folder, onerror=lambda error: faults.append(str(error))):
-        faults.extend("it holds the temporary file " + name for name in folders + names if _TEMPORARY.search(name))
+        faults.extend("it holds the temporary file " + name for name in folders + names if is_temporary(name))
         for path in (os.path.join(parent, name) for name in names):
             try:
                 files[path] = os.stat(path)
             except OSError as error:
                 faults.append("{}: {}".format(os.path.relpath(path, folder), error.strerror))
-        faults.extend("{} is missing".format(name) for name in _absent_companions(set(names))[:1])
+        faults.extend("{} is missing".format(name) for name in absent_companions(set(names))[:1])
     report["size"] = sum(status.st_size for status in files.values())
     report["mtime"] = max((status.st_mtime for status in files.values()), default=report["mtime"])
     if faults or not report["size"]:
@@ -86,7 +90,7 @@ def _check_folder(folder: str, report: Dict[str, Any]) -> Optional[str]:
     return checked
 
 
-def _absent_companions(names: Set[str]) -> List[str]:
+def absent_companions(names: Set[str]) -> List[str]:
     """Files that the names in one folder promise. Indexes are written last, so a cut-off save has none."""
     promised = {".metadata"} if any(name.endswith(".distcp") for name in names) else set()
     for before, after, count in {found.groups() for found in map(_SHARD.fullmatch, names) if found}:

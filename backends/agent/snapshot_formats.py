@@ -133,6 +133,13 @@ def _check_shard_index(reader: _Reader) -> None:
             raise Unsound("its shard {} is missing".format(shard))
 
 
+def _check_json(reader: _Reader) -> None:
+    try:
+        reader.json(reader.size)
+    except ValueError:
+        raise Unsound("cut off: it is no whole JSON") from None
+
+
 def _check_hdf5(reader: _Reader) -> None:
     start = 0
     while reader.read(8) != _HDF5_MAGIC:  # a user block of 512, 1024, ... bytes may come first
@@ -233,6 +240,7 @@ _BY_SUFFIX = {
     ".solverstate": ("solverstate", _check_solverstate),
     ".safetensors": ("safetensors", _check_safetensors),
     ".index.json": ("shard index", _check_shard_index),
+    "trainer_state.json": ("json", _check_json),
     ".h5": _BY_MAGIC[_HDF5_MAGIC],
     ".hdf5": _BY_MAGIC[_HDF5_MAGIC],
     ".keras": _BY_MAGIC[_ZIP_MAGIC],

@@ -17,6 +17,8 @@ else:
 def _note_group(c10d: Any, group: Any) -> None:
     if group is not None and c10d.get_backend(group) != "fake":  # A fake group only pretends to have peers.
         rankwatch_rank.note_process_group(group.rank(), group.size())
+        if os.environ.get("RANKWATCH_SHARDS"):
+            __import__("rankwatch_shards").take_own(str(group.rank()))
 
 
 def _watch_groups(c10d: Any) -> None:

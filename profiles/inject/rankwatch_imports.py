@@ -28,6 +28,18 @@ PROBE_HOOKS = [
     ("tensorboardX.writer", "rankwatch_values_tensorboard"),
     ("wandb.sdk.wandb_run", "rankwatch_values_wandb"),
 ]
+SAVE_HOOKS = [
+    ("torch", "rankwatch_saves_torch"),
+    ("torch.distributed.checkpoint.state_dict_saver", "rankwatch_saves_dcp"),
+    ("torch.distributed.checkpoint.state_dict_loader", "rankwatch_saves_dcp"),
+    ("safetensors.torch", "rankwatch_saves_safetensors"),
+    ("safetensors.numpy", "rankwatch_saves_safetensors"),
+    ("safetensors.flax", "rankwatch_saves_safetensors"),
+    ("transformers.trainer", "rankwatch_saves_transformers"),
+    ("lightning.pytorch.trainer.trainer", "rankwatch_saves_lightning"),
+    ("pytorch_lightning.trainer.trainer", "rankwatch_saves_lightning"),
+    ("mxnet", "rankwatch_saves_mxnet"),
+]
 TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
 
 _callbacks: "Dict[str, List[Callable[[Any], None]]]" = {}
@@ -89,7 +101,7 @@ def _stop_tracing(name: str, ours: str, error: Exception) -> None:
 
 
 def install_probe_hooks() -> None:
-    for name, ours in PROBE_HOOKS:
+    for name, ours in PROBE_HOOKS + SAVE_HOOKS:
         _install_after_import(name, ours, _report_probe_fault)
 
 

@@ -38,6 +38,8 @@ def _start() -> None:
     try:
         if os.environ.get("RANKWATCH_PROBE"):
             __import__("rankwatch_imports").install_probe_hooks()
+            if os.environ.get("RANKWATCH_SHARDS"):
+                __import__("rankwatch_shards").take_own(os.environ.get("RANK", ""))
     except Exception as error:
         sys.stderr.write(f"rankwatch: no probe: {error!r}\n")
     try:

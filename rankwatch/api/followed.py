@@ -13,7 +13,7 @@ from rankwatch.external.following.view import FileView as FileView
 from rankwatch.external.following.view import FollowedState as FollowedState
 from rankwatch.external.following.view import FollowedView as FollowedView
 from rankwatch.external.following.view import view_of
-from rankwatch.external.snapshots import LogSnapshots
+from rankwatch.external.snapshots import snapshots_of_logs
 from rankwatch.snapshots.source import SnapshotSource
 
 
@@ -40,7 +40,7 @@ class FollowedLogs:
         return History([[self._log(file).reader] for file in files]).curves(names, x)
 
     def snapshots(self, folder: str | None = None) -> SnapshotSource:
-        return LogSnapshots(self._follower.fleet, self._follower.host_logs, folder, is_live=True)
+        return snapshots_of_logs(self._follower.fleet, self._follower.host_logs, folder, is_live=True)
 
     async def ask_nodes(self) -> Diagnosis:
         """Where the ranks of a running batch job are. Other logs have no nodes to ask."""

@@ -76,10 +76,10 @@ class LogFiles:
 
     def snapshots(self, folder: str | None = None) -> "SnapshotSource":
         """Those that `read` has found named, and those in `folder`."""
-        from rankwatch.external.snapshots import LogSnapshots
+        from rankwatch.external.snapshots import snapshots_of_logs
 
         logs = [places.HostLog(*location, file.reader) for location, file in self._read]
-        return LogSnapshots(self._fleet, lambda: logs, folder)
+        return snapshots_of_logs(self._fleet, lambda: logs, folder)
 
     async def why(self) -> "LogDiagnosis":
         """The failures in the logs; for a running batch job, who holds it up; for a folder, what its dumps show."""

@@ -9,6 +9,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.store.diagnosis import Diagnosis as Diagnosis
 from rankwatch.store.diagnosis import StackGroup as StackGroup
 from rankwatch.store.run import Event as Event
+from rankwatch.store.state import Resume as Resume
 from rankwatch.store.state import RunState as RunState
 from rankwatch.store.status import HostStatus as HostStatus
 from rankwatch.store.status import ProcessStatus as ProcessStatus

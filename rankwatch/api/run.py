@@ -15,7 +15,7 @@ from rankwatch.execution.killing import signal_name as signal_name
 from rankwatch.job.options import check_resume_args, read_options
 from rankwatch.job.plan import LaunchPlan, Process
 from rankwatch.metrics.curves import Across, Curves
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.supervisor import requests
 from rankwatch.supervisor.channel import Progress
 from rankwatch.supervisor.highlights import Highlights as Highlights

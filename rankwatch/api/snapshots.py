@@ -1,37 +1,31 @@
-"""A run's snapshots."""
+"""The snapshots of a run. Those of log files come from `LogFiles.snapshots`."""
 
 import asyncio
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from rankwatch.api.run import AsyncRun
 from rankwatch.metrics.index import formats_of, read_logs
-from rankwatch.snapshots import ranking
+from rankwatch.metrics.names import better_of as better_of
+from rankwatch.metrics.names import is_test as is_test
+from rankwatch.metrics.snapshot_names import base_name as base_name
+from rankwatch.metrics.snapshot_names import counts_epochs as counts_epochs
+from rankwatch.snapshots.fetching import Fetch as Fetch
 from rankwatch.snapshots.listing import Listing, list_snapshots
-from rankwatch.snapshots.ranking import Snapshot as Snapshot
-from rankwatch.snapshots.source import RunSnapshots, SnapshotSource, why_no_best
+from rankwatch.snapshots.model import USABLE as USABLE
+from rankwatch.snapshots.model import Snapshot as Snapshot
+from rankwatch.snapshots.model import SnapshotState as SnapshotState
+from rankwatch.snapshots.pruning import Pruning as Pruning
+from rankwatch.snapshots.ranking import best as best
+from rankwatch.snapshots.ranking import rank as rank
+from rankwatch.snapshots.source import SnapshotReport as SnapshotReport
+from rankwatch.snapshots.source import SnapshotSource as SnapshotSource
 from rankwatch.supervisor.requests import ListSnapshots
-
-
-@dataclass(frozen=True)
-class SnapshotReport:
-    by: str
-    best: Snapshot | None
-    picked: str | None
-    snapshots: list[Snapshot]  # by step
-    remarks: list[str]
-
-
-def report(source: SnapshotSource, listing: Listing) -> SnapshotReport:
-    best = ranking.best(listing.snapshots, listing.by)
-    remarks = listing.remarks if best else [*listing.remarks, why_no_best(listing, bool(source.run))]
-    return SnapshotReport(listing.by, best, source.picked(), ranking.in_order(listing.snapshots), remarks)
 
 
 async def exact_source(
     run: AsyncRun, folder: str | None = None, profile: str | None = None, patterns: Sequence[str] = ()
-) -> RunSnapshots:
+) -> SnapshotSource:
     """Ranks by every point in the logs as they are now."""
     stored, fleet = run.stored, run.link.fleet
     formats = formats_of(stored, profile, patterns)
@@ -40,22 +34,21 @@ async def exact_source(
         folder = os.path.abspath(folder)
     await run.logs.fetch()
 
-    async def look(by: str | None) -> Listing:
+    async def look(by: str | None, folder: str | None) -> Listing:
         only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.
         logs = await asyncio.to_thread(
             lambda: [log for one in stored.attempts() for log in read_logs(one, formats, only)]
         )
         return await list_snapshots(stored, fleet, by, folder, logs)
 
-    return RunSnapshots(stored, fleet, look)
+    return SnapshotSource(fleet, look, folder, stored)
 
 
-def live_source(run: AsyncRun) -> RunSnapshots:
+def live_source(run: AsyncRun) -> SnapshotSource:
     """Ranks by what the supervisor has read already, for a screen that looks often."""
-    return RunSnapshots(run.stored, run.link.fleet, lambda by: run.link.ask(ListSnapshots(by)))
+    return SnapshotSource(run.link.fleet, lambda by, _: run.link.ask(ListSnapshots(by)), run=run.stored)
 
 
 async def snapshots_of(run: AsyncRun, by: str | None = None, folder: str | None = None) -> SnapshotReport:
     """Ranked by the series `by`: the test loss, unless the run has only another test result."""
-    source = await exact_source(run, folder)
-    return report(source, await source.look(by))
+    return await (await exact_source(run, folder)).look(by)

@@ -1,29 +1,25 @@
-"""Starting a run's next attempt from a snapshot.
+"""Choosing the snapshot that a run's next attempt starts from, and launching that attempt."""
 
-A profile's [resume] table has `args` to add to the command, flags that it `drops` with their values, files that a
-snapshot `needs`, and `companions` that travel with it if they exist. Each may use the names of `placeholders`.
-"""
-
-import asyncio
 import posixpath
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
-from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.execution.delivery import SnapshotDelivery
 from rankwatch.execution.launch.launcher import Progress, launch, launching
 from rankwatch.hosts.host import Host
 from rankwatch.job.shell import swallowing_shell
 from rankwatch.metrics.source import Source
-from rankwatch.snapshots.companions import filled, inside, placeholders
-from rankwatch.snapshots.listing import Listing, Place, checked, chosen, list_snapshots
-from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.store.attempt import Attempt, ResumedFrom
+from rankwatch.snapshots.companions import ResumeTable, placeholders
+from rankwatch.snapshots.listing import Listing, chosen, list_snapshots
+from rankwatch.snapshots.model import Doubt, Snapshot, SnapshotSet, SnapshotState
+from rankwatch.store.attempt import Attempt
 from rankwatch.store.run import StoredRun
 from rankwatch.text import fill
 
-_SAME_TIME_S = 0.001
+TRAINER_NAMES = {"trainer": "Hugging Face's Trainer", "lightning": "Lightning"}
 
 
 def set_arguments(run: StoredRun, words: list[str]) -> None:
@@ -37,7 +33,7 @@ def wanted_arguments(run: StoredRun) -> list[str]:
         return list(given)
     if run.job.resume_args is not None:
         return run.job.resume_args
-    return [] if run.job.resumes_itself else list(run.record.resume.get("args", []))
+    return [] if run.job.resumes_itself else list(ResumeTable.of(run.record.resume).args)
 
 
 def _arguments(run: StoredRun) -> list[str]:
@@ -47,99 +43,71 @@ def _arguments(run: StoredRun) -> list[str]:
 
 
 def can_resume(run: StoredRun) -> bool:
+    """Whether the user or the profile has said how. A trainer that the probe knows needs neither."""
     return run.job.resumes_itself or bool(_arguments(run))
 
 
-def related_files(run: StoredRun, snapshot: Snapshot, *kinds: str) -> list[str]:
-    """The paths that the profile's `needs` or `companions` give for a snapshot."""
-    return filled(run.record.resume, snapshot, *kinds)
+def _resumable(run: StoredRun, listing: Listing) -> list[SnapshotSet]:
+    """Newest first. What a trainer saves for resuming is taken before any weights that its script exports."""
+    whole = [one for one in listing.newest_first() if not _lacks(run, one)]
+    return [one for one in whole if one.trainer] or whole
 
 
-async def choose_snapshot(run: StoredRun, fleet: Fleet, listing: Listing, origin: str = "latest") -> Snapshot | None:
-    """`origin` is latest, best, none, a step or a path. Only latest and none may give no snapshot."""
-    if origin == "none":
-        return None
-    if origin == "latest":
-        for snapshot in listing.newest_first():
-            if not await _lacks(run, fleet, listing, snapshot):
-                return snapshot
-        return None
+def newest_resumable(run: StoredRun, listing: Listing) -> Snapshot | None:
+    return next((one.snapshot for one in _resumable(run, listing)), None)
+
+
+def _lacks(run: StoredRun, saved: SnapshotSet) -> str | None:
+    """A file that the profile says is needed, and that is not whole."""
+    whole = {
+        posixpath.basename(part.found.path_of(file))
+        for part in saved.parts
+        for file in part.found.files
+        if not file.fault
+    }
+    names = placeholders(saved.snapshot.path, saved.snapshot.step)
+    needed = (fill(entry, names) for entry in ResumeTable.of(run.record.resume).needs)
+    return next((path for path in needed if posixpath.basename(path) not in whole), None)
+
+
+def _named(run: StoredRun, listing: Listing, origin: str) -> SnapshotSet:
     found = chosen(run, listing) if origin == "best" else listing.find(origin, ("latest", "best", "none"))
     if found is None:
         raise InputError(
             f"Run {run.id} has no whole snapshot with a {listing.by}. `rankwatch snapshots {run.id}` lists them."
         )
-    if found.state != "ok":
+    if found.state != SnapshotState.OK:
         raise InputError(f"The snapshot {found.path} is {found.state}: {found.note}. Choose another with --from.")
-    if lacking := await _lacks(run, fleet, listing, found):
+    if lacking := _lacks(run, listing.set_of(found)):
         raise InputError(f"The snapshot {found.path} needs {lacking}, which is not whole. Choose another with --from.")
-    return found
+    return listing.set_of(found)
 
 
-async def _lacks(run: StoredRun, fleet: Fleet, listing: Listing, snapshot: Snapshot) -> str | None:
-    paths = related_files(run, snapshot, "needs")
-    reports = await fleet.call(listing.place_of(snapshot).host, "files.inspect", paths=paths) if paths else []
-    return next((report["path"] for report in reports if report["state"] != "ok"), None)
+def _lost_work(run: StoredRun, listing: Listing) -> str | None:
+    """Of a run that has nothing to resume from: a snapshot that it did save, and what is wrong with that."""
+    saved = [one for one in listing.sets if one.snapshot.is_ours or one.snapshot.doubt == Doubt.REWRITTEN]
+    if listing.doubted:
+        return f"{listing.doubted[-1].path}: {listing.doubted[-1].note}"
+    # The failure itself may have cut off a first save.
+    is_first = len({one.snapshot.step for one in saved}) < 2 and not any(one.was_whole for one in saved)
+    if is_first:
+        return None
+    last = saved[-1].snapshot
+    return f"{last.path}: {last.note or f'it needs {_lacks(run, saved[-1])}'}"
 
 
-@dataclass(frozen=True)
-class SnapshotDelivery:
-    """A snapshot, and how each host of a new attempt gets it."""
-
-    run: StoredRun
-    fleet: Fleet
-    snapshot: Snapshot
-    source: Place
-    # One host at a time: of those that share a disk, the second finds the first one's copy.
-    _copying: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    def record(self) -> ResumedFrom:
-        return ResumedFrom(self.snapshot.step, self.snapshot.path, self.snapshot.host)
-
-    async def deliver(self, host: Host, cwd: str) -> tuple[str, list[str], list[str]]:
-        """Copy what the host lacks. Returns the snapshot's path there, the arguments to add, and the flags to drop."""
-
-        def there(path: str) -> str:
-            relative = posixpath.relpath(path, self.source.cwd)
-            return path if relative.startswith("../") else posixpath.join(cwd, relative)
-
-        paths = [self.snapshot.path, *related_files(self.run, self.snapshot, "needs", "companions")]
-        for path in paths if there(paths[0]) != paths[0] or host.label != self.source.host.label else ():
-            if await self._wanted(path, host, there(path)):
-                async with self._copying:
-                    await self._copy(path, host, there(path))
-        names = placeholders(there(self.snapshot.path), self.snapshot.step)
-        arguments = [fill(word, names) for word in _arguments(self.run)]
-        return there(self.snapshot.path), arguments, self.run.record.resume.get("drops", []) if arguments else []
-
-    async def _wanted(self, path: str, host: Host, target: str) -> dict[str, float]:
-        """The files of `path` to copy, with their times.
-
-        A whole file that the job wrote there stays, even if it differs: it may be that host's own shard.
-        """
-        ours = await self.fleet.call(self.source.host, "snapshot_files.contents", path=path)
-        theirs = await self.fleet.call(host, "snapshot_files.contents", path=target)
-        lifetime = time.time() - self.run.record.created
-        copied = self.run.read("copied", dict[str, float]) or {}
-
-        def is_wanted(name: str) -> bool:
-            if (found := theirs.get(name)) is None:
-                return True
-            if found["size"] == ours[name]["size"] and abs(found["mtime"] - ours[name]["mtime"]) < _SAME_TIME_S:
-                return False
-            is_our_copy = abs(copied.get(inside(target, name), 0) - found["mtime"]) < _SAME_TIME_S
-            return bool(found["state"] != "ok" or found["age_s"] > lifetime or is_our_copy)
-
-        return {name: report["mtime"] for name, report in ours.items() if is_wanted(name)}
-
-    async def _copy(self, path: str, host: Host, target: str) -> None:
-        wanted = await self._wanted(path, host, target)
-        for name, mtime in wanted.items():
-            await self.fleet.write(host, inside(target, name), self.fleet.read(self.source.host, inside(path, name)))
-            # A copy must not look newer than the snapshots that followed it.
-            await self.fleet.call(host, "snapshot_files.set_time", path=inside(target, name), mtime=mtime)
-        times = {inside(target, name): mtime for name, mtime in wanted.items()}
-        self.run.write("copied", (self.run.read("copied", dict[str, float]) or {}) | times)
+def danger_of_restart(run: StoredRun, listing: Listing) -> str | None:
+    """Why an automatic restart would lose saved work, and what to do."""
+    resumable = _resumable(run, listing)
+    if run.job.resumes_itself or (resumable and (can_resume(run) or resumable[0].trainer)):
+        return None
+    own = [one for one in listing.sets if one.snapshot.is_ours and one.snapshot.state != SnapshotState.MISSING]
+    if not can_resume(run) and (listing.doubted or not all(one.trainer for one in own)):
+        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
+        return f"a new start could overwrite its snapshots. {advice}"
+    if any(one.snapshot.state == SnapshotState.UNCHECKED for one in own) or not (lost := _lost_work(run, listing)):
+        return None
+    return f"it would start from the beginning ({lost}). See `rankwatch snapshots {run.id}`, and restart it by hand."
 
 
 async def find_resumption(
@@ -150,18 +118,34 @@ async def find_resumption(
     automatic: bool = False,
     logs: Sequence[Source] | None = None,
 ) -> SnapshotDelivery | None:
-    """The snapshot that `origin` names for an attempt on `hosts`. Raises where that is in doubt."""
-    listing = await _seen_from_elsewhere(fleet, await list_snapshots(run, fleet, logs=logs, spares=hosts), hosts)
-    if automatic:
-        listing = _since_going_back(run, listing)
-    snapshot = await choose_snapshot(run, fleet, listing, origin)
-    lost = next((each.host for each in reversed(listing.of_this_run) if each.state == "unchecked"), None)
-    if lost and not snapshot and origin == "latest":
-        raise RankwatchError(f"The snapshots are on {lost}, which cannot be reached. The restart waits for it.")
-    if listing.too_old and not (snapshot or automatic) and origin == "latest":
-        last = listing.too_old[-1]
-        raise InputError(f"{last.path} is in doubt: {last.note}. Choose with --from STEP, or --from none.")
-    return SnapshotDelivery(run, fleet, snapshot, listing.place_of(snapshot)) if snapshot else None
+    """The snapshot for an attempt on `hosts`. `origin` is latest, best, none, a step or a path. Raises in doubt."""
+    if origin == "none":
+        return None
+    listing = await list_snapshots(run, fleet, logs=logs, spares=hosts)
+    saved = _latest(run, listing, automatic) if origin == "latest" else _named(run, listing, origin)
+    if saved is None:
+        return None
+    trainer = None if run.job.resumes_itself else saved.trainer
+    return SnapshotDelivery(run, fleet, saved, listing.places, _arguments(run), trainer)
+
+
+def _latest(run: StoredRun, listing: Listing, automatic: bool) -> SnapshotSet | None:
+    resumable, went = _resumable(run, listing), run.read("went-back", _WentBack) if automatic else None
+    if went and went.at is not None:  # The user has left the later snapshots behind.
+        lifetime = time.time() - went.at
+        since = (one for one in resumable if (one.snapshot.age_s or 0) <= lifetime or one.snapshot.path == went.path)
+        if (found := next(since, None)) or not went.path:
+            return found
+        raise RankwatchError(f"{went.path}, which the run went back to, is no longer whole. Restart it by hand.")
+    if resumable:
+        return resumable[0]
+    if unchecked := [one for one in listing.of_this_run if one.state == SnapshotState.UNCHECKED]:
+        raise RankwatchError(f"The snapshots cannot be reached: {unchecked[-1].note}. The restart waits for that.")
+    if not (automatic and run.job.resumes_itself) and (lost := _lost_work(run, listing)):
+        raise InputError(
+            f"It has saved, but has nothing to resume from ({lost}). Choose with --from STEP, or --from none."
+        )
+    return None
 
 
 async def launch_from(
@@ -175,7 +159,10 @@ async def launch_from(
 ) -> None:
     """Launch an attempt, inside `launching`, and note what it starts from."""
     await launch(run, fleet, number, hosts, automatic, resume, progress)
-    if resume and can_resume(run):
+    if resume and resume.trainer and not can_resume(run):
+        how = f"{TRAINER_NAMES.get(resume.trainer)} is given it, unless the script names a checkpoint"
+        run.note("resumed", f"Attempt {number} resumes from {resume.snapshot.path}: {how}.", number)
+    elif resume and can_resume(run):
         run.note("resumed", f"Attempt {number} resumes from {resume.snapshot.path}.", number)
     elif resume:
         unless = f"unless its script reads RANKWATCH_SNAPSHOT, which is {resume.snapshot.path}"
@@ -194,32 +181,6 @@ def record_origin(run: StoredRun, origin: str, snapshot: Snapshot | None) -> Non
     """Remember where a restart by hand went back to, so that automatic ones do not undo it."""
     went_back = _WentBack(time.time(), snapshot.path if snapshot else None)
     run.write("went-back", _WentBack() if origin == "latest" else went_back)
-
-
-def _since_going_back(run: StoredRun, listing: Listing) -> Listing:
-    """Without the snapshots that the user left behind, by restarting from an earlier one."""
-    went = run.read("went-back", _WentBack)
-    if not went or went.at is None:
-        return listing
-    lifetime = time.time() - went.at
-    since = [each for each in listing.of_this_run if (each.age_s or 0) <= lifetime or each.path == went.path]
-    return replace(listing, of_this_run=since)
-
-
-async def _seen_from_elsewhere(fleet: Fleet, listing: Listing, hosts: Sequence[Host]) -> Listing:
-    """With those snapshots of a lost host that one of `hosts` has on a shared disk."""
-    unchecked = [each for each in listing.of_this_run if each.state == "unchecked"]
-    if not unchecked:
-        return listing
-    paths = [each.path for each in unchecked]
-    replies = await for_all(hosts, lambda host: fleet.call(host, "files.inspect", paths=paths))
-    found: dict[Snapshot, Snapshot] = {}
-    for host, reports in zip(hosts, replies, strict=True):
-        for snapshot, report in () if isinstance(reports, RankwatchError) else zip(unchecked, reports, strict=True):
-            if report["state"] != "missing":
-                found.setdefault(snapshot, checked(replace(snapshot, host=host.label), report, is_live=False))
-    snapshots, own = ([found.get(one, one) for one in some] for some in (listing.snapshots, listing.of_this_run))
-    return replace(listing, snapshots=snapshots, of_this_run=own)
 
 
 async def launch_next(

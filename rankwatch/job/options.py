@@ -63,7 +63,9 @@ OPTIONS = {
     "restarts": Option(values.whole(0, 100_000), "N", "restart up to N times (default 0; 3 with --on-stall restart)"),
     "spare": Option(_host_spec, "HOSTS", "replace a lost or blamed host after a failure, or with --on-stall restart"),
     "snapshot_dir": Option(values.text, "DIR", "where the job saves snapshots, if its log does not say"),
-    "resume_args": Option(values.words, "ARGS", "added to the command on a restart, with {snapshot} and {step}"),
+    "resume_args": Option(
+        values.words, "ARGS", "added to the command on a restart, with {snapshot}, {step}, {folder}, {name}"
+    ),
     "resumes_itself": Option(values.switch, None, "the job finds its own snapshot when it is started again"),
     "notify": Option(values.command, "COMMAND", "run here on each stall, failure and finish, with JSON on its input"),
     "notify_url": Option(_urls, "URL", "tell this web hook, or Apprise URL, of each incident", repeats=True),
@@ -75,7 +77,7 @@ OPTIONS = {
     "port": Option(values.whole(1, 65535), "N", "the rendezvous port (default: a free one)"),
     "transport": Option(_transport, "HOW", f"how to reach the hosts: {', '.join(kinds.KINDS)}"),
 }
-_RESUME_PLACEHOLDERS = ("snapshot", "step", "stem", "prefix", "h5")
+_RESUME_PLACEHOLDERS = ("snapshot", "folder", "name", "step", "stem", "prefix", "h5")
 _SECRET = ("env", "notify_url")
 _NO_JOB_OPTIONS = ("via", "via_transport")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")

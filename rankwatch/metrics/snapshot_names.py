@@ -11,6 +11,14 @@ _SCORE = re.compile(r"(?<![\d.])\d+\.\d+(?:e-?\d+)?|\d{4}-\d\d-\d\d(?:[-_T]\d\d[
 # Digits that end a word, as in resnet50, are no step, unless the word says what the file is.
 _BARE = re.compile(r"(?i)(?:^|[-_.=]|checkpoint|ckpt|chkpt|model|snapshot|weights|net)(?<!resnet)(\d{1,15})(?=$|[-_.])")
 
+# A rank, a size, a seed or a date is no step either.
+_NO_STEP = re.compile(
+    r"(?i)(?:patch|window)\d+[-_]\d+"
+    r"|(?<![a-z])(?:rank|shard|worker|gpu|proc|process|node|tp|pp|seed|fold|size|res|img|dim|bs|batch_?size|v|version)[-_=.]\d+"
+    r"|(?<!\d)20\d\d_?(?:0[1-9]|1[0-2])_?(?:0[1-9]|[12]\d|3[01])(?:[-_T]\d\d_?\d\d(?:_?\d\d)?)?(?!\d)"
+    r"|(?<=resnet)[-_](?:18|34|50|101|152)(?!\d)"
+)
+
 
 class Numbers(NamedTuple):
     step: int | None = None  # labelled as one
@@ -30,9 +38,9 @@ def base_name(path: str) -> str:
 @lru_cache(4096)
 def numbers_in(path: str) -> Numbers:
     stem = _SCORE.sub("", _EXTENSION.sub("", base_name(path)))
-    steps, epochs, bare = (pattern.findall(stem) for pattern in (_STEP, _EPOCH, _BARE))
-    if path.endswith(".params") and bare:  # MXNet adds the number to any prefix
+    if path.endswith(".params") and (bare := _BARE.findall(stem)):  # MXNet adds the number to any prefix
         return Numbers(bare=int(bare[-1]))
+    steps, epochs, bare = _STEP.findall(stem), _EPOCH.findall(stem), _BARE.findall(_NO_STEP.sub("", stem))
     return Numbers(*(int(found[-1]) if found else None for found in (steps, epochs, bare)))
 
 

@@ -1,51 +1,58 @@
-"""The files that belong with a snapshot, such as Caffe's solver state or MXNet's symbol."""
+"""The files that a framework is known to save with a snapshot, such as Caffe's solver state or MXNet's symbol."""
 
 import glob
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
 
 from rankwatch.profiles.catalog import load_profile
-from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.text import fill
+from rankwatch.typed_json import from_json
 
 # A snapshot's ending tells its framework, whatever profile launched it.
 _PROFILES = {".caffemodel": "caffe", ".caffemodel.h5": "caffe", ".params": "mxnet"}
 _TENSORFLOW = (".data-?????-of-?????", ".meta")
 
 
-def placeholders(path: str, step: int | None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ResumeTable:
+    """A profile's [resume] table. Each entry may use the names of `placeholders`."""
+
+    args: tuple[str, ...] = ()  # added to the command
+    drops: tuple[str, ...] = ()  # flags that are taken out of it, with their values
+    needs: tuple[str, ...] = ()  # files without which a snapshot cannot be resumed
+    companions: tuple[str, ...] = ()  # files that travel with it, if they exist
+
+    @classmethod
+    def of(cls, table: object) -> Self:
+        return from_json(table, cls)
+
+
+def placeholders(path: str, step: int | None) -> dict[str, str]:
     stem = re.sub(r"(\.[A-Za-z]\w*)(\.h5)?$", "", path)
     return {
         "snapshot": path,
-        "step": "" if step is None else step,
+        "folder": posixpath.dirname(path),
+        "name": posixpath.basename(path),
+        "step": "" if step is None else str(step),
         "stem": stem,
         "prefix": re.sub(r"[-_]\d+$", "", stem),
         "h5": ".h5" if path.endswith(".h5") else "",
     }
 
 
-def filled(resume: Mapping[str, Any], snapshot: Snapshot, *kinds: str) -> list[str]:
-    """The paths that a [resume] table's lists of these kinds give."""
-    names = placeholders(snapshot.path, snapshot.step)
-    return [fill(template, names) for kind in kinds for template in resume.get(kind, [])]
+@cache
+def _table_of(profile: str) -> ResumeTable:
+    return ResumeTable.of(load_profile(profile).resume)
 
 
-def patterns(snapshots: Sequence[Snapshot], resume: Mapping[str, Any]) -> list[list[str]]:
-    """For each snapshot, globs of the files that may belong with it."""
-    tables = {ending: load_profile(name).resume for ending, name in _PROFILES.items()}
-
-    def of(snapshot: Snapshot) -> list[str]:
-        own = [resume, *(table for ending, table in tables.items() if snapshot.path.endswith(ending))]
-        found = [glob.escape(path) for table in own for path in filled(table, snapshot, "needs", "companions")]
-        if snapshot.path.endswith(".index"):
-            found += [glob.escape(snapshot.path.removesuffix(".index")) + ending for ending in _TENSORFLOW]
-        return found
-
-    return list(map(of, snapshots))
-
-
-def inside(snapshot_path: str, name: str) -> str:
-    """A file of a snapshot, by its name in `snapshot_files.contents`."""
-    return posixpath.join(snapshot_path, name) if name else snapshot_path
+def patterns(path: str, step: int | None, resume: ResumeTable) -> list[str]:
+    """Globs of the files that may belong with a snapshot."""
+    tables = [resume, *(_table_of(profile) for ending, profile in _PROFILES.items() if path.endswith(ending))]
+    names = placeholders(path, step)
+    found = [glob.escape(fill(entry, names)) for table in tables for entry in (*table.needs, *table.companions)]
+    if path.endswith(".index"):
+        found += [glob.escape(path.removesuffix(".index")) + ending for ending in _TENSORFLOW]
+    return found

@@ -1,77 +1,119 @@
-"""Whether a snapshot's file is still the one that this run wrote. People run a script again in the same folder.
+"""Whether a snapshot's files are still what this run wrote. People run a script again in the same folder.
 
-Only file times can tell, and a file server's clock may be off. So a time alone keeps a file from being pruned, but it
-takes another run as a witness to strip a snapshot of the result that its log gave it.
+The probe knows each file's size and time as it was saved. Otherwise only the clocks can tell, and a file server's may
+be off. So a time alone keeps a file from being pruned, but it takes another run as a witness to strip a snapshot of
+its result.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from rankwatch.errors import RankwatchError
 from rankwatch.job.job import Job
 from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Doubt, Origin, Snapshot, SnapshotSet, SnapshotState
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.run import StoredRun, all_runs
 
-OLDER = "it is older than this run"
-NAMED_BUT_OLDER = "the log names it, but it is older than this run"
-REWRITTEN = "a later run has written it"
-OUT_OF_TURN = "it changed after later snapshots were saved"
-AFTER_THE_END = "it changed after its job had ended"
-NOT_OURS, IN_DOUBT = (OLDER, NAMED_BUT_OLDER, REWRITTEN), (OUT_OF_TURN, AFTER_THE_END)
-_SLACK_S = 2
-
-Saver = tuple[Attempt, int] | None
-"""The attempt and the log that named a snapshot; None for one that was only found in the folder."""
+SLACK_S = 2
 
 
-def judged(run: StoredRun, snapshots: Sequence[Snapshot], savers: Sequence[Saver], now: float) -> list[Snapshot]:
-    """The snapshots, which are in the order of saving and aged as of `now`, with a note where a time does not fit."""
-    result = list(snapshots)
-    next_saved: dict[Saver, float] = {}  # going backwards: when the log's next snapshot was written
-    attempts, reruns = run.attempts(), None
-    for at, (snapshot, saver) in reversed(list(enumerate(zip(snapshots, savers, strict=True)))):
-        if snapshot.age_s is None:
+def judged(run: StoredRun, sets: Sequence[SnapshotSet], now: float) -> list[SnapshotSet]:
+    """The snapshots, which are in the order of saving and aged as of `now`, each with its doubt."""
+    others, result = _OtherRuns(run), list(sets)
+    next_saved: dict[int, float] = {}  # by log, going backwards: when its next snapshot was written
+    for at, one in reversed(list(enumerate(sets))):
+        if one.snapshot.age_s is None:
             continue
-        written = now - snapshot.age_s
-        if written < run.record.created - _SLACK_S:
-            result[at] = replace(snapshot, note=NAMED_BUT_OLDER) if saver else replace(snapshot, value=None, note=OLDER)
-            continue
-        is_in_turn = snapshot.step is None or written <= next_saved.get(saver, now) + _SLACK_S
-        if saver and snapshot.step is not None and written >= saver[0].record.created:
-            next_saved[saver] = min(written, next_saved.get(saver, now))
-        begun = (each for each in reversed(attempts) if each.record.created <= written + _SLACK_S)
-        is_late = written > _last_chance(run, saver[0] if saver else next(begun, None))
-        if snapshot.state == "ok" and (is_late or not is_in_turn):
-            reruns = _starts_of_reruns(run) if reruns is None else reruns
-            # A folder changes too when an evaluation only adds its results.
-            is_file = is_snapshot_name(base_name(snapshot.path), is_folder=False)
-            if is_file and any(start < written + _SLACK_S for start in reruns):
-                result[at] = replace(snapshot, value=None, note=REWRITTEN)
-            else:
-                result[at] = replace(snapshot, note=AFTER_THE_END if is_in_turn else OUT_OF_TURN)
+        written, is_in_turn = now - one.snapshot.age_s, True
+        if one.log is not None and one.snapshot.step is not None:
+            is_in_turn = written <= next_saved.get(one.log, now) + SLACK_S
+            if written >= run.attempt(one.attempt).record.created:
+                next_saved[one.log] = min(written, next_saved.get(one.log, now))
+        if doubt := _doubt(run, others, one, written, is_in_turn):
+            result[at] = replace(one, snapshot=_doubted(one.snapshot, doubt))
     return result
+
+
+def _doubt(run: StoredRun, others: "_OtherRuns", one: SnapshotSet, written: float, is_in_turn: bool) -> Doubt | None:
+    is_claimed = one.snapshot.source != Origin.FOLDER
+    # A folder changes too when an evaluation only adds its results.
+    is_file = is_snapshot_name(base_name(one.snapshot.path), is_folder=False)
+    if one.is_as_saved and is_file:
+        return None
+    if written < run.record.created - SLACK_S and not one.is_as_saved:
+        return Doubt.NAMED_BUT_OLDER if is_claimed else Doubt.OLDER
+    if one.snapshot.doubt:
+        return None
+    if one.is_as_saved is False:
+        return Doubt.REWRITTEN if others.any_live_at(written) else Doubt.CHANGED
+    begun = (attempt for attempt in reversed(run.attempts()) if attempt.record.created <= written + SLACK_S)
+    is_late = written > _last_chance(run, run.attempt(one.attempt) if is_claimed else next(begun, None))
+    if one.snapshot.state == SnapshotState.OK and (is_late or not is_in_turn):
+        if is_file and others.any_rerun_before(written):
+            return Doubt.REWRITTEN
+        return Doubt.AFTER_THE_END if is_in_turn else Doubt.OUT_OF_TURN
+    return Doubt.SHARED_FOLDER if not is_claimed and others.any_sharing_at(written) else None
+
+
+def _doubted(snapshot: Snapshot, doubt: Doubt) -> Snapshot:
+    keeps_value = not doubt.disowns or doubt == Doubt.NAMED_BUT_OLDER
+    note = doubt.sentence if snapshot.state == SnapshotState.OK or doubt.disowns else snapshot.note
+    return replace(snapshot, doubt=doubt, note=note, value=snapshot.value if keeps_value else None)
 
 
 def _last_chance(run: StoredRun, attempt: Attempt | None) -> float:
     """Until when an attempt could write. A job may still save during the grace time."""
     if not (attempt and (end := attempt.end()) and attempt.is_complete()):
-        return float("inf")
-    return end.at + _SLACK_S + (0 if end.state == "succeeded" else max(run.job.grace, end.grace or 0))
+        return math.inf
+    return end.at + SLACK_S + (0 if end.state == "succeeded" else max(run.job.grace, end.grace or 0))
 
 
-def _starts_of_reruns(run: StoredRun) -> list[float]:
-    """When the same script was launched from the same folder, since this run was."""
+class _OtherRuns:
+    """Those that were launched from the same folder. They are read only if a snapshot is in doubt."""
 
-    def work(job: Job) -> object:
-        return job.origin, job.cwd, replace(job, name="").title
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
 
-    starts = []
-    for other in [] if run.job.sync or run.job.own_folder else all_runs():
-        try:
-            if other.record.created > run.record.created and work(other.job) == work(run.job):
-                starts.append(other.record.created)
-        except RankwatchError:
-            continue
-    return starts
+    @cached_property
+    def _runs(self) -> list[StoredRun]:
+        job, found = self._run.job, []
+        for other in [] if job.sync or job.own_folder else all_runs():
+            try:
+                if other.id != self._run.id and (other.job.origin, other.job.cwd) == (job.origin, job.cwd):
+                    found.append(other)
+            except RankwatchError:
+                continue
+        return found
+
+    @cached_property
+    def _lives(self) -> list[tuple[Job, float, float]]:
+        """Each one's start and end. A run that nobody saw end may have gone on."""
+        ends = [latest.end() if (latest := other.latest()) else None for other in self._runs]
+        return [
+            (other.job, other.record.created, end.at if end else math.inf)
+            for other, end in zip(self._runs, ends, strict=True)
+        ]
+
+    def any_live_at(self, moment: float) -> bool:
+        return any(start <= moment <= end + SLACK_S for _, start, end in self._lives)
+
+    def any_sharing_at(self, moment: float) -> bool:
+        """Whether one was live that was told to save in the same folder."""
+        folder = self._run.job.snapshot_dir
+        return bool(folder) and any(
+            job.snapshot_dir == folder and start <= moment <= end for job, start, end in self._lives
+        )
+
+    def any_rerun_before(self, moment: float) -> bool:
+        """Whether the same script was launched again, since this run was."""
+        script, created = _script(self._run.job), self._run.record.created
+        return any(
+            created < other.record.created < moment + SLACK_S and _script(other.job) == script for other in self._runs
+        )
+
+
+def _script(job: Job) -> str:
+    return replace(job, name="").title

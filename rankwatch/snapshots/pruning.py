@@ -1,47 +1,83 @@
-"""Deleting all but the best snapshots: first a plan to show, then exactly that plan."""
+"""Deleting all but the best snapshots: first a plan to show, then exactly that plan.
+
+A file is deleted only if the probe or the log proves that this run wrote it, and nothing that stays needs it.
+"""
 
 import posixpath
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
+from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.protocol.files import Files
+from rankwatch.backends.protocol.snapshot_files import FoundFile, SnapshotFiles
 from rankwatch.errors import RankwatchError
-from rankwatch.hosts.host import Host
-from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name
-from rankwatch.snapshots import ranking as analysis
-from rankwatch.snapshots.listing import BEING_WRITTEN, Listing
-from rankwatch.snapshots.ownership import IN_DOUBT
-from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import SnapshotSource
+from rankwatch.metrics.snapshot_names import base_name
+from rankwatch.snapshots import ranking
+from rankwatch.snapshots.disks import Disks, Place
+from rankwatch.snapshots.listing import Listing, holds, picked
+from rankwatch.snapshots.model import Origin, Part, Role, Snapshot, SnapshotSet, SnapshotState
+from rankwatch.snapshots.names import may_be_snapshot
+from rankwatch.store.run import StoredRun
 from rankwatch.text import plural, size
 
-Reports = list[dict[str, Any]]
+_NO_PROOF = "nothing proves that this run wrote it"
 
 
-class Doomed(NamedTuple):
+@dataclass(frozen=True)
+class Doomed:
     snapshot: Snapshot
-    host: Host
-    files: Reports  # the snapshot, and the companions that no other has
+    parts: tuple[Part, ...]  # Of each, the proven files go.
 
     @property
     def size(self) -> int:
-        return sum(file["size"] or 0 for file in self.files)
+        return sum(file.size for part in self.parts for file in _going(part))
+
+    @property
+    def paths(self) -> list[tuple[str, str]]:
+        """Hosts and paths. A folder that goes whole stands for its files."""
+        return [(part.host, path) for part in self.parts for path in _paths_going(part)]
 
 
-class Pruning(NamedTuple):
+@dataclass(frozen=True)
+class Kept:
+    host: str | None
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pruning:
     doomed: list[Doomed]
-    kept: list[tuple[Snapshot, str]]  # with the reason
+    kept: list[Kept]
+    places: dict[str, Place]
 
     def question(self) -> str:
-        return f"Delete {plural(len(self.doomed), 'snapshot')} ({size(sum(each.size for each in self.doomed))})?"
+        return f"Delete {_amount(self.doomed)}?"
 
     def lines(self) -> list[str]:
-        going = [(each.snapshot.host, file["path"], "") for each in self.doomed for file in each.files]
-        staying = [(snapshot.host, snapshot.path, f"  ({reason})") for snapshot, reason in self.kept]
+        going = [(host, path, "") for one in self.doomed for host, path in one.paths]
+        staying = [(kept.host or "", kept.path, f"  ({kept.reason})") for kept in self.kept]
         return [*_by_folder("These go", going), *_by_folder("These stay", staying)]
 
 
-def _by_folder(heading: str, entries: list[tuple[str | None, str, str]]) -> list[str]:
+@dataclass(frozen=True)
+class Pruned:
+    gone: list[Doomed]
+    problems: list[str]
+
+    @property
+    def deleted(self) -> list[str]:
+        return [path for one in self.gone for _, path in one.paths]
+
+    def summary(self) -> str:
+        return f"Deleted {_amount(self.gone)}."
+
+
+def _amount(doomed: Sequence[Doomed]) -> str:
+    return f"{plural(len(doomed), 'snapshot')} ({size(sum(one.size for one in doomed))})"
+
+
+def _by_folder(heading: str, entries: list[tuple[str, str, str]]) -> list[str]:
     folders: dict[str, list[str]] = {}
     for host, path, note in entries:
         folder, name = posixpath.split(path)
@@ -49,29 +85,64 @@ def _by_folder(heading: str, entries: list[tuple[str | None, str, str]]) -> list
     return [line for folder, names in folders.items() for line in (f"{heading}, in {folder}:", *names)]
 
 
-async def plan_pruning(shelf: SnapshotSource, listing: Listing, count: int) -> Pruning:
-    """Keep the best `count`, the newest and the picked, and whatever is in use or in doubt."""
-    if count and not analysis.best(listing.snapshots, listing.by):
+def _going(part: Part) -> list[FoundFile]:
+    """What a linked folder holds is never deleted."""
+    proven = set(part.proven)
+    return [file for file in part.found.files if file.name in proven and not file.is_behind_link]
+
+
+def _unproven(part: Part) -> list[FoundFile]:
+    proven = set(part.proven)
+    return [file for file in part.found.files if file.name not in proven and not file.is_behind_link]
+
+
+def _paths_going(part: Part) -> list[str]:
+    return [part.found.path_of(file) for file in _going(part)] if _unproven(part) else [part.found.path]
+
+
+def plan_pruning(run: StoredRun | None, listing: Listing, count: int) -> Pruning:
+    """Keep the best `count`, the newest and the picked, and whatever is in use, in doubt or without proof."""
+    if count and not ranking.best(listing.snapshots, listing.by):
         raise RankwatchError(f"No whole snapshot has a {listing.by}, so none is the best. Rank by another series.")
-    there = [each for each in analysis.in_order(listing.snapshots) if each.state in ("ok", "partial")]
-    files: dict[Snapshot, Reports] = {}
-    for host in dict.fromkeys(each.host for each in there):
-        some = [each for each in there if each.host == host]
-        files.update(zip(some, await shelf.files_of(listing, some), strict=True))
-    reasons = _reasons_to_keep(shelf, listing, files, count)
-    # A name such as best.pt is often a link to a numbered snapshot.
-    held = {path for each in reasons for file in files.get(each, ()) for path in (file["entry"], *file["real"])}
-    needed = held | {parent for path in held for parent in _parents(path)}
-    uses = Counter(file["entry"] for group in files.values() for file in group)
-    doomed = []
-    for snapshot in (each for each in there if each not in reasons):
-        own, *others = files[snapshot]
-        if own["entry"] in needed or held.intersection(_parents(own["entry"])):
-            reasons[snapshot] = "one that stays needs it"
-        else:
-            alone = [file for file in others if uses[file["entry"]] == 1 and file["entry"] not in needed]
-            doomed.append(Doomed(snapshot, listing.place_of(snapshot).host, [own, *alone]))
-    return Pruning(doomed, [(each, reasons[each]) for each in analysis.in_order(reasons)])
+    there = [one for one in listing.sets if one.snapshot.state != SnapshotState.MISSING]
+    there.sort(key=lambda one: (one.snapshot.step is None, one.snapshot.step or 0))
+    keeper = _Keeper(run, listing, count)
+    reasons = {id(one): reason for one in there if (reason := keeper.reason_to_keep(one))}
+    # One that stays for the sake of another may need a third.
+    while needed := _needed(there, reasons):
+        reasons |= {id(one): "one that stays needs it" for one in needed}
+    held = _Held(one for one in there if id(one) in reasons)
+    doomed, kept = [], []
+    for one in there:
+        if id(one) in reasons:
+            kept.append(Kept(one.snapshot.host, one.snapshot.path, reasons[id(one)]))
+            continue
+        own = [part for part in one.parts if not held.includes(part) and not _is_shared(part, one)]
+        doomed.append(Doomed(one.snapshot, tuple(part for part in own if part.proven and not part.found.linked_by)))
+        for part in own:
+            if part.found.linked_by:
+                kept.append(Kept(part.host or None, part.found.path, f"the link {part.found.linked_by} points to it"))
+            else:
+                kept += [Kept(part.host or None, part.found.path_of(file), _NO_PROOF) for file in _unproven(part)]
+    return Pruning(doomed, kept, listing.places)
+
+
+def _is_shared(part: Part, one: SnapshotSet) -> bool:
+    """A companion without the step in its name, such as MXNet's symbol, serves every snapshot."""
+    return part.role == Role.COMPANION and str(one.snapshot.step) not in base_name(part.key)
+
+
+class _Held:
+    """The places that some snapshots take up, or lead to through links."""
+
+    def __init__(self, sets: Iterable[SnapshotSet]) -> None:
+        found = [part.found for one in sets for part in one.parts]
+        self._places = {place for one in found for place in (one.place, *one.targets) if place}
+        self._above = {parent for place in self._places for parent in _parents(place)}
+
+    def includes(self, part: Part) -> bool:
+        place = part.found.place or part.found.path
+        return place in self._places or place in self._above or not self._places.isdisjoint(_parents(place))
 
 
 def _parents(path: str) -> list[str]:
@@ -79,67 +150,114 @@ def _parents(path: str) -> list[str]:
     return [] if parent == path else [parent, *_parents(parent)]
 
 
-def _reasons_to_keep(
-    shelf: SnapshotSource, listing: Listing, files: dict[Snapshot, Reports], count: int
-) -> dict[Snapshot, str]:
-    whole = listing.newest_first()
-    ranked = [each for each in analysis.rank(whole, listing.by) if analysis.best([each], listing.by)]
-    # A solver state that was cut off makes a restart go one further back.
-    richest = max((_whole_files(files[each]) for each in whole[:2]), default=0)
-    resumable = [each for each in whole[:2] if _whole_files(files[each]) == richest][:1]
-    latest = shelf.run.latest() if shelf.run else None
-    in_use = latest.record.resume.path if latest and latest.record.resume and not latest.end() else None
-    picked, own = shelf.picked(), set(listing.of_this_run)
-    reasons = {each: "best" if at == 0 else f"ranked {at + 1}" for at, each in enumerate(ranked[:count])}
-    for each in (each for each in listing.snapshots if each.state != "missing"):
-        group = files.get(each, [])
-        is_unfinished = each.state == "partial" and (not whole or (each.age_s or 0) <= (whole[0].age_s or 0))
-        is_odd_folder = group and group[0]["is_dir"] and not is_snapshot_name(base_name(each.path), True)
-        tests = {
-            "picked": each.path == picked,
-            "newest": each in whole[:1],
-            "the newest to resume from": each in resumable,
-            "the run resumed from it": each.path == in_use,
-            "it may still be being written": each.note == BEING_WRITTEN or is_unfinished or _is_open(group),
-            "it could not be checked": each.state == "unchecked",
-            "it is not of this run": each not in own,
-            "it has changed since it was saved": each.note in IN_DOUBT,
-            "it has no step": each.step is None,
-            "the folder may hold more than a snapshot": is_odd_folder,
-        }
-        if reason := next((reason for reason, holds in tests.items() if holds), None):
-            reasons[each] = f"{reasons[each]}, {reason}" if each in reasons else reason
-    return reasons
+def _needed(there: Sequence[SnapshotSet], reasons: dict[int, str]) -> list[SnapshotSet]:
+    held = _Held(one for one in there if id(one) in reasons)
+    others = (one for one in there if id(one) not in reasons)
+    return [one for one in others if any(held.includes(part) for part in one.parts if part.role == Role.MAIN)]
 
 
-def _whole_files(group: Reports) -> int:
-    return sum(file["state"] == "ok" for file in group)
+class _Keeper:
+    def __init__(self, run: StoredRun | None, listing: Listing, count: int) -> None:
+        self._whole = listing.newest_first()
+        ranked = ranking.rank((one.snapshot for one in self._whole), listing.by)
+        # best.pt and its numbered twin are one model, and take one place.
+        models = list(dict.fromkeys((one.step, one.value) for one in ranked if ranking.has_value(one)))[:count]
+        self._places = {model: place for place, model in enumerate(models, 1)}
+        # A solver state that was cut off makes a restart go one further back. So does a file of the final weights.
+        numbered = [one for one in self._whole if one.is_numbered]
+        richest = max(map(_count_companions, numbered[:2]), default=0)
+        self._resumable = [one for one in numbered[:2] if _count_companions(one) == richest][:1]
+        self._resumable += [one for one in numbered if one.trainer][:1]
+        latest = run.latest() if run else None
+        self._in_use = latest.record.resume.path if latest and latest.record.resume and not latest.end() else None
+        self._picked = picked(run) if run else None
+        # What only seems to lack a file is not deleted if it would be among the best.
+        rivals = ranking.rank((one for one in listing.of_this_run if one.state != SnapshotState.MISSING), listing.by)
+        self._rivals = [one for one in rivals if ranking.has_value(one)][:count]
+
+    def reason_to_keep(self, one: SnapshotSet) -> str:
+        snapshot = one.snapshot
+        place = self._places.get((snapshot.step, snapshot.value)) if snapshot.state == SnapshotState.OK else None
+        standing = ("best" if place == 1 else f"ranked {place}") if place and snapshot.is_ours else None
+        return ", ".join(filter(None, [standing, self._use(one) or (None if standing else self._doubt(one))]))
+
+    def _use(self, one: SnapshotSet) -> str | None:
+        if holds(one, self._picked):
+            return "picked"
+        if self._whole and one is self._whole[0]:
+            return "newest"
+        if any(one is other for other in self._resumable):
+            return "the newest to resume from"
+        return "the run resumed from it" if holds(one, self._in_use) else None
+
+    def _doubt(self, one: SnapshotSet) -> str | None:
+        snapshot, main = one.snapshot, [part for part in one.parts if part.role == Role.MAIN]
+        is_partial = snapshot.state == SnapshotState.PARTIAL
+        is_latest = not self._whole or (snapshot.age_s or 0) <= (self._whole[0].snapshot.age_s or 0)
+        if one.is_being_written or any(part.found.is_open for part in one.parts) or (is_partial and is_latest):
+            return "it may still be being written"
+        if snapshot.state == SnapshotState.UNCHECKED:
+            return "it could not be checked"
+        if snapshot.doubt:
+            return snapshot.doubt.sentence
+        if is_partial and snapshot in self._rivals:
+            return "it is not whole, but would be among the best"
+        if link := next((part.found.linked_by for part in main if part.found.linked_by), None):
+            return f"the link {link} points to it"
+        if not one.is_numbered:
+            return "its name has no step"
+        if any(part.found.is_dir and not may_be_snapshot(base_name(part.key), True) for part in main):
+            return "the folder may hold more than a snapshot"
+        if snapshot.source == Origin.FOLDER:
+            return _NO_PROOF
+        unproven = next((part for part in main if not part.proven), None)
+        return f"nothing proves that this run wrote {base_name(unproven.key)}" if unproven else None
 
 
-def _is_open(group: Reports) -> bool:
-    return any(file["open"] for file in group)
+def _count_companions(one: SnapshotSet) -> int:
+    companions = (part for part in one.parts if part.role == Role.COMPANION)
+    return len({part.key for part in companions if not any(file.fault for file in part.found.files)})
 
 
-async def prune(shelf: SnapshotSource, doomed: Sequence[Doomed]) -> tuple[list[Doomed], list[str]]:
-    """Delete what was planned, unless it has been picked or written since. Returns what went, and what went wrong."""
+async def prune(run: StoredRun | None, fleet: Fleet, plan: Pruning) -> Pruned:
+    """Delete what was planned, unless it has been picked, linked to or written since."""
     gone, problems = [], []
-    for each in doomed:
+    for one in plan.doomed:
         try:
-            if each.snapshot.path == shelf.picked():
+            if run and picked(run) in (one.snapshot.path, *(part.found.path for part in one.parts)):
                 raise RankwatchError("it has been picked")
-            op = "snapshot_files.delete_unchanged"
-            if refusal := await shelf.fleet.call(each.host, op, wait_s=None, described=each.files):
-                raise RankwatchError(refusal)
-            gone.append(each)
+            await _check_unchanged(Disks(fleet, plan.places), one.parts)
+            for part in one.parts:
+                await _delete(fleet, plan.places[part.host], part)
+            gone.append(one)
         except RankwatchError as error:
-            problems.append(f"{each.snapshot.path} was not deleted: {error}.")
-    if shelf.run and gone:
-        shelf.run.write(
-            "pruned", [*(shelf.run.read("pruned", list[str]) or []), *(each.snapshot.path for each in gone)]
-        )
-        shelf.run.note("prune", summary(gone))
-    return gone, problems
+            problems.append(f"{one.snapshot.path} was not deleted: {error}.")
+    pruned = Pruned(gone, problems)
+    if run and gone:
+        run.write("pruned", [*(run.read("pruned", list[str]) or []), *(one.snapshot.path for one in gone)])
+        run.note("prune", pruned.summary())
+    return pruned
 
 
-def summary(gone: Sequence[Doomed]) -> str:
-    return f"Deleted {plural(len(gone), 'snapshot')} ({size(sum(each.size for each in gone))})."
+async def _check_unchanged(disks: Disks, parts: Sequence[Part]) -> None:
+    """On every host, before anything is deleted on any."""
+    described = await disks.describe(
+        {part.host: [p.found.path for p in parts if p.host == part.host] for part in parts}
+    )
+    if disks.lost:
+        raise next(iter(disks.lost.values()))
+    for part in parts:
+        now = described[part.host, part.found.path]
+        if now.is_open:
+            raise RankwatchError("it is being written")
+        if now.linked_by:
+            raise RankwatchError(f"the link {now.linked_by} now points to it")
+        if now.place and now.files != part.found.files:
+            raise RankwatchError("it has changed since it was listed")
+
+
+async def _delete(fleet: Fleet, place: Place, part: Part) -> None:
+    if _unproven(part):
+        await SnapshotFiles(fleet, place.host, None).delete(part.found.path, [file.name for file in _going(part)])
+    else:
+        await Files(fleet, place.host, None).delete([part.found.path])

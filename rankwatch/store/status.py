@@ -12,7 +12,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.job.plan import process_name
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 from rankwatch.store.run import StoredRun, SupervisorProcess
-from rankwatch.store.state import RunState
+from rankwatch.store.state import Resume, RunState
 from rankwatch.store.time_spent import TimeSpent
 from rankwatch.typed_json import Document, from_json, to_json
 
@@ -79,6 +79,8 @@ class RunStatus:
     """How many workers the speed covers."""
     loss: float | None = None
     test_loss: float | None = None
+    resume: Resume | None = None
+    """None in a first attempt."""
     warnings: list[str] = field(default_factory=list)
     diagnosis: Diagnosis | None = None
     survivors: list[Survivor] = field(default_factory=list)

@@ -25,6 +25,7 @@ from rankwatch.supervisor.copier import Copier
 from rankwatch.supervisor.decide import Action, Authority, RestartCheck, State
 from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks
 from rankwatch.supervisor.observation import Observation
+from rankwatch.supervisor.resume_check import ResumeWatch
 from rankwatch.supervisor.stall_monitor import StallMonitor
 from rankwatch.waiting import within
 
@@ -46,6 +47,7 @@ class AttemptMonitor:
         self.run, self.attempt, self.fleet, self.authority = logs.run, index.attempt, fleet, authority
         self._logs, self._index, self._changed = logs, index, changed
         self.stalls = StallMonitor(index, fleet, self.run.job.stall_after, stores=authority >= Authority.COPY)
+        self._resume = ResumeWatch(logs, index)
         self.is_restarting = False
         self._unrecorded_end: End | None = None  # one that we may not, or cannot, store
         self._news = asyncio.Event()
@@ -148,7 +150,7 @@ class AttemptMonitor:
         attempt = self.attempt
         state = replace(self._state, has_started=attempt.has_started(), end=attempt.end())
         if not state.end:
-            return state
+            return replace(state, ignored_snapshot=self._resume.ignored_snapshot())
         may_restart = self._awaits_restart() and not self.run.lock("launch").is_held()
         return replace(
             state,

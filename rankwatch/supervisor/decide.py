@@ -16,6 +16,10 @@ STOPPED_FIRM_S = 3
 _CLEAN_AGAIN_S = 5
 _FIRST_RECHECK_S, _RAREST_RECHECK_S = 2, 300
 _CHECK_HOLDS_S = 30
+_IGNORED = (
+    "It ignored its snapshot {} and started over, so it was stopped before it could overwrite its saved work. "
+    "Have the script load what --resume-args gives it, and then use `rankwatch restart`."
+)
 
 
 class Authority(IntEnum):
@@ -43,6 +47,7 @@ class State:
     authority: Authority = Authority.ENFORCE
     has_started: bool = True
     is_automatic: bool = False
+    ignored_snapshot: str | None = None  # The job was given this one, and has started over.
     stall_is_noted: bool = False
     restart_check: RestartCheck | None = None
     end: End | None = None
@@ -105,6 +110,9 @@ def decide(observation: Observation, state: State, now: float) -> list[Action]:
         return [Explain(end) if needs_a_cause else Conclude(end)]
     if raised := observation.raised:
         return [Conclude(End(RunState.FAILED, raised.headline, may_retry=True, diagnosis=raised))]
+    if state.ignored_snapshot and state.is_automatic and state.authority == Authority.ENFORCE:
+        # There is no grace time, since a job may save when it is told to end.
+        return [Conclude(End(RunState.FAILED, _IGNORED.format(state.ignored_snapshot), grace=0, at=now))]
     stall, actions = observation.stall, list[Action]()
     if observation.has_looked and observation.reaches_a_host and bool(stall) != state.stall_is_noted:
         actions.append(NoteStall(stall.diagnosis if stall else None))

@@ -21,6 +21,7 @@ from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.highlights import Highlighter
 from rankwatch.supervisor.notices.notifier import Notifier
+from rankwatch.supervisor.resume_check import with_resume
 from rankwatch.supervisor.timekeeper import Timekeeper
 from rankwatch.waiting import within
 
@@ -213,7 +214,7 @@ class Supervisor:
         is_asking = monitor and any(host.reachable is None for host in monitor.observation.hosts)
         if is_asking and not attempt.cleanup() and time.monotonic() - self._monitored_since < _FIRST_ANSWERS_S:
             return None
-        status = self.timekeeper.with_time(assess(run, latest, monitor))
+        status = self.timekeeper.with_time(with_resume(assess(run, latest, monitor), self.index))
         # The lock is looked at again: a restart takes it, and then ends the attempt.
         if attempt.end() and run.lock("launch").is_held():
             status = replace(status, supervised=run.is_supervised(), supervisor=run.supervisor(), finished=False)

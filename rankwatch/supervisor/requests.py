@@ -13,7 +13,7 @@ from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.job.plan import Process
 from rankwatch.metrics.curves import Across, Curves
 from rankwatch.snapshots.listing import Listing, list_snapshots
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.state import RunState
 from rankwatch.store.status import FRESH_S, RunStatus, started_status
 from rankwatch.supervisor import restarting

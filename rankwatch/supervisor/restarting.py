@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.execution.delivery import SnapshotDelivery
 from rankwatch.execution.killing import end_attempts
 from rankwatch.execution.launch import preflight
 from rankwatch.execution.launch.launcher import Progress, launching
@@ -17,7 +18,7 @@ from rankwatch.job import shell
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.metrics.snapshot_names import counts_epochs
 from rankwatch.metrics.source import Source
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.attempt import End
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
@@ -65,7 +66,7 @@ class Restarted(RunStatus):
 
 
 async def preview(supervisor: Supervisor, origin: str = "latest", resume_args: list[str] | None = None) -> Resumption:
-    """What a restart would do now. Raises if it is plain that it cannot. `origin` is as for `choose_snapshot`."""
+    """What a restart would do now. Raises if it is plain that it cannot. `origin` is as for `find_resumption`."""
     run, hosts = supervisor.run, supervisor.run.attempt().plan.hosts
     follows, was_killed = run.attempt().number, run.was_killed
     with _nothing_ended(run):
@@ -76,7 +77,7 @@ async def preview(supervisor: Supervisor, origin: str = "latest", resume_args: l
             if not supervisor.status.caught_up:
                 await within(supervisor.until(lambda status: status.caught_up), _LAST_LOGS_S)
         resume = await find_resumption(run, supervisor.fleet, hosts, origin, logs=await _logs_of(supervisor.index))
-    outcome = _outcome(supervisor, resume.snapshot if resume else None, origin, resume_args)
+    outcome = _outcome(supervisor, resume, origin, resume_args)
     return replace(outcome, follows=follows, was_killed=was_killed)
 
 
@@ -122,7 +123,7 @@ async def restart(
             )
         record_origin(run, origin, snapshot)
         await launch_from(run, fleet, old.number + 1, old.plan.hosts, resume, progress=progress)
-    made, status = _outcome(supervisor, snapshot, origin, resume_args, old.number), started_status(run)
+    made, status = _outcome(supervisor, resume, origin, resume_args, old.number), started_status(run)
     return Restarted(
         **vars(status),
         resumed_from=made.resumed_from,
@@ -154,21 +155,22 @@ async def _logs_of(index: MetricsIndex) -> Sequence[Source] | None:
 
 def _outcome(
     supervisor: Supervisor,
-    snapshot: Snapshot | None,
+    resume: SnapshotDelivery | None,
     origin: str,
     resume_args: list[str] | None,
     up_to: int | None = None,
 ) -> Resumption:
+    snapshot = resume.snapshot if resume else None
     job, lost = supervisor.run.job, _steps_lost(supervisor.index, snapshot, up_to)
     words = wanted_arguments(supervisor.run) if resume_args is None else resume_args
     swallower = shell.swallowing_shell(job.command, words)
     if not snapshot and job.resumes_itself:
         return Resumption(
-            None, None, None, "It is given no snapshot: it starts from the beginning unless it finds series."
+            None, None, None, "It is given no snapshot: it starts from the beginning unless it finds its own."
         )
     if not snapshot:
         return Resumption(None, False, lost)
-    if words and not swallower:
+    if (words and not swallower) or (resume and resume.trainer):
         return Resumption(snapshot.path, True, lost)
     if job.resumes_itself:
         caveat = "That holds if the script reads RANKWATCH_SNAPSHOT. One that finds its own snapshot may take another."

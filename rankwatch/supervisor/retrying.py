@@ -9,12 +9,10 @@ from itertools import takewhile
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch import preflight
-from rankwatch.execution.resuming import can_resume, find_resumption
+from rankwatch.execution.resuming import can_resume, danger_of_restart, find_resumption
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.snapshots.listing import list_snapshots
-from rankwatch.snapshots.ownership import REWRITTEN
-from rankwatch.snapshots.ranking import USABLE
 from rankwatch.store.attempt import Attempt, Settlement
 from rankwatch.store.diagnosis import Diagnosis, Whose
 from rankwatch.store.run import StoredRun
@@ -105,19 +103,7 @@ async def _danger_to_snapshots(run: StoredRun, fleet: Fleet, lost: Collection[st
     """Why a restart would lose saved work, and what to do."""
     if run.job.resumes_itself or (can_resume(run) and lost):
         return None
-    listing = await list_snapshots(run, fleet)
-    own = listing.of_this_run
-    if not can_resume(run):
-        advice = "Give --resume-args or --resumes-itself, or use `rankwatch restart`."
-        has_some = listing.too_old or any(snapshot.state != "missing" for snapshot in own)
-        return f"a new start could overwrite its snapshots. {advice}" if has_some else None
-    saved = [*own, *(snapshot for snapshot in listing.snapshots if snapshot.note == REWRITTEN), *listing.too_old]
-    # The failure itself may have cut off a first save.
-    has_saved = listing.too_old or len({snapshot.step for snapshot in saved} - {None}) > 1
-    if not has_saved or any(snapshot.state in USABLE for snapshot in own):
-        return None
-    example = f"{saved[-1].path}: {saved[-1].note}"
-    return f"it would start from the beginning ({example}). See `rankwatch snapshots {run.id}`, and restart it by hand."
+    return danger_of_restart(run, await list_snapshots(run, fleet))
 
 
 def _reach(index: AttemptIndex) -> list[float] | None:

@@ -5,9 +5,9 @@ import time
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.killing import send_signal, signal_name
-from rankwatch.execution.resuming import choose_snapshot
+from rankwatch.execution.resuming import newest_resumable
 from rankwatch.snapshots.listing import list_snapshots
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.supervisor.loop import Supervisor
@@ -43,7 +43,7 @@ async def snapshot_now(supervisor: Supervisor) -> Snapshot:
         await asyncio.sleep(_LOOK_EVERY_S)
         has_ended, waited = supervisor.status.is_final, time.monotonic() - asked
         listing = await list_snapshots(run, fleet, logs=supervisor.index.sources)
-        newest = await choose_snapshot(run, fleet, listing)
+        newest = newest_resumable(run, listing)
         if newest and (newest.path not in earlier or (newest.age_s is not None and newest.age_s < waited)):
             return newest
         if has_ended:

@@ -1,45 +1,16 @@
 """Pruning and fetching."""
 
-import asyncio
 import os
 
 import pytest
 
-from rankwatch.backends.fleet import Fleet
-from rankwatch.backends.transports.choose import make_transport
 from rankwatch.errors import RankwatchError
-from rankwatch.external.following.sources import HERE, HostLog
-from rankwatch.external.snapshots import LogSnapshots
-from rankwatch.metrics.parsing.catalog import log_formats
-from rankwatch.metrics.parsing.reader import LogReader
-from rankwatch.snapshots.fetching import fetch, plan_fetch
-from rankwatch.snapshots.pruning import plan_pruning, prune
-from tests.snapshots.helpers import LOSSES, log_of, save, save_all
+from tests.snapshots.helpers import LOSSES, log_of, pruned, save, save_all, with_source
 
 
 @pytest.fixture
 def ck(tmp_path):
     return save_all(tmp_path / "ck")
-
-
-def with_shelf(text, action, folder=None):
-    async def main():
-        reader = LogReader(log_formats(None, []))
-        reader.feed(text.encode())
-        async with Fleet(make_transport("asyncssh")) as fleet:
-            shelf = LogSnapshots(fleet, lambda: [HostLog(HERE, "train.log", None, reader)], folder)
-            return await action(shelf, await shelf.look())
-
-    return asyncio.run(main())
-
-
-def pruned(text, count, folder=None, meanwhile=lambda: None):
-    async def action(shelf, listing):
-        plan = await plan_pruning(shelf, listing, count)
-        meanwhile()
-        return (await prune(shelf, plan.doomed))[1]
-
-    return with_shelf(text, action, folder)
 
 
 def test_pruning_spares_what_is_linked_open_or_changed(ck):
@@ -75,10 +46,10 @@ def test_companions_are_fetched_and_pruned_with_their_snapshot(tmp_path):
             os.utime(path, (1e9 + step, 1e9 + step))
     text = log_of(tmp_path, "model.ckpt-{}.index")
 
-    async def fetch_best(shelf, listing):
-        await fetch(shelf.fleet, await plan_fetch(shelf, listing, shelf.chosen(listing), str(tmp_path / "out")))
+    async def fetch_best(source):
+        await source.fetch(await source.plan_fetch(source.find(), str(tmp_path / "out")))
 
-    with_shelf(text, fetch_best)
+    with_source(text, fetch_best)
     assert sorted(os.listdir(tmp_path / "out")) == ["model.ckpt-20.data-00000-of-00001", "model.ckpt-20.index"]
     pruned(text, 1)
     assert sorted(path.name[11:13] for path in tmp_path.glob("model*")) == ["20", "20", "50", "50"]
@@ -87,11 +58,11 @@ def test_companions_are_fetched_and_pruned_with_their_snapshot(tmp_path):
 def test_a_fetch_never_replaces_a_folder_that_holds_the_snapshot(tmp_path):
     save(tmp_path / "checkpoint-20/again/checkpoint-20/model.pt")
 
-    async def action(shelf, listing):
-        await plan_fetch(shelf, listing, listing.find("20"), str(tmp_path))
+    async def action(source):
+        await source.plan_fetch(source.find("20"), str(tmp_path))
 
     with pytest.raises(RankwatchError, match="is already in"):
-        with_shelf(log_of(tmp_path / "checkpoint-20/again", "checkpoint-{}"), action)
+        with_source(log_of(tmp_path / "checkpoint-20/again", "checkpoint-{}"), action)
 
 
 def test_a_fetch_that_fails_at_its_last_step_keeps_the_earlier_copy(tmp_path, monkeypatch):
@@ -101,13 +72,13 @@ def test_a_fetch_that_fails_at_its_last_step_keeps_the_earlier_copy(tmp_path, mo
     def refuse(*_):
         raise OSError(28, "No space left on device")
 
-    async def action(shelf, listing):
-        plan = await plan_fetch(shelf, listing, listing.find("20"), str(tmp_path / "out"))
+    async def action(source):
+        plan = await source.plan_fetch(source.find("20"), str(tmp_path / "out"))
         monkeypatch.setattr(type(tmp_path), "replace", refuse)
-        await fetch(shelf.fleet, plan)
+        await source.fetch(plan)
 
     with pytest.raises(RankwatchError, match="No space"):
-        with_shelf(log_of(tmp_path, "checkpoint-{}"), action)
+        with_source(log_of(tmp_path, "checkpoint-{}"), action)
     assert os.listdir(tmp_path / "out/checkpoint-20") == ["old.pt"]
 
 
@@ -117,12 +88,12 @@ def test_a_folder_is_fetched_whole_or_not_at_all(tmp_path):
     save(tmp_path / "out/checkpoint-20/old.pt")
 
     def fetched(progress):
-        async def action(shelf, listing):
-            plan = await plan_fetch(shelf, listing, listing.find("20"), str(tmp_path / "out"))
-            await fetch(shelf.fleet, plan, progress)
+        async def action(source):
+            plan = await source.plan_fetch(source.find("20"), str(tmp_path / "out"))
+            await source.fetch(plan, progress)
             return plan.size
 
-        return with_shelf(log_of(tmp_path, "checkpoint-{}"), action)
+        return with_source(log_of(tmp_path, "checkpoint-{}"), action)
 
     with pytest.raises(RankwatchError, match="changed while it was being copied"):
         fetched(lambda _: save(tmp_path / "checkpoint-20/model.pt", payload=os.urandom(3 << 20)))

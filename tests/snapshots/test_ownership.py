@@ -7,14 +7,14 @@ from dataclasses import replace
 import pytest
 
 from rankwatch.snapshots import ownership
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Doubt, Origin, Snapshot, SnapshotSet
 from rankwatch.store.attempt import End, Settlement
 from rankwatch.store.state import RunState
 from tests.lab import until
 from tests.snapshots.helpers import save, train
 from tests.tui.made_runs import NOON, new_attempt, stored_run
 
-OLD, NEW, TURN, END = ownership.NAMED_BUT_OLDER, ownership.REWRITTEN, ownership.OUT_OF_TURN, ownership.AFTER_THE_END
+OLD, NEW, TURN, END = Doubt.NAMED_BUT_OLDER, Doubt.REWRITTEN, Doubt.OUT_OF_TURN, Doubt.AFTER_THE_END
 
 
 @pytest.mark.parametrize(
@@ -50,10 +50,14 @@ def timed_run(ended, rerun):
 
 
 def notes_on(run, written, name="m-{}.pt", is_named=True):
-    snapshots = [Snapshot(step, name.format(step), "ok", 0.5, age_s=1000 - at) for step, at in enumerate(written)]
-    judged = ownership.judged(run, snapshots, [(run.attempt(1), 0) if is_named else None] * len(written), NOON + 1000)
-    assert [each.value for each in judged] == [None if each.note == NEW else 0.5 for each in judged]
-    return [each.note for each in judged]
+    source, attempt, log = (Origin.LOG, 1, 0) if is_named else (Origin.FOLDER, None, None)
+    sets = [
+        SnapshotSet(Snapshot(step, name.format(step), "ok", 0.5, age_s=1000 - at, source=source), (), attempt, log)
+        for step, at in enumerate(written)
+    ]
+    judged = [one.snapshot for one in ownership.judged(run, sets, NOON + 1000)]
+    assert [one.value for one in judged] == [None if one.doubt == NEW else 0.5 for one in judged]
+    return [one.doubt for one in judged]
 
 
 def test_a_folder_that_a_later_run_only_added_to_keeps_its_result():

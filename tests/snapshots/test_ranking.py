@@ -8,12 +8,14 @@ from rankwatch.errors import InputError
 from rankwatch.metrics.snapshot_names import numbers_in
 from rankwatch.metrics.source import choose_by
 from rankwatch.snapshots import ranking as snapshots
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
+from rankwatch.snapshots.values import Values, named_snapshots
 from tests.metrics.parsing.sampled import read
+from tests.snapshots.helpers import save, states
 
 
-def values(logs, listed=(), by="test_loss"):
-    return {each.path: each.value for each in snapshots.join([read(log) for log in logs], by, listed)}
+def values(logs):
+    return {snapshot.path: snapshot.value for snapshot in named_snapshots([read(log) for log in logs], "test_loss")}
 
 
 @pytest.mark.parametrize(
@@ -27,13 +29,19 @@ def values(logs, listed=(), by="test_loss"):
         ("model_2024-03-04_e9.pt", 9),
         ("resnet50.pth", None),
         ("last.ckpt", None),
+        ("vit_base_patch16_224.pth", None),
+        ("model_rank_3.pt", None),
+        ("model_200_rank_3.pt", 200),
+        ("model_20240304_101500.pt", None),
+        ("model_seed_42.pt", None),
+        ("resnet-50.pt", None),
     ],
 )
 def test_the_step_is_the_number_in_the_name(name, step):
     assert numbers_in(name).shown == step
 
 
-def test_a_listing_leaves_out_what_is_no_model():
+def test_a_listing_leaves_out_what_is_no_model(tmp_path):
     files = [
         "m_20.pt",
         "m_3.pt",
@@ -44,14 +52,15 @@ def test_a_listing_leaves_out_what_is_no_model():
         "data.npz",
         "a.log",
     ]
-    entries = [(name, False) for name in files] + [("checkpoint-10", True), ("tmp-checkpoint-50", True), ("logs", True)]
-    assert [each.path for each in snapshots.in_listing("d", entries)] == ["d/m_3.pt", "d/checkpoint-10", "d/m_20.pt"]
+    for name in [*files, "checkpoint-10/model.pt", "tmp-checkpoint-50/model.pt", "logs/model.pt"]:
+        save(tmp_path / name)
+    assert list(states(tmp_path)) == ["m_3.pt", "checkpoint-10", "m_20.pt"]
 
 
 def test_listed_files_are_joined_by_the_frameworks_numbering():
     log = "Epoch[0] Validation-cross-entropy=0.5\nEpoch[1] Validation-cross-entropy=0.25\n"
-    listed = snapshots.in_listing("", [(f"net-000{number}.params", False) for number in (1, 2, 3)])
-    assert values([log], listed) == {"net-0001.params": 0.5, "net-0002.params": 0.25, "net-0003.params": None}
+    results = Values([read(log)], "test_loss")
+    assert [results.of_name(f"net-000{number}.params") for number in (1, 2, 3)] == [0.5, 0.25, None]
 
 
 def test_a_snapshot_never_takes_the_result_of_a_nearby_step():
@@ -79,7 +88,7 @@ def test_the_lowest_of_10000_losses_has_no_snapshot():
         f"step {n} val_loss={loss:.5f}\n" + f"saved model to m_{n}.pt\n" * (n % 1000 == 0) for n, loss in losses.items()
     )
     logs = [read("".join(lines))]
-    found = snapshots.join(logs, "test_loss")
+    found = named_snapshots(logs, "test_loss")
     assert snapshots.best(found, "test_loss") == Snapshot(10_000, "m_10000.pt", value=0.5)
     assert snapshots.remarks(logs, found, "test_loss") == [
         "The lowest test_loss, 0.125 at step 4321, has no snapshot. The best snapshot is 0.375 worse."

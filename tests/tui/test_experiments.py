@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rankwatch.api.client import AsyncClient
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.experiments.group import GroupScreen

@@ -8,11 +8,11 @@ import pytest
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.api.followed import FollowedLogs
+from rankwatch.snapshots import fetching
 from rankwatch.snapshots.listing import picked
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
-from rankwatch.tui.screens.snapshots import fetching
 from rankwatch.tui.screens.snapshots import panel as snapshots_panel
 from rankwatch.tui.screens.snapshots import rows as snapshots_rows
 from rankwatch.tui.screens.snapshots.panel import SnapshotsPanel

@@ -5,24 +5,17 @@ A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 
 import argparse
 import asyncio
-from dataclasses import asdict
-from typing import Any
 
 from rankwatch.api.run import AsyncRun
-from rankwatch.api.snapshots import exact_source
+from rankwatch.api.snapshots import USABLE, SnapshotReport, SnapshotSource, exact_source
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
-from rankwatch.cli.plain.snapshot_text import print_listing, to_json
+from rankwatch.cli.plain.snapshot_text import print_json, print_report
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError, RankwatchError
-from rankwatch.snapshots import pruning
-from rankwatch.snapshots import ranking as analysis
-from rankwatch.snapshots.fetching import fetch, plan_fetch
-from rankwatch.snapshots.listing import Listing
-from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import SnapshotSource, why_no_best
-from rankwatch.text import size
+from rankwatch.text import plural, size
+from rankwatch.typed_json import to_json
 
 EXAMPLES = [
     "rankwatch snapshots last",
@@ -74,13 +67,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 async def _save_now(run: AsyncRun | None, args: argparse.Namespace) -> int:
-
     if run is None:
         raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
     async with run:
         saved = await run.save_snapshot()
     if args.json:
-        output.print_json({"saved": asdict(saved)})
+        output.print_json({"saved": to_json(saved)})
     else:
         output.show(saved.path)
     return 0
@@ -96,76 +88,67 @@ async def _of_files(args: argparse.Namespace) -> int:
         files = await source_options.read(logs, progress, _only(args))
         if not any(file.reader.series or file.reader.snapshots or file.reader.step is not None for file in files):
             log_options.say_nothing_matched(files)
-        shelf = logs.snapshots(args.dir)
-        return await _act(shelf, await shelf.look(args.by), args)
+        source = logs.snapshots(args.dir)
+        return await _act(source, await source.look(args.by), args)
 
 
 async def _of_run(run: AsyncRun, args: argparse.Namespace, progress: Progress) -> int:
     from rankwatch.cli.commands.restart import restart_run
 
     async with run:
-        shelf = await exact_source(run, args.dir, args.profile, args.pattern)
-        listing = await shelf.look(args.by)
+        source = await exact_source(run, args.dir, args.profile, args.pattern)
+        report = await source.look(args.by)
         if args.restart:
-            return await restart_run(run, _one(shelf, listing, args.step).path, args.json, args.yes, progress)
-        return await _act(shelf, listing, args)
+            return await restart_run(run, source.find(args.step).path, args.json, args.yes, progress)
+        return await _act(source, report, args)
 
 
-def _one(shelf: SnapshotSource, listing: Listing, step: str | None) -> Snapshot:
-    if step == "best":
-        found = analysis.best(listing.snapshots, listing.by)
-    else:
-        found = shelf.chosen(listing) if step is None else listing.find(step, ("best",))
-    if found is None:
-        raise RankwatchError(why_no_best(listing, bool(shelf.run)))
-    return found
-
-
-async def _act(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> int:
+async def _act(source: SnapshotSource, report: SnapshotReport, args: argparse.Namespace) -> int:
     if args.prune is not None:
-        return await _prune(shelf, listing, args)
-    told: dict[str, Any] = {}
+        return await _prune(source, args)
+    told: dict[str, object] = {}
     if args.pick is not None:
-        shelf.pick(snapshot := None if args.pick == "none" else _one(shelf, listing, args.pick))
-        line = f"Picked {snapshot.path}." if snapshot else "No snapshot is picked now."
+        source.pick(picked := None if args.pick == "none" else source.find(args.pick))
+        line = f"Picked {picked.path}." if picked else "No snapshot is picked now."
     elif args.fetch is not None:
-        told["fetched"] = await _fetch(shelf, listing, args)
-        line = "\n".join(told["fetched"])
+        told["fetched"] = fetched = await _fetch(source, args)
+        line = "\n".join(fetched)
     elif args.path:
-        if (snapshot := _one(shelf, listing, args.step)).state not in analysis.USABLE:
+        if (snapshot := source.find(args.step)).state not in USABLE:
             raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Choose another with --step.")
-        line = told["path"] = snapshot.path
+        told["path"] = line = snapshot.path
     else:
-        return print_listing(shelf, listing, args.json, args.best)
+        return print_report(report, args.json, args.best)
     if args.json:
-        output.print_json(to_json(shelf, listing) | told)
+        print_json(source.report(), **told)
     else:
         output.show(line)
     return 0
 
 
-async def _fetch(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> list[str]:
-    plan = await plan_fetch(shelf, listing, _one(shelf, listing, args.step), args.fetch)
+async def _fetch(source: SnapshotSource, args: argparse.Namespace) -> list[str]:
+    plan = await source.plan_fetch(source.find(args.step), args.fetch)
     if (question := plan.question()) and not output.confirm(question, args.yes):
         raise RankwatchError("Nothing was fetched.")
     with Progress() as progress:
         name, total = plan.targets[0].name, max(1, plan.size)
-        await fetch(shelf.fleet, plan, lambda done: progress(f"fetching {name}: {done / total:.0%} of {size(total)}"))
-    output.say(f"Fetched {size(plan.size)} from {plan.host.label}. The checksums match.")
+        await source.fetch(plan, lambda done: progress(f"fetching {name}: {done / total:.0%} of {size(total)}"))
+    output.say(
+        f"Fetched {plural(len(plan.copies), 'file')} ({size(plan.size)}) from {plan.hosts}. The checksums match."
+    )
     return list(map(str, plan.targets))
 
 
-async def _prune(shelf: SnapshotSource, listing: Listing, args: argparse.Namespace) -> int:
-    plan = await pruning.plan_pruning(shelf, listing, args.prune)
+async def _prune(source: SnapshotSource, args: argparse.Namespace) -> int:
+    plan = source.plan_pruning(args.prune)
     output.say("\n".join(plan.lines()))
     if plan.doomed and not output.confirm(plan.question(), args.yes):
         raise RankwatchError("Nothing was deleted.")
-    gone, problems = await pruning.prune(shelf, plan.doomed)
-    for problem in problems:
+    pruned = await source.prune(plan)
+    for problem in pruned.problems:
         output.say(problem)
     if args.json:
-        deleted = [file["path"] for each in gone for file in each.files]
-        output.print_json(to_json(shelf, await shelf.look(args.by)) | {"deleted": deleted, "problems": problems})
+        print_json(await source.look(args.by), deleted=pruned.deleted, kept=plan.kept, problems=pruned.problems)
     else:
-        output.show(pruning.summary(gone))
-    return int(bool(problems))
+        output.show(pruned.summary())
+    return 1 if pruned.problems else 0

@@ -8,6 +8,7 @@ import contextlib
 import posixpath
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from rankwatch.backends.fleet import Fleet, for_all
@@ -20,7 +21,7 @@ from rankwatch.execution.launch.commands import Commands
 from rankwatch.execution.launch.gpus import GpuSearch, warnings_of
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
-from rankwatch.job.plan import LaunchPlan, Role, make_plan
+from rankwatch.job.plan import LaunchPlan, Process, Role, make_plan
 from rankwatch.store.attempt import Attempt, Cleanup, End, Place, Ready, ResumedFrom, Started, blame_hosts
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
@@ -50,12 +51,23 @@ class _HostsFailed(RankwatchError):
         self.causes = causes
 
 
+@dataclass(frozen=True)
+class ResumeFrom:
+    """How one process is told of its snapshot."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    added: Sequence[str] = ()  # arguments
+    dropped: Sequence[str] = ()  # flags
+
+
 class Resume(Protocol):
-    """The snapshot that an attempt starts from. See resuming.py."""
+    """The snapshot that an attempt starts from. See delivery.py."""
 
     def record(self) -> ResumedFrom: ...
 
-    async def deliver(self, host: Host, cwd: str) -> tuple[str, list[str], list[str]]: ...
+    async def deliver(self, host: Host, cwd: str, ranks: Sequence[int], workers: int) -> None: ...
+
+    def resume_from(self, cwd: str, rank: int | None) -> ResumeFrom: ...
 
 
 @contextlib.asynccontextmanager
@@ -164,7 +176,6 @@ class _Launch:
         warnings: list[tuple[str, str | None]],
     ) -> None:
         self.run, self.attempt, self.fleet, self.resume, self.progress = run, attempt, fleet, resume, progress
-        self.delivered: list[tuple[str, list[str], list[str]]] = []
         self.job = run.job
         self.plan: LaunchPlan = attempt.plan
         self.commands = Commands(self.job, run.record.launch, self.plan)
@@ -178,10 +189,8 @@ class _Launch:
             await self._sync(self.job.sync)
         places = await self._on_every_host("preparing", self._prepare)
         self.places = await rendezvous.with_addresses(self.table, self.fleet, self.plan.hosts, places, self.job.address)
-        if resume := self.resume:
-            self.delivered = await self._on_every_host(
-                "bringing the snapshot", lambda index: resume.deliver(self.plan.hosts[index], self.places[index].cwd)
-            )
+        if self.resume:
+            await self._on_every_host("bringing the snapshot", self._bring_snapshot)
         self.attempt.write("ready", Ready(self.places, gpu_choice.folded(self.warnings)))
         # A kill writes the end and then looks for `ready`, so one of us sees the other.
         if end := self.attempt.end():
@@ -238,20 +247,26 @@ class _Launch:
             gpu_memory=memory,
         )
 
+    async def _bring_snapshot(self, index: int) -> None:
+        ranks = [process.rank for process in self.plan.by_host[index] if process.role == Role.WORKER]
+        if self.resume:
+            await self.resume.deliver(self.plan.hosts[index], self.places[index].cwd, ranks, len(self.plan.workers))
+
+    def _command(self, process: Process) -> Command:
+        place, rank = self.places[process.host], process.rank if process.role == Role.WORKER else None
+        resume = self.resume.resume_from(place.cwd, rank) if self.resume else ResumeFrom()
+        common = {"RANKWATCH_RUN": self.run.id, "RANKWATCH_ATTEMPT": str(self.attempt.number)}
+        if self.resume and self.attempt.record.automatic:
+            common["RANKWATCH_RESUME_CHECK"] = "1"
+        return Command(
+            process.key,
+            self.commands.argv(process, place.folder, resume.added, resume.dropped),
+            common | resume.variables | self.commands.variables(process, self.places, self.run.id),
+        )
+
     async def _start(self, index: int) -> dict[str, int]:
         host, job = self.plan.hosts[index], self.job
-        common = {"RANKWATCH_RUN": self.run.id, "RANKWATCH_ATTEMPT": str(self.attempt.number)}
-        changes: Sequence[list[str]] = ()
-        if self.delivered:
-            common["RANKWATCH_SNAPSHOT"], *changes = self.delivered[index]
-        processes = [
-            Command(
-                process.key,
-                self.commands.argv(process, self.places[index].folder, *changes),
-                common | self.commands.variables(process, self.places, self.run.id),
-            )
-            for process in reversed(self.plan.by_host[index])
-        ]
+        processes = [self._command(process) for process in reversed(self.plan.by_host[index])]
         settings = KeeperSettings(job.timeout, job.grace, not job.no_stacks, job.snapshot_dir)
         return await Starting(self.fleet, host).start(self.attempt.part(index), processes, settings)
 

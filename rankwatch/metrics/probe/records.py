@@ -53,9 +53,46 @@ class Values(Record):
     epoch: float | None = None
 
 
+@dataclass(frozen=True)
+class SaveBegun(Record):
+    path: str
+    step: int | None = None  # as the trainer counts, or as the saved state itself says
+    updates: int = 0  # the optimizer steps of this process so far
+    trainer: str | None = None  # "trainer" or "lightning"
+    resumable: bool = False  # whether the probe can make that trainer resume from it
+    log_from: int | None = None  # where the rank's log stood at the last optimizer step
+    log_at: int | None = None  # and where it stands now
+
+
+@dataclass(frozen=True)
+class SaveEnded(Record):
+    """The inode finds it after a rename. The size and the time, which a folder lacks, show if it is written again."""
+
+    path: str
+    inode: int | None = None
+    size: int | None = None
+    mtime: float | None = None
+
+
+@dataclass(frozen=True)
+class TrainedOn(Record):
+    """The first optimizer step after a save."""
+
+    log_at: int | None = None
+
+
+@dataclass(frozen=True)
+class Load(Record):
+    path: str
+
+
 KINDS: dict[str, type[Record]] = {
     "step": Step,
     "batch": Batch,
     "values": Values,
     "fault": Fault,
+    "save_begun": SaveBegun,
+    "save_ended": SaveEnded,
+    "trained_on": TrainedOn,
+    "load": Load,
 }

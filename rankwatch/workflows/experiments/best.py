@@ -5,14 +5,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from rankwatch.backends.protocol.files import Files
 from rankwatch.errors import RankwatchError
 from rankwatch.job.job import Job
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.metrics.source import choose_by
-from rankwatch.snapshots import ranking as analysis
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.claims import Claim, from_log
+from rankwatch.snapshots.disks import Disks, Place
+from rankwatch.snapshots.finding import Search, find
+from rankwatch.snapshots.model import Snapshot
+from rankwatch.snapshots.ranking import best
+from rankwatch.snapshots.values import Values
 from rankwatch.workflows.experiments.folder import Folder
 from rankwatch.workflows.experiments.names import fill
 
@@ -25,7 +30,7 @@ class Ranking(NamedTuple):
     def choice(self, picked: str | None) -> Snapshot | None:
         """What later stages get: the picked snapshot, else the best."""
         if picked is None:
-            return analysis.best(self.snapshots, self.by)
+            return best(self.snapshots, self.by)
         return next((each for each in self.snapshots if each.path == picked and each.state == "ok"), None)
 
     def why_none(self, folder: Folder, picked: str | None) -> RankwatchError:
@@ -50,19 +55,17 @@ async def rank_snapshots(folder: Folder, training: Job, values: Mapping[str, str
         reader.finish()
     by = choose_by(logs)
     saved_in = fill(training.snapshot_dir or "{snapshots_dir}", values)
-    listing = await fleet.call(host, "files.listing", folder=saved_in, cwd=folder.cwd)
-    listed = analysis.in_listing(listing["folder"], listing["entries"])
-    at_hand = {base_name(snapshot.path): snapshot.path for snapshot in listed}
+    disks, results = Disks(fleet, {host.label: Place(host, folder.cwd)}), Values(logs, by)
+    listing = await Files(fleet, host).listing(saved_in, folder.cwd)
+    at_hand = {entry.name for entry in listing.entries}
 
-    def locate(path: str) -> str:
+    def located(claim: Claim) -> Claim:
         # The folder may have been moved or copied since the log was written.
-        is_inside = posixpath.normpath(path).startswith(folder.path + "/")
-        return path if is_inside else at_hand.get(base_name(path), path)
+        name, is_inside = base_name(claim.path), posixpath.normpath(claim.path).startswith(folder.path + "/")
+        return claim if is_inside or name not in at_hand else replace(claim, path=posixpath.join(listing.folder, name))
 
-    located = {locate(each.path): each for each in analysis.join(logs, by, listed)}
-    reports = await fleet.call(host, "files.inspect", paths=list(located), cwd=folder.cwd, wait_s=300)
-    checked = [
-        analysis.checked(replace(snapshot, path=report["path"]), report, host.label)
-        for snapshot, report in zip(located.values(), reports, strict=True)
-    ]
-    return Ranking(by, checked, bool(logs))
+    claims = [located(claim) for index, log in enumerate(logs) for claim in from_log(log, index, host.label)]
+    finding = await find(disks, Search(claims, results.of_claim, results.of_name, saved_in))
+    if disks.lost:
+        raise disks.lost[host.label]
+    return Ranking(by, [one.snapshot for one in finding.sets], bool(logs))

@@ -16,7 +16,7 @@ from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.launch import environment
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.recipe import Prepared
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.attempt import Attempt
 from rankwatch.typed_json import from_json, to_json
 from rankwatch.workflows.experiments import names

@@ -152,7 +152,8 @@ class StageRunner:
             raise RankwatchError(f"{{best_loss}} is unknown: the log gives no test loss for {self.progress.best.path}.")
         for host in stage.job.hosts:
             if host.label != self.folder.host.label:
-                await self.folder.bring(self.progress.best.path, host)
+                for file in self.progress.best.files:
+                    await self.folder.bring(file.path, host)
         return self.record.best
 
     async def _launch(self, stage: Stage, progress: StageProgress, job: Job, earlier: StoredRun | None) -> StoredRun:

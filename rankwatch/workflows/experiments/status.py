@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.metrics.names import better_of
-from rankwatch.snapshots.ranking import Snapshot, rank
+from rankwatch.snapshots.model import Snapshot
+from rankwatch.snapshots.ranking import rank
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.typed_json import Document, to_json

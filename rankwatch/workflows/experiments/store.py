@@ -14,7 +14,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.locks import Lock
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.run import StoredRun
 from rankwatch.typed_json import Document
 from rankwatch.workflows.states import CUT_SHORT, FINISHED, StageState, WorkflowState

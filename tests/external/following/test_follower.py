@@ -5,7 +5,7 @@ import os
 import pytest
 
 from rankwatch.external.following.view import view_of
-from rankwatch.external.snapshots import LogSnapshots
+from rankwatch.external.snapshots import snapshots_of_logs
 from tests.external.following.helpers import TRACEBACK, append, following, lines
 from tests.lab import eventually
 from tests.snapshots.helpers import save
@@ -71,7 +71,7 @@ def test_a_long_log_is_thinned_and_keeps_its_lowest_point_and_its_snapshots_valu
         async with following(log) as follower:
             (series,) = next(iter(follower.logs.values())).series("loss")
             assert (len(series) <= 20_000, min(series.values), series.steps[-1]) == (True, -0.001287, 59_999)
-            listing = await LogSnapshots(follower.fleet, follower.host_logs).look("loss")
+            listing = await snapshots_of_logs(follower.fleet, follower.host_logs).look("loss")
             assert listing.snapshots[0].value == 0.00081
             assert "The lowest loss, -0.001287 at step 777, has no snapshot" in listing.remarks[0]
 

@@ -17,6 +17,7 @@ from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.recorder import MAX_SERIES_PER_RANK
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.snapshots import ranking as snapshots
+from rankwatch.snapshots.values import named_snapshots
 from tests.metrics.parsing.sampled import SAMPLES, findings, read
 
 LINES = [line for sample in SAMPLES for line in sample.log.splitlines(keepends=True)]
@@ -97,7 +98,7 @@ def test_reading_only_test_results_ranks_alike(sample):
     whole, skimmed = read(log), read(log, only=frozenset())
     assert len(log_formats().skimmed(log)) < len(log)
     assert "loss" not in {name for name, _ in skimmed.series}
-    assert snapshots.join([skimmed], "test_loss") == snapshots.join([whole], "test_loss")
+    assert named_snapshots([skimmed], "test_loss") == named_snapshots([whole], "test_loss")
     assert findings(skimmed)[0]["test_loss", None] == findings(whole)[0]["test_loss", None]
 
 
@@ -110,7 +111,7 @@ def test_spoiled_logs_break_nothing(seed, monkeypatch):
         assert all(math.isfinite(x) for x in series.xs)
         assert list(series.xs) == sorted(series.xs)
         assert len(series.steps) == len(series.epochs) == len(series.times) == len(series)
-        snapshots.remarks([reader], snapshots.join([reader], name), name)
+        snapshots.remarks([reader], named_snapshots([reader], name), name)
     assert not re.search(r"[\0-\x1f\x7f-\x9f]", reader.last_line)
     monkeypatch.setattr(reading, "BULK_BYTES", 0)
     assert findings(read(log)) == findings(reader)

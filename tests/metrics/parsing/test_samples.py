@@ -7,7 +7,7 @@ from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.series import whole
 from rankwatch.metrics.source import choose_by
 from rankwatch.profiles.catalog import load_profile, profile_names
-from rankwatch.snapshots import ranking as snapshots
+from rankwatch.snapshots.values import named_snapshots
 from tests.metrics.parsing.sampled import SAMPLES, read
 
 
@@ -21,7 +21,7 @@ def describe(reader, also):
             ]
             kind = ["whole" if series.whole_job else "summed"] * (name == "speed")
             lines.append(" ".join([name if rank is None else f"{name}#{rank}", *kind, *points]))
-    if saved := snapshots.join([reader], choose_by([reader])):
+    if saved := named_snapshots([reader], choose_by([reader])):
         lines.append(" ".join(["saved", *(s.path if s.value is None else f"{s.path}={s.value:g}" for s in saved)]))
     return sorted(lines)
 

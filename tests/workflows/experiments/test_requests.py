@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rankwatch.backends.agent.experiment import keep_log
 from rankwatch.cli.main import main
-from rankwatch.snapshots.ranking import Snapshot
+from rankwatch.snapshots.model import Snapshot
 from rankwatch.workflows.experiments import names
 from rankwatch.workflows.experiments.status import ExperimentStatus, ranked
 

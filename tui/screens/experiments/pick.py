@@ -8,8 +8,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.api.experiments import ExperimentStatus, StageState, pick
 from rankwatch.api.logs import Curves, StoredCurves
-from rankwatch.metrics.snapshot_names import base_name
-from rankwatch.snapshots.listing import Listing
+from rankwatch.api.snapshots import base_name
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.rows import short_id
 from rankwatch.tui.screens.snapshots import rows
@@ -53,8 +52,7 @@ class PickScreen(BaseScreen[None]):
 
     def _draw(self) -> None:
         status = self._status
-        listing = Listing(status.by, status.snapshots, status.snapshots, [], {})
-        shown, chart = rows.rows_and_chart(listing, self._curves, None)
+        shown, chart = rows.rows_and_chart(status.snapshots, status.by, self._curves, None)
         self._plot.show(chart)
         # Their ages are from when the training ended.
         self._table.show(shown, [column for column in rows.columns(status.by, shown) if column.title != "age"])

@@ -1,6 +1,6 @@
 """The run screen's Snapshots tab."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.binding import BindingType
 
@@ -20,15 +20,15 @@ class SnapshotsTab(SnapshotsPanel):
         action("r", "restart_here", "restart here", tooltip="restart the run from this snapshot")
     ]
 
-    def __init__(self, following: Following, **options: Any) -> None:
-        super().__init__(live_source(following.run), following.curves, **options)
+    def __init__(self, following: Following) -> None:
+        super().__init__(live_source(following.run), following.curves)
         self._following = following
 
     def show(self, status: RunStatus) -> None:
         self.keep_up((status.step, status.test_loss, status.state, self._following.highlights))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        if action in ("restart_here", "pick", "prune") and not self._following.run.exists():
+        if action in ("restart_here", "pick", "prune", "folder") and not self._following.run.exists():
             return False
         if action == "restart_here":
             return self.current is not None and self._following.run.id not in app_of(self).doing

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rich.text import Text
 
 from rankwatch.api.results import RunState, RunStatus
+from rankwatch.api.snapshots import Snapshot
 from rankwatch.metrics.snapshot_names import counts_epochs
-from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.theme import Severity, state_mark
 from rankwatch.tui.widgets.drawn import safe

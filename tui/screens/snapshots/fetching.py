@@ -4,12 +4,8 @@ import asyncio
 
 from textual import work
 
-from rankwatch.metrics.snapshot_names import base_name
-from rankwatch.snapshots.fetching import Fetch, fetch, plan_fetch
-from rankwatch.snapshots.listing import Listing
-from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import SnapshotSource
-from rankwatch.text import size
+from rankwatch.api.snapshots import Fetch, Snapshot, SnapshotSource, base_name
+from rankwatch.text import plural, size
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.prompt import Prompt
@@ -21,18 +17,18 @@ class Fetcher(ProgressLine):
 
     DEFAULT_CSS = "Fetcher { display: none; }"
 
-    def __init__(self, shelf: SnapshotSource) -> None:
+    def __init__(self, source: SnapshotSource) -> None:
         super().__init__()
-        self._shelf, self._folder = shelf, "."
+        self._source, self._folder = source, "."
 
     @work
-    async def ask(self, listing: Listing, snapshot: Snapshot) -> None:
+    async def ask(self, snapshot: Snapshot) -> None:
         app, name = app_of(self), base_name(snapshot.path)
         prompt = Prompt("Fetch", f"Copy {name} ({size(snapshot.size)}) into this folder:", self._folder)
         if not (folder := await app.push_screen_wait(prompt)):
             return
         with app.failure_noticed():
-            plan, self._folder = await plan_fetch(self._shelf, listing, snapshot, folder), folder
+            plan, self._folder = await self._source.plan_fetch(snapshot, folder), folder
             question = await asyncio.to_thread(plan.question)
             if not question or await app.push_screen_wait(Confirm("It is there already", question, "replace")):
                 await self._copy(name, plan)
@@ -45,8 +41,8 @@ class Fetcher(ProgressLine):
         progress(0)
         self._set_busy(True)
         try:
-            await fetch(self._shelf.fleet, plan, progress)
-            app.notice(f"Fetched {plan.targets[0]}. Its checksum matches.", "good")
+            await self._source.fetch(plan, progress)
+            app.notice(f"Fetched {plan.targets[0]}: {plural(len(plan.copies), 'file')}. The checksums match.", "good")
         except asyncio.CancelledError:
             app.report(f"The fetch of {name} was stopped, and left nothing behind.", "warn")
             raise

@@ -3,20 +3,18 @@
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.api.logs import Curves
+from rankwatch.api.snapshots import Snapshot, SnapshotReport, SnapshotSource, SnapshotState, better_of, is_test
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.names import better_of, is_test
-from rankwatch.snapshots.listing import Listing
-from rankwatch.snapshots.ranking import Snapshot
-from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.text import plural
 from rankwatch.tui.base_app import app_of
+from rankwatch.tui.dialogs.prompt import Prompt
 from rankwatch.tui.keys import action
 from rankwatch.tui.screens.snapshots import rows
 from rankwatch.tui.screens.snapshots.fetching import Fetcher
@@ -32,8 +30,8 @@ from rankwatch.tui.widgets.text_pane import TextPane
 _SOON_S, _ANYWAY_S = 1, 5  # between looks, when the logs have grown and when they have not
 _REST_FOR_WORK = 5  # A look that is slow, as of thousands of snapshots, comes less often.
 _NONE_YET = (
-    "No snapshot yet. One is listed when the log names it, or when it appears in the folder given with {flag}. "
-    "For other words in the log, give --pattern 'kept (?P<snapshot>\\S+)'."
+    "No snapshot yet. One is listed when the job is seen to save it, or its log names it. "
+    "If they lie in a folder that nothing names, press d to give it."
 )
 
 
@@ -50,23 +48,23 @@ class SnapshotsPanel(TabBody):
         Binding("f", "stop_fetching", "stop fetching"),
         Binding("c", "copy", "copy", show=False, tooltip="copy this snapshot's path"),
         Binding("b", "rank_by", "rank by", tooltip="rank by another series"),
+        action("d", "folder", "folder", show=False, tooltip="look for snapshots in a folder"),
         action("x", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
     ]
 
     def __init__(
         self,
-        shelf: SnapshotSource,
+        source: SnapshotSource,
         curves: Callable[[list[str]], Awaitable[Curves]],
         by: str | None = None,
-        **options: Any,
     ) -> None:
-        super().__init__(**options)
-        self.shelf, self._read_curves, self._by = shelf, curves, by
+        super().__init__()
+        self.source, self._read_curves, self._by = source, curves, by
         self._curves = Curves()
-        self.listing: Listing | None = None
+        self.report: SnapshotReport | None = None
         self._revision: object = None
         self._is_looking, self._looked_at, self._took = False, -math.inf, 0.0
-        self._remarks, self._fetcher, self._detail = Banner(), Fetcher(shelf), TextPane("", id="detail")
+        self._remarks, self._fetcher, self._detail = Banner(), Fetcher(source), TextPane("", id="detail")
         self._detail.can_focus = False
         self.plot = Plot("", title="test loss")
         self.table: Table[Row] = Table(
@@ -107,24 +105,24 @@ class SnapshotsPanel(TabBody):
             self._is_looking, self._took = False, time.monotonic() - began
 
     async def _look_by(self, by: str | None) -> None:
-        listing = await self.shelf.look(by)
-        self._curves = await self._read_curves([listing.by, "loss"])
-        self._draw(listing)
+        report = await self.source.look(by)
+        self._curves = await self._read_curves([report.by, "loss"])
+        self._draw(report)
 
-    def _draw(self, listing: Listing) -> None:
-        self.listing, had_best = listing, any(row.is_best for row in self.table.rows)
-        shown, chart = rows.rows_and_chart(listing, self._curves, self.shelf.picked())
+    def _draw(self, report: SnapshotReport) -> None:
+        self.report, had_best = report, any(row.is_best for row in self.table.rows)
+        shown, chart = rows.rows_and_chart(report.snapshots, report.by, self._curves, report.picked)
         self.plot.empty = "No test result yet."
         self.plot.show(chart)
         self.plot.set_title(chart.lines[0].name)
-        self.table.empty = _NONE_YET.format(flag="--snapshot-dir" if self.shelf.run else "--dir")
-        order = "highest" if better_of(listing.by) == "max" else "lowest"
-        self.table.set_title(f"{plural(len(shown), 'snapshot')}, {order} {listing.by} first" if shown else "snapshots")
-        self.table.show(shown, rows.columns(listing.by, shown))
+        self.table.empty = _NONE_YET
+        order = "highest" if better_of(report.by) == "max" else "lowest"
+        self.table.set_title(f"{plural(len(shown), 'snapshot')}, {order} {report.by} first" if shown else "snapshots")
+        self.table.show(shown, rows.columns(report.by, shown))
         if not had_best and not self.table.needle and (best := next((row for row in shown if row.is_best), None)):
             self.table.move_to(best.key)
-        if listing.remarks:
-            self._remarks.show("warn", " ".join(listing.remarks))
+        if self.source.findings:
+            self._remarks.show("warn", " ".join(self.source.findings))
         else:
             self._remarks.clear()
         self._detail.show(rows.detail(self.table.current))
@@ -147,40 +145,50 @@ class SnapshotsPanel(TabBody):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("fetch", "stop_fetching") and self._fetcher.display:
             return action == "stop_fetching"
-        if action == "stop_fetching" or (action == "pick" and not self.shelf.run):
+        if action == "stop_fetching" or (action == "pick" and not self.source.is_run):
             return False
         return self.current is not None if action in ("pick", "fetch", "copy", "prune", "rank_by") else True
 
     def action_copy(self) -> None:
-        if (snapshot := self.current) and snapshot.state == "missing":
+        if (snapshot := self.current) and snapshot.state == SnapshotState.MISSING:
             app_of(self).notice(f"Nothing was copied: {snapshot.path} is missing.", "bad")
         elif snapshot:
             self.app.copy_to_clipboard(snapshot.path)
             app_of(self).notice(f"Copied, if the terminal allows it: {snapshot.path}")
 
     def action_pick(self) -> None:
-        if (row := self.table.current) and self.listing:
+        if (row := self.table.current) and self.report:
             with app_of(self).failure_noticed():
-                self.shelf.pick(None if row.is_picked else row.snapshot)
-            self._draw(self.listing)
+                self.source.pick(None if row.is_picked else row.snapshot)
+            self._draw(self.source.report())
 
     @work(group="snapshot actions")
     async def action_rank_by(self) -> None:
         names = sorted(self._curves.names, key=lambda name: not is_test(name))
-        if name := await self.app.push_screen_wait(SeriesChoice(names, self.listing.by if self.listing else None)):
+        if name := await self.app.push_screen_wait(SeriesChoice(names, self.report.by if self.report else None)):
             with app_of(self).failure_noticed():
                 await self._look_by(name)
                 self._by = name
                 self.table.move(-len(self.table.rows))
 
+    @work(group="snapshot actions")
+    async def action_folder(self) -> None:
+        prompt = Prompt(
+            "Snapshot folder", "Look for snapshots in this folder, on the job's hosts:", self.source.folder or ""
+        )
+        if folder := await self.app.push_screen_wait(prompt):
+            with app_of(self).failure_noticed():
+                self.source.set_folder(folder)
+                await self._look_by(self._by)
+
     def action_fetch(self) -> None:
-        if (snapshot := self.current) and self.listing:
-            self._fetcher.ask(self.listing, snapshot)
+        if snapshot := self.current:
+            self._fetcher.ask(snapshot)
 
     def action_stop_fetching(self) -> None:
         self._fetcher.stop()
 
     @work(group="snapshot actions")
     async def action_prune(self) -> None:
-        await ask_prune(app_of(self), self.shelf, self._by)
+        await ask_prune(app_of(self), self.source, self._by)
         self.look_again()

@@ -3,13 +3,13 @@
 import asyncio
 from typing import Any
 
+from rankwatch.api.snapshots import Pruning, SnapshotSource
 from rankwatch.errors import RankwatchError
-from rankwatch.snapshots import pruning
-from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
 
+_MOST_REASONS = 4
 _HELP = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
 
 
@@ -19,21 +19,23 @@ def _count(values: dict[str, Any]) -> int:
     return int(typed)
 
 
-async def ask_prune(app: BaseApp[Any], shelf: SnapshotSource, by: str | None) -> None:
+async def ask_prune(app: BaseApp[Any], source: SnapshotSource, by: str | None) -> None:
     """Await it in a worker."""
 
-    async def prune(plan: pruning.Pruning) -> str:
-        gone, problems = await pruning.prune(shelf, plan.doomed)
-        if problems:
-            raise RankwatchError(" ".join([pruning.summary(gone), *problems]))
-        return pruning.summary(gone)
+    async def prune(plan: Pruning) -> str:
+        pruned = await source.prune(plan)
+        if pruned.problems:
+            raise RankwatchError(" ".join([pruned.summary(), *pruned.problems]))
+        return pruned.summary()
 
     form = Form("Prune", [Field("keep", "keep", value="3", help=_HELP)], _count, submit="next")
     if (kept := await app.push_screen_wait(form)) is None:
         return
     with app.failure_noticed():
-        plan = await pruning.plan_pruning(shelf, await shelf.look(by), kept)
+        await source.look(by)
+        plan = source.plan_pruning(kept)
         if not plan.doomed:
-            app.notice("There is nothing to delete.")
+            reasons = "; ".join(list(dict.fromkeys(one.reason for one in plan.kept))[:_MOST_REASONS])
+            app.notice(f"There is nothing to delete. Kept: {reasons}." if reasons else "There is nothing to delete.")
         elif await app.push_screen_wait(Confirm(plan.question(), "\n".join(plan.lines()), yes="delete")):
             await asyncio.shield(app.carry_out("deleting snapshots", prune(plan)))

@@ -8,11 +8,8 @@ import numpy as np
 from rich.text import Text
 
 from rankwatch.api.logs import Curves
+from rankwatch.api.snapshots import USABLE, Snapshot, base_name, best, counts_epochs, rank
 from rankwatch.metrics.plots.data import Chart, Line, Marker
-from rankwatch.metrics.snapshot_names import base_name, counts_epochs
-from rankwatch.snapshots import ranking as analysis
-from rankwatch.snapshots.listing import Listing
-from rankwatch.snapshots.ranking import Snapshot
 from rankwatch.text import duration, number, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column
@@ -30,26 +27,29 @@ class Row(NamedTuple):
         return self.snapshot.host, self.snapshot.path
 
 
-def rows_and_chart(listing: Listing, curves: Curves, picked: str | None) -> tuple[list[Row], Chart]:
+def rows_and_chart(
+    snapshots: Sequence[Snapshot], by: str, curves: Curves, picked: str | None
+) -> tuple[list[Row], Chart]:
     """The rows come best first. Without the ranking's series, the chart has the training loss."""
-    name = listing.by if listing.by in curves.names or "loss" not in curves.names else "loss"
+    name = by if by in curves.names or "loss" not in curves.names else "loss"
     line, x_label = curves.line(name), curves.x_label
     named = {base_name(path): x for path, x in curves.snapshot_xs.items()}
-    best = analysis.best(listing.snapshots, listing.by)
+    winner = best(snapshots, by)
+    top = winner.value if winner else None
     rows = [
         Row(
-            each,
-            named[name] if (name := base_name(each.path)) in named else _guess_x(each, line, x_label),
-            each.value - best.value if best and best.value is not None and each.value is not None else None,
-            each is best,
-            each.path == picked,
+            snapshot,
+            named[name] if (name := base_name(snapshot.path)) in named else _guess_x(snapshot, line, x_label),
+            None if top is None or snapshot.value is None else snapshot.value - top,
+            snapshot is winner,
+            snapshot.path == picked,
         )
-        for each in analysis.rank(listing.snapshots, listing.by)
+        for snapshot in rank(snapshots, by)
     ]
     markers = [
         Marker(_kind(row), row.x, row.snapshot.value)
         for row in reversed(rows)
-        if row.x is not None and row.snapshot.state in analysis.USABLE
+        if row.x is not None and row.snapshot.state in USABLE
     ]
     return rows, Chart([line], [*(Marker("attempt", x) for x in curves.attempt_xs), *markers], x_label)
 
@@ -88,7 +88,7 @@ def columns(by: str, rows: Sequence[Row]) -> list[Column[Row]]:
 
 
 def _standing(row: Row) -> Text:
-    return Text("picked", "bold accent") if row.is_picked else Text("best" * row.is_best, "bold good")
+    return Text("picked", "bold accent") if row.is_picked else Text("best" if row.is_best else "", "bold good")
 
 
 def _step(row: Row) -> str:
@@ -110,4 +110,7 @@ def detail(row: Row | None) -> Text:
     if row is None:
         return Text()
     note = f"{row.snapshot.note[0].upper()}{row.snapshot.note[1:]}: " if row.snapshot.note else ""
-    return Text.assemble((note, "warn"), (row.snapshot.path, "muted"))
+    files, hosts = row.snapshot.files, {file.host for file in row.snapshot.files}
+    spread = f" on {len(hosts)} hosts" if len(hosts) > 1 else ""
+    count = f"  {len(files):,} files{spread}" if len(files) > 1 else ""
+    return Text.assemble((note, "warn"), (row.snapshot.path, "muted"), count)

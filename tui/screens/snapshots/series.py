@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
-from rankwatch.metrics.names import better_of
+from rankwatch.api.snapshots import better_of
 from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.widgets.table import Column, Table
 

@@ -1,0 +1,64 @@
+"""The saves of Lightning's Trainer, and resuming it."""
+
+import functools
+import inspect
+from typing import TYPE_CHECKING, Any, Optional
+
+if TYPE_CHECKING:
+    from . import rankwatch_records as records
+    from . import rankwatch_saves as saves
+else:
+    import rankwatch_records as records
+    import rankwatch_saves as saves
+
+_fits = 0
+
+
+def _describe(
+    trainer: Any, filepath: object = None, weights_only: object = None, *args: Any, **kwargs: Any
+) -> saves.Save:
+    # A later fit, such as a second fold, cannot be told which snapshot is its own.
+    return saves.Save(filepath, trainer.global_step, "lightning", resumable=_fits <= 1 and not weights_only)
+
+
+def _source(connector: Any, checkpoint_path: object = None, *args: Any, **kwargs: Any) -> object:
+    return checkpoint_path
+
+
+@records.hook
+def _with_snapshot(fit: Any, args: Any, kwargs: Any) -> Optional[inspect.BoundArguments]:
+    global _fits
+    if _is_tuning(args[0]):
+        return None
+    _fits += 1
+    snapshot = saves.snapshot_for("lightning") if _fits == 1 else None
+    if not snapshot or args[0].ckpt_path:
+        return None
+    signature = inspect.signature(fit)
+    call = signature.bind(*args, **kwargs)
+    # "last" is looked for in this start's own version_N, where there is none.
+    if call.arguments.get("ckpt_path") not in (None, "last"):
+        return None
+    call.arguments["ckpt_path"] = snapshot
+    # This run wrote the file, and its hyperparameters may be any object.
+    if "weights_only" in signature.parameters and call.arguments.get("weights_only") is None:
+        call.arguments["weights_only"] = False
+    return call
+
+
+def _is_tuning(trainer: Any) -> bool:
+    """A Tuner calls fit with a finder that ends it early."""
+    return any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks)
+
+
+def install(module: Any) -> None:
+    fit, connector = module.Trainer.fit, module._CheckpointConnector
+
+    @functools.wraps(fit)
+    def fit_or_resume(*args: Any, **kwargs: Any) -> Any:
+        call = _with_snapshot(fit, args, kwargs)
+        return fit(*call.args, **call.kwargs) if call else fit(*args, **kwargs)
+
+    module.Trainer.save_checkpoint = saves.reporting_save(module.Trainer.save_checkpoint, _describe)
+    connector.resume_start = saves.reporting_load(connector.resume_start, _source)
+    module.Trainer.fit = fit_or_resume

@@ -1,0 +1,91 @@
+"""Real trainers, whose saves only the probe reports, killed and restarted on real hosts."""
+
+import contextlib
+import os
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.lab import Lab, Rankwatch
+from tests.snapshots.helpers import log
+
+pytestmark = pytest.mark.slow
+JOBS = Path(__file__).with_name("jobs")
+RESUME = ("--restarts", 1, "--resume-args", "--resume {snapshot}")
+
+
+@contextlib.contextmanager
+def two_hosts(home, folder, has_shared_disk):
+    with Lab(folder / "lab", hosts=2, separate_homes=not has_shared_disk) as lab:
+        rankwatch = Rankwatch(home, lab.env, folder)
+        try:
+            yield rankwatch, list(dict.fromkeys(lab.home_of(host) for host in ("n1", "n2")))
+        finally:
+            rankwatch.close()
+
+
+def moments(seed, count, script):
+    """Each kill comes during a save, or just after one. Only rank 0 writes Lightning's."""
+    draw = random.Random(seed)
+    kills = []
+    for step in sorted(draw.sample([10, 20, 30], count)):
+        rank = 0 if script == "lightning" else draw.randrange(2)
+        files = draw.randrange(5) if script == "trainer" and rank == 0 else 0
+        kills.append(f"{rank}:{step}:{files}:{draw.choice([0, 0, 0.003, 0.02])}")
+    return " ".join(kills)
+
+
+def check_kills(home, folder, script, has_shared_disk, seed, count):
+    pytest.importorskip({"trainer": "transformers", "dcp": "torch"}.get(script, script))
+    with two_hosts(home, folder, has_shared_disk) as (rankwatch, disks):
+        options = ["-H", "n1,n2", "--profile", "torch", "--cwd", "~", "--restarts", count]
+        options += ["--env", f"KILLS={moments(seed, count, script)}", "--env", f"DISKS={' '.join(map(str, disks))}"]
+        options += ["--resume-args", "{snapshot}"] if script == "dcp" else []
+        run = rankwatch.json("run", *options, "--", "python3", JOBS / f"with_{script}.py", check=False, timeout=600)
+        assert (run["state"], run["attempt"], run["resume"]) == ("succeeded", count + 1, "confirmed"), run["reason"]
+        for attempt in range(2, count + 2):
+            text = rankwatch("logs", "last", "--rank", 0, "--attempt", attempt).stdout
+            assert re.search(r"newest whole: ([1-9]\d*)", text)[1] == re.search(r"starts after: (\d+)", text)[1]
+        report = rankwatch.json("snapshots", "last")
+        assert report["best"]["path"] == str(disks[0] / re.search(r"best: (.*)", log(rankwatch))[1])
+        rankwatch("snapshots", "last", "--prune", 1, "--yes")
+        after = [one for one in rankwatch.json("snapshots", "last")["snapshots"] if one["state"] != "missing"]
+        assert [one["step"] for one in after] == [report["best"]["step"], 40]
+        return after
+
+
+@pytest.mark.parametrize(("script", "has_shared_disk"), [("trainer", False), ("lightning", True), ("dcp", False)])
+def test_a_job_that_is_killed_while_saving_goes_on_from_its_newest_whole_step(home, tmp_path, script, has_shared_disk):
+    kept = check_kills(home, tmp_path, script, has_shared_disk, seed=1, count=1)
+    assert {file["host"] for file in kept[-1]["files"]} == ({"n1"} if has_shared_disk else {"n1", "n2"})
+
+
+def train(rankwatch, words, *options):
+    pytest.importorskip("torch")
+    return rankwatch.json("run", *options, "--", "python3", JOBS / "with_torch.py", *words.split(), check=False)
+
+
+def test_each_rank_resumes_from_its_own_shard_of_the_last_step_that_all_saved(rankwatch, tmp_path):
+    run = train(rankwatch, "shards fail", "-H", "n1,n2", *RESUME)
+    assert (run["state"], run["resume"]) == ("succeeded", "confirmed")
+    assert [log(rankwatch, rank).splitlines()[0] for rank in (0, 1)] == [f"goes on after 2 as rank {r}" for r in (0, 1)]
+    rankwatch("snapshots", "last", "--prune", 1, "--yes")
+    left = [f"model_epoch{epoch}_rank{rank}.pt" for epoch in (2, 4) for rank in (0, 1)]
+    assert sorted(os.listdir(tmp_path / "ck")) == ["features.pt", *left]
+
+
+def test_a_file_that_is_overwritten_has_the_value_of_its_last_save(rankwatch):
+    assert train(rankwatch, "", "-H", "n1")["resume"] is None
+    found = {Path(one["path"]).stem: one["value"] for one in rankwatch.json("snapshots", "last")["snapshots"]}
+    assert found == {"best": 0.2} | {f"model_epoch{n}": loss for n, loss in enumerate([0.9, 0.2, 0.5, 0.6], 1)}
+
+
+def test_a_restart_that_ignores_its_snapshot_is_stopped_before_its_first_save(rankwatch, tmp_path):
+    run = train(rankwatch, "deaf fail", "-H", "n1", *RESUME)
+    assert (run["state"], run["attempt"], run["resume"]) == ("failed", 2, "ignored")
+    assert "ignored its snapshot" in run["reason"]
+    saved = [path for path in (tmp_path / "ck").iterdir() if path.name != "features.pt"]
+    assert len(saved) == 3
+    assert all(path.stat().st_mtime < run["started"] for path in saved)
