@@ -47,6 +47,16 @@ def can_resume(run: StoredRun) -> bool:
     return run.job.resumes_itself or bool(_arguments(run))
 
 
+def launch_note(run: StoredRun) -> str | None:
+    """The probe will change what a trainer does after a restart, so the user is told beforehand."""
+    if not run.job.restarts_allowed or run.job.no_probe or can_resume(run):
+        return None
+    return (
+        "After a restart, Hugging Face's Trainer and Lightning resume from the newest whole snapshot, unless the "
+        "script names a checkpoint. Any other job that saves needs --resume-args or --resumes-itself."
+    )
+
+
 def _resumable(run: StoredRun, listing: Listing) -> list[SnapshotSet]:
     """Newest first. What a trainer saves for resuming is taken before any weights that its script exports."""
     whole = [one for one in listing.newest_first() if not _lacks(run, one)]

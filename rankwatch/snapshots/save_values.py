@@ -18,9 +18,9 @@ def value_of_save(claim: Claim, name: str, attempt: Attempt, values: Values, for
     """What the rank printed between the optimizer steps around a save is about the saved model, however it counts."""
     save, rank = claim.save, claim.mention.rank or 0
     assert save, "only the probe's claims have a save"
-    last_log = claim.log - rank + len(attempt.plan.workers) - 1
+    logs = range(claim.log - rank, claim.log - rank + len(attempt.plan.workers))
     step, named = save.begun.step, numbers_in(name)
-    if save.begun.trainer and step is not None and (value := values.at_step(step, last_log)) is not None:
+    if save.begun.trainer and step is not None and (value := values.at_step(step, logs)) is not None:
         return value
     if save.begun.trainer == "lightning":
         return None  # Its progress bar goes on showing an earlier result.
@@ -28,9 +28,12 @@ def value_of_save(claim: Claim, name: str, attempt: Attempt, values: Values, for
     # A few lines alone may be read into another series than they are in the whole log.
     if printed is not None and values.has(printed, claim.log):
         return printed
-    if named.shown is not None:
+    # Epochs are counted from 0 here and from 1 there, so a name must not overrule the log's silence.
+    was_not_tested = save.begun.log_from is not None and values.is_printed(claim.log)
+    if named.shown is not None and not was_not_tested:
         return values.of_name(name)
-    return None if step is None else values.at_step(step, last_log)
+    step = next((count for count in (named.step, None if named.epoch else named.bare, step) if count is not None), None)
+    return None if step is None else values.at_step(step, logs)
 
 
 def _printed_around(log: str, save: Save, formats: Formats, by: str) -> float | None:

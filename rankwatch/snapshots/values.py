@@ -35,10 +35,12 @@ class Values:
     def of_name(self, path: str) -> float | None:
         return _first(result.of(path, None, None) for result in self._newest_first)
 
-    def at_step(self, step: int, last_log: int) -> float | None:
-        """As of that log: a later attempt may have reached the step again, with another model."""
-        earlier = (result for of_log in reversed(self._results[: last_log + 1]) for result in of_log)
-        return _first(result.at_step(step) for result in earlier)
+    def at_step(self, step: int, logs: range) -> float | None:
+        """In these logs alone: another attempt may have reached the step with another model."""
+        return _first(result.at_step(step) for log in logs for result in self._results[log])
+
+    def is_printed(self, log: int) -> bool:
+        return any(result.series.source == "log" for result in self._results[log])
 
     def has(self, value: float, log: int) -> bool:
         return any(value in result.series.values for result in self._results[log])

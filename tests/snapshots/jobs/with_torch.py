@@ -23,7 +23,7 @@ for epoch, loss in list(enumerate([0.9, 0.2, 0.5, 0.6], 1))[start:]:
         best = loss
     if "deaf" not in words:
         print(f"epoch {epoch - 1} val_loss={loss}")
-    if "fail" in words and ATTEMPT == 1 and epoch == 3 and RANK == int(os.environ["WORLD_SIZE"]) - 1:
+    if "fail" in words and ATTEMPT == 1 and epoch == 3 and int(os.environ["WORLD_SIZE"]) - 1 == RANK:
         while RANK and not os.path.exists("ck/model_epoch3_rank0.pt"):
             time.sleep(0.01)
         sys.exit(1)
