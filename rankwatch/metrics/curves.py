@@ -34,10 +34,11 @@ class Curves:
 
     def chart(self, names: Sequence[str], best: str | None = None) -> "Chart":
         """Those of the series that exist. Snapshots are marked on a test series; `best` is the best one's path."""
-        from rankwatch.metrics.plots.data import Chart, Marker
+        from rankwatch.metrics.plots.data import Chart, Marker, non_finite
 
         lines = {name: self.line(name) for name in names if name in self.points}
         markers = [Marker("attempt", x) for x in self.attempt_xs]
+        markers += [marker for line in lines.values() for marker in non_finite(line)]
         tested = next((line for name, line in lines.items() if is_test(name)), None)
         for path, x in self.snapshot_xs.items() if tested or "loss" in lines else ():
             is_best = best is not None and (best == path or best.endswith("/" + path.removeprefix("./")))

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from rankwatch.metrics.history import History
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.reader import LogReader
+from rankwatch.metrics.plots.export import to_svg
 from rankwatch.metrics.series import Series
+from tests.metrics.parsing.sampled import read
 
 
 def history_of(attempts):
@@ -102,3 +104,10 @@ def test_values_logged_for_one_step_are_all_kept(table):
 def test_no_series_gives_an_empty_chart():
     history = History([[LogReader(log_formats(), 0)]])
     assert (history.names, history.has_times, history.curves().chart(["loss"]).lines) == ([], False, [])
+
+
+def test_nan_and_infinity_are_marked_and_a_restart_is_not():
+    logs = ["step 1 loss=1\nstep 2 loss=inf\nstep 3 loss=nan\n", "step 2 loss=0.5\nstep 3 loss=0.4\n"]
+    chart = History([[read(log)] for log in logs]).curves(["loss"]).chart(["loss"])
+    assert {(marker.kind, marker.x) for marker in chart.markers} == {("attempt", 2), ("infinity", 2), ("NaN", 3)}
+    assert "NaN at 3" in to_svg(chart)

@@ -18,6 +18,7 @@ from rankwatch.tui.widgets.drawn import safe
 
 # Later kinds are drawn over earlier ones.
 _MARKERS = {"attempt": ("┊", "muted"), "snapshot": ("◇", "text"), "picked": ("◆", "accent"), "best": ("★", "good")}
+_MARKERS |= {"infinity": ("∞", "bad"), "NaN": ("✗", "bad")}
 _PATTERNS = "+x#%=~&"
 _MOST_DOTS = 200
 _DASH = 3  # cells
@@ -85,7 +86,7 @@ class Picture:
             self._stroke(visible[index], style, _pattern(index, look), shared)
         for index, line in enumerate(visible):
             self._dot(line, series(index), chart.lines[index].dots)
-        for kind in ("snapshot", "picked", "best"):
+        for kind in ("snapshot", "picked", "best", "infinity", "NaN"):
             for marker in (marker for marker in markers if marker.kind == kind):
                 row = self._rows - 1 if marker.y is None else self._row(marker.y)
                 self._canvas.put(self._column(marker.x), row, *_MARKERS[kind])

@@ -17,7 +17,8 @@ Piece = tuple[Floats, Floats]
 SMOOTHING = {"off": 0.0, "light": 0.01, "medium": 0.03, "heavy": 0.1}
 """The share of a line's points that each average spans."""
 LARGEST = 1e100
-_MOST_PIECES = 100
+_MOST_PIECES, _MOST_MARKED = 100, 200
+_NON_FINITE: tuple[Literal["NaN", "infinity"], ...] = ("NaN", "infinity")
 _FEWEST_TO_SMOOTH = 20  # a few test results are no noise to average away
 
 
@@ -60,7 +61,7 @@ class Line:
 class Marker:
     """Without a y it sits at the foot of the plot. An "attempt" is a vertical rule where a new attempt began."""
 
-    kind: Literal["attempt", "snapshot", "picked", "best"]
+    kind: Literal["attempt", "snapshot", "picked", "best", "NaN", "infinity"]
     x: float
     y: float | None = None
 
@@ -76,6 +77,16 @@ class Chart:
     from_zero: bool = False  # keep 0 on a linear y axis, as speeds want
     smoothing: str = "off"  # a key of SMOOTHING
     x_ticks: Sequence[float] = ()  # in place of round numbers: the rank counts of a sweep
+
+
+def non_finite(line: Line) -> list[Marker]:
+    """Where a measured value is NaN or infinite. A NaN at the next point's x is only the gap before a restart."""
+    markers = []
+    is_gap = np.append(line.xs[:-1] == line.xs[1:], False)
+    for kind, is_bad in zip(_NON_FINITE, (np.isnan(line.ys) & ~is_gap[: len(line.ys)], np.isinf(line.ys)), strict=True):
+        xs = line.xs[is_bad]
+        markers += [Marker(kind, x) for x in xs[:: 1 + len(xs) // _MOST_MARKED].tolist()]
+    return markers
 
 
 def pieces(line: Line, log_x: bool = False, log_y: bool = False) -> list[Piece]:

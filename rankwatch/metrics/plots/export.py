@@ -14,6 +14,7 @@ from rankwatch.text import csv_cell, number
 _COLOURS = ("#0072b2", "#cc7705", "#0ba276", "#bc689b", "#998a47", "#b73907", "#4e42b5", "#545861")
 # The colour and radius of each kind. Later kinds are drawn over earlier ones.
 _MARKERS = {"attempt": ("#9aa1ab", 6), "snapshot": (INK, 4), "picked": ("#56b4e9", 7), "best": ("#217a45", 5.5)}
+_MARKERS |= {"infinity": ("#7b2d8e", 3.5), "NaN": ("#d11a2a", 3.5)}
 _COLUMNS, _FEW_POINTS = 600, 100
 
 
