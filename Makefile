@@ -34,7 +34,7 @@ lint: .venv/has-tools
 torch: .venv/has-rankwatch
 	$(BIN)/pip install -q $(TORCH)
 
-bench: .venv/has-tools
+bench: .venv/has-tools .venv/peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 drill: .venv/has-tools torch
@@ -52,6 +52,9 @@ lock: .venv/has-tools
 	@$(BIN)/pip install -q --disable-pip-version-check -c requirements.lock uv
 	@$(call install,-e .)
 	@touch $@
+
+.venv/peers: | .venv/has-rankwatch
+	@$(call install,--target $@ tensorboard)
 
 .venv/has-mxnet: .venv/has-rankwatch
 	@$(call install,-e '.[mxnet]') || echo "MXNet has no wheel for this machine."

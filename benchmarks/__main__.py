@@ -8,11 +8,12 @@ import os
 import platform
 import sys
 
-from benchmarks import abuse, big_logs, launching, many_ranks, overhead, probe, starting_up
+from benchmarks import abuse, big_logs, event_files, launching, many_ranks, overhead, probe, starting_up
 
 PARTS = {
     "launch": launching.rows,
     "reading": big_logs.reading,
+    "tensorboard": event_files.rows,
     "copying": big_logs.copying,
     "opening": big_logs.opening,
     "reattaching": big_logs.reattaching,
