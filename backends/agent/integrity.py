@@ -43,7 +43,7 @@ def being_written(paths: Iterable[str]) -> Set[str]:
             try:
                 # Names are compared, since a stat of somebody's file on a dead network disk would hang.
                 target = os.readlink("/proc/{}/fd/{}".format(pid, descriptor)) + "/"
-                if target.startswith(prefixes) and _is_open_for_writing(pid, descriptor):
+                if target.startswith(prefixes) and is_open_for_writing(pid, descriptor):
                     written.update(path for path, prefix in wanted.items() if target.startswith(prefix))
             except OSError:
                 continue
@@ -57,7 +57,7 @@ def _listing(folder: str) -> List[str]:
         return []
 
 
-def _is_open_for_writing(pid: str, descriptor: str) -> bool:
+def is_open_for_writing(pid: str, descriptor: str) -> bool:
     with open("/proc/{}/fdinfo/{}".format(pid, descriptor)) as info:
         flags = re.search(r"flags:\s*([0-7]+)", info.read())
     return bool(flags and int(flags.group(1), 8) & (os.O_WRONLY | os.O_RDWR))

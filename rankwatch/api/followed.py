@@ -14,6 +14,7 @@ from rankwatch.external.following.view import FollowedState as FollowedState
 from rankwatch.external.following.view import FollowedView as FollowedView
 from rankwatch.external.following.view import view_of
 from rankwatch.external.snapshots import snapshots_of_logs
+from rankwatch.metrics.choices import with_choice
 from rankwatch.snapshots.source import SnapshotSource
 
 
@@ -29,15 +30,19 @@ class FollowedLogs:
         await self._follower.changed()
         return self.view()
 
-    def text(self, file: FileView) -> LogText:
-        """For a pager."""
-        return self._log(file).text
+    def text(self, file: FileView) -> LogText | None:
+        """For a pager. None for a binary file."""
+        return None if file.is_binary else self._log(file).text
 
     def curves(self, files: Sequence[FileView], names: list[str] | None = None, x: Across = "step") -> Curves:
         """Later files follow earlier ones, as attempts do. Without `names`, the curves of an overview."""
         from rankwatch.metrics.history import History  # It needs NumPy, which only a screen should wait for.
 
-        return History([[self._log(file).reader] for file in files]).curves(names, x)
+        return History([[self._log(file).metrics] for file in files]).curves(names, x)
+
+    def choose_series(self, common: str, name: str) -> None:
+        """Have the series `name` stand for loss, test_loss or speed in every file, for as long as they are followed."""
+        self._follower.choose(with_choice(self._follower.choices, common, name))
 
     def snapshots(self, folder: str | None = None) -> SnapshotSource:
         return snapshots_of_logs(self._follower.fleet, self._follower.host_logs, folder, is_live=True)

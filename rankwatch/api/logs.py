@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Sequence
 from rankwatch.api.client import AsyncClient
 from rankwatch.api.results import Metric, Point, RunStatus
 from rankwatch.job.plan import Process
+from rankwatch.metrics.choices import stored_choices, with_choice
 from rankwatch.metrics.curves import Across as Across
 from rankwatch.metrics.curves import Curves as Curves
 from rankwatch.metrics.index import MetricsIndex, formats_of, read_ranks
@@ -75,6 +76,10 @@ class RunLogs:
             LogFile(f"the log of rank {log.rank}", merged, text=log)
             for log, merged in read_ranks(attempts, formats, explains)
         ]
+
+    def choose_series(self, common: str, name: str) -> None:
+        """Have the series `name` stand for loss, test_loss or speed from now on. `name` == `common` takes that back."""
+        self._run.write("series", with_choice(stored_choices(self._run), common, name))
 
     async def metrics(self, attempt: int | None = None) -> list[Metric]:
         """Every series of every rank, over all attempts or of one."""

@@ -12,7 +12,7 @@ from rankwatch.api.log_files import STANDARD_INPUT
 from rankwatch.cli import output
 from rankwatch.cli.leaving import cancel_on_leaving
 from rankwatch.cli.options import source_options
-from rankwatch.cli.plain.run_text import figures
+from rankwatch.cli.plain import run_text
 from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
@@ -94,7 +94,8 @@ def _line(view: FollowedView) -> str:
     if view.read is not None:
         return f"reading  {view.read:.0%}"
     label = view.leading.label if view.leading and len(view.files) > 1 else ""
-    return "  ".join(filter(None, [view.state, label, figures(view.leading) if view.leading else ""]))
+    known = [run_text.figures(view.leading), run_text.progress(view.leading)] if view.leading else []
+    return "  ".join(filter(None, [view.state, label, *known]))
 
 
 def _details(view: FollowedView) -> list[str]:

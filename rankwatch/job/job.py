@@ -42,6 +42,7 @@ class Job:
     notify: list[str] | None = None
     notify_url: list[str] = field(default_factory=list, repr=False)
     pattern: list[str] = field(default_factory=list)
+    metrics: list[str] = field(default_factory=list)
     trace: bool = False
     no_stacks: bool = False
     no_probe: bool = False

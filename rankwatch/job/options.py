@@ -70,6 +70,7 @@ OPTIONS = {
     "notify": Option(values.command, "COMMAND", "run here on each stall, failure and finish, with JSON on its input"),
     "notify_url": Option(_urls, "URL", "tell this web hook, or Apprise URL, of each incident", repeats=True),
     "pattern": Option(values.texts, "REGEX", "read more values from the log, such as 'err (?P<loss>\\S+)'", True),
+    "metrics": Option(values.texts, "PATH", "a TensorBoard folder, CSV or JSON file that the job writes", True),
     "trace": Option(values.switch, None, "time the phases of each batch, to find slow ranks"),
     "no_stacks": Option(values.switch, None, "do not have Python jobs offer their stacks"),
     "no_probe": Option(values.switch, None, "put nothing of ours into the job's processes: go by their logs alone"),

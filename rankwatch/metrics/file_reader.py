@@ -52,7 +52,8 @@ class FileReader:
         phase: str = "",
     ) -> None:
         self.name, self._formats, self._phase = name, formats, phase
-        self.text, self.scalars = LogReader(formats, only=only), scalars or Scalars(name)
+        self.scalars = scalars or Scalars(name)
+        self.text = LogReader(formats, self.scalars.rank, only)
         self.refusal = ""  # why it cannot be read at all
         self.is_binary = False
         self._decoder: Decoder = self.text
@@ -92,11 +93,17 @@ class FileReader:
             data = self._recognise(self._head, data, has_ended=False)
         if not self.refusal:
             self._decoder.feed(data, at)
+            self._sign_text()
 
     def finish(self) -> None:
         if self._head is not None and (data := self._recognise(self._head, b"", has_ended=True)):
             self._decoder.feed(data, math.nan)
         self._decoder.finish()
+        self._sign_text()
+
+    def _sign_text(self) -> None:
+        for series in self.text.series.values():
+            series.source = self.name
 
     def _recognise(self, earlier: bytes, data: bytes, has_ended: bool) -> bytes:
         """Returns what its decoder has yet to be given."""

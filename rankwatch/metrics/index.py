@@ -13,8 +13,10 @@ from itertools import accumulate, pairwise
 from rankwatch import files
 from rankwatch.errors import InputError
 from rankwatch.job.plan import Role
+from rankwatch.metrics.choices import Choices, stored_choices
 from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.names import is_test
+from rankwatch.metrics.own_files import OwnFiles
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
@@ -50,41 +52,38 @@ def formats_of(run: StoredRun, profile: str | None = None, patterns: Sequence[st
     return log_formats(profile, [*patterns, *run.job.pattern])
 
 
-def read_logs(
-    attempt: Attempt, formats: Formats, only: frozenset[str] | None = None, explains: bool = False
-) -> list[LogReader]:
-    """Every point of each worker's stored log, by rank. A MetricsIndex is quicker to keep up, but thins long series."""
-    readers = [LogReader(formats, process.rank, only) for process in attempt.plan.workers]
-    for process, reader in zip(attempt.plan.workers, readers, strict=True):
-        reader.unread = UnreadLines() if explains else None
-        with contextlib.suppress(FileNotFoundError), attempt.log_path(process).open("rb") as log:
-            while data := log.read(2 * _PIECE):
-                reader.feed(data)
-        if attempt.settlement():
-            reader.finish()
-    return readers
+def read_logs(attempt: Attempt, formats: Formats, only: frozenset[str] | None = None) -> list[MergedSource]:
+    """Every stored point of each worker, by rank. A MetricsIndex is quicker to keep up, but thins long series."""
+    return [merged for _, merged in read_ranks([attempt], formats, only=only)]
 
 
 def read_ranks(
-    attempts: Sequence[Attempt], formats: Formats, explains: bool = False
+    attempts: Sequence[Attempt], formats: Formats, explains: bool = False, only: frozenset[str] | None = None
 ) -> list[tuple[LogReader, MergedSource]]:
-    """Each worker's whole log, and that log merged with all that its probe has reported."""
-    logs = [log for attempt in attempts for log in read_logs(attempt, formats, explains=explains)]
-    probes = [probe for attempt in attempts for probe in _probes_of(attempt)]
-    for probe in probes:
-        while probe.read():
+    """Each worker's whole log, and that log merged with its probe's records and its own files."""
+    read: list[tuple[LogReader, MergedSource, ProbeReader]] = []
+    for attempt in attempts:
+        own_files, choices = OwnFiles(attempt, formats), stored_choices(StoredRun(attempt.folder.parent.parent))
+        while own_files.read():
             pass
-    merged = [_merged(probe, log) for probe, log in zip(probes, logs, strict=True)]
-    if not any(("speed", source.rank) in source.series for source in merged):
-        merged = [
-            MergedSource([source, probe.counted], probe.rank) for probe, source in zip(probes, merged, strict=True)
-        ]
-    return list(zip(logs, merged, strict=True))
-
-
-def _merged(probe: ProbeReader, log: LogReader) -> MergedSource:
-    probe.source.log = log
-    return MergedSource([probe.source, log], probe.rank)
+        if has_ended := attempt.settlement() is not None:
+            own_files.finish()
+        for process, probe in zip(attempt.plan.workers, _probes_of(attempt), strict=True):
+            log = LogReader(formats, process.rank, None if only is None else only | frozenset(choices.values()))
+            log.unread = UnreadLines() if explains else None
+            with contextlib.suppress(FileNotFoundError), attempt.log_path(process).open("rb") as file:
+                while data := file.read(2 * _PIECE):
+                    log.feed(data)
+            if has_ended:
+                log.finish()
+            while probe.read():
+                pass
+            probe.source.log = log
+            sources = [probe.source, *own_files.of_rank(probe.rank), log]
+            read.append((log, MergedSource(sources, probe.rank, choices), probe))
+    if any(("speed", merged.rank) in merged.series for _, merged, _ in read):
+        return [(log, merged) for log, merged, _ in read]
+    return [(log, MergedSource([merged, probe.counted], probe.rank)) for log, merged, probe in read]
 
 
 def _probes_of(attempt: Attempt) -> list[ProbeReader]:
@@ -94,8 +93,8 @@ def _probes_of(attempt: Attempt) -> list[ProbeReader]:
 class AttemptIndex:
     """`ranks` has a source for each worker. `steps` and `stirs` grow with progress, and with other signs of life."""
 
-    def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True) -> None:
-        self.attempt = attempt
+    def __init__(self, attempt: Attempt, formats: Formats, thins: bool = True, choices: Choices | None = None) -> None:
+        self.attempt, self._own_files = attempt, OwnFiles(attempt, formats)
         self._logs = [LogReader(formats, process.rank) for process in attempt.plan.workers]
         self.probes = _probes_of(attempt)
         self.offsets = [0] * len(self._logs)
@@ -114,10 +113,16 @@ class AttemptIndex:
         self._thins = thins
         if thins:  # The cache holds thinned series.
             self._restore(formats)
-        self.ranks = [_merged(probe, self._logs[probe.rank]) for probe in self.probes]
+        for probe in self.probes:
+            probe.source.log = self._logs[probe.rank]
+        self.ranks = [MergedSource(self._sources_of(rank), rank, choices) for rank in range(len(self._logs))]
         self.shown = [MergedSource([self.ranks[probe.rank], probe.counted], probe.rank) for probe in self.probes]
         """`ranks`, with the optimizer's pace as the speed of a job that gives none. For figures and plots."""
         self._cached = (self._bytes_read(), time.monotonic())
+
+    def _sources_of(self, rank: int) -> list[Source]:
+        """The surest first."""
+        return [self.probes[rank].source, *self._own_files.of_rank(rank), self._logs[rank]]
 
     @property
     def is_lagging(self) -> bool:
@@ -127,6 +132,11 @@ class AttemptIndex:
     def series(self, name: str) -> list[Series]:
         """Those of that name, in the order of ranks."""
         return [found for source in self.ranks if (found := source.series.get((name, source.rank)))]
+
+    @property
+    def file_problems(self) -> list[str]:
+        """Why some of the job's own metrics files are read in part, or not at all."""
+        return list(filter(None, (reader.refusal or reader.scalars.problem for reader in self._own_files.readers)))
 
     def own_rank(self, rank: int) -> int | None:
         """The rank that a worker prints for itself, which under MXNet may differ from ours."""
@@ -148,13 +158,28 @@ class AttemptIndex:
                 self._feed(self._turns.pop())
             elif self._take_records() or self._pending:
                 self._turns = list(self._pending)  # A piece each: one rank's flood delays no other.
-            else:
+            elif not self._read_own_files(was_complete):
                 self.is_warm, self.is_whole, self._behind_since = True, was_complete, None
                 for reader in self._logs if was_complete else ():
                     reader.finish()
                 self.revision += was_complete
                 return True
         return self.is_whole
+
+    def _read_own_files(self, have_ended: bool) -> bool:
+        """Returns whether there was more to read."""
+        own, progress = self._own_files, self._own_files.progress
+        if not own.read():
+            if have_ended:
+                own.finish()
+            return False
+        self.revision += 1
+        self.steps += own.progress != progress
+        for rank in own.ranks:
+            self.ranks[rank].sources = self._sources_of(rank)
+            for source in own.of_rank(rank):
+                self._thin(source.series.values(), self.ranks[rank])
+        return True
 
     def _read_probe(self, probe: ProbeReader) -> None:
         progress, active_at = probe.progress, probe.active_at
@@ -248,6 +273,7 @@ class MetricsIndex:
     def __init__(self, run: StoredRun, thins: bool = True) -> None:
         self.run, self._thins = run, thins
         self.attempts: list[AttemptIndex] = []
+        self._choices: dict[str, str] = {}  # Every rank's source holds this very dictionary.
 
     @property
     def revision(self) -> int:
@@ -264,10 +290,14 @@ class MetricsIndex:
         attempts = self.run.attempts()
         for at, (known, attempt) in enumerate(zip(self.attempts, attempts, strict=False)):
             if known.attempt is not attempt:  # Ranks have been found, so its logs are other ones.
-                self.attempts[at] = AttemptIndex(attempt, formats_of(self.run), self._thins)
+                self.attempts[at] = AttemptIndex(attempt, formats_of(self.run), self._thins, self._choices)
                 self.attempts[at].revision += known.revision + 1
         for attempt in attempts[len(self.attempts) :]:
-            self.attempts.append(AttemptIndex(attempt, formats_of(self.run), self._thins))
+            self.attempts.append(AttemptIndex(attempt, formats_of(self.run), self._thins, self._choices))
+        if self.attempts and (choices := stored_choices(self.run)) != self._choices:
+            self._choices.clear()
+            self._choices.update(choices)
+            self.attempts[-1].revision += 1
         deadline = time.monotonic() + seconds
         is_read = all(attempt.read(deadline) for attempt in reversed(self.attempts))
         self._choose_speed()

@@ -80,8 +80,6 @@ def read_log_files(
         reader.text.unread = UnreadLines() if explains else None
         warning = _feed(path, reader)
         if reader.is_text:
-            for series in reader.series.values():
-                series.source = name
             files[path] = LogFile(name, reader, warning, reader.text, path)
         else:
             key = run_folder(name, named.values()) if metric_files.is_events(name) else path
@@ -151,11 +149,14 @@ def _as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
 def joined_series(files: Sequence[LogFile]) -> list[Series]:
     """One series for each name and rank. Where logs share one, its points follow in the order of the logs."""
     joined: dict[tuple[str, SeriesKey], Series] = {}
+    extended: set[int] = set()  # A chosen series shares its columns with the one that it stands for.
     for file in files:
         for key, series in file.reader.series.items():
             earlier = joined.setdefault((file.name if file.stands_alone else "", key), series)
             if earlier is not series:
-                earlier.extend(series, _repeated(earlier, series))
+                if id(series.values) not in extended:
+                    extended.add(id(series.values))
+                    earlier.extend(series, _repeated(earlier, series))
                 if series.source not in earlier.source.split(", "):
                     earlier.source += f", {series.source}"
     return list(joined.values())

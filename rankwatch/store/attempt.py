@@ -64,6 +64,16 @@ class Ready:
 
 
 @dataclass(frozen=True)
+class MetricsFile:
+    """A file in which the job writes its metrics, such as TensorBoard's."""
+
+    path: str  # on the host
+    part: int
+    rank: int  # -1 for one that the user named, and that no rank is seen to write
+    copy: str
+
+
+@dataclass(frozen=True)
 class Started:
     at: float
     pids: dict[str, int]  # by key
@@ -160,6 +170,12 @@ class Attempt(Records):
 
     def probe_path(self, process: Process) -> Path:
         return self.folder / f"{process.key}.probe"
+
+    def metrics_files(self) -> list[MetricsFile]:
+        return self.read("metrics", list[MetricsFile]) or []
+
+    def metrics_path(self, file: MetricsFile) -> Path:
+        return self.folder / "metrics" / file.copy
 
     def tail(self, process: Process, count: int = 64 << 10) -> str:
         try:

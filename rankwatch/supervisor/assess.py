@@ -10,6 +10,7 @@ from rankwatch.hosts.ranges import fold
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.probe.records import Fault, Step
+from rankwatch.metrics.progress import planned
 from rankwatch.metrics.series import Series, whole
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.attempt import Attempt, Cleanup, End
@@ -19,7 +20,6 @@ from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsup
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.observation import Observation
-from rankwatch.supervisor.progress import planned
 from rankwatch.supervisor.retrying import next_hosts
 
 
@@ -191,6 +191,9 @@ def _warnings(
         warnings += attempt.launch_warnings
         if fault := next((fault for probe in index.probes for fault in probe.records(Fault)), None):
             warnings.append(f"The job goes on, but some figures may be missing: {fault.hook} failed with {fault.error}")
+    warnings += index.file_problems[:1]
+    if run.job.metrics and status.finished and not attempt.metrics_files():
+        warnings.append(f"This attempt wrote no metrics to {', '.join(run.job.metrics)}. Check --metrics.")
     if index.is_lagging:
         warnings.append("The figures are behind the logs, which are still being read.")
     return warnings

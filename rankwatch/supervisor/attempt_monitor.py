@@ -24,6 +24,7 @@ from rankwatch.supervisor import decide, retrying
 from rankwatch.supervisor.copier import Copier
 from rankwatch.supervisor.decide import Action, Authority, RestartCheck, State
 from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks
+from rankwatch.supervisor.metrics_copier import MetricsCopier
 from rankwatch.supervisor.observation import Observation
 from rankwatch.supervisor.resume_check import ResumeWatch
 from rankwatch.supervisor.stall_monitor import StallMonitor
@@ -62,6 +63,8 @@ class AttemptMonitor:
         has_parts = self.attempt.ready() and not self.attempt.is_complete()
         parts = range(len(self.attempt.plan.hosts) if has_parts else 0)
         self.copiers = [Copier(self.attempt, part, fleet, authority >= Authority.COPY, self._hear) for part in parts]
+        copies_metrics = has_parts and authority >= Authority.COPY
+        self._metrics_copier = MetricsCopier(self.attempt, self.run.job.metrics, fleet) if copies_metrics else None
         self.observation = self._observe()
 
     def _hear(self) -> None:
@@ -101,6 +104,8 @@ class AttemptMonitor:
         """Returns when nothing is left to do for the attempt."""
         async with asyncio.TaskGroup() as group:
             copying = [group.create_task(copier.run()) for copier in self.copiers]
+            if self._metrics_copier:
+                copying.append(group.create_task(self._metrics_copier.run()))
             with contextlib.suppress(_PlanChanged):
                 while not self.attempt.is_complete():
                     self._take_in_ranks()
@@ -247,6 +252,8 @@ class AttemptMonitor:
         while not all(copier.has_answered for copier in reached):
             await asyncio.sleep(_POLL_S)
         self._take_in_ranks()
+        if self._metrics_copier:
+            await self._metrics_copier.look(lost=cleanup.unreachable)
         given_up = self.attempt.assumed_gone()
         has_logs = all(copier.is_current or copier.host.label in given_up for copier in self.copiers)
         earlier = self.attempt.settlement()

@@ -14,7 +14,7 @@ Stamps = dict[str, tuple[int, int]]
 _BATCH_BYTES = 2 << 20
 _PRIVATE = re.compile(r"(^|/)\.|\.(lock|sock)$|(^|/)(cache|pulse\.json)$|^(sync\.|background\.|status\.json)")
 _RECORD = re.compile(r"(attempts/\d+/)?[^/]+\.json|journal\.jsonl|killed")
-_ONLY_GROWS = re.compile(r"\.(log|probe|jsonl)$|/order$|/trace/|tfevents")
+_ONLY_GROWS = re.compile(r"\.(log|probe|jsonl)$|/order$|/trace/|/metrics/")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import json
+import shlex
 import zipfile
 
 import pytest
@@ -126,3 +127,19 @@ def test_the_parts_of_a_rotated_log_are_read_oldest_first(rankwatch, tmp_path, e
     for sources in (["b.log*", "rank.*"], sorted(names)):
         [series] = rankwatch.json("metrics", *sources)["series"]
         assert [point["step"] for point in series["points"]] == list(range(6))
+
+
+def test_explain_shows_each_series_line_and_a_pattern_that_works(rankwatch, tmp_path):
+    (tmp_path / "odd.log").write_text(
+        "step 1 loss=0.5\n" + "".join(f"<{n}> goodness {n}.5 widgets\n" for n in range(4))
+    )
+    said = rankwatch("metrics", "odd.log", "--explain").stdout
+    assert "loss: from odd.log, by the profile general\n  | step 1 loss=0.5\n" in said
+    suggested = shlex.split(said.rpartition("Try ")[2])
+    series = rankwatch.json("metrics", "odd.log", "--explain", *suggested)["series"]
+    assert [(one["profile"], len(one["points"])) for one in series if one["name"] == "goodness"] == [("pattern", 4)]
+
+
+def test_a_model_is_refused_by_name(rankwatch, saved):
+    done = rankwatch("metrics", "ck/m_10.pt", check=False)
+    assert (done.returncode, "ck/m_10.pt is a zipped model" in done.stderr) == (2, True)

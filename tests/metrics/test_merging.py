@@ -1,8 +1,10 @@
 from dataclasses import dataclass, field
 
+from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.source import Mention
+from tests.metrics.structured.made import points, read
 
 
 @dataclass
@@ -38,3 +40,20 @@ def test_a_total_is_not_borrowed_from_a_source_that_counts_otherwise():
     merged = MergedSource([Known(step=10), Known(step=40, total_steps=400)])
     assert (merged.step, merged.total_steps) == (10, None)
     assert MergedSource([Known(step=40), Known(step=40, total_steps=400)]).total_steps == 400
+
+
+def test_a_log_that_names_snapshots_keeps_its_test_results():
+    table = read("step,loss,val_loss\n1,0.51,0.71\n", "metrics.csv")
+    text = "step 500 loss=0.5\nstep 500 val_loss=0.7\n"
+    assert points(MergedSource([table, read(text)])) == {"loss": [(1, 0.51)], "test_loss": [(1, 0.71)]}
+    saving = read(text + "saved checkpoint to out/step-500.pt\n")
+    assert points(MergedSource([table, saving])) == {"loss": [(1, 0.51)], "test_loss": [(500, 0.7)]}
+
+
+def test_attempts_are_joined_without_repeating_a_history_or_a_chosen_series():
+    tables = ["step,xent\n1,9\n2,8\n", "step,xent\n1,9\n2,7\n3,6\n"]
+    attempts = [LogFile("", MergedSource([read(table)], None, {"loss": "xent"})) for table in tables]
+    assert {one.name: list(one.values) for one in joined_series(attempts)} == {
+        "xent": [9, 8, 7, 6],
+        "loss": [9, 8, 7, 6],
+    }

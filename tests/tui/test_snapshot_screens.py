@@ -41,6 +41,22 @@ def job(tmp_path, monkeypatch):
     return tmp_path
 
 
+async def test_a_followed_table_shows_its_progress_and_nan_and_a_series_can_be_made_the_loss(tmp_path):
+    rows = "".join(f"{step},80,{'nan' if step > 36 else 9 / step},{step % 7}\n" for step in range(1, 41))
+    (tmp_path / "metrics.csv").write_text("step,max_steps,objective,noise\n" + rows)
+    async with (
+        following(tmp_path / "metrics.csv") as follower,
+        using(RankwatchApp(screen=FollowedScreen(FollowedLogs(follower)))) as pilot,
+    ):
+        await until(pilot, "40 / 80")
+        await pilot.press("3")
+        await until(pilot, "✗ NaN")
+        await pilot.press("u")
+        await until(pilot, "Use objective as")
+        await pilot.press("l")
+        await until(pilot, "loss nan")
+
+
 def test_followed_files_show_their_plots_log_and_failure(job):
     async def main():
         async with (

@@ -14,7 +14,7 @@ from rankwatch.cli.options import log_options, source_options
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.plain import series_text
 from rankwatch.cli.progress import Progress
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from rankwatch.api.run import AsyncRun
@@ -39,6 +39,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--csv", action="store_true", help="print every point as CSV")
     parser.add_argument("--explain", action="store_true", help="show where each series is from, and unread lines")
+    parser.add_argument(
+        "--use",
+        action="append",
+        default=[],
+        metavar="NAME=SERIES",
+        help="have the run use this series as its loss, test_loss or speed; NAME=NAME takes that back",
+    )
     log_options.add_format_options(parser)
     source_options.add_source_options(parser)
 
@@ -67,6 +74,8 @@ def run(args: argparse.Namespace) -> int:
 async def _read(args: argparse.Namespace) -> list[SeriesSet]:
     """A set for each run, and one for all the files."""
     runs = {source: run_among([source]) for source in args.sources}
+    if args.use and None in runs.values():
+        raise InputError("--use is for runs, which remember it. To rank a file's snapshots by a series, give --by.")
     sets = [await _read_run(run, args) for run in {run.id: run for run in runs.values() if run}.values()]
     if files := [source for source, run in runs.items() if run is None]:
         async with source_options.log_files(args, progress := Progress(), files) as logs:
@@ -78,4 +87,15 @@ async def _read_run(run: "AsyncRun", args: argparse.Namespace) -> SeriesSet:
     async with run:
         for warning in (await run.logs.fetch()).warnings:
             output.say(warning)
+        found = _parse(run, args)
+        for common, _, name in (choice.partition("=") for choice in args.use):
+            names = list(dict.fromkeys(series.name for series in found.series))
+            if name != common and name not in names:
+                hint = did_you_mean(name, names)
+                raise InputError(f"Run {run.id} has no series {name!r}.{hint} Give, for example, --use loss=SERIES.")
+            run.logs.choose_series(common, name)
+    return _parse(run, args) if args.use else found
+
+
+def _parse(run: "AsyncRun", args: argparse.Namespace) -> SeriesSet:
     return series_of(run.logs.parse(args.attempt, args.profile, args.pattern, args.explain), run.id)

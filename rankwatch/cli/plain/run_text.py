@@ -27,7 +27,7 @@ def summary(status: RunStatus) -> str:
     return "  ".join(filter(None, [*parts, progress(status)]))
 
 
-def progress(status: RunStatus) -> str:
+def progress(status: "RunStatus | FileView") -> str:
     if status.progress is None:
         return ""
     bar = f"{progress_bar(status.progress)} of {number(status.total_steps)}"

@@ -23,6 +23,7 @@ from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.slurm_jobs import SlurmJob
 from rankwatch.external.following.sources import PIPED, HostLog, Location
 from rankwatch.hosts.host import Host
+from rankwatch.metrics.choices import Choices
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.structured.event_folders import phase_folder
 from rankwatch.store.diagnosis import Diagnosis
@@ -54,6 +55,7 @@ class Follower:
         self.timer = StallTimer(stall_after)
         self.problems: dict[Host, str] = {}  # the hosts that cannot be asked now
         self.slurm_problem = ""
+        self.choices: Choices = {}
         self.skipped: dict[Host, dict[Location, Skipped]] = {}
         self.diagnosis: Diagnosis | None = None  # of a log that ends in a failure
         self.is_warm = self.is_finished = False
@@ -103,8 +105,13 @@ class Follower:
         failed = [log for log in self.logs.values() if log.reader.refusal or (log.problem and not log.read)]
         return len(failed) == len(self.logs) and bool(failed or any(self.skipped.values()))
 
+    def choose(self, choices: Choices) -> None:
+        self.choices = choices
+        for log in self.logs.values():
+            log.choices, log.revision = choices, log.revision + 1
+
     def host_logs(self) -> list[HostLog]:
-        return [HostLog(*log.location, log.reader) for log in self.logs.values()]
+        return [HostLog(*log.location, log.metrics) for log in self.logs.values()]
 
     async def _follow(self, host: Host) -> None:
         tailing, session, pause = Tailing(self.fleet, host), os.urandom(8).hex(), _POLL_S
@@ -149,6 +156,7 @@ class Follower:
         return is_behind
 
     def _add(self, log: FollowedLog) -> None:
+        log.choices = self.choices
         logs = self.logs | {log.location: log}
         self.logs = dict(sorted(logs.items(), key=lambda item: self._hosts.index(item[0].host)))
 

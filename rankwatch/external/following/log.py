@@ -15,13 +15,16 @@ from rankwatch.diagnosis.failures import explain_log, explain_process
 from rankwatch.errors import RankwatchError
 from rankwatch.external.following.sources import Location
 from rankwatch.files import wide_encoding
+from rankwatch.metrics.choices import Choices
 from rankwatch.metrics.file_reader import FileReader
 from rankwatch.metrics.index import is_complaint
 from rankwatch.metrics.logs.log_bytes import LogBytes
 from rankwatch.metrics.logs.log_text import FileText, LogText
+from rankwatch.metrics.merging import MergedSource
 from rankwatch.metrics.names import is_test
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.source import Source
 from rankwatch.metrics.thinning import thin
 from rankwatch.store.diagnosis import Failure
 
@@ -36,6 +39,8 @@ class FollowedLog:
     def __init__(self, location: Location, formats: Formats, fleet: Fleet, phase: str = "") -> None:
         self._new_reader = partial(FileReader, location.name, formats, phase=phase)
         self.location, self.reader = location, self._new_reader()
+        self.choices: Choices = {}
+        self.revision = 0  # grows whenever its series may have changed
         self.text_location = location  # where its text can be read
         self.report = LogReport(location.path)  # the latest
         self.marks: list[Mark] = []
@@ -78,7 +83,7 @@ class FollowedLog:
 
     def _feed(self, data: bytes, share: float) -> None:
         reader = self.reader
-        self.read += len(data)
+        self.read, self.revision = self.read + len(data), self.revision + 1
         if self._is_at_start:
             encoding, self._is_at_start = wide_encoding(data), False
             self._decoder = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
@@ -103,9 +108,13 @@ class FollowedLog:
         ):
             self.stirs += 1
 
+    @property
+    def metrics(self) -> Source:
+        return MergedSource([self.reader], None, self.choices)
+
     def series(self, name: str) -> list[Series]:
         """One for each rank that the log tells apart."""
-        return [series for series in self.reader.series.values() if series.name == name and series]
+        return [series for series in self.metrics.series.values() if series.name == name and series]
 
     def latest(self, name: str) -> float | None:
         """Speed is summed over the ranks unless it is the whole job's; anything else is their mean."""

@@ -13,8 +13,10 @@ from typing import NamedTuple
 from rankwatch.backends.agent.tailing import rotation_of
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
+from rankwatch.backends.protocol.files import Files
 from rankwatch.backends.protocol.tailing import Tailing
 from rankwatch.errors import InputError, RankwatchError
+from rankwatch.external.following import kept
 from rankwatch.hosts.host import LOCALHOST, Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.metrics.log_files import STANDARD_INPUT, LogFile, expand, read_log_files
@@ -94,7 +96,7 @@ async def check_sources(fleet: Fleet, locations: Sequence[Location]) -> None:
 async def at_hand(
     fleet: Fleet, locations: Sequence[Location], may_lack: bool = False
 ) -> AsyncIterator[dict[str, Location]]:
-    """Each file that the locations stand for, by a name that opens here. Those of other hosts are temporary copies."""
+    """Each file that the locations stand for, by a name that opens here. Those of other hosts are copies."""
     with tempfile.TemporaryDirectory(prefix="rankwatch-") as folder:
         found: dict[str, Location] = {}
         for location in locations:
@@ -109,9 +111,10 @@ async def at_hand(
                 )
             for file in (location._replace(path=path) for path in paths):
                 if file not in found.values():
-                    await _copy(fleet, file, copy := Path(folder, str(len(found))))
-                    found[str(copy)] = file
+                    found[await _copy(fleet, file, Path(folder, str(len(found))))] = file
         yield dict(_oldest_first(found))
+        if not all(location.host.is_local for location in locations):
+            kept.tidy(list(found))
 
 
 def _oldest_first(found: dict[str, Location]) -> list[tuple[str, Location]]:
@@ -129,11 +132,9 @@ def _oldest_first(found: dict[str, Location]) -> list[tuple[str, Location]]:
     return sorted(found.items(), key=order)
 
 
-async def _copy(fleet: Fleet, file: Location, target: Path) -> None:
+async def _copy(fleet: Fleet, file: Location, spare: Path) -> str:
     try:
-        with target.open("wb") as copy:
-            async for piece in fleet.read(file.host, file.path, verify=False):
-                copy.write(piece)
+        return str(await kept.fetch(Files(fleet, file.host), file.path, spare))
     except NodeError as error:
         raise InputError(f"Cannot read the log on {error}. Check the path.") from None
 

@@ -14,6 +14,7 @@ from rankwatch.external.following.follower import Follower
 from rankwatch.external.following.log import FollowedLog
 from rankwatch.external.following.slurm_jobs import SlurmJob
 from rankwatch.external.following.sources import PIPED, Location
+from rankwatch.metrics.progress import planned
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.diagnosis import Diagnosis
@@ -54,6 +55,7 @@ class FileView(NamedTuple):
     revision: int  # changes with the series
     has_series: bool
     names_snapshots: bool
+    is_binary: bool
     is_read: bool = False
     step: float | None = None
     epoch: float | None = None  # only where `step` counts the batches of this epoch
@@ -61,6 +63,13 @@ class FileView(NamedTuple):
     speed_unit: str | None = None
     loss: float | None = None
     test_loss: float | None = None
+    total_steps: float | None = None
+    eta_s: float | None = None  # only while it moves
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the planned steps that is done."""
+        return self.step / self.total_steps if self.step is not None and self.total_steps else None
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class FollowedView:
         return sum(1 + file.revision for file in self.files)
 
     def to_json(self) -> Document:
-        figures = ("step", "epoch", "speed", "speed_unit", "loss", "test_loss")
+        figures = ("step", "epoch", "speed", "speed_unit", "loss", "test_loss", "total_steps", "eta_s")
         files = [
             {"host": file.location.host.label, "path": file.location.path}
             | {name: getattr(file, name) for name in ("size", "silent_s", "reachable", "failed", *figures)}
@@ -146,13 +155,16 @@ def _file_view(follower: Follower, log: FollowedLog, label: str) -> FileView:
     silent_s = (
         time.monotonic() - log.grew_at if is_reachable and not log.has_ended and log.grew_at is not None else None
     )
-    found = (log.read, bool(log.reader.series), bool(log.reader.snapshots))
+    found = (log.revision, bool(log.reader.series), bool(log.reader.snapshots), log.reader.is_binary)
     view = FileView(log.location, label, log.report.size, silent_s, is_reachable, bool(log.failures), *found)
     if not log.is_warm:
         return view
     unit = next((series.unit for series in log.series("speed")), None)
     speed, loss, test_loss = map(log.latest, ("speed", "loss", "test_loss"))
     view = view._replace(is_read=True, step=log.reader.step, epoch=epoch_of_batch(log.reader))
+    total_steps, eta_s = planned([log.metrics], view.step)
+    is_moving = silent_s is not None and silent_s <= follower.timer.limit_s and not (follower.is_quiet or log.failures)
+    view = view._replace(total_steps=total_steps, eta_s=eta_s if is_moving and not follower.is_finished else None)
     return view._replace(speed=speed, speed_unit=unit, loss=loss, test_loss=test_loss)
 
 

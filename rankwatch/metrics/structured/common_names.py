@@ -35,6 +35,8 @@ def words_of(name: str) -> list[str]:
 @lru_cache(4096)
 def claim_of(name: str) -> Claim | None:
     """The common name that this one may stand for, if nothing surer does."""
+    if name == "metrics/accuracy_top1":  # Ultralytics, whose metrics are all of the validation
+        return Claim("test_accuracy", (0, 0, 0))
     section, slash, rest = name.partition("/")
     claim = _claim(name)
     if claim is None and slash and section.lower() in _SECTIONS:

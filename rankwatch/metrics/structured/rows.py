@@ -17,7 +17,17 @@ Row = Mapping[str, float | str]
 
 # Each is a field's words run together, the surest first.
 _STEPS = ["globalstep", "trainerglobalstep", "currentsteps", "globalstepmaxsteps", "numupdates", "step", "trainstep"]
-_STEPS += ["timetotaltimesteps", "totaltimesteps", "iteration", "iter", "itr", "numiters", "steps", "batch"]
+_STEPS += [
+    "timetotaltimesteps",
+    "totaltimesteps",
+    "timesteps",
+    "iteration",
+    "iter",
+    "itr",
+    "numiters",
+    "steps",
+    "batch",
+]
 _EPOCHS = ("epoch", "trainepoch", "epochs")
 _TOTALS = ("totalsteps", "maxsteps")
 _PHASES = ("mode", "phase", "split", "stage", "set", "type", "event")
@@ -88,7 +98,7 @@ def _count(field: float | str | None) -> tuple[float | None, float | None]:
 
 def _ultralytics_totals(values: Mapping[str, float]) -> dict[str, float]:
     """Ultralytics lists the weighted parts of its loss, and trains on their sum."""
-    if "train/box_loss" not in values:
+    if not values.keys() & {"train/box_loss", "train/giou_loss"}:
         return {}
     parts = {
         phase: [value for name, value in values.items() if name.startswith(phase) and name.endswith("_loss")]

@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import os
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from rankwatch.external.following.view import view_of
 from rankwatch.external.snapshots import snapshots_of_logs
 from tests.external.following.helpers import TRACEBACK, append, following, lines
 from tests.lab import eventually
+from tests.metrics.structured.made import events
 from tests.snapshots.helpers import save
 
 slow = pytest.mark.slow
@@ -122,3 +124,28 @@ def test_a_packed_log_is_read_to_its_end_or_its_damage(tmp_path):
             assert next(iter(follower.logs.values())).text.before(None, 1)[0].text == "OSError: no such shard"
 
     asyncio.run(main())
+
+
+async def test_event_files_in_a_folder_and_a_table_that_is_written_anew(tmp_path):
+    (tmp_path / "tb").mkdir()
+    (table := tmp_path / "metrics.csv").write_text("step,loss\n1,0.5\n")
+    async with following(tmp_path / "tb", table) as follower:
+        data = events("train/loss", (10, 20, 30))
+        (path := tmp_path / "tb/events.out.tfevents.1.a").write_bytes(data[:-5])
+        await eventually(lambda: steps(follower) == [1, 10, 20])
+        with path.open("ab") as file:
+            file.write(data[-5:])
+        table.write_text("step,loss,val_loss\n1,0.5,\n2,0.25,0.75\n")
+        await eventually(lambda: steps(follower) == [1, 2, 10, 20, 30])
+        assert (view_of(follower).files[0].test_loss, view_of(follower).warnings) == (0.75, [])
+
+
+async def test_the_time_left_comes_from_a_stated_total_and_the_pace(tmp_path):
+    (log := tmp_path / "trainer_log.jsonl").write_text('{"current_steps": 1, "total_steps": 1000, "loss": 1}\n')
+    async with following(log) as follower:
+        assert (view_of(follower).to_json()["total_steps"], view_of(follower).leading.eta_s) == (1000, None)
+        (series,) = next(iter(follower.logs.values())).series("loss")
+        series.truncate(0)
+        for step in range(1, 11):
+            series.append(1, step, at=time.time() - 20 + 2 * step)
+        assert view_of(follower).leading.eta_s == pytest.approx(1980, rel=0.01)

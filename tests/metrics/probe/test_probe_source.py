@@ -2,7 +2,7 @@ import json
 
 from rankwatch.metrics.history import History
 from rankwatch.metrics.index import MetricsIndex
-from rankwatch.supervisor.progress import planned
+from rankwatch.metrics.progress import planned
 from tests.metrics.test_index import arrive, stored_run
 
 

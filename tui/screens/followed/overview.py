@@ -87,6 +87,7 @@ class FollowedOverview(Vertical):
         if not (file := self.table.current):
             return
         self._log.set_title(f"log: {file.label}")
+        self._log.display = not file.is_binary
         self._log.show(self._logs.text(file))
         if self._pace.is_due(revision := (file.location, file.revision, file.is_read)):
             with self._pace.working(revision):

@@ -13,7 +13,7 @@ from textual.widget import Widget
 from rankwatch.api.followed import FileView, FollowedLogs, FollowedState, FollowedView, passages
 from rankwatch.api.logs import Across, Curves
 from rankwatch.errors import RankwatchError
-from rankwatch.text import duration, number, plural, step_word
+from rankwatch.text import duration, number, plural, step_word, time_left
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.followed.overview import FollowedOverview
@@ -41,7 +41,7 @@ class FollowedScreen(BaseScreen[None]):
     HELP = "Something else runs this job: leaving does nothing to it. Each file has its own figures and plots."
     DEFAULT_CSS = """
     FollowedScreen #tabs { height: 1fr; }
-    FollowedScreen #backlog { display: none; }
+    FollowedScreen #backlog, FollowedScreen #progress { display: none; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("q", "back", "leave"),
@@ -54,18 +54,19 @@ class FollowedScreen(BaseScreen[None]):
         """`folder` and `by` are for the snapshots."""
         super().__init__()
         self._logs, self._view = logs, logs.view()
-        self._overview, self._log = FollowedOverview(logs), LogView(title="log")
-        self._plots, self._pace = PlotsPanel(self._view.name, self._curves), Pace(share=0.1)
+        self._overview, self._log = FollowedOverview(logs), LogView(title="log", empty="There is no text to show.")
+        self._plots, self._pace = PlotsPanel(self._view.name, self._curves, choose=logs.choose_series), Pace(share=0.1)
         self._snapshots = SnapshotsPanel(logs.snapshots(folder), self._curves_of_snapshots, by)
         self._why = TextPane(title="why")
         self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
         self._tabs |= {"Snapshots": self._snapshots, "Why": self._why}
         self._tab: Widget = self._overview
         self._banner, self._bar, self._backlog = Banner(), TabBar(list(self._tabs)), ProgressLine(id="backlog")
+        self._progress = ProgressLine(id="progress")
         self._explained: object = None
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._banner, self._bar, Vertical(self._overview, id="tabs"), self._backlog)
+        yield from (self._progress, self._banner, self._bar, Vertical(self._overview, id="tabs"), self._backlog)
 
     def on_mount(self) -> None:
         self._overview.focus()
@@ -85,7 +86,12 @@ class FollowedScreen(BaseScreen[None]):
         if earlier.state == FollowedState.RUNNING and (view.state in _ALARMING or fell_quiet) and earlier.read is None:
             self.app.bell()
         self._overview.list_files(view)
-        self.title_bar.show(*_title(view, self._overview.table.current))
+        self.title_bar.show(*_title(view, file := self._overview.table.current))
+        self._progress.display = bool(file and file.progress is not None)
+        if file:
+            self._progress.show(
+                f"{number(file.step)} / {number(file.total_steps)}", file.progress, time_left(file.eta_s)
+            )
         if sentence := " ".join([*view.warnings, view.reason] if view.state == FollowedState.UNKNOWN else _said(view)):
             severity = _SEVERITIES.get(view.state, "warn" if view.warnings or view.diagnosis or fell_quiet else "info")
             has_why = view.diagnosis or view.state == FollowedState.STALLED

@@ -9,18 +9,20 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from rankwatch.api.logs import Across, Curves
-from rankwatch.metrics.plots.data import Chart
+from rankwatch.metrics.plots.data import Chart, non_finite
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
+from rankwatch.tui.dialogs.confirm import Choice
 from rankwatch.tui.screens.export import ask_export
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.table import Column, Table
 
 NO_SERIES = (
-    "No speed or loss is recognised in the log yet. To read your own, give a pattern such as "
+    "No speed or loss is recognised in the log yet. `rankwatch metrics --explain` suggests patterns, such as "
     "--pattern 'cost (?P<loss>\\S+)'; docs/log-formats.md has more."
 )
 _MOST_NAMES = 500
+_USES = {"l": "loss", "t": "test_loss", "s": "speed"}
 
 
 class SpeedAndLoss(Horizontal):
@@ -48,7 +50,7 @@ class PlotsPanel(Horizontal):
     """Any series of one run or log, or of several overlaid. Await `look` whenever they may have grown.
 
     `read` gives the curves of some names, by what the legend calls them. `read_whole` gives them unthinned for an
-    export, in a thread. `name` starts an export's name.
+    export, in a thread. `name` starts an export's name. `choose` is told a common name and the series for it.
     """
 
     DEFAULT_CSS = """
@@ -60,6 +62,7 @@ class PlotsPanel(Horizontal):
         Binding("down", "series(1)", "next series", show=False),
         Binding("space", "overlay", "overlay", tooltip="keep this series in the plot, or stop"),
         Binding("t", "across", "time", tooltip="steps or time on x"),
+        keys.action("u", "use", "use as", tooltip="use this series as the loss, the test loss or the speed"),
         keys.action("e", "export", "export", tooltip="export this plot as CSV or SVG"),
     ]
 
@@ -68,8 +71,10 @@ class PlotsPanel(Horizontal):
         name: str,
         read: Callable[[list[str], Across], Awaitable[Mapping[str, Curves]]],
         read_whole: Callable[[list[str], Across], Mapping[str, Curves]] | None = None,
+        choose: Callable[[str, str], None] | None = None,
     ) -> None:
         super().__init__()
+        self._choose = choose
         self._stem, self._read, self._read_whole = name, read, read_whole
         self._curves: Mapping[str, Curves] = {}
         self.best: str | None = None  # the best snapshot's path
@@ -129,6 +134,21 @@ class PlotsPanel(Horizontal):
         self._x = "time" if self._x == "step" else "step"
         self._draw()
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action != "use" or self._choose is not None
+
+    @work(group="use")
+    async def action_use(self) -> None:
+        if not (self._choose and (name := self.series.current)):
+            return
+        answers = [(key, common.replace("_", " ")) for key, common in _USES.items()]
+        question = Choice(f"Use {name} as", "Figures, plots and the ranking of snapshots follow this choice.", answers)
+        if key := await self.app.push_screen_wait(question):
+            with app_of(self).failure_noticed():
+                if name != _USES[key]:
+                    self._choose(_USES[key], name)
+                app_of(self).notice(f"{name} is the {dict(answers)[key]} now.")
+
     def action_export(self) -> None:
         if names := self._chosen():
             x, read = self._x, self._read_whole
@@ -148,4 +168,6 @@ def _chart(labelled: Mapping[str, Curves], names: list[str], best: str | None = 
     having = [curves for curves in labelled.values() if names[0] in curves.points]
     x_label = " or ".join(dict.fromkeys(curves.x_label for curves in having))
     unit = " or ".join(dict.fromkeys(filter(None, (curves.units[names[0]] for curves in having))))
-    return Chart(lines, (), x_label, unit, from_zero=names == ["speed"])
+    return Chart(
+        lines, [marker for line in lines for marker in non_finite(line)], x_label, unit, from_zero=names == ["speed"]
+    )

@@ -34,7 +34,9 @@ class PlotsTab(TabBody):
     def __init__(self, following: Following) -> None:
         super().__init__()
         self._following = following
-        self.main = self._panel = PlotsPanel(following.run.name, self._read, self._read_whole)
+        self.main = self._panel = PlotsPanel(
+            following.run.name, self._read, self._read_whole, following.run.logs.choose_series
+        )
 
     def compose(self) -> ComposeResult:
         yield self._panel
