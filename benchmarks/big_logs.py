@@ -69,7 +69,7 @@ def opening():
 
 def reading():
     for row in parsing.measure():
-        yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.MUST, parsing.AIM, "a regex script", row.peer)
+        yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.MUST, parsing.AIM, row.peer_name, row.peer)
 
 
 def reattaching():

@@ -5,47 +5,29 @@ Each trial has two hosts with networks of their own, which takes root to set up.
 
 import argparse
 import contextlib
-import json
 import math
 import random
-import shutil
 import statistics
 import sys
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import psutil
 
-from tests.lab import NamespaceLab, Rankwatch, until
+from benchmarks import drill_hangs
+from benchmarks.drill_cluster import cluster, published
+from tests.lab import NamespaceLab, until
 
 FRAMEWORKS = ("mxnet", "torch")
 FAULTS = ("stopped", "asleep", "spinning", "killed", "raised", "server killed", "host cut off")
-PARTS = ("faults", "healthy", "kills")
+PARTS = ("hangs", "lookalikes", "faults", "healthy", "kills")
 NOTICE_S, RIGHT_SHARE = 15, 0.95
 GIVE_UP_S = 90
-
-
-@contextlib.contextmanager
-def cluster():
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o755)
-        with NamespaceLab(folder / "lab", unprivileged=True) as lab:
-            shutil.copy(Path(__file__).with_name("drill_job.py"), lab.home)
-            with contextlib.closing(Rankwatch(folder / "store", lab.env, lab.home)) as rankwatch:
-                yield lab, rankwatch
 
 
 def command(framework, *options, arguments=()):
     placing = ["-H", "n1,n2", "--per-host", 2, "--profile", framework, "--env", "GLOO_SOCKET_IFNAME=eth0"]
     return ["run", *placing, *options, "--", "python3", "drill_job.py", framework, *arguments]
-
-
-def published(rankwatch):
-    """What the controller shows to everybody who watches. Reading it adds no load."""
-    return json.loads(next(rankwatch.home.glob("runs/*/status.json")).read_text())
 
 
 def fault_trial(framework, fault, seed):
@@ -143,17 +125,23 @@ def tally(pool, trial, count, seed, words):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--trials", type=int, default=5, help="of each fault")
+    parser.add_argument("--trials", type=int, default=5, help="of each hang and fault")
+    parser.add_argument("--launch", choices=drill_hangs.LAUNCHES, action="append", help="for hangs and lookalikes")
+    parser.add_argument("--case", choices=[*drill_hangs.HANGS, *drill_hangs.HEALTHY], action="append")
+    parser.add_argument("--lookalikes", type=int, default=40, help="healthy DDP runs that look like hangs")
     parser.add_argument("--healthy", type=int, default=20)
     parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--at-once", type=int, default=2)
+    parser.add_argument("--at-once", type=int, default=2, help="trials")
+    parser.add_argument("--lookalikes-at-once", type=int, default=4, help="They mostly sleep; each needs 1.5 GB.")
     parser.add_argument("--seed", default=str(time.time_ns()))
     args = parser.parse_args()
     if obstacle := NamespaceLab.obstacle():
         parser.error(obstacle)
     print(f"seed {args.seed}")
-    with ThreadPoolExecutor(args.at_once) as pool:
+    with ThreadPoolExecutor(args.at_once) as pool, ThreadPoolExecutor(args.lookalikes_at_once) as wide_pool:
         parts = {
+            "hangs": lambda: drill_hangs.hangs(pool, args),
+            "lookalikes": lambda: drill_hangs.lookalikes(wide_pool, args),
             "faults": lambda: faults(pool, args),
             "healthy": lambda: tally(pool, healthy_trial, args.healthy, args.seed, "healthy runs were left to succeed"),
             "kills": lambda: tally(pool, kill_trial, args.kills, args.seed, "kills were confirmed and left no process"),

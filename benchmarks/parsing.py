@@ -65,6 +65,7 @@ class Row(NamedTuple):
     """Median seconds, by the clock and of CPU."""
 
     what: str
+    peer_name: str
     ours: float
     peer: float
     our_cpu: float
@@ -127,11 +128,13 @@ def _why_against_metrics(folder: Path, repeats: int, log: str) -> Row:
     ]
     if "KeyError: 5" not in (folder / "ours").read_text():
         raise SystemExit(f"why did not find the failure at the end of {log}.")
-    return _medians(f"why {log}", turns)
+    return _medians(f"why {log}", "`metrics` on it", turns)
 
 
-def _medians(what: str, turns: list[list[tuple[float, float]]]) -> Row:
-    return Row(what, *(statistics.median(turn[side][kind] for turn in turns) for kind in (0, 1) for side in (0, 1)))
+def _medians(what: str, peer_name: str, turns: list[list[tuple[float, float]]]) -> Row:
+    return Row(
+        what, peer_name, *(statistics.median(turn[side][kind] for turn in turns) for kind in (0, 1) for side in (0, 1))
+    )
 
 
 def _compare(folder: Path, repeats: int, command: str, script: str, *arguments: str) -> Row:
@@ -139,7 +142,7 @@ def _compare(folder: Path, repeats: int, command: str, script: str, *arguments: 
     turns = [[_time([*start, *arguments], folder, side) for side, start in sides.items()] for _ in range(repeats)]
     if _answer(folder / "ours") != _answer(folder / "peer"):
         raise SystemExit(f"The answers of {command} and of the script differ.")
-    return _medians(" ".join((command, *arguments)), turns)
+    return _medians(" ".join((command, *arguments)), "a regex script", turns)
 
 
 def _time(arguments: list[str], folder: Path, output: str) -> tuple[float, float]:

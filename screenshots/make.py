@@ -88,13 +88,17 @@ def tab(name: str) -> str:
 
 
 async def hang(studio: Studio) -> None:
-    run = await studio.launch("demo --fault hang --seconds 30 -H n1,n2", lambda view: view.suspects)
+    shutil.copy(HERE / "uneven.py", "uneven.py")
+    line = "run --name uneven -H n1,n2 --per-host 2 --profile torch --detach -- python3 uneven.py"
+    await studio.command(line)
+    run = find_run("last")
+    await eventually(lambda: last_known(run).suspects, PATIENCE_S)
     async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
-        await studio.take(pilot, "stalled", showing="load_batch")
-        await studio.take(pilot, "why", "w", showing="waitall (")
+        await studio.take(pilot, "stalled", showing="left its loop")
+        await studio.take(pilot, "why", "w", showing="barrier (")
         await studio.press(pilot, "q", showing="Overview")
         await pilot.resize_terminal(*SMALL)
-        await studio.take(pilot, "kill", "k", showing="Kill demo?")
+        await studio.take(pilot, "kill", "k", showing="Kill uneven?")
 
 
 async def healthy(studio: Studio) -> None:

@@ -121,6 +121,7 @@ STATES = {
     "starting": ("◔", "accent"),
     "running": ("●", "good"),
     "stalled": ("▲", "warn"),
+    "waiting": ("○", "accent"),
     "quiet": ("□", "muted"),
     "succeeded": ("✓", "good"),
     "failed": ("✗", "bad"),

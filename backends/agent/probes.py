@@ -38,6 +38,7 @@ class Probe:
         self._earlier = b""
         self._dump_offset = 0
         self.listens = bool(fifos)
+        self.can_answer = self.listens and process.state not in "Tt"  # A stopped one would, only when it goes on.
         self.has_finished = folder in paths and not fifos
 
     def ask(self) -> None:

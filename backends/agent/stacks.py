@@ -52,15 +52,21 @@ def save(part: Part) -> None:
             os.replace(part.path("evidence.new"), part.path("evidence.json"))
 
 
-def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Dict[str, str]:
+def trees_of(part: Part, max_age_s: float = 0) -> Dict[str, List[Process]]:
+    """Each live process with its descendants, by key."""
     state = part.state()
-    if not state or state["boot_id"] != procs.boot_id() or not state.get("stacks"):
+    if not state or state["boot_id"] != procs.boot_id():
         return {}
     found = {k: procs.find(r["pid"], r["started"]) for k, r in ranks.records(part, state).items()}
     roots = {key: process for key, process in found.items() if process}
-    trees = process_tree.trees(list(roots.values()), facts.NEW_CHILDREN_S if quickly else 0, apart=True)
-    folder = part.path("probe")
-    trainers = {key: trainer(tree, folder) for key, tree in zip(roots, trees) if not keys or key in keys}
+    return dict(zip(roots, process_tree.trees(list(roots.values()), max_age_s, apart=True)))
+
+
+def _of_part(part: Part, keys: Optional[List[str]], quickly: bool = False) -> Dict[str, str]:
+    if not (part.state() or {}).get("stacks"):
+        return {}
+    folder, trees = part.path("probe"), trees_of(part, facts.NEW_CHILDREN_S if quickly else 0)
+    trainers = {key: trainer(tree, folder) for key, tree in trees.items() if not keys or key in keys}
     return of_processes(trainers, folder, _QUICK_WAIT_S if quickly else _WAIT_S)
 
 
@@ -84,19 +90,22 @@ def of_processes(
 ) -> Dict[str, str]:
     """`folder` has the files of the processes' probes, if rankwatch started them."""
     found = {key: probes.Probe(process, folder) for key, process in processes.items()} if folder else {}
-    dumps = {key: probes.FINISHED for key, probe in found.items() if probe.has_finished}
-    # A stopped process would answer only when it goes on.
-    asked = {key: probe for key, probe in found.items() if probe.listens and probe.process.state not in "Tt"}
-    dumps.update(probes.answers(asked, wait_s))
-    silent = {key: probe for key, probe in asked.items() if key not in dumps}
+    dumps = from_probes(found, wait_s)
+    silent = {key: probe for key, probe in found.items() if key not in dumps and probe.can_answer}
     spied = _py_spy({key: process for key, process in processes.items() if key not in dumps}, wait_s)
     dumps.update(spied)
     dumps.update(probes.of_gil_holders(silent, spied, wait_s / 3))
     return dumps
 
 
+def from_probes(found: Dict[str, probes.Probe], wait_s: float) -> Dict[str, str]:
+    dumps = {key: probes.FINISHED for key, probe in found.items() if probe.has_finished}
+    dumps.update(probes.answers({key: probe for key, probe in found.items() if probe.can_answer}, wait_s))
+    return dumps
+
+
 def _py_spy(processes: Dict[str, Process], wait_s: float) -> Dict[str, str]:
-    pythons = {key: each.pid for key, each in processes.items() if b"python" in procs.read_proc(each.pid, "maps")}
+    pythons = {key: found.pid for key, found in processes.items() if b"python" in procs.read_proc(found.pid, "maps")}
     if not pythons:
         return {}
     import subprocess

@@ -76,6 +76,43 @@ class PartEvidence:
     stacks: dict[str, str]
 
 
+@dataclass(frozen=True)
+class Child:
+    pid: int
+    name: str
+    cpu_s: float = 0
+    stack: str = ""  # only while its rank waits for a child
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One look at a process. The counts are totals so far, with its descendants'."""
+
+    stack: str = ""
+    cpu_s: float = 0
+    io: int = 0
+    main_io: int | None = None  # of its main thread alone
+    children: tuple[Child, ...] = ()
+
+
+@dataclass(frozen=True)
+class NcclStatus:
+    report: str = ""  # RAS's JSON
+    pids: dict[str, list[int]] = field(default_factory=dict)  # by key
+
+
+class Sampling(AgentModule):
+    name = "sampling"
+
+    @remote
+    async def take(self, part: Part) -> dict[str, Sample]:
+        """By key. Unlike `Stacks.take`, it sends no signal and starts no program."""
+
+    @remote
+    async def nccl_status(self, part: Part) -> NcclStatus:
+        """NCCL's RAS report on the whole job, if a process here serves one."""
+
+
 class Facts(AgentModule):
     name = "facts"
 

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import List, Optional
 
-    from . import rankwatch_threads
+    from . import rankwatch_collectives, rankwatch_threads
 else:
     import _signal as signal  # `signal` itself imports enum, which takes milliseconds
 
+    import rankwatch_collectives
     import rankwatch_threads
 
 # These two are the same in backends/agent/probes.py.
@@ -32,6 +33,8 @@ _SIGNAL_OFFSET = 8  # from SIGRTMIN
 _FINISHED = "The program has ended, and Python is exiting.\n"
 _MAX_FRAMES = 200
 _MAX_THREADS = 100
+# These end their workers in good order, so that no FIFO is left behind.
+_FORKS_WORKERS = ("/utils/data/dataloader.py", "/concurrent/futures/process.py")
 
 
 class _Probe:
@@ -58,6 +61,19 @@ class _Probe:
         # Reading other threads' frames from a signal handler can crash the process.
         faulthandler.register(number, dump, all_threads=False)
 
+    def serve_in_worker(self) -> None:
+        """A child of multiprocessing runs no exit handlers, and Python is not taken apart in it."""
+        sys.modules["multiprocessing.util"].Finalize(None, self._remove_files, exitpriority=-100)
+        self._running.acquire()
+        rankwatch_threads.start(self._serve)
+
+    def _remove_files(self) -> None:
+        for suffix in (".fifo", ".main.txt", ".txt"):
+            try:
+                posix.unlink(self._name + suffix)
+            except OSError:
+                continue  # The last is there only if somebody has asked.
+
     def _has_fifo(self) -> bool:
         """A job may close descriptors that are not its own, and get their numbers for other files."""
         try:
@@ -83,13 +99,13 @@ class _Probe:
         try:
             frames = sys._current_frames()
             del frames[_thread.get_ident()]
-            main = _thread_lines(self._main_thread, frames.pop(self._main_thread, None))
+            main = _thread_lines(self._main_thread, frames.pop(self._main_thread, None), with_loops=True)
             others = [line for ident in list(frames)[:_MAX_THREADS] for line in _thread_lines(ident, frames[ident])]
             del frames
         finally:
             if was_collecting:
                 gc.enable()
-        return "".join(others + main) + (_FINISHED if _has_program_ended() else "")
+        return "".join(others + main) + rankwatch_collectives.describe() + (_FINISHED if _has_program_ended() else "")
 
     def _write(self, text: str) -> None:
         try:
@@ -117,18 +133,21 @@ class _Probe:
                     posix.close(self._fifo)
             # The open folder tells the agent that the program has ended, should a destructor now hang.
             posix.open(self._folder, posix.O_RDONLY)
-            for suffix in (".fifo", ".main.txt", ".txt"):  # The last is there only if somebody has asked.
-                posix.unlink(self._name + suffix)
         except OSError:
             return
+        self._remove_files()
 
 
-def _thread_lines(ident: int, frame: "Optional[FrameType]") -> "List[str]":
+def _thread_lines(ident: int, frame: "Optional[FrameType]", with_loops: bool = False) -> "List[str]":
     """In faulthandler's format."""
     lines = [f"Thread 0x{ident:016x} (most recent call first):\n"]
     while frame is not None and len(lines) <= _MAX_FRAMES:
         code = frame.f_code
         lines.append(f'  File "{code.co_filename}", line {frame.f_lineno or "???"} in {code.co_name}\n')
+        if with_loops:
+            lines[-1] += "".join(
+                "    in the loop of lines %d-%d\n" % loop for loop in rankwatch_collectives.loops_around(frame)
+            )
         frame = frame.f_back
     return lines
 
@@ -140,7 +159,28 @@ def _has_program_ended() -> bool:
     return bool(getattr(threading, "_SHUTTING_DOWN", False) or getattr(main_thread, "_is_stopped", False))
 
 
+class _WorkerProbes:
+    """Gives each forked loader worker a probe of its own. Any other child is left as the job made it."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def after_fork(self) -> None:
+        frame = sys._getframe().f_back
+        while frame and not frame.f_code.co_filename.endswith(_FORKS_WORKERS):
+            frame = frame.f_back
+        if frame and "multiprocessing.util" in sys.modules:
+            # multiprocessing has yet to forget the parent's finalizers, and would forget ours with them.
+            sys.modules["multiprocessing.util"].register_after_fork(self, _WorkerProbes._start)
+
+    def _start(self) -> None:
+        _Probe(self._folder).serve_in_worker()  # multiprocessing keeps an error here from the job.
+
+
 def install(folder: str) -> None:
     has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()  # Without one, frames change while they are read.
     if has_gil and hasattr(signal, "SIGRTMIN"):
         _Probe(folder).start()
+        if hasattr(posix, "register_at_fork"):
+            posix.register_at_fork(after_in_child=_WorkerProbes(folder).after_fork)
+        rankwatch_collectives.turn_recorder_on()

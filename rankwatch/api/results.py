@@ -6,8 +6,10 @@ from rankwatch.backends.protocol.facts import ProcessState as ProcessState
 from rankwatch.backends.transport import Prompter as Prompter
 from rankwatch.backends.transport import holding_the_terminal as holding_the_terminal
 from rankwatch.errors import RankwatchError
+from rankwatch.store.diagnosis import Collective as Collective
 from rankwatch.store.diagnosis import Diagnosis as Diagnosis
 from rankwatch.store.diagnosis import StackGroup as StackGroup
+from rankwatch.store.diagnosis import Whose as Whose
 from rankwatch.store.run import Event as Event
 from rankwatch.store.state import Resume as Resume
 from rankwatch.store.state import RunState as RunState

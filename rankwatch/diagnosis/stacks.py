@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from rankwatch.text import printable
@@ -10,6 +11,7 @@ from rankwatch.text import printable
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) ")
 _FAULTHANDLER_FRAME = re.compile(r'\s+File "(?P<file>.*)", line (?P<line>\d{1,9}|\?+) in (?P<function>.+)')
 _PY_SPY_FRAME = re.compile(r"\s+(?P<function>\S+) \((?P<file>.*?)(?::(?P<line>\d{1,9}))?\)")
+_LOOP = re.compile(r"\s+in the loop of lines (\d{1,9})-(\d{1,9})")
 # What the probe and the agent add to a dump, or give in place of one.
 _FINISHED = "The program has ended, and Python is exiting."
 _HOLDS_GIL = "A long call holds the GIL."
@@ -51,6 +53,7 @@ class Frame(NamedTuple):
     function: str
     file: str
     line: int | None
+    loops: tuple[tuple[int, int], ...] = ()  # the first and last line of each that it is in
 
     @property
     def place(self) -> str:
@@ -75,6 +78,7 @@ class Stack:
     frames: tuple[Frame, ...] = ()
     main_finished: bool = False
     holds_gil: bool = False
+    other_threads: frozenset[tuple[str, ...]] = frozenset()
 
     @property
     def known(self) -> bool:
@@ -85,9 +89,35 @@ class Stack:
         return tuple((frame.function, frame.place) for frame in self.frames)
 
     @property
+    def calls(self) -> tuple[object, ...]:
+        """As `key`, without the innermost line."""
+        return (self.frames[0].function, *self.key[1:]) if self.frames else ()
+
+    def since_fork(self) -> "Stack":
+        """Without the frames that a child of multiprocessing has from its parent."""
+        return Stack(tuple(takewhile(lambda frame: frame.function != "_bootstrap", self.frames)))
+
+    def is_past_a_loop_of(self, other: "Stack") -> bool:
+        """Whether the other is still in a loop that this has left."""
+        theirs = other.frames[::-1]
+        for depth, (own, their) in enumerate(zip(self.frames[::-1], theirs, strict=False)):
+            if own.function != their.function or own.line is None or their.line is None:
+                return False
+            if own.line != their.line and their.loops:
+                return any(own.line > last for _, last in their.loops)
+            if own.line != their.line:
+                in_a_shared_loop = any(frame.loops for frame in theirs[:depth])
+                return own.line > their.line and not in_a_shared_loop and any(frame.loops for frame in theirs[depth:])
+        return False
+
+    @property
     def depth_in_libraries(self) -> int:
         """How many frames lie inside the job's own innermost one."""
         return next((depth for depth, frame in enumerate(self.frames) if frame.is_the_jobs), len(self.frames))
+
+    @property
+    def runs_a_program(self) -> bool:
+        return any(frame.file.endswith("/subprocess.py") for frame in self.frames[: self.depth_in_libraries])
 
     @property
     def own_line(self) -> str:
@@ -126,6 +156,7 @@ class Stack:
         return None
 
 
+@lru_cache(maxsize=256)
 def parse_dump(text: str) -> Stack:
     lines = text.splitlines()
     threads: list[tuple[str, list[str]]] = []
@@ -134,9 +165,15 @@ def parse_dump(text: str) -> Stack:
             threads.append((line, []))
         elif threads and line.strip():
             threads[-1][1].append(line[:_MAX_LINE].rstrip())
-    frames = [frame for frame in map(_frame, _main_thread(threads, text) or []) if frame]
+    main, frames = _main_thread(threads, text) or [], list[Frame]()
+    for line in main:
+        if frame := _frame(line):
+            frames.append(frame)
+        elif frames and (loop := _LOOP.fullmatch(line)):
+            frames[-1] = frames[-1]._replace(loops=(*frames[-1].loops, (int(loop[1]), int(loop[2]))))
+    others = frozenset(tuple(thread) for _, thread in threads if thread is not main)
     shown = tuple(frame for frame in frames if not _NOT_THE_JOBS.search(frame.file))
-    return Stack(shown, _FINISHED in lines or _is_exiting(frames), _HOLDS_GIL in lines)
+    return Stack(shown, _FINISHED in lines or _is_exiting(frames), _HOLDS_GIL in lines, others)
 
 
 def _is_exiting(frames: list[Frame]) -> bool:

@@ -5,7 +5,8 @@ from statistics import median
 
 SHORTEST_LIMIT_S = 10
 START_UP_S = 180
-SHORTEST_FIRM_S = 60
+SHORTEST_FIRM_S = 600
+_SHORTEST_ALLOWANCE_S = 60
 _GAPS_IN_LIMIT = 5
 _BURST_S = 0.9  # The ranks' lines about one step count once.
 _LONGEST_TICK_S = 3  # A longer wait between two looks is our own absence, as when a laptop sleeps.
@@ -53,7 +54,7 @@ class StallTimer:
         """A pause seen once is allowed for briefly. One that comes back is allowed for until it is well overdue."""
         alike = [pause for pause in self.pauses if 0.5 <= pause[0] / length <= 2]
         period = self.clock - max(pause[1] for pause in alike) if alike else 0
-        until = self.clock + max(SHORTEST_FIRM_S, 4 * length, 3 * period)
+        until = self.clock + max(_SHORTEST_ALLOWANCE_S, 4 * length, 3 * period)
         others = [pause for pause in self.pauses if pause not in alike]
         self.pauses = [*others[1 - _KEPT_PAUSES :], [length, self.clock, until]]
 
@@ -62,8 +63,12 @@ class StallTimer:
         return self.steps < _STEPS_TO_START and len(self.gaps) < _LINES_TO_START
 
     @property
+    def usual_gap_s(self) -> float:
+        return median(self.gaps or [0])
+
+    @property
     def _usual_limit(self) -> float:
-        return max(SHORTEST_LIMIT_S, _GAPS_IN_LIMIT * median(self.gaps or [0]))
+        return max(SHORTEST_LIMIT_S, _GAPS_IN_LIMIT * self.usual_gap_s)
 
     @property
     def limit_s(self) -> float:
@@ -72,12 +77,12 @@ class StallTimer:
             return self.stall_after
         began = self.clock - self.quiet_s
         allowed = [2 * length for length, _, until in self.pauses if began < until]
-        return max(self._usual_limit, START_UP_S * self.is_starting, *allowed)
+        return max(self._usual_limit, START_UP_S if self.is_starting else 0, *allowed)
 
     @property
     def firm_s(self) -> float:
-        """Quiet for longer than this, with no I/O and unchanged stacks, is firm evidence of a hang."""
-        return max(SHORTEST_FIRM_S, _GAPS_IN_LIMIT * self.limit_s, *(2 * pause[0] for pause in self.pauses))
+        """Quiet for longer than this, with no sign of life, is taken for a hang."""
+        return max(SHORTEST_FIRM_S, 2 * self.limit_s, *(2 * pause[0] for pause in self.pauses))
 
     @property
     def is_overdue(self) -> bool:

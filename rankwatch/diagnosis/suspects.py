@@ -1,99 +1,99 @@
-"""Who holds a job up: the odd one out, never one that waits for it."""
+"""The suspects of a stall or a failure, from the plainest cause to the subtlest."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from rankwatch.diagnosis.evidence import Evidence
-from rankwatch.diagnosis.failures import ends_in_traceback, explain_process
-from rankwatch.diagnosis.stacks import Stack, parse_dump
-from rankwatch.store.diagnosis import Diagnosis, Failure, StackGroup, Suspect
-from rankwatch.text import duration, plural, size
+from rankwatch.diagnosis import hang_wording, overview, whereabouts
+from rankwatch.diagnosis.collectives import Hang, JobCalls, follow_waits
+from rankwatch.diagnosis.evidence import Blame, Evidence, Process, grouped
+from rankwatch.diagnosis.odd_one_out import odd_one_out, spins_on_gpu
+from rankwatch.diagnosis.waiting import blame_for, hang_among, is_deadlock
+from rankwatch.store.diagnosis import Diagnosis, Suspect
+from rankwatch.text import plural
 
-K = TypeVar("K", bound=Hashable)
-_BUSY_PCT = 20  # A spinning rank on a crowded host gets far less than a whole core.
 _CLOSED_SOCKET = re.compile(r"(?i)connection ?(?:reset|closed|aborted|refused)|broken ?pipe|socket closed|EOFError")
-_NAMED_RANKS = 3
-_NAMED_PLACES = 5
-_ASLEEP, _IN_KERNEL, _BUSY, _IDLE = "asleep", "stuck in the kernel (state D)", "busy", "idle"
+_NAMED_WAITS = 3
 
 
-@dataclass(frozen=True, eq=False)
-class _Process:
-    seen: Evidence
-    stack: Stack
-    failure: Failure | None
+@dataclass(frozen=True)
+class Finding:
+    """A diagnosis, with what it takes to judge whether the job has stalled at all."""
 
-    @property
-    def runs(self) -> bool:
-        return self.seen.state == "running" and not self.failure
-
-    @property
-    def finished(self) -> bool:
-        """Whether its program has come to an end with no error."""
-        return (self.runs and self.stack.main_finished) or (self.seen.state == "exited" and self.seen.exit_code == 0)
-
-    @property
-    def waits(self) -> bool:
-        """Whether it is known to wait for others, or to have died of that."""
-        return self.failure.secondary if self.failure else self.runs and self.stack.waits
-
-    @property
-    def activity(self) -> str | None:
-        if self.seen.os_state == "D":
-            return _IN_KERNEL
-        if self.seen.cpu_pct is not None and self.seen.cpu_pct >= _BUSY_PCT:
-            return _BUSY
-        if "nanosleep" in (self.seen.wchan or ""):
-            return _ASLEEP
-        return None if self.seen.cpu_pct is None else _IDLE
-
-
-Blame = list[tuple[_Process, str]]
+    diagnosis: Diagnosis
+    waiting: Mapping[int, str] = field(default_factory=dict)  # by rank: what it waits in
+    awaited: Mapping[int, str] = field(default_factory=dict)  # by rank: where each suspect is
+    is_deadlock: bool = False
 
 
 def find_suspects(evidence: Sequence[Evidence]) -> Diagnosis:
     """Judge a job that has stalled or failed. In a healthy one, ranks are at different places by chance."""
-    processes = [_Process(seen, parse_dump(seen.stack), _failure(seen)) for seen in evidence]
+    return examine(evidence).diagnosis
+
+
+def examine(evidence: Sequence[Evidence], counted: JobCalls | None = None) -> Finding:
+    """`counted` is what NCCL itself says, for a job whose ranks record no collectives."""
+    processes = list(map(Process, evidence))
     workers = [process for process in processes if process.seen.role == "worker"]
     stopped, cut_off, failed = _stopped(processes), _cut_off(evidence), _failed(processes)
-    odd: Blame = []
-    if not (stopped or cut_off or failed):
-        odd = _elsewhere(workers) or _left_early(processes, workers) or _unlike_the_rest(workers)
+    # After a failure, what the others still have unfinished says nothing more.
+    hang = None if failed else hang_among(workers) or (follow_waits(counted) if counted else None)
+    odd, advice = ([], "") if stopped or cut_off or failed else _holding_up(hang, processes, workers)
     blamed = stopped + failed + odd
-    others = _the_others(workers, {process for process, _ in blamed})
-    named = [
-        Suspect(p.seen.role, p.seen.rank, p.seen.host, reason + others, p.seen.is_launcher) for p, reason in blamed
-    ]
+    waiting = _waiting(hang, workers, {process for process, _ in blamed})
+    others = hang_wording.who_waits(waiting, hang.collective.waiting) if hang else _the_others(workers, blamed)
+    named = [_suspect(process.seen, f"{reason}; {others}" if others else reason) for process, reason in blamed]
     suspects = (*_whole_host(blamed, workers), *named[: len(stopped)], *cut_off, *named[len(stopped) :])
-    return Diagnosis(suspects, _groups(processes), _summary(processes, bool(suspects)))
+    summary = overview.summary(processes) if suspects else overview.summary_without_suspects(processes, hang, others)
+    diagnosis = Diagnosis(
+        suspects,
+        (*overview.stack_groups(processes), *overview.childrens_stacks(odd)),
+        summary,
+        collective=hang.collective if hang else None,
+        advice=advice,
+    )
+    awaited = {process.seen.rank: whereabouts.place(process) for process, _ in blamed if process.seen.role == "worker"}
+    return Finding(diagnosis, waiting, awaited, hang is not None and not counted and is_deadlock(hang, workers))
 
 
-def _failure(seen: Evidence) -> Failure | None:
-    if seen.state == "exited" and seen.exit_code:
-        return explain_process(seen.tail, seen.exit_code)
-    return explain_process(seen.tail, None) if has_raised(seen) else None
+def without_blame(evidence: Sequence[Evidence]) -> Diagnosis:
+    """Only where the ranks are. Those of a job that moves are at different places by chance."""
+    processes = list(map(Process, evidence))
+    return Diagnosis(groups=overview.stack_groups(processes), summary=overview.summary(processes))
 
 
-def has_raised(seen: Evidence) -> bool:
-    """Whether it ended in a traceback with no exit code. One that is still in its program only printed it."""
-    if seen.state not in ("running", "exited") or seen.exit_code is not None or not ends_in_traceback(seen.tail):
-        return False
-    stack = parse_dump(seen.stack)
-    return stack.main_finished or not stack.frames
+def _suspect(seen: Evidence, reason: str) -> Suspect:
+    return Suspect(seen.role, seen.rank, seen.host, reason, seen.is_launcher)
 
 
-def _by(processes: Iterable[_Process], key: Callable[[_Process], K]) -> dict[K, list[_Process]]:
-    """Groups, the largest first."""
-    groups: dict[K, list[_Process]] = {}
-    for process in processes:
-        groups.setdefault(key(process), []).append(process)
-    return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
+def _holding_up(hang: Hang | None, processes: list[Process], workers: list[Process]) -> tuple[Blame, str]:
+    """The suspects among processes that all look well, and the usual remedy."""
+    blamed, advice = blame_for(hang, workers) if hang else ([], "")
+    if blamed or advice:
+        return blamed, advice
+    blamed = odd_one_out(processes, workers)
+    # Where nobody stands out, they may all be at one place, such as a lock.
+    held = [process for process, _ in blamed] or [worker for worker in workers if not worker.finished]
+    first = next((process for process in held if process.seen.role == "worker" and not process.waits), None)
+    return blamed, hang_wording.remedy_at(first.stack) if first else ""
 
 
-def _stopped(processes: list[_Process]) -> Blame:
+def _waiting(hang: Hang | None, workers: list[Process], blamed: set[Process]) -> dict[int, str]:
+    in_calls = hang_wording.waiting_places(hang) if hang else {}
+    waiting = {}
+    for worker in workers:
+        if worker in blamed or not worker.runs:
+            continue
+        if worker.seen.rank in in_calls:
+            waiting[worker.seen.rank] = in_calls[worker.seen.rank]
+        # With nobody to wait for, a busy rank in backward is just computing.
+        elif (worker.waits or spins_on_gpu(worker)) if blamed else (worker.waits and not worker.is_busy):
+            waiting[worker.seen.rank] = worker.stack.where
+    return waiting
+
+
+def _stopped(processes: list[Process]) -> Blame:
     if len(processes) > 1 and all(process.seen.state == "stopped" for process in processes):
         return []
     blamed = [(process, "stopped (state T)") for process in processes if process.seen.state == "stopped"]
@@ -119,8 +119,8 @@ def _cut_off(evidence: Sequence[Evidence]) -> list[Suspect]:
     ]
 
 
-def _failed(processes: list[_Process]) -> Blame:
-    def age(process: _Process) -> float:
+def _failed(processes: list[Process]) -> Blame:
+    def age(process: Process) -> float:
         # A process may take long to exit after its traceback, so its last words date the failure.
         seen = process.seen
         spoke = seen.silent_s if process.failure and process.failure.kind not in ("signal", "exit") else None
@@ -138,7 +138,11 @@ def _failed(processes: list[_Process]) -> Blame:
             blamed.append((process, failure.summary))
     # A closed socket may be a data server's. Beside another failure, it is that rank's.
     blamed = [entry for entry in blamed if not _CLOSED_SOCKET.search(entry[1])] or blamed
-    vanished = [p for p in processes if p.seen.state == "exited" and p.seen.exit_code is None and not p.failure]
+    vanished = [
+        process
+        for process in processes
+        if process.seen.state == "exited" and process.seen.exit_code is None and not process.failure
+    ]
     if blamed or not any(process.runs and process.seen.role == "worker" for process in processes):
         vanished = [process for process in vanished if not process.seen.is_found]  # Their launcher has tidied up.
     if len(vanished) < len(processes):
@@ -146,53 +150,7 @@ def _failed(processes: list[_Process]) -> Blame:
     return blamed
 
 
-def _elsewhere(workers: list[_Process]) -> Blame:
-    """The few that are in their own code while the rest wait."""
-    placed = [worker for worker in workers if worker.runs and worker.stack.frames and not worker.finished]
-    groups = list(_by((worker for worker in placed if not worker.waits), lambda worker: worker.stack.key).values())
-    waiting = sum(worker.waits or worker.finished for worker in workers)
-    if groups and len(groups[0]) > max(1, waiting, *map(len, groups[1:2])):
-        # A wait in native code, such as loss.item(), shows only as a line at which most ranks stand.
-        waiting += len(groups.pop(0))
-    odd = [worker for group in reversed(groups) for worker in group]
-    if len(odd) > waiting:
-        return []
-    return [(worker, f"in {_place(worker.stack)}{_signs(worker)}") for worker in odd]
-
-
-def _left_early(processes: list[_Process], workers: list[_Process]) -> Blame:
-    left = [process for process in processes if process.finished]
-    staying = [worker for worker in workers if not worker.finished]
-    few = sum(process.seen.role == "worker" for process in left) <= len(staying)
-    if not staying or not (few or all(worker.waits for worker in staying)):
-        return []
-    return [(p, "exited with code 0 before the others" if not p.runs else "its program has ended") for p in left]
-
-
-def _unlike_the_rest(workers: list[_Process]) -> Blame:
-    """With no stacks to tell them apart, by what the system shows. Under NCCL it is the waiters that are busy."""
-    open_to_doubt = [worker for worker in workers if worker.runs and not worker.waits and not worker.finished]
-    if len(open_to_doubt) == 1 < len(workers) and all(w.waits or w.finished or w in open_to_doubt for w in workers):
-        return [(worker, f"the only rank that is not seen to wait{_signs(worker)}") for worker in open_to_doubt]
-    groups = _by((worker for worker in workers if worker.runs and worker.activity), lambda worker: worker.activity)
-    total = sum(map(len, groups.values()))
-    doubted = set(open_to_doubt)
-    for activity in (_IN_KERNEL, _ASLEEP, _BUSY, _IDLE):
-        group = groups.get(activity, [])
-        # One busy and one idle could each be waiting for the other. Nobody waits for a peer by sleeping.
-        room = total - len(group) - (activity in (_BUSY, _IDLE))
-        if len(group) <= room and (odd := [worker for worker in group if worker in doubted]):
-            usual = next(name for name in groups if name != activity)
-            return [(worker, f"unlike the ranks that are {usual}{_signs(worker)}") for worker in odd]
-    steps = _by((worker for worker in workers if worker.seen.has_printed), lambda worker: worker.seen.step)
-    if len(steps) == 2 and None not in steps:
-        (usual_step, most), (step, few) = steps.items()
-        if len(few) == 1 < len(most) and few[0] in doubted and (step or 0) < (usual_step or 0):
-            return [(few[0], f"at step {step:,}, behind the others at {usual_step:,}")]
-    return []
-
-
-def _whole_host(blamed: Blame, workers: list[_Process]) -> list[Suspect]:
+def _whole_host(blamed: Blame, workers: list[Process]) -> list[Suspect]:
     hosts = {process.seen.host for process, _ in blamed}
     there = [worker for worker in workers if worker.seen.host in hosts]
     if len(hosts) != 1 or not 1 < len(there) < len(workers) or not set(there) <= {process for process, _ in blamed}:
@@ -200,72 +158,14 @@ def _whole_host(blamed: Blame, workers: list[_Process]) -> list[Suspect]:
     return [Suspect("host", None, hosts.pop(), f"all its {len(there):,} ranks are suspects, and no other host's")]
 
 
-def _place(stack: Stack) -> str:
-    own = next((frame for frame in stack.frames if frame.function == stack.where), None)
-    return f"{stack.where} ({own.place})" if own else stack.where
-
-
-def _signs(process: _Process) -> str:
-    seen = process.seen
-    signs = [f"using {seen.cpu_pct:.0f}% CPU" if process.activity == _BUSY else process.activity]
-    if process.stack.holds_gil:
-        signs.append("holding the GIL")
-    if seen.io_rate:
-        signs.append(f"reading or writing {size(seen.io_rate)}/s")
-    if seen.has_printed and seen.silent_s is not None:
-        signs.append(f"silent for {duration(seen.silent_s)}")
-    return "".join(f", {sign}" for sign in signs if sign)
-
-
-def _the_others(workers: list[_Process], blamed: set[_Process]) -> str:
-    others = [worker for worker in workers if worker not in blamed]
+def _the_others(workers: list[Process], blamed: Blame) -> str:
+    suspected = {process for process, _ in blamed}
+    others = [worker for worker in workers if worker not in suspected]
     waiting = [worker for worker in others if worker.runs and worker.waits]
     if not waiting:
         return ""
-    places = " or ".join(list(_by(waiting, lambda worker: worker.stack.where))[:_NAMED_RANKS])
+    places = " or ".join(list(grouped(waiting, lambda worker: worker.stack.where))[:_NAMED_WAITS])
     article = "the " if len(waiting) == len(others) else ""
     if len(waiting) == 1:
-        return f"; rank {waiting[0].seen.rank} waits in {places}"
-    return f"; {article}{len(waiting):,} other ranks wait in {places}"
-
-
-def _groups(processes: list[_Process]) -> tuple[StackGroup, ...]:
-    groups = _by((process for process in processes if process.stack.known), lambda process: process.stack.key)
-    return tuple(
-        StackGroup(
-            group[0].stack.where,
-            tuple((process.seen.role, process.seen.rank) for process in group),
-            tuple(map(str, group[0].stack.frames)),
-            any(process.seen.is_launcher for process in group),
-        )
-        for group in groups.values()
-    )
-
-
-def _condition(process: _Process) -> str:
-    seen = process.seen
-    if process.failure:
-        return "gave up on another rank" if process.failure.secondary else "failed"
-    if seen.state != "running":
-        return seen.state
-    if process.stack.known:
-        return f"in {process.stack.where}"
-    return "holding the GIL, with no stack" if process.stack.holds_gil else "with no stack"
-
-
-def _summary(processes: list[_Process], has_suspects: bool) -> str:
-    told = (process for process in processes if process.seen.role == "worker" or not process.runs)
-    groups = list(_by(told, lambda process: (process.seen.role, _condition(process))).items())
-    parts = [f"{_names(role, group)} {condition}" for (role, condition), group in groups[:_NAMED_PLACES]]
-    if rest := sum(len(group) for _, group in groups[_NAMED_PLACES:]):
-        parts.append(f"{rest:,} more elsewhere")
-    if not has_suspects:
-        parts.append("nothing singles out one of them" if len(processes) > 1 else "there is nothing to compare")
-    return "; ".join(parts)
-
-
-def _names(role: str, group: list[_Process]) -> str:
-    noun = "launcher" if group[0].seen.is_launcher else "rank" if role == "worker" else role
-    if len(group) > 1:
-        return plural(len(group), noun)
-    return "the scheduler" if noun == "scheduler" else f"{noun} {group[0].seen.rank}"
+        return f"rank {waiting[0].seen.rank} waits in {places}"
+    return f"{article}{len(waiting):,} other ranks wait in {places}"

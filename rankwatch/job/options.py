@@ -61,7 +61,7 @@ OPTIONS = {
     "stall_after": Option(values.positive_seconds, "S", "stalled after this long without progress (default: learned)"),
     "on_stall": Option(values.choice("warn", "kill", "restart"), "warn|kill|restart", "what to do about a stall"),
     "restarts": Option(values.whole(0, 100_000), "N", "restart up to N times (default 0; 3 with --on-stall restart)"),
-    "spare": Option(_host_spec, "HOSTS", "replace a lost or blamed host after a failure, or with --on-stall restart"),
+    "spare": Option(_host_spec, "HOSTS", "replace a lost or faulty host after a failure, or with --on-stall restart"),
     "snapshot_dir": Option(values.text, "DIR", "where the job saves snapshots, if its log does not say"),
     "resume_args": Option(
         values.words, "ARGS", "added to the command on a restart, with {snapshot}, {step}, {folder}, {name}"

@@ -38,10 +38,15 @@ class ProcessStatus(NamedTuple):
     own_rank: int | None = None  # the framework's own number for it, where its log gives one
     is_launcher: bool = False
     steps_per_s: float | None = None  # as the probe sees them, whatever the unit of `speed`
+    waits_in: str | None = None  # while it waits for other ranks: the collective, or its place
 
     @property
     def name(self) -> str:
         return process_name(self.role, self.rank, self.is_launcher)
+
+    @property
+    def shown_state(self) -> str:
+        return "waiting" if self.waits_in and self.state == ProcessState.RUNNING else self.state
 
 
 class HostStatus(NamedTuple):

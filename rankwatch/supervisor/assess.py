@@ -49,6 +49,12 @@ def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) 
     elif monitor:
         status = _live(status, monitor)
     status = _with_figures(status, observation, index)
+    if monitor and not end and (waiting := monitor.stalls.waiting):
+        processes = [
+            process._replace(waits_in=waiting.get(process.rank)) if process.role == "worker" else process
+            for process in status.processes
+        ]
+        status = replace(status, processes=processes)
     return replace(status, warnings=_warnings(run, status, observation, monitor, index))
 
 
@@ -66,7 +72,7 @@ def _live(status: RunStatus, monitor: AttemptMonitor) -> RunStatus:
         reason = f"No host can be asked; the job may be running. {problem}" if problem else "Connecting."
         return replace(status, reason=reason)
     if not (stall := stalls.stall):
-        return replace(status, state=RunState.RUNNING)
+        return replace(status, state=RunState.RUNNING, reason=stalls.holdup)
     if stall.is_blind and not stall.others_wait:
         return replace(status, reason=f"The ranks that print cannot be reached. {problem}")
     return replace(status, state=RunState.STALLED, reason=stall.diagnosis.headline, diagnosis=stall.diagnosis)
@@ -191,6 +197,8 @@ def _warnings(
         warnings += attempt.launch_warnings
         if fault := next((fault for probe in index.probes for fault in probe.records(Fault)), None):
             warnings.append(f"The job goes on, but some figures may be missing: {fault.hook} failed with {fault.error}")
+        if monitor and monitor.log_warnings:
+            warnings += monitor.log_warnings
     warnings += index.file_problems[:1]
     if run.job.metrics and status.finished and not attempt.metrics_files():
         warnings.append(f"This attempt wrote no metrics to {', '.join(run.job.metrics)}. Check --metrics.")

@@ -23,7 +23,7 @@ from rankwatch.store.status import HostStatus
 from rankwatch.supervisor import decide, retrying
 from rankwatch.supervisor.copier import Copier
 from rankwatch.supervisor.decide import Action, Authority, RestartCheck, State
-from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks
+from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks, warnings_at_start
 from rankwatch.supervisor.metrics_copier import MetricsCopier
 from rankwatch.supervisor.observation import Observation
 from rankwatch.supervisor.resume_check import ResumeWatch
@@ -50,6 +50,7 @@ class AttemptMonitor:
         self.stalls = StallMonitor(index, fleet, self.run.job.stall_after, stores=authority >= Authority.COPY)
         self._resume = ResumeWatch(logs, index)
         self.is_restarting = False
+        self.log_warnings: list[str] | None = None  # None until the job has started to train
         self._unrecorded_end: End | None = None  # one that we may not, or cannot, store
         self._news = asyncio.Event()
         self._has_begun = False
@@ -95,6 +96,8 @@ class AttemptMonitor:
         for before, now in zip(earlier.hosts, self.observation.hosts, strict=True):
             if before.reachable != now.reachable and False in (before.reachable, now.reachable):
                 self._note("host", now.problem or f"{now.name} can be reached again.")
+        if self.log_warnings is None and self._has_begun and not self.stalls.timer.is_starting:
+            self.log_warnings = warnings_at_start(self.attempt)
         if self._has_begun:
             self.stalls.tick(self.observation, sum(copier.unread_bytes for copier in self.copiers))
         elif self.has_answers:  # The backlog is no sign of life, so the timer starts only once it is read.

@@ -13,6 +13,7 @@ from rankwatch.supervisor.observation import Observation, Stall
 from rankwatch.text import duration
 
 STOPPED_FIRM_S = 3
+_DEADLOCK_FIRM_S = 10
 _CLEAN_AGAIN_S = 5
 _FIRST_RECHECK_S, _RAREST_RECHECK_S = 2, 300
 _CHECK_HOLDS_S = 30
@@ -132,16 +133,18 @@ def _is_firm(stall: Stall, observation: Observation, job: Job) -> bool:
         return bool(job.stall_after) and is_overdue
     if stall.stopped_s >= STOPPED_FIRM_S:
         return True
+    if stall.is_deadlock and stall.quiet_s >= _DEADLOCK_FIRM_S:
+        return True
     if not is_overdue:
         return False
-    is_lifeless = stall.quiet_s > stall.firm_s and stall.still_s > stall.firm_s / 2
+    has_waited_enough = bool(job.stall_after) or (stall.quiet_s > stall.firm_s and stall.still_s > stall.firm_s / 2)
     if stall.is_blind:
-        return stall.others_wait and is_lifeless
+        return stall.others_wait and has_waited_enough
     ours = (seen for seen in observation.processes if not seen.claim)  # A shell does not tell us its ranks' codes.
     has_vanished = any(seen.state == ProcessState.EXITED and seen.exit_code is None for seen in ours)
     # With no stack to go by, a traceback followed by a stall is taken for the end.
     has_raised = bool(stall.diagnosis.failure) and not stall.diagnosis.groups
-    return bool(job.stall_after) or has_vanished or has_raised or is_lifeless
+    return has_waited_enough or has_vanished or has_raised
 
 
 def _end_the_stall(stall: Stall, state: State, now: float) -> list[Action]:

@@ -27,7 +27,8 @@ class Stall:
     firm_s: float  # Quiet for longer than this, with no other sign of life, is a hang.
     watched_s: float  # how long this supervisor has watched the attempt
     stopped_s: float = 0  # how long a process has been stopped
-    still_s: float = 0  # how long there has been no I/O, and no stack has changed
+    still_s: float = 0  # how long there has been no sign of life
+    is_deadlock: bool = False  # The ranks' collectives prove that it cannot go on.
     is_blind: bool = False  # The ranks that print cannot be reached, so silence says nothing.
     others_wait: bool = False  # The ranks in sight are idle, in a known way to wait.
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.protocol.facts import Facts, PartEvidence, PartFacts, ProcessState
 from rankwatch.store.attempt import Attempt
-from rankwatch.store.diagnosis import Diagnosis, StackGroup
+from rankwatch.store.diagnosis import Collective, Diagnosis, StackGroup
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus, RunStatus
-from rankwatch.supervisor.evidence import diagnose, from_saved, saved_diagnosis, take_stacks
+from rankwatch.supervisor.evidence import describe, from_saved, saved_diagnosis, saved_places, take_stacks
 from rankwatch.supervisor.observation import Observation
 from rankwatch.typed_json import Document, to_json
 
@@ -28,8 +28,17 @@ class Why(RunStatus):
     def summary(self) -> str:
         return self.diagnosis.summary if self.diagnosis else ""
 
+    @property
+    def collective(self) -> Collective | None:
+        return self.diagnosis.collective if self.diagnosis else None
+
+    @property
+    def advice(self) -> str:
+        return self.diagnosis.advice if self.diagnosis else ""
+
     def to_json(self) -> Document:
-        return super().to_json() | {"groups": to_json(self.groups), "summary": self.summary}
+        added = {"groups": self.groups, "summary": self.summary, "collective": self.collective, "advice": self.advice}
+        return super().to_json() | dict(to_json(added))
 
 
 def _why(status: RunStatus, diagnosis: Diagnosis | None) -> Why:
@@ -51,7 +60,7 @@ async def investigate(run: StoredRun, fleet: Fleet, status: RunStatus) -> Why:
     observation = Observation(
         attempt.plan, [reply if isinstance(reply, PartFacts) else None for reply in replies], seen
     )
-    found = await _of_healthy(attempt, observation, await take_stacks(attempt, fleet, observation))
+    found = await describe(attempt, observation, await take_stacks(attempt, fleet, observation))
     return _why(_with_lost_hosts(status, {host.name: host for host in seen if not host.reachable}), found)
 
 
@@ -62,18 +71,8 @@ async def _before_the_end(run: StoredRun, attempt: Attempt) -> Diagnosis:
     if saved and was_stalled:
         return saved
     if before_kill := attempt.read("before-kill", list[PartEvidence | None]):
-        return await _of_healthy(attempt, *from_saved(attempt, before_kill))
-    return _without_blame(saved or Diagnosis())
-
-
-async def _of_healthy(attempt: Attempt, observation: Observation, stacks: dict[str, str]) -> Diagnosis:
-    found = await diagnose(attempt, observation, stacks, None, save=False)
-    return found if observation.has(ProcessState.STOPPED) else _without_blame(found)
-
-
-def _without_blame(diagnosis: Diagnosis) -> Diagnosis:
-    """The ranks of a job that moves are at different places by chance."""
-    return Diagnosis(groups=diagnosis.groups, summary=diagnosis.summary.partition("; nothing singles")[0])
+        return await describe(attempt, *from_saved(attempt, before_kill))
+    return saved_places(attempt)
 
 
 def _with_lost_hosts(status: RunStatus, lost: dict[str, HostStatus]) -> RunStatus:

@@ -45,7 +45,7 @@ def test_one_long_validation_does_not_blind_it_for_good():
     assert pulse.limit_s == 200
     for _ in range(401):
         pause(pulse, 1)
-    assert (pulse.limit_s, pulse.firm_s) == (10, 200)
+    assert (pulse.limit_s, pulse.firm_s) == (10, 600)
 
 
 def test_a_pause_that_comes_every_epoch_is_allowed_for():
@@ -57,10 +57,18 @@ def test_a_pause_that_comes_every_epoch_is_allowed_for():
     assert warned == [True, True, False, False, False]
 
 
+def test_a_kill_waits_for_twice_the_longest_pause():
+    pulse = steady()
+    pause(pulse, 400)
+    for _ in range(1601):
+        pause(pulse, 1)
+    assert (pulse.limit_s, pulse.firm_s) == (10, 800)
+
+
 def test_a_stopped_rank_teaches_nothing():
     pulse = steady()
     pause(pulse, 100, excused=True)
-    assert (pulse.limit_s, pulse.firm_s) == (10, 60)
+    assert (pulse.limit_s, pulse.firm_s) == (10, 600)
 
 
 def test_a_sleep_of_this_machine_is_no_stall():

@@ -106,7 +106,7 @@ def test_a_growing_snapshot_is_progress_and_quiet_ranks_are_no_suspects(rankwatc
 
 
 @pytest.mark.slow
-def test_a_long_pause_warns_and_kills_nothing_but_a_true_hang_is_ended(rankwatch):
+def test_a_long_pause_warns_and_kills_nothing_unless_it_passes_the_users_limit(rankwatch):
     source = """
         def hang(): time.sleep(600)
         train("validate", pace=0.5)
@@ -115,7 +115,7 @@ def test_a_long_pause_warns_and_kills_nothing_but_a_true_hang_is_ended(rankwatch
         hang()
     """
     paused = Job(rankwatch, source, "--on-stall", "kill")
-    hung = Job(rankwatch, "train('validate', pace=0.5); time.sleep(600)", "--on-stall", "kill")
+    hung = Job(rankwatch, "train('validate', pace=0.5); time.sleep(600)", "--on-stall", "kill", "--stall-after", 10)
     for job in (paused, hung):
         job.until(lambda status: status["stall_limit_s"] == 10)
     paused.touch("validate")

@@ -36,8 +36,9 @@ JOB = Job(["train"], HOSTS)
 RUNNING, STOPPED = ProcessFacts(ProcessState.RUNNING), ProcessFacts(ProcessState.STOPPED)
 VANISHED, LOST = ProcessFacts(ProcessState.EXITED), None
 BLAME = Diagnosis((Suspect("worker", 1, "n2", "asleep"),), (StackGroup("all_reduce", (("worker", 0),), ()),))
-BRIEF = Stall(BLAME, quiet_s=15, limit_s=10, firm_s=60, watched_s=500, still_s=15)
-LIFELESS = replace(BRIEF, quiet_s=70, still_s=70)
+BRIEF = Stall(BLAME, quiet_s=15, limit_s=10, firm_s=600, watched_s=500, still_s=15)
+LIFELESS = replace(BRIEF, quiet_s=700, still_s=700)
+DEADLOCK = replace(BRIEF, is_deadlock=True, limit_s=180)
 
 
 def exited(code, by=None, ago=0):
@@ -110,6 +111,11 @@ STALLS = {
     "a brief silence": ((RUNNING, RUNNING), BRIEF, None, False),
     "a brief silence past --stall-after": ((RUNNING, RUNNING), BRIEF, 10, True),
     "no sign of life": ((RUNNING, RUNNING), LIFELESS, None, True),
+    "no sign of life for nine minutes": ((RUNNING, RUNNING), replace(BRIEF, quiet_s=540, still_s=540), None, False),
+    "reported early, before --stall-after": ((RUNNING, RUNNING), replace(BRIEF, limit_s=30), 30, False),
+    "a proven deadlock": ((RUNNING, RUNNING), DEADLOCK, None, True),
+    "a deadlock that has only just formed": ((RUNNING, RUNNING), replace(DEADLOCK, quiet_s=4), None, False),
+    "a deadlock in a suspended job": ((STOPPED, STOPPED), DEADLOCK, None, False),
     "long silent, but with I/O": ((RUNNING, RUNNING), replace(LIFELESS, still_s=5), None, False),
     "only just watched": ((RUNNING, RUNNING), replace(LIFELESS, watched_s=1), 10, False),
     "a rank has just stopped": ((RUNNING, STOPPED), replace(BRIEF, quiet_s=1, stopped_s=1), None, False),
@@ -120,7 +126,8 @@ STALLS = {
     "a traceback and no stacks": ((RUNNING, RUNNING), replace(BRIEF, diagnosis=RAISED), None, True),
     "those that print are out of sight": ((LOST, RUNNING), replace(LIFELESS, is_blind=True), 10, False),
     "the others wait for them": ((LOST, RUNNING), replace(LIFELESS, is_blind=True, others_wait=True), None, True),
-    "the others wait briefly": ((LOST, RUNNING), replace(BRIEF, is_blind=True, others_wait=True), 10, False),
+    "the others wait briefly": ((LOST, RUNNING), replace(BRIEF, is_blind=True, others_wait=True), None, False),
+    "and past --stall-after": ((LOST, RUNNING), replace(BRIEF, is_blind=True, others_wait=True), 10, True),
 }
 
 

@@ -67,7 +67,7 @@ def print_run(status: RunStatus, as_json: bool, with_processes: bool = False) ->
 
 
 def _row(process: ProcessStatus) -> list[object]:
-    state = process.state if process.exit_code is None else exit_words(process.exit_code)
+    state = process.shown_state if process.exit_code is None else exit_words(process.exit_code)
     cpu, gpu = (None if share is None else f"{share:.0f}%" for share in (process.cpu_pct, process.gpu_pct))
     silent = None if process.state in (ProcessState.EXITED, ProcessState.UNREACHABLE) else duration(process.silent_s)
     values = number(process.step), rank_speed(process.speed, process.steps_per_s), number(process.loss)

@@ -53,14 +53,14 @@ def grid_states(status: RunStatus) -> list[str]:
     suspected = _suspected(status)
     alarm = "stalled" if status.state == RunState.STALLED else "failed"
     return [
-        alarm if ("worker", each.rank) in suspected and each.state != ProcessState.STOPPED else each.state
+        alarm if ("worker", each.rank) in suspected and each.state != ProcessState.STOPPED else each.shown_state
         for each in status.workers
     ]
 
 
 def _state(process: ProcessStatus) -> Text:
     if process.exit_code is None:
-        return state_mark(process.state)
+        return state_mark(process.shown_state)
     return state_mark("exited", exit_words(process.exit_code))
 
 
@@ -128,7 +128,7 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         Column("rank", name, 9 if any(process.is_launcher for process in processes) else 5, right=True, sort=key_of),
         *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
         Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
-        Column("state", state, state_width, sort=lambda each: each.state),
+        Column("state", state, state_width, sort=lambda each: each.shown_state),
         figure(step_word(status.epoch), "step", number, len(step_word(status.epoch)), 0),
         *(speeds if has_speed else []),
         figure("loss", "loss", number, 8, 2),

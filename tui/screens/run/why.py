@@ -51,7 +51,7 @@ def explanation(status: RunStatus) -> Text:
 class WhyScreen(BaseScreen[str | None]):
     """Gives the name of the run screen's action that the user wants next, if any."""
 
-    HELP = "A suspect is the odd one out, never a rank that waits for it. Stacks show the innermost call first."
+    HELP = "A suspect is a rank that the others wait for. Stacks show the innermost call first."
     AUTO_FOCUS = "TextPane"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "look", "look again"),
