@@ -5,8 +5,8 @@ import socket
 import pytest
 
 from tests.diagnosis.test_waiting import ras_report
-from tests.lab import needs
 from tests.lab.jobs import Job
+from tests.profiles.inject.jobs import needs
 
 DDP = """
     import threading, torch, torch.distributed as dist
@@ -20,8 +20,8 @@ DDP = """
 
 
 @pytest.mark.slow
+@needs("torch")
 def test_a_rank_that_runs_out_of_batches_is_named_and_the_deadlock_is_ended(rankwatch):
-    needs("torch")
     source = """
     for batch in torch.ones(40 if RANK == 1 else 50, 8):
         step(batch)
@@ -42,8 +42,8 @@ def test_a_rank_that_runs_out_of_batches_is_named_and_the_deadlock_is_ended(rank
 
 
 @pytest.mark.slow
+@needs("torch")
 def test_a_rank_at_work_is_no_stall_and_a_stuck_loader_worker_is_one_behind_a_heartbeat(rankwatch):
-    needs("torch")
     source = """
     def beat():
         for count in range(9999):

@@ -19,7 +19,7 @@ def test_an_error_in_the_users_own_is_reported_as_without_us(python, tmp_path):
 def test_it_loads_only_what_is_switched_on(python):
     assert (
         python(LOADED, **TRACED, RANKWATCH_STACKS="stacks").stdout
-        == "faulthandler rankwatch_imports rankwatch_probe rankwatch_threads\n"
+        == "faulthandler rankwatch_collectives rankwatch_imports rankwatch_probe rankwatch_threads\n"
     )
     assert python(LOADED, **TRACED | {"RANKWATCH_TRACE_HOOKS": "0"}).stdout == "\n"
 
