@@ -94,4 +94,5 @@ class _Progress:
         in_the_journal = {host.problem for host in status.hosts}
         self._ticker.warn([warning for warning in status.warnings if warning not in in_the_journal])
         if status.caught_up and not status.ended:
-            self._ticker.figures(f"{status.state}  {run_text.figures(status)}".strip())
+            parts = [status.state, run_text.figures(status), run_text.progress(status)]
+            self._ticker.figures("  ".join(filter(None, parts)))

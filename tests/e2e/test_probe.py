@@ -31,6 +31,13 @@ def test_a_job_that_prints_nothing_is_neither_silent_nor_stalled_until_it_hangs(
     assert job.until_state("stalled")["eta_s"] is None
 
 
+def test_the_lines_that_follow_a_run_have_its_bar_and_the_time_left(rankwatch):
+    job = Job(rankwatch, SILENT)
+    watching = rankwatch.start("watch", job.id, "--plain")
+    line = next(line for line in watching.stderr if " left" in line)
+    assert " it/s  [----------] 0% of 100,000, " in line
+
+
 def test_a_hook_that_throws_is_a_warning_and_the_job_goes_on(rankwatch):
     job = Job(rankwatch, "import rankwatch_records; rankwatch_records.hook(int)('x'); train()")
     [warning] = job.until(lambda run: run["warnings"] and run["step"])["warnings"]
