@@ -23,6 +23,7 @@ PROBE_HOOKS = [
     ("transformers.trainer_callback", "rankwatch_steps_transformers"),
     ("lightning.pytorch.trainer.connectors.logger_connector.logger_connector", "rankwatch_steps_lightning"),
     ("pytorch_lightning.trainer.connectors.logger_connector.logger_connector", "rankwatch_steps_lightning"),
+    ("deepspeed.runtime.engine", "rankwatch_steps_deepspeed"),
     ("mxnet", "rankwatch_steps_mxnet"),
     ("torch.utils.tensorboard.writer", "rankwatch_values_tensorboard"),
     ("tensorboardX.writer", "rankwatch_values_tensorboard"),

@@ -41,7 +41,7 @@ class _Progress:
         self.pid = os.getpid()
         self.step: Optional[_Step] = None
         self.active_at = 0.0
-        self.has_trainer = False
+        self.has_trainer = self.has_engine = False
         self.stepped: List["weakref.ref[object]"] = []  # the optimizers that have had their turn in this step
         self._began = time.monotonic()
         self._written: Optional[_Step] = None
@@ -120,10 +120,23 @@ def note_trainer_step(number: int, total: Optional[int]) -> None:
 
 
 def note_update(optimizer: object, earlier_updates: int = 0) -> None:
-    """Several optimizers share a step: the next begins when one of them has its second turn, or is thrown away."""
+    progress = _own_progress()
+    if not progress.has_trainer and not progress.has_engine:
+        _count(progress, optimizer, earlier_updates)
+
+
+def note_engine_update(engine: object, earlier_updates: int) -> None:
+    """An engine may call its optimizer many times in one update, so from now on only engines are counted."""
     progress = _own_progress()
     if progress.has_trainer:
         return
+    if not progress.has_engine:
+        progress.step, progress.has_engine = None, True
+    _count(progress, engine, earlier_updates)
+
+
+def _count(progress: _Progress, optimizer: object, earlier_updates: int) -> None:
+    """Several optimizers share a step: the next begins when one of them has its second turn, or is thrown away."""
     stepped = [reference() for reference in progress.stepped]
     if progress.step is None or any(other is optimizer or other is None for other in stepped):
         progress.stepped = []

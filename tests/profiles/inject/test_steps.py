@@ -71,3 +71,16 @@ def test_a_week_of_fast_steps_takes_megabytes(python, tmp_path):
     records = written(tmp_path, 1)
     assert any(record.get("values", {}).get("eval_loss") == 0.25 for record in records[-3:])
     assert max(record["step"] for record in records if record["kind"] == "step") == 100 * (7 * 86400 - 1)
+
+
+def test_an_engines_update_counts_once_however_often_it_steps_its_optimizer(python, tmp_path):
+    code = """
+        import rankwatch_steps as steps
+        engine, optimizer = set(), set()
+        for earlier in range(500, 506):
+            steps.note_update(optimizer)
+            steps.note_update(optimizer)
+            steps.note_engine_update(engine, earlier)
+    """
+    python(code, **PROBED)
+    assert written(tmp_path)[-1]["step"] == 506

@@ -137,3 +137,9 @@ def test_values_given_to_a_logger_become_series(tmp_path, logger):
 def test_mxnet_tells_its_steps(tmp_path, trainer):
     train(tmp_path, "with_mxnet.py", trainer)
     assert reported(tmp_path).latest(Step).step == 12
+
+
+@needs("deepspeed")
+def test_deepspeeds_updates_are_counted_once_and_go_on_after_a_resume(tmp_path):
+    train(tmp_path, "with_deepspeed.py", "500", DS_ACCELERATOR="cpu", LOCAL_RANK="0", WORLD_SIZE="1")
+    assert reported(tmp_path).latest(Step).step == 506
