@@ -9,7 +9,7 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     every rank's state                   Grid                                       widgets.grid
     a log of any size                    LogView with FileText or MergedText        widgets.log_view
     prose, a stack, an empty screen      TextPane, EmptyState                       widgets.text_pane
-    lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, analysis.plots.data
+    lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, metrics.plots.data
     a plot as a file                     ask_export                                 screens.export
     parts of a whole                     StackedRows, StackedColumns, StackedGroups widgets.stacks
     rank against batch                   HeatMap                                    widgets.heat_map
@@ -31,6 +31,7 @@ What is hidden is not drawn.
 Text. Our widgets take a str, which is never markup, or a Rich Text styled by meaning: `Text("slow", "warn")` (see
 theme.py). They remove control codes. Textual's Static, Label, DataTable, border_title and notify do neither: give them
 nothing that a job or a user wrote. Show a state with `theme.state_mark`, and a figure with `rankwatch.text`.
+`safe_text` fits, wraps and centres.
 
 Keys. Bind whatever changes anything with `keys.action`, so that read-only mode removes it, and ask with Confirm before
 ending or deleting. The footer, the help and the palette are made from the bindings, and follow `check_action`.

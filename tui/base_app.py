@@ -28,9 +28,9 @@ from rankwatch.tui.dialogs.confirm import Choice
 from rankwatch.tui.dialogs.help import HelpScreen
 from rankwatch.tui.keys import is_forbidden, live_keys
 from rankwatch.tui.prompter import AppPrompter
+from rankwatch.tui.safe_text import wrap
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
-from rankwatch.tui.widgets.drawn import wrap
 
 Result = TypeVar("Result")
 _LEVELS: dict[Severity, SeverityLevel] = {
@@ -149,7 +149,8 @@ class BaseApp(App[Result]):
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         # Textual answers NO_COLOR with greys, which are still colours.
-        return [*(each for each in super().get_line_filters() if not isinstance(each, Monochrome)), *self.fallbacks]
+        kept = [line_filter for line_filter in super().get_line_filters() if not isinstance(line_filter, Monochrome)]
+        return [*kept, *self.fallbacks]
 
     async def run_action(
         self,

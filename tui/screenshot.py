@@ -41,7 +41,8 @@ def _rows(app: App[Any]) -> list[list[Segment]]:
     # Textual's own export goes the same way; it has no public call that gives the cells.
     update = app.screen._compositor.render_update(full=True, screen_stack=app._background_screens)
     options = app.console.options.update_dimensions(*app.size)
-    return [[each for each in row if not each.control] for row in app.console.render_lines(update or "", options)]
+    rows = app.console.render_lines(update or "", options)
+    return [[segment for segment in row if not segment.control] for row in rows]
 
 
 def screen_text(app: App[Any]) -> str:
@@ -84,8 +85,8 @@ def screen_svg(app: App[Any], title: str = "rankwatch") -> str:
 
 def _colours(style: Style, ink: str, paper: str) -> tuple[str, str]:
     colour, back = (
-        default.lower() if each is None or each.is_default else each.get_truecolor().hex
-        for each, default in ((style.color, ink), (style.bgcolor, paper))
+        default.lower() if given is None or given.is_default else given.get_truecolor().hex
+        for given, default in ((style.color, ink), (style.bgcolor, paper))
     )
     return (back, colour) if style.reverse else (colour, back)
 
@@ -110,5 +111,5 @@ def _text(word: str, x: int, y: int, colour: str, style: Style) -> str:
     """Each word is placed and sized by itself, so that a font of another width cannot shift a column."""
     width = cell_len(word) * _WIDE
     place = f'x="{x}" textLength="{width}"' if len(word) > 1 else f'x="{x + width / 2:g}" text-anchor="middle"'
-    face = ' font-weight="bold"' * bool(style.bold) + ' font-style="italic"' * bool(style.italic)
+    face = (' font-weight="bold"' if style.bold else "") + (' font-style="italic"' if style.italic else "")
     return f'<text {place} y="{y + 14}" fill="{colour}"{face}>{escape(printable(word))}</text>'

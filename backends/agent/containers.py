@@ -27,9 +27,9 @@ def _client(argv: List[str]) -> Optional[Client]:
         program = os.path.basename(word)
         command = next((index for index in range(at + 1, len(argv)) if argv[index] in _COMMANDS), None)
         if command and (program in _PROGRAMS or (program == "podman" and "--remote" in argv[:command])):
-            words = [piece for each in argv[command:] for piece in each.split("=", 1)]
+            words = [piece for given in argv[command:] for piece in given.split("=", 1)]
             return {
-                "program": [each for each in argv[at:command] if each != "container"],
+                "program": [given for given in argv[at:command] if given != "container"],
                 "name": words[words.index("--name") + 1] if "--name" in words[:-1] else None,
                 "detached": argv[command] != "run" or not {"-d", "-dit", "-itd", "--detach"}.isdisjoint(words),
             }

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from rankwatch.api.logs import Across, Curves, LogText
+from rankwatch.api.curves import Across, Curves
+from rankwatch.api.logs import LogText
 from rankwatch.api.results import Diagnosis
 from rankwatch.diagnosis.wording import passages as passages
 from rankwatch.external.following import slurm_jobs

@@ -1,24 +1,18 @@
 """A run's logs: as text, and as series."""
 
 import asyncio
-import math
-import threading
 from collections.abc import AsyncIterator, Sequence
 
-from rankwatch.api.client import AsyncClient
 from rankwatch.api.results import Metric, Point, RunStatus
 from rankwatch.job.plan import Process
 from rankwatch.metrics.choices import stored_choices, with_choice
-from rankwatch.metrics.curves import Across as Across
-from rankwatch.metrics.curves import Curves as Curves
-from rankwatch.metrics.index import MetricsIndex, formats_of, read_ranks
+from rankwatch.metrics.index import formats_of, read_ranks
 from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.logs.log_stream import LogStream as LogStream
 from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
 from rankwatch.metrics.logs.log_text import FileText, MergedText
 from rankwatch.metrics.logs.log_text import LogText as LogText
 from rankwatch.metrics.series import whole
-from rankwatch.store.run import StoredRun, runs_folder
 from rankwatch.supervisor.link import RunLink
 from rankwatch.supervisor.requests import NextStatus
 
@@ -96,31 +90,3 @@ class RunLogs:
             )
             for series in joined_series(await asyncio.to_thread(self.parse, attempt))
         ]
-
-
-class StoredCurves:
-    """The curves of stored logs, with no host asked. Later runs follow earlier ones, as attempts do."""
-
-    def __init__(self, run_ids: Sequence[str], thins: bool = True, client: AsyncClient | None = None) -> None:
-        """`client` is needed for runs that another machine may keep."""
-        self._run_ids, self._client, self._indexes = run_ids, client, dict[str, MetricsIndex]()
-        self._thins, self._lock = thins, threading.Lock()
-        self._made: tuple[object, Curves] = (None, Curves())
-        self.is_read = False
-
-    def read(self, names: list[str], x: Across = "step", seconds: float = math.inf) -> Curves:
-        """It parses each run's logs for up to `seconds`, so it belongs in a thread."""
-        from rankwatch.metrics.history import History
-
-        with self._lock:
-            for run_id in self._run_ids:
-                run = self._client.with_logs(run_id) if self._client else StoredRun(runs_folder() / run_id)
-                self._indexes.setdefault(run_id, MetricsIndex(run, self._thins))
-            indexes = [index for index in self._indexes.values() if index.run.exists()]
-            self.is_read = True
-            for index in indexes:
-                self.is_read &= index.catch_up(seconds)
-            if self._made[0] != (wanted := (names, x, [index.revision for index in indexes])):
-                attempts = [attempt.shown for index in indexes for attempt in index.attempts]
-                self._made = (wanted, History(attempts, self._thins).curves(names, x))
-            return self._made[1]

@@ -73,15 +73,17 @@ class Parser(argparse.ArgumentParser):
             self.error(f"There is no {value!r}.{did_you_mean(str(value), choices)} Choose from {', '.join(choices)}")
 
     def refuse(self, word: str, may_be_the_programs: bool, follows_a_program: bool) -> NoReturn:
-        advice = " Put -- before your own command." * may_be_the_programs
+        advice = " Put -- before your own command." if may_be_the_programs else ""
         if not word.startswith("-"):
             self.error(f"{word!r} is one argument too many.{advice}")
         flag, flags = word.partition("=")[0], list(self._option_string_actions)
         if flag == "--read-only":
             self.error("--read-only goes only with `rankwatch` alone, `watch` and `trace`")
-        longer = [each for each in flags if each.startswith(flag + "-")]
+        longer = [known for known in flags if known.startswith(flag + "-")]
         hint = f" Did you mean {' or '.join(longer)}?" if longer else did_you_mean(flag, flags)
-        self.error(f"There is no option {flag}.{hint * (not (advice and follows_a_program))}{advice}")
+        if advice and follows_a_program:
+            hint = ""  # The flag is most likely the program's own.
+        self.error(f"There is no option {flag}.{hint}{advice}")
 
 
 def configure(parser: argparse.ArgumentParser, name: str) -> None:

@@ -20,19 +20,22 @@ from rankwatch.job.shell import check_reach
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.log_rules import pattern_rule
 
+Options = dict[str, Any]
+"""Checked values by their options' names. Each has the type that its option's `read` gives."""
+
 
 class Option(NamedTuple):
-    read: Callable[[Any], Any]
+    read: Callable[[object], object]
     metavar: str | None  # None for a switch
     help: str
     repeats: bool = False
 
 
-def _host_spec(value: Any) -> str:
+def _host_spec(value: object) -> str:
     return ",".join(values.texts(value))
 
 
-def _transport(value: Any) -> str:
+def _transport(value: object) -> str:
     return kinds.checked_spec(values.command(value))
 
 
@@ -84,9 +87,9 @@ _NO_JOB_OPTIONS = ("via", "via_transport")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")
 
 
-def read_options(given: Mapping[str, Any], file: Path | None = None) -> dict[str, Any]:
+def read_options(given: Mapping[str, object], file: Path | None = None) -> Options:
     """Check the options that flags, a form or a table of a job file give. None stands for not given."""
-    options = {}
+    options: Options = {}
     if any(spelled.lower() in ("stage", "stages") for spelled in given):
         raise InputError(f"{file} has stages, so it is for `rankwatch pipeline`.")
     for spelled, value in given.items():
@@ -127,9 +130,9 @@ def read_job_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}. Correct it, or give a job file's path.") from None
 
 
-def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merge(*layers: Options) -> Options:
     """Checked options laid over each other. The later wins, but variables and patterns add up."""
-    merged: dict[str, Any] = {}
+    merged: Options = {}
     for layer in layers:
         if layer.keys() & {"hosts", "hostfile"}:
             merged = {key: value for key, value in merged.items() if key not in ("hosts", "hostfile")}
@@ -138,7 +141,7 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def with_defaults(options: Mapping[str, Any]) -> dict[str, Any]:
+def with_defaults(options: Options) -> Options:
     """Checked options, laid over those in the user's config.toml."""
     defaults = {key: value for key, value in settings.user_config().items() if key not in _NO_JOB_OPTIONS}
     return merge(read_options(defaults, settings.home() / "config.toml"), options)
@@ -152,7 +155,7 @@ def check_resume_args(words: Sequence[str], parameters: Iterable[str] = ()) -> N
         raise InputError(f"--resume-args uses {{{used[0]}}}, which has no value.{hint} Use {{snapshot}} or {{step}}.")
 
 
-def make_job(options: Mapping[str, Any], has_parameters: bool = False, **fields: Any) -> Job:
+def make_job(options: Options, has_parameters: bool = False, **fields: Any) -> Job:
     """The job for checked options. `fields` are those of Job that are no options, such as `workload`."""
     if not has_parameters:
         check_resume_args(options.get("resume_args", []))

@@ -2,12 +2,12 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rankwatch.hosts.write import to_spec
 from rankwatch.job.job import Job
-from rankwatch.job.options import OPTIONS, make_job, merge
+from rankwatch.job.options import OPTIONS, Options, make_job, merge
 
 _SECRET = ("notify_url",)
 
@@ -34,7 +34,7 @@ def options_as_text(job: Job) -> dict[str, str | bool]:
     return {name: typed(name, value) for name, value in options_of(job).items()}
 
 
-def like(earlier: Job, options: Mapping[str, object]) -> Job:
+def like(earlier: Job, options: Options) -> Job:
     """The job for checked options, with the earlier one's secrets and program, and as if given where that was."""
     job = make_job(options, workload=earlier.workload, own_folder=earlier.own_folder)
     kept = {name: value for name, value in earlier.private_env.items() if name not in job.env}
@@ -48,7 +48,7 @@ def like(earlier: Job, options: Mapping[str, object]) -> Job:
     )
 
 
-def changed(earlier: Job, changes: Mapping[str, object], more_arguments: Sequence[str]) -> Job:
+def changed(earlier: Job, changes: Options, more_arguments: Sequence[str]) -> Job:
     options = options_of(earlier) | {"command": [*earlier.command, *more_arguments]}
     if earlier.slurm_job and earlier.slurm_job != os.environ.get("SLURM_JOB_ID", earlier.slurm_job):
         del options["hosts"]  # They were another allocation's.

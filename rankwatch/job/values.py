@@ -7,7 +7,6 @@ import math
 import re
 import shlex
 from collections.abc import Callable
-from typing import Any
 
 _DURATION = re.compile(r"([0-9.e+]+?)\s*([smhd]?)", re.IGNORECASE)
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
@@ -15,17 +14,17 @@ _FOR_A_SHELL = re.compile(r"\s(&&|\|\|?|[&\d]?>+|[<;&](?=\s|\Z))")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
-def text(value: Any) -> str:
+def text(value: object) -> str:
     if not isinstance(value, str) or not value.strip() or "\0" in value:
         raise ValueError("give some text, in quotes in a job file")
     return value
 
 
-def texts(value: Any) -> list[str]:
+def texts(value: object) -> list[str]:
     return [text(item) for item in (value if isinstance(value, list) else [value])]
 
 
-def words(value: Any) -> list[str]:
+def words(value: object) -> list[str]:
     """An argument list. One string is split as a shell would split it, but nothing in it is run or expanded."""
     if isinstance(value, str):
         try:
@@ -37,7 +36,7 @@ def words(value: Any) -> list[str]:
     return [str(word) for word in value]
 
 
-def command(value: Any) -> list[str]:
+def command(value: object) -> list[str]:
     """As `words`. What only a shell would understand is refused, since the program would get it as arguments."""
     split = words(value)
     if isinstance(value, str) and (found := _FOR_A_SHELL.search(_QUOTED.sub("_", value))):
@@ -45,22 +44,22 @@ def command(value: Any) -> list[str]:
     return split
 
 
-def switch(value: Any) -> bool:
+def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError("give true or false")
     return value
 
 
-def whole(low: int, high: int) -> Callable[[Any], int]:
-    def read(value: Any) -> int:
-        if not re.fullmatch(r"[0-9]{1,12}", str(value).strip()) or not low <= int(value) <= high:
+def whole(low: int, high: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        if not re.fullmatch(r"[0-9]{1,12}", str(value).strip()) or not low <= int(str(value)) <= high:
             raise ValueError(f"give a whole number from {low} to {high:,}")
-        return int(value)
+        return int(str(value))
 
     return read
 
 
-def seconds(value: Any) -> float:
+def seconds(value: object) -> float:
     found = _DURATION.fullmatch(str(value).strip())
     try:
         result = float(found[1]) * _UNITS[found[2].lower()] if found else math.nan
@@ -71,14 +70,14 @@ def seconds(value: Any) -> float:
     return result
 
 
-def positive_seconds(value: Any) -> float:
+def positive_seconds(value: object) -> float:
     if not (result := seconds(value)):
         raise ValueError("give a time above 0")
     return result
 
 
-def choice(*choices: str) -> Callable[[Any], str]:
-    def read(value: Any) -> str:
+def choice(*choices: str) -> Callable[[object], str]:
+    def read(value: object) -> str:
         if str(value).lower() not in choices:
             raise ValueError("give one of " + ", ".join(choices))
         return str(value).lower()
@@ -86,14 +85,14 @@ def choice(*choices: str) -> Callable[[Any], str]:
     return read
 
 
-def gpus(value: Any) -> str:
+def gpus(value: object) -> str:
     spec = ",".join(map(str, value)) if isinstance(value, list) else str(value).lower().replace(" ", "")
     if not re.fullmatch(r"all|free|[0-9]{1,3}(-[0-9]{1,3})?(,[0-9]{1,3}(-[0-9]{1,3})?)*", spec):
         raise ValueError("give all, free, or numbers such as 0-3 or 0,2")
     return spec
 
 
-def variables(value: Any) -> list[str]:
+def variables(value: object) -> list[str]:
     """Entries of the form NAME=VALUE or NAME."""
     if isinstance(value, dict):
         value = [f"{name}={str(item).lower() if isinstance(item, bool) else item}" for name, item in value.items()]

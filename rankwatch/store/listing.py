@@ -27,7 +27,8 @@ class RunListing:
                 if not (view and stamp and stamp == was):
                     view = last_known(run)
             except RankwatchError as error:
-                problems += [str(error)] * run.exists()
+                if run.exists():
+                    problems.append(str(error))
                 continue
             views.append(view)
             if view.finished:

@@ -81,8 +81,6 @@ class Rankwatch:
 
         until(kill)
 
-    controllers, kill_controllers = supervisors, kill_supervisors
-
     def close(self):
         self.kill_supervisors()  # First, or they would restart what we end.
         processes.end_carrying([self._mark])

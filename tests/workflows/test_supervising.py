@@ -50,9 +50,9 @@ def workflow(request, rankwatch):
 def test_a_dead_supervisor_is_revived_and_a_suspended_command_stops_nothing(rankwatch, workflow, home):
     watcher = rankwatch.start(*workflow.line("--json"))
     workflow.wait_for_launch(home)
-    (first,) = rankwatch.controllers()
+    (first,) = rankwatch.supervisors()
     first.kill()
-    until(lambda: set(rankwatch.controllers()) - {first})
+    until(lambda: set(rankwatch.supervisors()) - {first})
     watcher.send_signal(signal.SIGSTOP)
     workflow.release()
     workflow.wait_for("ended-2")
@@ -64,7 +64,7 @@ def test_a_dead_supervisor_is_revived_and_a_suspended_command_stops_nothing(rank
 def test_a_stop_needs_no_supervisor(rankwatch, workflow, home):
     rankwatch(*workflow.line("--detach"))
     workflow.wait_for_launch(home)
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     assert rankwatch.json(*workflow.steer, "--stop")["state"] == "stopped"
     assert not rankwatch.job_processes() and not (workflow.folder / "began-2").exists()
 
@@ -72,7 +72,7 @@ def test_a_stop_needs_no_supervisor(rankwatch, workflow, home):
 def test_the_end_of_a_batch_script_stops_it(rankwatch, workflow, home):
     watcher = rankwatch.start(*workflow.line("--json"), env={"ENVIRONMENT": "BATCH", "PBS_JOBID": "1"})
     workflow.wait_for_launch(home)
-    for process in (*rankwatch.controllers(), watcher):  # A scheduler signals every process.
+    for process in (*rankwatch.supervisors(), watcher):  # A scheduler signals every process.
         process.terminate()
     assert json.loads(watcher.communicate()[0])["state"] == "stopped" and watcher.returncode
     assert not rankwatch.job_processes()

@@ -9,7 +9,7 @@ from rich.text import Text
 from rankwatch.metrics.plots.axis import Axis, round_axis
 from rankwatch.metrics.plots.data import Floats
 from rankwatch.tui.charts.canvas import Canvas
-from rankwatch.tui.widgets.drawn import Words, safe
+from rankwatch.tui.safe_text import Words, safe
 
 TOO_SMALL = "Too small to draw."
 

@@ -13,8 +13,8 @@ from rankwatch.text import duration, number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.braille import BLANK, rasterise
 from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.safe_text import safe
 from rankwatch.tui.theme import Look, series
-from rankwatch.tui.widgets.drawn import safe
 
 # Later kinds are drawn over earlier ones.
 _MARKERS = {"attempt": ("┊", "muted"), "snapshot": ("◇", "text"), "picked": ("◆", "accent"), "best": ("★", "good")}

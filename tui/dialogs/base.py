@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Button
 
-from rankwatch.tui.widgets.drawn import safe
+from rankwatch.tui.safe_text import safe
 
 Result = TypeVar("Result")
 

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from rankwatch.tui.dialogs.base import Dialog
-from rankwatch.tui.widgets.drawn import Words
+from rankwatch.tui.safe_text import Words
 from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")

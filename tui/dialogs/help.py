@@ -10,7 +10,7 @@ from textual.screen import Screen
 
 from rankwatch.tui.dialogs.base import Dialog
 from rankwatch.tui.keys import live_keys
-from rankwatch.tui.widgets.drawn import fit
+from rankwatch.tui.safe_text import fit
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _COLUMN = 35

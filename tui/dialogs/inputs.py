@@ -9,7 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, TextArea
 
 from rankwatch.text import printable
-from rankwatch.tui.widgets.drawn import Drawn, safe
+from rankwatch.tui.safe_text import safe
+from rankwatch.tui.widgets.drawn import Drawn
 
 
 def _printable_lines(text: str) -> str:

@@ -11,8 +11,9 @@ from textual.geometry import Size
 from textual.message import Message
 
 from rankwatch.tui.keys import LiveKey, live_keys
+from rankwatch.tui.safe_text import Words, safe, spread, wrap
 from rankwatch.tui.theme import Severity
-from rankwatch.tui.widgets.drawn import Drawn, Options, Words, safe, spread, wrap
+from rankwatch.tui.widgets.drawn import Drawn, Options
 
 _SIGNS = {"info": ("•", "accent"), "good": ("✓", "good"), "warn": ("▲", "warn"), "bad": ("✗", "bad")}
 

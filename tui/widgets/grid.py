@@ -11,8 +11,9 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.safe_text import centred, safe, spread
 from rankwatch.tui.theme import state_look, state_mark
-from rankwatch.tui.widgets.drawn import Options, centred, safe, spread
+from rankwatch.tui.widgets.drawn import Options
 from rankwatch.tui.widgets.text_pane import Scrolling
 
 

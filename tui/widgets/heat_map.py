@@ -10,8 +10,9 @@ from rankwatch.metrics.plots.data import Floats, Numbers, drawable, floats
 from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.safe_text import centred
 from rankwatch.tui.theme import HEAT_LEVELS
-from rankwatch.tui.widgets.drawn import Drawn, Options, centred
+from rankwatch.tui.widgets.drawn import Drawn, Options
 
 _PATTERNS = "··░░▒▒▓▓█"
 _TALLEST_RANK = 3  # rows

@@ -10,8 +10,9 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from rankwatch.metrics.logs.log_text import LogLine, LogText, matcher
+from rankwatch.tui.safe_text import centred, spread
 from rankwatch.tui.theme import series
-from rankwatch.tui.widgets.drawn import Options, centred, spread
+from rankwatch.tui.widgets.drawn import Options
 from rankwatch.tui.widgets.log_pager import Page, Pager
 from rankwatch.tui.widgets.searching import Searching
 

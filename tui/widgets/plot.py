@@ -14,7 +14,8 @@ from rankwatch.metrics.plots.axis import Axis
 from rankwatch.metrics.plots.data import SMOOTHING, Chart, drawable, floats
 from rankwatch.metrics.plots.layout import Curves, Window
 from rankwatch.tui.charts import lines
-from rankwatch.tui.widgets.drawn import Drawn, Options, centred
+from rankwatch.tui.safe_text import centred
+from rankwatch.tui.widgets.drawn import Drawn, Options
 
 _NARROWEST = 1e-7  # of the whole range
 

@@ -15,8 +15,9 @@ from rankwatch.metrics.plots.data import Floats, Numbers, drawable, floats
 from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas
+from rankwatch.tui.safe_text import Words, centred, fit, safe
 from rankwatch.tui.theme import Look, series
-from rankwatch.tui.widgets.drawn import Drawn, Options, Words, centred, fit, safe, scroll_mark
+from rankwatch.tui.widgets.drawn import Drawn, Options, scroll_mark
 from rankwatch.tui.widgets.text_pane import Scrolling
 
 _PATTERNS = "█░▓+▒xo/"

@@ -7,7 +7,8 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
-from rankwatch.tui.widgets.drawn import Drawn, Options, Words, centred, scroll_mark, spread, wrap
+from rankwatch.tui.safe_text import Words, centred, spread, wrap
+from rankwatch.tui.widgets.drawn import Drawn, Options, scroll_mark
 
 FAR = 1 << 40
 """More lines than anything has."""

@@ -86,7 +86,7 @@ def _completers() -> dict[str, Any]:
 
 def _offer(kind: str, and_files: bool = False) -> dict[str, Any]:
     """Like `shtab.cmd`, whose zsh form runs every such command as the script loads."""
-    ask, function = f"rankwatch completion --names {kind}", f"_rankwatch_{kind}{'_and_files' * and_files}"
+    ask, function = f"rankwatch completion --names {kind}", f"_rankwatch_{kind}{'_and_files' if and_files else ''}"
     files = {"bash": '; compgen -f -- "$1"', "zsh": "; _files", "fish": "; __fish_complete_path (commandline -ct)"}
     also = files if and_files else dict.fromkeys(files, "")
     return {

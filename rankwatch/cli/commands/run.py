@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> int:
             f"There is no job file {words[0]}. Join hosts with commas: -H {','.join([args.hosts, *words])}"
         )
     if len(words) > 1 or (words and words[0].endswith((".py", ".sh"))):
-        command = shlex.join(["python"] * words[0].endswith(".py") + words)
+        command = shlex.join(["python", *words] if words[0].endswith(".py") else words)
         raise InputError(f"Put -- before the command: rankwatch run -- {command}")
     return starting.start(make_job(with_defaults(options_from(args, *words))), args)

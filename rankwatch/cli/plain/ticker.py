@@ -13,7 +13,7 @@ class Ticker:
 
     def __init__(self, at_once: bool = True) -> None:
         self._began = time.monotonic()
-        self._line, self._line_at = "", self._began - _RAREST_LINE_S * at_once
+        self._line, self._line_at = "", (self._began - _RAREST_LINE_S if at_once else self._began)
         self._warned: Sequence[str] = ()
 
     def say(self, text: str) -> None:

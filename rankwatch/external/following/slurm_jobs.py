@@ -120,4 +120,5 @@ async def diagnose(fleet: Fleet, job: SlurmJob) -> Diagnosis:
 
 def _weight(job: StaleJob) -> tuple[int, int]:
     """Beside the training, a batch script may run srun, tee or a monitor."""
-    return sum(each.role == "worker" for each in job.processes), sum(each.rss for each in job.processes)
+    workers = sum(process.role == "worker" for process in job.processes)
+    return workers, sum(process.rss for process in job.processes)

@@ -75,7 +75,7 @@ class LogStream:
         if len(rest) > _PIECE:
             lines, rest = [*lines, rest], b""
         self._unfinished[process.key] = rest
-        label = f"[{process.rank if process.role == 'worker' else process.name}] " * self._is_merged
+        label = f"[{process.rank if process.role == 'worker' else process.name}] " if self._is_merged else ""
         shown = (printable((last_redraw(line) if b"\r" in line else line).decode("utf-8", "replace")) for line in lines)
         return "".join(f"{label}{line}\n" for line in shown).encode()
 

@@ -54,7 +54,7 @@ def last_redraw(raw: bytes) -> bytes:
 def _display(raw: bytes) -> str:
     if b"\r" in raw:
         raw = last_redraw(raw)
-    return printable(raw[:LONGEST_LINE].decode("utf-8", "replace")) + "…" * (len(raw) > LONGEST_LINE)
+    return printable(raw[:LONGEST_LINE].decode("utf-8", "replace")) + ("…" if len(raw) > LONGEST_LINE else "")
 
 
 def _split(start: int, block: bytes, backwards: bool) -> Iterator[tuple[int, bytes]]:

@@ -130,4 +130,4 @@ def _clock(seconds: float) -> str:
     for length, unit in ((_DAY, "d"), (3600, "h"), (60, "m"), (1, "s")):
         count, rest = divmod(rest, length)
         parts.append(f"{count}{unit}" if count else "")
-    return "-" * (seconds < 0) + ("".join(parts) or "0")
+    return ("-" if seconds < 0 else "") + ("".join(parts) or "0")

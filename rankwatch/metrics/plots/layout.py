@@ -66,7 +66,8 @@ class Curves:
                 after = int(np.searchsorted(all_xs, edge))
                 along = Axis(all_xs[after - 1], all_xs[after], log=self.chart.log_x).share(edge)
                 y = Axis(all_ys[after - 1], all_ys[after], log=self.chart.log_y).value(along)
-                xs, ys = np.insert(xs, len(xs) * at_end, edge), np.insert(ys, len(ys) * at_end, y)
+                at = len(xs) if at_end else 0
+                xs, ys = np.insert(xs, at, edge), np.insert(ys, at, y)
         return xs, ys
 
     def nearest(self, index: int, x: float) -> tuple[float, float] | None:

@@ -23,7 +23,9 @@ class LogTails:
             key = (run.id, attempt.number, worker.rank)
             with contextlib.suppress(FileNotFoundError), attempt.log_path(worker).open("rb", 0) as log:
                 while data := os.pread(log.fileno(), _PIECE, self._offsets.get(key, 0)):
-                    if not (end := data.rfind(b"\n") + 1 or len(data) * (len(data) == _PIECE)):
-                        break
+                    end = data.rfind(b"\n") + 1
+                    if not end and len(data) < _PIECE:
+                        break  # The line is still being written.
+                    end = end or len(data)
                     self._offsets[key] = self._offsets.get(key, 0) + end
                     yield worker, data[:end].decode("utf-8", "replace")

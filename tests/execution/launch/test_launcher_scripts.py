@@ -51,7 +51,7 @@ def test_ranks_that_came_and_went_with_no_supervisor_are_there_afterwards(rankwa
     script = f'echo before; until [ -e go ]; do sleep 0.1; done; start 0 "{_SAYS}"; start 1 "{_SAYS}"'
     _run(rankwatch, script, "--detach")
     until(lambda: logs() == ["before\n"] * 2)
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     (tmp_path / "go").touch()
     assert status_once(rankwatch, lambda run: run["finished"])["state"] == "succeeded"
     assert logs() == [f"step 1 loss {rank}\n" for rank in range(4)]

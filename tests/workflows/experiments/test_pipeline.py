@@ -66,7 +66,7 @@ def test_a_grid_takes_the_free_hosts_and_is_ranked(rankwatch, project):
     (project / "hold-train").touch()
     rankwatch("run", "-H", "n1", "--detach", "--", "sleep", "600")
     # A run that has lost its supervisor still uses its host.
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     until(lambda: rankwatch.json("ls", "--offline")["runs"][0]["state"] == "unknown")
     grid = ("--grid", "losses=0.4,0.1,0.3", "--directory_format", "l{losses}", "--stages", "train")
     watcher = rankwatch.start("pipeline", "job.toml", "-H", "n[1-3]", "--json", *grid)

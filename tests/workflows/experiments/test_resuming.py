@@ -85,7 +85,7 @@ def test_the_same_command_goes_on_after_each_of_several_crashes(rankwatch, proje
     for line, stage in ((NEW, "train"), (AGAIN, "export")):
         rankwatch(*line, *flags)
         wait_until_launched(stage)
-        rankwatch.kill_controllers()
+        rankwatch.kill_supervisors()
         (project / f"hold-{stage}").unlink()
     assert rankwatch.json(*AGAIN, *flags[:2])["state"] == "succeeded"
     assert stages_called(folder) == ["prepare", "train", "export"]
@@ -93,7 +93,7 @@ def test_the_same_command_goes_on_after_each_of_several_crashes(rankwatch, proje
 
 def test_a_crash_after_the_last_stage_repeats_nothing(rankwatch, folder):
     rankwatch(*NEW, "--stages", "prepare")
-    until(lambda: not rankwatch.controllers())
+    until(lambda: not rankwatch.supervisors())
     ((experiment, _),) = all_experiments()
     experiment.save(replace(experiment.progress(), state="running"))  # as it is just before the end is stored
     assert rankwatch.json(*AGAIN)["state"] == "succeeded"
@@ -113,6 +113,6 @@ def test_a_stage_added_before_one_that_still_runs_does_not_start_that_twice(rank
     (project / "hold-prepare").touch()
     rankwatch(*NEW, "--detach")
     wait_until_launched("prepare")
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     (project / "job.toml").write_text(JOB.replace("[[stage]]", EXTRA + "[[stage]]", 1))
     assert "under way" in rankwatch(*AGAIN, "--detach", check=False).stderr

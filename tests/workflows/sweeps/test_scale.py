@@ -106,7 +106,7 @@ def test_a_new_sweep_ends_the_run_of_an_interrupted_one_in_its_folder(rankwatch,
     assert "still writing" in rankwatch("scale", *COMMAND, check=False).stderr
     first.kill()
     first.wait()
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     rankwatch("scale", "--detach", "--", "echo", "speed 7 samples/s")
     until(lambda: [each["state"] for each in rankwatch.json("scale", "--list")["sweeps"]] == ["succeeded", "stopped"])
     assert not rankwatch.job_processes()
@@ -122,7 +122,7 @@ def test_the_next_controller_takes_up_the_run_of_one_that_was_killed(rankwatch, 
     until(lambda: list(rankwatch.home.glob("runs/*/attempts/1/started.json"))[1:])
     first.kill()
     first.wait()
-    rankwatch.kill_controllers()
+    rankwatch.kill_supervisors()
     assert (tmp_path / "benchmark/train.csv").read_text().split()[1:] == ["1,100"]
     assert rankwatch.json("scale", "--list")["sweeps"][0]["state"] == "paused"
     for listing in (["scale", "--list"], ["scale", "--show", "benchmark"], ["ls"]):

@@ -7,8 +7,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.curves import Curves, StoredCurves
 from rankwatch.api.experiments import ExperimentStatus, list_experiments, ranked
-from rankwatch.api.logs import Curves, StoredCurves
 from rankwatch.metrics.plots.data import Chart
 from rankwatch.text import plural
 from rankwatch.tui.screens.experiments import rows

@@ -6,8 +6,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch.api.curves import Curves, StoredCurves
 from rankwatch.api.experiments import ExperimentStatus, StageState, pick
-from rankwatch.api.logs import Curves, StoredCurves
 from rankwatch.api.snapshots import base_name
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.experiments.rows import short_id

@@ -10,8 +10,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widget import Widget
 
+from rankwatch.api.curves import Across, Curves
 from rankwatch.api.followed import FileView, FollowedLogs, FollowedState, FollowedView, passages
-from rankwatch.api.logs import Across, Curves
 from rankwatch.errors import RankwatchError
 from rankwatch.text import duration, number, plural, step_word, time_left
 from rankwatch.tui.pace import Pace

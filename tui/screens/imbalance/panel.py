@@ -18,10 +18,11 @@ from rankwatch.api.traces import Imbalance, Order, write_charts
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.prompt import Prompt
+from rankwatch.tui.safe_text import spread
 from rankwatch.tui.screens.imbalance.drawings import Drawing, Drawings
 from rankwatch.tui.theme import Severity
 from rankwatch.tui.widgets.bars import Banner
-from rankwatch.tui.widgets.drawn import Drawn, spread
+from rankwatch.tui.widgets.drawn import Drawn
 from rankwatch.tui.widgets.heat_map import HeatMap
 from rankwatch.tui.widgets.plot import Plot
 from rankwatch.tui.widgets.stacks import StackedColumns, StackedGroups, StackedRows

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 import time
-from typing import Any
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -31,8 +30,8 @@ class EventsTab(TabBody):
     EventsTab TextPane { height: 30%; min-height: 5; max-height: 10; }
     """
 
-    def __init__(self, run: AsyncRun, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, run: AsyncRun) -> None:
+        super().__init__()
         self._run = run
         self._size_read = -1
         self._warnings: list[str] = []

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from rankwatch.api.logs import Across, Curves, LogText
+from rankwatch.api.curves import Across, Curves
+from rankwatch.api.logs import LogText
 from rankwatch.api.run import AsyncRun, Highlights
 from rankwatch.job.plan import Process
 

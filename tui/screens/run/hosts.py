@@ -72,8 +72,8 @@ class HostsTab(TabBody):
         Binding("h", "vitals", "load and disks", tooltip="load, disks, GPUs and a shell on these hosts"),
     ]
 
-    def __init__(self, run: AsyncRun, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, run: AsyncRun) -> None:
+        super().__init__()
         self._run = run
         self._table: Table[Row] = Table(
             [],

@@ -1,6 +1,6 @@
 """The run screen's Logs tab."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -26,8 +26,8 @@ class LogsTab(TabBody):
         Binding("a", "attempt", "attempt", tooltip="an earlier attempt"),
     ]
 
-    def __init__(self, following: Following, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, following: Following) -> None:
+        super().__init__()
         self._following = following
         self._key: Key = ("worker", 0)
         self._merged = True

@@ -1,7 +1,7 @@
 """The run screen's first tab: speed and loss, the ranks, and one rank's log."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -42,8 +42,8 @@ class OverviewTab(Vertical):
 
         key: ranks.Key
 
-    def __init__(self, following: Following, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, following: Following) -> None:
+        super().__init__()
         self._following = following
         self._status: RunStatus | None = None
         self._plots = SpeedAndLoss()

@@ -1,14 +1,14 @@
 """Panels of plots. They know Curves and nothing of runs, so anything that has series can use them."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from rankwatch.api.logs import Across, Curves
+from rankwatch.api.curves import Across, Curves
 from rankwatch.metrics.plots.data import Chart, non_finite
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
@@ -30,8 +30,8 @@ class SpeedAndLoss(Horizontal):
 
     DEFAULT_CSS = "SpeedAndLoss Plot { width: 1fr; }"
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self) -> None:
+        super().__init__()
         self.speed, self.loss = Plot(title="speed"), Plot(title="loss")
 
     def compose(self) -> ComposeResult:

@@ -9,8 +9,8 @@ from rankwatch.api.results import ProcessState, ProcessStatus, RunState, RunStat
 from rankwatch.job.plan import short_name
 from rankwatch.text import duration, exit_words, number, percent, rank_speed, size, step_word
 from rankwatch.tui.charts.sparkline import sparkline
+from rankwatch.tui.safe_text import Words
 from rankwatch.tui.theme import state_mark
-from rankwatch.tui.widgets.drawn import Words
 from rankwatch.tui.widgets.table import Column
 
 Key = tuple[str, int]
@@ -27,7 +27,7 @@ def key_of(process: ProcessStatus) -> Key:
 
 
 def _suspected(status: RunStatus) -> dict[tuple[str, int | None], int]:
-    return {(each.role, each.rank): place for place, each in reversed(list(enumerate(status.suspects)))}
+    return {(suspect.role, suspect.rank): place for place, suspect in reversed(list(enumerate(status.suspects)))}
 
 
 def _median(speeds: Iterable[float | None]) -> float:
@@ -38,7 +38,7 @@ def _median(speeds: Iterable[float | None]) -> float:
 def worst_first(status: RunStatus) -> list[ProcessStatus]:
     """Suspects, then those in trouble, then clear laggards. The rest keep their order, so that rows do not dance."""
     suspected, last = _suspected(status), len(status.suspects)
-    slow = _SLOW * _median(each.speed for each in status.processes)
+    slow = _SLOW * _median(process.speed for process in status.processes)
     has_failed = status.state != RunState.SUCCEEDED and status.state != RunState.KILLED
 
     def badness(process: ProcessStatus) -> tuple[int, int, float]:
@@ -53,8 +53,10 @@ def grid_states(status: RunStatus) -> list[str]:
     suspected = _suspected(status)
     alarm = "stalled" if status.state == RunState.STALLED else "failed"
     return [
-        alarm if ("worker", each.rank) in suspected and each.state != ProcessState.STOPPED else each.shown_state
-        for each in status.workers
+        alarm
+        if ("worker", process.rank) in suspected and process.state != ProcessState.STOPPED
+        else process.shown_state
+        for process in status.workers
     ]
 
 
@@ -67,7 +69,7 @@ def _state(process: ProcessStatus) -> Text:
 def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[ProcessStatus]]:
     """Only those of which something is known."""
     processes, suspected = status.processes, _suspected(status)
-    limit, usual = status.stall_limit_s or _OLD_S, _median(each.speed for each in processes)
+    limit, usual = status.stall_limit_s or _OLD_S, _median(process.speed for process in processes)
     cells = min(20, max(8, width - 120))
 
     def is_old(process: ProcessStatus) -> bool:
@@ -80,7 +82,7 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
             return Text(show(value), "muted" if value is None or is_old(process) else "")
 
         # A figure that is cut short may read as another.
-        known = [value for each in processes if (value := getattr(each, field)) is not None]
+        known = [value for process in processes if (value := getattr(process, field)) is not None]
         needed = max([least, *(len(show(value)) for value in [*known[:32], *known[-1:]])])
         return Column(title, cell, needed, right=True, drop=drop, sort=lambda process: getattr(process, field))
 
@@ -113,28 +115,30 @@ def columns_for(status: RunStatus, trend: Trend, width: int) -> list[Column[Proc
         )
 
     host_width = min(24, max((len(host.name) for host in status.hosts), default=0))
-    has_gpus = any(each.gpu_pct is not None or each.gpu_mem is not None for each in processes)
+    has_gpus = any(process.gpu_pct is not None or process.gpu_mem is not None for process in processes)
     has_speed = bool(usual or trend(0, 1) or not status.step)
     speed_width = max([5, *(len(speed(process)) for process in [*processes[:32], *processes[-1:]])])
     speeds = [
         Column("speed", speed, speed_width, right=True, sort=lambda process: process.speed),
         Column("trend", spark, cells, drop=3),
     ]
-    renumbered = any(each.own_rank not in (None, each.rank) for each in processes)
+    renumbered = any(process.own_rank not in (None, process.rank) for process in processes)
     state_width = (
-        13 if status.state == RunState.UNKNOWN or any(each.state != ProcessState.RUNNING for each in processes) else 9
+        13
+        if status.state == RunState.UNKNOWN or any(process.state != ProcessState.RUNNING for process in processes)
+        else 9
     )
     return [
         Column("rank", name, 9 if any(process.is_launcher for process in processes) else 5, right=True, sort=key_of),
-        *[figure("logs as", "own_rank", number, 7, 5)] * renumbered,
-        Column("host", lambda each: each.host, max(4, host_width), sort=lambda each: each.host),
-        Column("state", state, state_width, sort=lambda each: each.shown_state),
+        *([figure("logs as", "own_rank", number, 7, 5)] if renumbered else []),
+        Column("host", lambda process: process.host, max(4, host_width), sort=lambda process: process.host),
+        Column("state", state, state_width, sort=lambda process: process.shown_state),
         figure(step_word(status.epoch), "step", number, len(step_word(status.epoch)), 0),
         *(speeds if has_speed else []),
         figure("loss", "loss", number, 8, 2),
-        Column("silent", silent, 6, right=True, drop=1, sort=lambda each: each.silent_s),
+        Column("silent", silent, 6, right=True, drop=1, sort=lambda process: process.silent_s),
         figure("cpu", "cpu_pct", percent, 4, 4),
         figure("mem", "rss", size, 4, 7),
-        *[figure("gpu", "gpu_pct", percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] * has_gpus,
+        *([figure("gpu", "gpu_pct", percent, 4, 2), figure("gpu mem", "gpu_mem", size, 7, 6)] if has_gpus else []),
         figure("pid", "pid", lambda pid: str(pid or "-"), 7, 8),
     ]

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from textual.app import ComposeResult
 
-from rankwatch.api.logs import Across, Curves, StoredCurves
+from rankwatch.api.curves import Across, Curves, StoredCurves
 from rankwatch.api.results import RunStatus
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.screens.run.events import EventsTab

@@ -4,7 +4,8 @@ from rich.text import Text
 
 from rankwatch.api.run import Activity, Timeline
 from rankwatch.text import duration
-from rankwatch.tui.widgets.drawn import Drawn, fit, safe
+from rankwatch.tui.safe_text import fit, safe
+from rankwatch.tui.widgets.drawn import Drawn
 
 _LOOKS = {
     Activity.STARTING: ("░", "muted", "starting"),

@@ -9,8 +9,8 @@ from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.snapshots import Snapshot
 from rankwatch.metrics.snapshot_names import counts_epochs
 from rankwatch.text import duration, number, plural, step_word
+from rankwatch.tui.safe_text import safe
 from rankwatch.tui.theme import Severity, state_mark
-from rankwatch.tui.widgets.drawn import safe
 
 _ALARMING = ("stalled", "failed", "timed-out")
 
@@ -45,7 +45,7 @@ def _figure(before: str, value: float | None, after: str = "", old: bool = False
 
 
 def _place(snapshot: Snapshot) -> str:
-    return "epoch " * counts_epochs(snapshot.path) + str(snapshot.step)
+    return f"epoch {snapshot.step}" if counts_epochs(snapshot.path) else str(snapshot.step)
 
 
 def title_parts(status: RunStatus, best: Snapshot | None, room: int) -> list[Text]:
@@ -57,14 +57,14 @@ def title_parts(status: RunStatus, best: Snapshot | None, room: int) -> list[Tex
     parts = [
         (0, name),
         (0, state_of(status)),
-        (0, Text("unsupervised" * is_unsupervised(status), "warn")),
+        (0, Text("unsupervised" if is_unsupervised(status) else "", "warn")),
         (4 if status.attempt > 1 else 8, Text(f"attempt {status.attempt}", "muted")),
         (7, Text(size_of(status), "muted")),
         (3, _figure("epoch ", status.epoch, old=old)),
         (3 if status.epoch is None else 6, _figure(f"{step_word(status.epoch)} ", status.step, old=old)),
         (1, _figure("", status.speed, f" {unit[:20]}", old)),
         (2, _figure("loss ", status.loss, old=old)),
-        (5, _figure("best ", best.value, f" @{_place(best)}" * (best.step is not None)) if best else Text()),
+        (5, _figure("best ", best.value, "" if best.step is None else f" @{_place(best)}") if best else Text()),
     ]
     parts = [part for part in parts if part[1]]
     while sum(text.cell_len + 2 for _, text in parts) > room and (last := max(rank for rank, _ in parts)):
@@ -76,18 +76,21 @@ def notice_for(status: RunStatus, resumes_from: Snapshot | None, best: Snapshot 
     origin = f" from {_place(resumes_from)}" if resumes_from and resumes_from.step is not None else ""
     why, kill, restart = ("w", "why"), ("k", "kill"), ("r", f"restart{origin}")
     sentence = " ".join(dict.fromkeys(filter(None, [status.reason, *status.warnings[:2]])))
-    sentence += f" ({len(status.warnings) - 2} more under Events.)" * (len(status.warnings) > 2)
+    if len(status.warnings) > 2:
+        sentence += f" ({len(status.warnings) - 2} more under Events.)"
     if status.state in _ALARMING:
         return Notice(
             "warn" if status.state == RunState.STALLED else "bad", sentence or status.state, [why, restart, kill]
         )
     if status.state == RunState.SUCCEEDED and not status.warnings:
         saved = f" The best snapshot is {best.path.rpartition('/')[2]}." if best else ""
-        return Notice("good", f"It finished in {duration(status.elapsed_s)}.{saved}", [("5", "see all")] * bool(best))
+        return Notice(
+            "good", f"It finished in {duration(status.elapsed_s)}.{saved}", [("5", "see all")] if best else []
+        )
     if status.state == RunState.KILLED:
         if status.warnings:
             return Notice("bad", sentence, [("k", "kill again")])
-        return Notice("info", sentence + " All its processes are gone." * status.finished, [restart])
+        return Notice("info", f"{sentence} All its processes are gone." if status.finished else sentence, [restart])
     if status.warnings or (status.state == RunState.UNKNOWN and status.caught_up):
         return Notice("warn", sentence, [("6", "see the hosts")] if any(host.problem for host in status.hosts) else [])
     return Notice("info", sentence, []) if sentence else None

@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from rankwatch.api.client import AsyncClient
-from rankwatch.api.logs import Across, Curves, StoredCurves
+from rankwatch.api.curves import Across, Curves, StoredCurves
 from rankwatch.api.results import RunStatus
 from rankwatch.job.repeating import differences
 from rankwatch.text import number, plural

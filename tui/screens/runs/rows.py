@@ -57,6 +57,7 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
     )
     planned = [Column("progress", progress, _BAR_CELLS + 5, drop=4, sort=lambda status: status.progress), left]
     has_plans = any(status.progress is not None for status in statuses)
+    has_epochs = any(status.epoch for status in statuses)
     name_width = min(28, max([8, *(len(status.name) for status in statuses)]))
     return [
         Column("name", lambda v: Text(v.name, "" if v.finished else "bold"), name_width, sort=lambda v: v.name.lower()),
@@ -69,7 +70,7 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
         Column("state", state, 12, sort=lambda status: list(STATES).index(status.state)),
         figure("ranks", lambda status: len(status.workers) or None, 3),
         figure("attempt", lambda status: status.attempt, 7),
-        *[figure("epoch", lambda status: status.epoch, 5)] * any(status.epoch for status in statuses),
+        *([figure("epoch", lambda status: status.epoch, 5)] if has_epochs else []),
         figure("step", lambda status: status.step, 5),
         *(planned if has_plans else []),
         figure("speed", lambda status: status.speed, 2),
@@ -89,11 +90,12 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
 
 
 def details(status: RunStatus, job: Job) -> Text:
-    size = f"{plural(len(status.workers), 'rank')} on " * bool(status.processes) + fold(
-        host.label for host in job.hosts
-    )
-    facts = [size, f"profile {job.profile}", f"attempt {status.attempt}", *["unsupervised"] * is_unsupervised(status)]
-    lines = [Text.assemble((status.reason, state_look(status.state)[1]))] * bool(status.reason)
+    hosts = fold(host.label for host in job.hosts)
+    size = f"{plural(len(status.workers), 'rank')} on {hosts}" if status.processes else hosts
+    facts = [size, f"profile {job.profile}", f"attempt {status.attempt}"]
+    if is_unsupervised(status):
+        facts.append("unsupervised")
+    lines = [Text.assemble((status.reason, state_look(status.state)[1]))] if status.reason else []
     lines += [Text.assemble((warning, "warn")) for warning in status.warnings[:2]]
     lines += [Text(shlex.join([*filter(None, [job.workload]), *job.command]))]
     return Text("\n").join([*lines, Text.assemble((" · ".join(facts), "muted"))])

@@ -9,7 +9,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.api.logs import Curves
+from rankwatch.api.curves import Curves
 from rankwatch.api.snapshots import Snapshot, SnapshotReport, SnapshotSource, SnapshotState, better_of, is_test
 from rankwatch.errors import RankwatchError
 from rankwatch.text import plural

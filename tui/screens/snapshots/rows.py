@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from rich.text import Text
 
-from rankwatch.api.logs import Curves
+from rankwatch.api.curves import Curves
 from rankwatch.api.snapshots import USABLE, Snapshot, base_name, best, counts_epochs, rank
 from rankwatch.metrics.plots.data import Chart, Line, Marker
 from rankwatch.text import duration, number, size

@@ -7,7 +7,7 @@ from rich.text import Text
 from rankwatch import text
 from rankwatch.api.stale import StaleJob, StaleProcess
 from rankwatch.hosts.ranges import fold
-from rankwatch.tui.widgets.drawn import safe
+from rankwatch.tui.safe_text import safe
 from rankwatch.tui.widgets.table import Column
 
 _STATES = {"R": ("running", "good"), "S": ("asleep", ""), "T": ("stopped", "bad"), "D": ("in I/O", "warn")}
