@@ -10,6 +10,7 @@ import os
 import random
 import resource
 import statistics
+import string
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 MUST, AIM = 1.0, 0.5
+UNIQUE_LINES_A_SECOND = 100_000
+SENTENCE = """the worker opened a file and sent its request to another server which was busy with reading writing or
+checking images from this folder so it waited for more memory before trying again then finished without any error while
+our model kept every value that these users asked about during their first long day of real work on several machines"""
+WORDS = SENTENCE.split()
 
 CAFFE_SCRIPT = r"""
 import re, sys
@@ -103,6 +109,30 @@ def mxnet_lines(chance: random.Random) -> Iterator[str]:
         yield f"{head} Validation-accuracy={chance.random():f}\n"
 
 
+def unique_lines(chance: random.Random) -> Iterator[str]:
+    """No two have the same shape, as in a log of requests, file names or generated text."""
+    for step in count():
+        stamp = f"2024-03-04 10:{step // 60 % 60:02}:{step % 60:02},{step % 1000:03} - INFO -"
+        words = " ".join(chance.choices(WORDS, k=chance.randint(4, 10)))
+        name = "".join(chance.choices(string.ascii_lowercase, k=chance.randint(4, 12)))
+        yield f"{stamp} {words} /data/{name}.jpg id={chance.getrandbits(48):x} in {chance.randrange(900)} ms\n"
+        if step % 100 == 0:
+            yield f"{stamp} step {step} loss={chance.random():.4f} after {name}\n"
+
+
+def unique_lines_a_second(lines: int = 500_000, repeats: int = 3) -> float:
+    """For the whole command, by its CPU time."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        text = "".join(islice(unique_lines(random.Random(1)), lines))
+        (folder / "unique.log").write_text(text)
+        turns = [_time(["-m", "rankwatch", "metrics", "unique.log", "--json"], folder, "ours") for _ in range(repeats)]
+        [loss] = json.loads((folder / "ours").read_text())["series"]
+        if len(loss["points"]) != text.count("loss="):
+            raise SystemExit("metrics missed some of the losses among the unique lines.")
+    return lines / statistics.median(cpu for _, cpu in turns)
+
+
 def measure(lines: int = 1_000_000, repeats: int = 5) -> list[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -182,7 +212,9 @@ def main() -> int:
             f" (CPU {row.our_cpu:.2f} s and {row.peer_cpu:.2f} s: {row.our_cpu / row.peer_cpu:.2f} x)"
         )
     print(f"Each must be at most {MUST} x; the aim is {AIM} x.")
-    return any(row.ratio > MUST for row in rows)
+    pace = unique_lines_a_second()
+    print(f"Lines that all differ: {pace:,.0f} a second. It must be at least {UNIQUE_LINES_A_SECOND:,}.")
+    return pace < UNIQUE_LINES_A_SECOND or any(row.ratio > MUST for row in rows)
 
 
 if __name__ == "__main__":

@@ -15,15 +15,16 @@ NUMBER = (
 )
 # Any other group is a series of its name.
 SPECIAL_GROUPS = frozenset(
-    ("step", "total_steps", "epoch", "rank", "unit", "name", "value", "pairs", "snapshot", "net", "bar")
+    ("step", "total_steps", "epoch", "rank", "unit", "name", "value", "pairs", "loss_parts", "snapshot", "net", "bar")
 )
 COMBINE = ("append", "redraw", "sum", "first")
 
 _KEY_TYPES: dict[str, type] = {
     **dict.fromkeys(("pattern", "contains", "unit", "combine", "path"), str),
     **dict.fromkeys(("test", "summary", "carry", "heading", "whole_job", "distinct"), bool),
+    **dict.fromkeys(("recap", "announces_repeat", "tentative", "confirms"), bool),
     "rename": dict,
-    "results_contain": list,
+    **dict.fromkeys(("results_contain", "triggers", "best_by"), list),
 }
 _TYPE_NAMES = {str: "text in quotes", bool: "true or false", dict: "a table", list: "a list"}
 _MATCH_SECONDS = 0.05
@@ -53,6 +54,12 @@ class Rule:
     heading: bool = False
     whole_job: bool = False
     distinct: bool = False
+    recap: bool = False
+    announces_repeat: bool = False
+    tentative: bool = False
+    confirms: bool = False
+    best_by: Sequence[str] = ()
+    triggers: Sequence[str] = ()
     rename: Mapping[str, str] = field(default_factory=dict)
     results_contain: Sequence[str] = ()
     by_user: bool = False
@@ -113,6 +120,8 @@ def _check(rule: Rule) -> None:
         raise RuleError("pattern", "the groups name and value go together: add the other.")
     if rule.combine not in COMBINE:
         raise RuleError("combine", f"combine must be one of {', '.join(COMBINE)}.")
+    if not all(isinstance(name, str) for name in rule.best_by):
+        raise RuleError("best_by", 'best_by must list series, as in best_by = ["test_accuracy"].')
     if not all(isinstance(name, str) for name in rule.rename.values()):
         raise RuleError("rename", 'each new name must be text, as in rename = { cost = "loss" }.')
     try:

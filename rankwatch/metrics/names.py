@@ -18,6 +18,9 @@ _NEUTRAL = frozenset(("lm", "step", "batch", "minibatch", "iter", "total", "redu
 _NEUTRAL |= {"current", "set", "overall", "global", "metrics", "the"}
 _AVERAGED = frozenset(("avg", "ave", "average", "averaged", "mean", "running", "smoothed", "smooth", "epoch", "ema"))
 _NOT_CURRENT = frozenset(("best", "final", "min", "max", "lowest", "highest", "prev", "previous", "target", "initial"))
+# Words that make a loss one of several, as in `kl loss`.
+_LOSS_PARTS = frozenset(("kl", "aux", "box", "cls", "reg", "mask", "recon", "content", "style", "balancing", "packet"))
+_LOSS_PARTS |= {"g", "d", "gen", "disc", "generator", "discriminator", "policy", "actor", "critic", "z"}
 _QUALIFIERS = _NEUTRAL | _AVERAGED | _NOT_CURRENT | _PHASES.keys()
 
 _THINGS = r"samples?|images?|imgs?|im|examples?|ex|tokens?|toks?|seqs?|sequences|sentences|words|frames|items"
@@ -44,9 +47,11 @@ _POSITIONS = {
     "ep": ("epoch", 1),
 }
 _NOT_A_POSITION = frozenset(("per", "best", "max", "total", "last", "start", "warmup", "every", "of", "from", "num"))
-_LOWER = re.compile(r"loss|entropy|err|ppl|perplexity|nll|bpb|bpc|(?<![a-z])(?:r?mse|mae|[wc]er|fid)(?![a-z])")
+_LOWER = re.compile(
+    r"loss|entropy|err|ppl|perplexity|nll|bpb|bpc|(?<![a-z])(?:r?mse|mae|[wc]er|fid|lpips|niqe)(?![a-z])"
+)
 _HIGHER = re.compile(
-    r"acc|top.?\d|prec|recall|iou|dice|f1|fscore|auc|bleu|rouge|psnr|ssim|reward|detection_eval|(?<![a-z])m?ap(?![a-z])"
+    r"acc|ndcg|top.?\d|prec|recall|iou|dice|f1|fscore|auc|bleu|rouge|psnr|ssim|reward|detection_eval|(?<![a-z])m?ap(?![a-z])"
 )
 _PARTS = re.compile(r"[_./@ -]+")
 
@@ -87,7 +92,9 @@ def understand(words: tuple[str, ...]) -> Meaning:
         return Meaning("other", name, phase)
     if core in _KINDS and not (core == "cost" and before == "time"):
         kind, sureness = _KINDS[core]
-        if start and not grade and not phase:  # `box loss` gives way to `loss` on the same line
+        if start and kind == "loss" and words[start - 1].lower() in _LOSS_PARTS:
+            return Meaning("other", "_".join(words[start - 1 :]), phase)
+        if start and not grade and not phase:  # `main loss` gives way to `loss` on the same line
             return Meaning(kind, "_".join(words[start - 1 :]), phase, sureness + 2)
         return Meaning(kind, name, phase, grade + sureness, averaged)
     if core in _SPEED_WORDS:

@@ -62,8 +62,23 @@ _COMPANION = re.compile(
 )
 
 
+_NO_MODEL = re.compile(
+    r"(?i)(?<![a-z])(?:tokeni[sz]er|token_bytes|tokens|vocab\w*|spiece|shards?|dataset|data|cached?|features|stats|"
+    r"predictions|preds|samples|scaler|training_args)(?![a-z])"
+)
+
+
+def holds_no_model(name: str) -> bool:
+    """Whether it names a tokenizer, a shard or other data that is saved as models are."""
+    says_model = re.search(r"(?i)model|ckpt|checkpoint|weights|best|last|final", _EXTENSION.sub("", name))
+    if not _NO_MODEL.search(name) or (says_model and "shard" not in name.lower()):
+        return False
+    numbers = numbers_in(name)
+    return numbers.step is None and numbers.epoch is None and not name.endswith((".params", ".caffemodel"))
+
+
 def is_snapshot_name(name: str, is_folder: bool) -> bool:
-    if _COMPANION.search(name):
+    if _COMPANION.search(name) or holds_no_model(name):
         return False
     if is_folder:
         return bool(_MODEL_FOLDER.fullmatch(name))

@@ -6,8 +6,9 @@ lines, which only add points at a step. The others are recorded one by one, each
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from math import isnan
 
 import numpy as np
@@ -15,15 +16,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rankwatch.metrics.parsing.formats import LONGEST_LINE, SHAPE, Formats
-from rankwatch.metrics.parsing.plans import LinePlan, Target
-from rankwatch.metrics.parsing.recorder import MAX_RANKS, Recorder, to_number
+from rankwatch.metrics.parsing.numbers import to_number
+from rankwatch.metrics.parsing.plans import LinePlan
+from rankwatch.metrics.parsing.recorder import MAX_RANKS, Recorder
+from rankwatch.metrics.parsing.targets import Target
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
 
 _FEW_LINES = 24  # of one shape: setting up columns would cost more than it saves
 _EXACT_DIGITS = 15
-_LAST_LINES = 64
 _NO_RANK = -1
 _IGNORED, _ONE_BY_ONE, _SIMPLE, _NO_STEP = range(4)
 
@@ -64,14 +66,13 @@ class Chunk:
         self._ranks = np.full(len(shapes), _NO_RANK, np.intp)
         self._steps, self._epochs = np.full(len(shapes), np.nan), np.full(len(shapes), np.nan)
         self._points: dict[tuple[str, str | None], list[tuple[Target, Indexes, Floats]]] = defaultdict(list)
-        self._sampled: list[int] = []
 
-    def record(self) -> list[bytes]:
-        """Returns the lines to check for anything new: the last few, and the last of each shape."""
-        for shape, lines in zip(self._shapes, _grouped(self._ids), strict=True):
-            if shape and not shape.isspace():
-                self._sampled.append(int(lines[-1]))
-                self._classify(shape[:LONGEST_LINE], lines)
+    def record(self) -> None:
+        is_wanted = np.fromiter((self._formats.may_read(shape[:LONGEST_LINE]) for shape in self._shapes), bool)
+        wanted = np.flatnonzero(is_wanted[self._ids])
+        for group in _grouped(self._ids[wanted]) if len(wanted) else ():
+            lines = wanted[group]
+            self._classify(self._shapes[self._ids[lines[0]]][:LONGEST_LINE], lines)
         self._carry_steps()
         pending = self._pending()
         for index in np.flatnonzero(self._kinds == _ONE_BY_ONE).tolist():
@@ -85,15 +86,25 @@ class Chunk:
         for rank, rest in pending.items():
             self._flush(rest, rank, len(self._ids))
         self._recorder.step = step
-        last = range(max(0, len(self._ids) - _LAST_LINES), len(self._ids))
-        return [line for index in sorted({*self._sampled, *last}) if (line := self._line(index)).strip()]
+
+    def one_of_each_shape(self) -> Iterator[bytes]:
+        last_of_shape = np.zeros(len(self._shapes), np.intp)
+        last_of_shape[self._ids] = np.arange(len(self._ids))
+        return self._not_blank(last_of_shape.tolist())
+
+    def last_lines(self, most: int) -> list[bytes]:
+        return list(islice(self._not_blank(reversed(range(len(self._ids)))), most))[::-1]
+
+    def _not_blank(self, indexes: Iterable[int]) -> Iterator[bytes]:
+        return (line for line in map(self._line, indexes) if line.strip())
 
     def _line(self, index: int) -> bytes:
         return self._text[self._starts[index] : self._ends[index]][:LONGEST_LINE]
 
     def _classify(self, shape: bytes, lines: Indexes) -> None:
         """Read lines of one shape by columns, or mark them to be read one by one."""
-        labels = self._formats.shape(shape, self._line(lines[0])).labels
+        known = self._formats.shape(shape, self._line(lines[0]))
+        labels = known.labels if known else []
         groups = [lines]
         if labels and len(lines) >= _FEW_LINES:
             names = np.hstack([self._cut(lines, label) for label in labels])
@@ -117,8 +128,8 @@ class Chunk:
         if plan.rank:
             ranks = self._numbers(shape, lines, plan.rank)
             self._ranks[lines] = np.where((ranks >= 0) & (ranks < MAX_RANKS), ranks, _NO_RANK)
-        # The last line of each shape is recorded in its turn, so that it leaves the latest step and rank.
-        self._kinds[lines[-1]] = _ONE_BY_ONE
+        # Two lines are recorded in their turn: the first shows that training began, and the last leaves its step.
+        self._kinds[lines[[0, -1]]] = _ONE_BY_ONE
         for target, span, _ in plan.values:
             if self._recorder.wants(target):
                 key = target.name, target.unit if target.name == "speed" else None

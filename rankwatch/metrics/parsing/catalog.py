@@ -11,7 +11,8 @@ from rankwatch.profiles.catalog import Profile, all_profiles, line_of, load_prof
 from rankwatch.profiles.log_rules import Rule, RuleError, make_rule, pattern_rule
 from rankwatch.settings import home
 
-_FALLBACK = "general"
+# Other trainers print forms of Trainer's lines, so their rules come before its own.
+_TRIED_LAST = {"huggingface": 1, "general": 2}
 
 
 def log_formats(prefer: str | None = None, patterns: Sequence[str] = ()) -> Formats:
@@ -22,10 +23,11 @@ def log_formats(prefer: str | None = None, patterns: Sequence[str] = ()) -> Form
 @cache
 def _log_formats(prefer: str | None, patterns: tuple[str, ...], store: Path) -> Formats:
     profiles = {profile.path: profile for profile in all_profiles(store)}
-    if prefer:
-        first = load_profile(prefer)
-        profiles = {first.path: first, **profiles}
-    ordered = sorted(profiles.values(), key=lambda profile: profile.name == _FALLBACK)
+    ordered = sorted(profiles.values(), key=lambda profile: _TRIED_LAST.get(profile.name, 0))
+    if prefer and (first := load_profile(prefer)).name != "general":
+        ordered = [first, *(profile for profile in ordered if profile.path != first.path)]
+    elif prefer and first.path not in profiles:
+        ordered.insert(-1, first)
     return Formats([*map(pattern_rule, patterns), *(rule for profile in ordered for rule in _rules(profile))])
 
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from rankwatch import __version__
+from rankwatch.metrics.parsing.gate import make_gate
 from rankwatch.metrics.parsing.plans import LinePlan, make_plan
 from rankwatch.metrics.parsing.prefixes import find_prefix, message_parts
 from rankwatch.metrics.parsing.skim import skim
@@ -26,12 +27,11 @@ _ENTRY_BYTES, _VALUE_BYTES = 400, 400
 class Shape:
     """What is known of all lines of one shape."""
 
-    __slots__ = ("labels", "parts", "plans")
+    __slots__ = ("labels", "plans")
 
     def __init__(self, labels: list[slice]) -> None:
         self.labels = labels  # the digits that are part of names, as in top5
         self.plans: dict[bytes, LinePlan | None] = {}  # by those digits
-        self.parts: tuple[slice, ...] | None = None
 
 
 class Formats:
@@ -40,9 +40,12 @@ class Formats:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.user_rules = [rule for rule in rules if rule.by_user]
         self._rules = [rule for rule in rules if not rule.by_user]
+        self._gate = make_gate(self._rules)
+        self._marks = [(rule.contains.decode("latin-1"), rule) for rule in self._rules]
         self._skimming = [] if self.user_rules else [rule for rule in rules if rule.results_contain]
         self._shapes: dict[bytes, Shape] = {}
         self._user_plans: dict[object, LinePlan | None] = {}
+        self._message_parts: dict[bytes, tuple[slice, ...]] = {}
         self._cached_bytes = 0
 
     @cached_property
@@ -69,13 +72,17 @@ class Formats:
                 return skim(text, rule.contains, [word.encode() for word in rule.results_contain])
         return text
 
-    def shape(self, shape: bytes, line: bytes) -> Shape:
+    def shape(self, shape: bytes, line: bytes) -> Shape | None:
+        """None for a shape that no built-in rule could read. There are too many of those to remember."""
         known = self._shapes.get(shape)
-        if known is None:
+        if known is None and self.may_read(shape):
             plan, labels = self._by_our_rules(shape, line)
             known = self._shapes[shape] = Shape(labels)
             known.plans[b"".join([line[label] for label in labels])] = plan
         return known
+
+    def may_read(self, shape: bytes) -> bool:
+        return self._gate.search(shape.lower()) is not None
 
     def plan(self, line: bytes) -> LinePlan | None:
         shape = line.translate(SHAPE)
@@ -83,6 +90,8 @@ class Formats:
             if match := rule.search(line):
                 return self._by_user_rule(rule, match, shape, line)
         known = self._shapes.get(shape) or self.shape(shape, line)
+        if known is None:
+            return None
         digits = b"".join([line[label] for label in known.labels]) if known.labels else b""
         if digits not in known.plans:
             known.plans[digits] = self._by_our_rules(shape, line)[0]
@@ -91,18 +100,22 @@ class Formats:
     def message(self, line: bytes) -> bytes:
         """The line without its prefix and timestamps."""
         shape = line.translate(SHAPE)
-        known = self.shape(shape, line)
-        if known.parts is None:
-            known.parts = message_parts(shape)
-        return b"".join([line[part] for part in known.parts])
+        parts = self._message_parts.get(shape)
+        if parts is None:
+            self._make_room(shape, None)
+            parts = self._message_parts[shape] = message_parts(shape)
+        return b"".join([line[part] for part in parts])
 
     def _by_our_rules(self, shape: bytes, line: bytes) -> tuple[LinePlan | None, list[slice]]:
         prefix = find_prefix(shape)
         body = shape[prefix.end :]
+        if len(shape) >= LONGEST_LINE:
+            body = body.rstrip(b"0.,e+-")  # The last number may have been cut.
         plan: LinePlan | None = None
         labels: list[slice] = []
-        for rule in self._rules:
-            if rule.contains in body and (match := rule.search(body)):
+        text = body.decode("latin-1")  # `in` is several times faster on str than on bytes.
+        for rule in [rule for mark, rule in self._marks if mark in text]:
+            if match := rule.compiled.search(body):
                 plan, labels = make_plan(rule, match, prefix.end, prefix, shape, line)
                 break
         self._make_room(shape, plan)
@@ -122,4 +135,4 @@ class Formats:
     def _make_room(self, shape: bytes, plan: LinePlan | None) -> None:
         self._cached_bytes += len(shape) + _ENTRY_BYTES + (_VALUE_BYTES * len(plan.values) if plan else 0)
         if self._cached_bytes > _CACHE_BYTES:
-            self._shapes, self._user_plans, self._cached_bytes = {}, {}, 0
+            self._shapes, self._user_plans, self._message_parts, self._cached_bytes = {}, {}, {}, 0

@@ -6,19 +6,40 @@ from functools import cache
 from typing import NamedTuple
 
 from rankwatch.metrics.names import RATE_UNIT, Meaning, better_of, phase_of, understand
+from rankwatch.metrics.parsing.numbers import is_rounded
 from rankwatch.profiles.log_rules import NUMBER
 
 _MAX_WORDS = 5
 _FILLERS = ("is", "was", "of", "reached")
+_KNOWN_NAMES = ("lr", "time", "norm", "grad_norm", "gnorm", "mfu")
+_NOT_SERIES = ("rank", "percentage", "percent", "progress", "total_steps", "max_steps")
+_TESTS = ("val", "test")
+
+_WRAPPER = r"(?:tensor|array|np\.float\d+|Tensor)\(|\((?:ms|s|sec|%|avg|train|val)\)(?= ?[:=])|(?<=\w)'s(?= )"
+_STOPS = (
+    r"\d++(?::\d\d|-\d\d-|/\d\d/|\.\d++\.\d)[\d:.,/-]*+",  # a time, a date or a version
+    r"\d{1,3}%(?:\|(?:[#\d\xe2]|  )| ?(?:\xe2\x94[\x80\x81]|\xe2\x95|\xe2\x96|\[[#=>]))",  # a bar's percentage
+    r"\[(?=-?\d+\.\d+(?:e-?\d+)?(?:, ?| +)-?\d)",  # a list
+    r" - |[,;|{}\0-\x08\x0e-\x1f]",
+    r"\^\[\[[A-D]",  # a terminal's echo of an arrow key
+    r"(?<![\w)])[~.]{0,2}/[A-Za-z_]\S*+",  # a path
+)
+_DECIMAL_COMMA = r"[-+]?\d++,(?:\d\d?|\d{4,}+)(?:[eE][-+]?\d++)?(?![\d/\])]|[.,]\d)"
+_AMBIGUOUS_COMMA = re.compile(r"[-+]?\d{1,3},\d{3}(?:[eE][-+]?\d+)?")
+_SURE_DECIMAL_COMMA = re.compile(_DECIMAL_COMMA)
+_WHOLE_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)|\d+(?:\.0$|$|(?=,))")
+_EPOCH_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:$|(?=,))")
+_OWN_RATE = re.compile(r" ?(?![A-Za-z]{0,2}(?:B|b|bits?|ytes?)/)\w{3,}/s(?:ec)?\b")
+_TEXT_FOLLOWS = re.compile(r" ?[A-Za-z][A-Za-z/]*(?:(?: [a-z]+){2}|(?: [a-z]+)?(?:[.,]?$|[.,] ))")
 
 
 @cache
 def _tokens() -> re.Pattern[str]:
     return re.compile(
-        r"(?P<wrapper>(?:tensor|array|np\.float\d+|Tensor)\(|\((?:ms|s|sec|%|avg|train|val)\)(?= ?[:=]))"
-        r"|(?P<stop>\d++(?::\d\d|-\d\d-|/\d\d/|\.\d++\.\d)[\d:.,/-]*+| - |[,;|{}]|(?<![\w)])[~.]{0,2}/[A-Za-z_]\S*+)"
+        rf"(?P<wrapper>{_WRAPPER})|(?P<stop>{'|'.join(_STOPS)})"
         r"|(?<![\[\d])(?P<count>\d++)/(?P<out_of>\d++) \((?P<share>[\d.]++)%\)(?!\])"
-        rf"|(?P<number>{NUMBER})(?: ?/ *+(?P<total>\d{{1,3}}(?:,\d{{3}})++(?![\d.])|\d++))?"
+        rf"|(?P<number>{_DECIMAL_COMMA}|{NUMBER}(?:(?<=,\d\d\d)[eE][-+]?\d++)?)"
+        r"(?: ?/ *+(?P<total>\d{1,3}(?:,\d{3})++(?![\d.])|\d++))?"
         rf"(?: ?(?P<unit>%|(?i:{RATE_UNIT})(?! ?[:=] ?\d)|(?:ms|us|s|sec|[KMG]i?B)(?:/\w+)?(?![\w:=]))"
         r"|(?P<glued>[A-Za-z_]\w*+))?"
         r"|(?P<word>(?i:epoch|step|iter)(?=\d)|[A-Za-z_][\w@./-]*+)"
@@ -32,6 +53,18 @@ class Pair(NamedTuple):
     span: slice
     unit: str | None
     phase: str | None  # the last phase named on the line, as in `Test set: loss 0.3`
+    is_loose: bool = False  # worded as a sentence might be: `a loss of 3.5 million`
+    has_decimal_comma: bool = False
+
+
+class _Count(NamedTuple):
+    """A number that may be the line's step or epoch."""
+
+    grade: int
+    span: slice
+    total: slice | None
+    label: str
+    in_test: bool  # a test was named before it, and no value yet
 
 
 @dataclass
@@ -42,85 +75,131 @@ class Found:
     epoch: slice | None = None
     is_sure_step: bool = False
     is_test_batch: bool = False  # `Test: [10/50]`: one batch of a test, not its result
+    may_be_test_batch: bool = False  # `eval step 10`: the test's own count, or the training's
     labels: list[slice] = field(default_factory=list)
 
 
 def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
     """The shape, which is the line with every digit 0, says where things are; the line gives the labels."""
     found, text = Found(), line.decode("latin-1")
-    positions: dict[str, list[tuple[int, slice]]] = {"step": [], "epoch": []}
-    counters: list[slice] = []
-    totals: dict[int, slice] = {}  # by where the count starts
+    counts: dict[str, list[_Count]] = {"step": [], "epoch": [], "unlabelled": []}
     words: list[str] = []
-    signed, phase, word_end = False, None, 0
+    signed, filler, phase, is_phase_quoted, word_end = False, "", None, False, 0
     for token in _tokens().finditer(shape.decode("latin-1"), start, end):
         if token["word"]:
             word = text[token.start() : token.end()]
             if "0" in token["word"]:
                 found.labels.append(slice(*token.span()))
             if word in _FILLERS and words and not signed:
+                filler = word
                 continue
             if signed or token.start() > word_end + 1:
                 words = []
-            words, signed, word_end = [*words[1 - _MAX_WORDS :], word], False, token.end()
-            phase = phase_of(word) or phase
+            words, signed, filler, word_end = [*words[1 - _MAX_WORDS :], word], False, "", token.end()
+            if named := phase_of(word):
+                phase, is_phase_quoted = named, text.startswith(('"', "'"), word_end)
         elif token["sign"]:
             signed = True
-        elif not token["wrapper"]:
-            span = slice(*token.span("share" if token["share"] else "number"))
-            meaning = understand(tuple(words)) if words else None
-            if token["stop"] or token["glued"]:
+        elif token["wrapper"]:
+            word_end = token.end()
+        else:
+            meaning = understand(tuple(words)) if words and not token["stop"] else None
+            in_test = phase in _TESTS and not is_phase_quoted and not found.pairs
+            if token["stop"]:
                 pass
-            elif meaning and meaning.kind in positions and not token["unit"]:
-                count, total = ("count", "out_of") if token["share"] else ("number", "total")
-                digits, span = token[count], slice(*token.span(count))
-                if token[total]:
-                    totals[span.start] = slice(*token.span(total))
-                if re.sub(r"\.0$", "", digits).replace("." if meaning.kind == "epoch" else ",", "").isdigit():
-                    positions[meaning.kind].append((meaning.grade, span))
+            elif meaning and meaning.kind in counts and not token["unit"]:
+                if count := _count(meaning, token, in_test):
+                    counts[meaning.kind].append(count)
             elif token["total"] and not (meaning and better_of(meaning.name)):
-                counters.append(span)
-                found.is_test_batch = phase in ("val", "test") and text[: span.start].rstrip().endswith("[")
-            elif not token["total"] and (pair := _pair(meaning, signed, span, token, phase)):
+                span = slice(*token.span("number"))
+                is_bracketed = phase in _TESTS and text[: span.start].rstrip().endswith("[")
+                follows_test = in_test and (not words or phase_of(words[-1]) is not None)
+                counts["unlabelled"].append(_Count(2, span, None, "", is_bracketed or follows_test))
+            elif not (token["total"] or token["glued"]) and (pair := _pair(meaning, signed, filler, token, phase)):
                 found.pairs.append(pair)
                 if phase_of(words[-1] if words else ""):  # `val=0.5` is a label, and says nothing of what follows
                     phase = None
-            words, signed = [], False
-    _choose_positions(found, positions, counters)
-    if found.step and found.is_sure_step:
-        found.total = totals.get(found.step.start)
+            words, signed, filler = [], False, ""
+    _choose_counts(found, counts)
+    found.pairs = _with_decimal_commas(found.pairs, text)
     return found
 
 
-def _pair(meaning: Meaning | None, signed: bool, span: slice, token: re.Match[str], phase: str | None) -> Pair | None:
+def _count(meaning: Meaning, token: re.Match[str], in_test: bool) -> _Count | None:
+    count, total = ("count", "out_of") if token["share"] else ("number", "total")
+    start, end = token.span(count)
+    if token["glued"]:
+        if meaning.kind != "step" or len(token["glued"]) > 1 or token["total"]:
+            return None
+        if not is_rounded(token["glued"].encode()) or not token[count][0].isdigit():
+            return None
+        end = token.end()
+    elif digits := (_WHOLE_NUMBER if meaning.kind == "step" else _EPOCH_NUMBER).match(token[count]):
+        end = start + digits.end()
+    else:
+        return None
+    if re.match(r"\([a-z]+\)", token.string[end : end + 20]):  # `step: 2(factor)`
+        return None
+    return _Count(
+        meaning.grade, slice(start, end), slice(*token.span(total)) if token[total] else None, meaning.name, in_test
+    )
+
+
+def _pair(meaning: Meaning | None, signed: bool, filler: str, token: re.Match[str], phase: str | None) -> Pair | None:
+    span = slice(*token.span("share" if token["share"] else "number"))
     unit = "%" if token["share"] else token["unit"]
     if unit and re.fullmatch(RATE_UNIT, unit, re.IGNORECASE):
         if not meaning or meaning.kind != "speed":
             meaning = Meaning("speed", unit, meaning and meaning.phase, grade=2)
         return Pair(meaning, span, unit, phase)
-    if not meaning or meaning.kind in ("step", "epoch") or meaning.name.lower() == "rank":
+    if not meaning or meaning.kind in ("step", "epoch") or meaning.name.lower() in _NOT_SERIES:
         return None
-    is_fraction = not (token["number"] or "").isdigit()
-    if meaning.kind in ("loss", "accuracy") and unit not in (None, "%"):
+    if unit and not _suits(meaning.kind, unit):
         return None
-    if signed or meaning.kind == "speed" or (is_fraction and (meaning.kind != "other" or _is_known(meaning.name))):
-        return Pair(meaning, span, unit or meaning.unit, phase)
+    after = token.string[token.end() : token.end() + 60]
+    text_follows = bool(_TEXT_FOLLOWS.match(after))
+    if meaning.kind == "speed":
+        has_unit = unit or meaning.unit or _OWN_RATE.match(after)
+        return Pair(meaning, span, unit or meaning.unit, phase, not has_unit and (text_follows or not signed))
+    if signed:
+        return Pair(meaning, span, unit, phase)
+    if not (token["number"] or "").isdigit():
+        is_known = meaning.kind != "other" or meaning.name.lower() in _KNOWN_NAMES or better_of(meaning.name)
+        return Pair(meaning, span, unit, phase, text_follows or filler == "of") if is_known else None
     # `loss 3` may be a value, though `loss 3 times` is not.
-    ends = not re.match(r" [a-z]+(?: [a-z]|$)", token.string[token.end() : token.end() + 20])
-    return Pair(meaning, span, unit, phase) if meaning.kind == "loss" and ends else None
+    ends = not re.match(r" [a-z]+(?: [a-z]|$)", after)
+    return Pair(meaning, span, unit, phase, text_follows or bool(filler)) if meaning.kind == "loss" and ends else None
 
 
-def _is_known(name: str) -> bool:
-    return name.lower() in ("lr", "time", "norm", "grad_norm", "gnorm", "mfu") or better_of(name) is not None
+def _suits(kind: str, unit: str) -> bool:
+    """`0.0ms loss`, `3% loss` and `speed: 80 MB/s` are not what their labels say."""
+    if kind == "speed":
+        return unit.startswith("s/")
+    return kind == "other" or (kind == "accuracy" and unit == "%")
 
 
-def _choose_positions(found: Found, positions: dict[str, list[tuple[int, slice]]], counters: list[slice]) -> None:
-    if positions["epoch"]:
-        found.epoch = min(positions["epoch"], key=lambda choice: choice[0])[1]
-    elif len(counters) > 1:  # [1/25][50/391]
-        found.epoch = counters[0]
-    if positions["step"]:
-        grade, found.step = min(positions["step"], key=lambda choice: choice[0])
-        found.is_sure_step, found.is_test_batch = grade < 2, False
-    elif counters:
-        found.step = counters[-1]
+def _with_decimal_commas(pairs: list[Pair], text: str) -> list[Pair]:
+    """`1,512` is about one and a half if it is a loss or an accuracy, or if another value has a decimal comma."""
+    ambiguous = [pair for pair in pairs if _AMBIGUOUS_COMMA.fullmatch(text[pair.span])]
+    if not ambiguous or any("." in text[pair.span] for pair in pairs):
+        return pairs
+    is_decimal = any(pair.meaning.kind in ("loss", "accuracy") for pair in ambiguous) or any(
+        _SURE_DECIMAL_COMMA.fullmatch(text[pair.span]) for pair in pairs
+    )
+    return [pair._replace(has_decimal_comma=is_decimal and pair in ambiguous) for pair in pairs]
+
+
+def _choose_counts(found: Found, counts: dict[str, list[_Count]]) -> None:
+    unlabelled = counts["unlabelled"]
+    if counts["epoch"]:
+        found.epoch = min(counts["epoch"], key=lambda count: count.grade).span
+    elif len(unlabelled) > 1:  # [1/25][50/391]
+        found.epoch = unlabelled[0].span
+    if counts["step"]:
+        step = min(counts["step"], key=lambda count: count.grade)
+        found.step, found.is_sure_step = step.span, step.grade < 2
+        found.total = step.total if found.is_sure_step else None
+        found.is_test_batch = step.in_test and "batch" in step.label
+        found.may_be_test_batch = step.in_test and step.grade > 0 and not found.is_test_batch
+    elif unlabelled:
+        found.step, found.is_test_batch = unlabelled[-1].span, unlabelled[-1].in_test

@@ -6,7 +6,7 @@ from typing import NamedTuple
 _MPI_TAG = re.compile(rb"\[(?:\d+,)?(\d+)\]<std(?:out|err)>: ?")  # mpirun, horovodrun
 _LAUNCHER = re.compile(
     rb"(?: *(?P<srun>\d{1,6}): "  # srun --label
-    rb"|\[(?P<mpich>\d{1,6})\] (?!loss)"  # mpiexec -prepend-rank
+    rb"|\[(?P<mpich>\d{1,6})\] (?!loss| *\w+(?:'s |-[\w@.-]+:\d))"  # mpiexec -prepend-rank, but no boosting round
     rb"|(?!(?i:epoch|step|iter|batch|fold|rank|top|acc|loss|stage|round|trial|run|task|layer|val|test|train|f\d))"
     rb"(?P<host>[a-z][a-z_-]{0,40}\d[a-z\d._-]{0,60}|\d+\.\d+\.\d+\.\d+): (?![\d ]))?"  # pdsh, clush, DeepSpeed
     rb"(?:\[[a-z_]{1,20}(?P<torchrun>\d{1,6})\]: ?)*"

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterable, Sequence
 from math import nan
 
 from rankwatch.metrics.parsing import stored
@@ -16,6 +17,7 @@ _CURSOR_UP, _INNER_BAR = b"\x1b[A", b" ^\n"
 _LONE_TAG = re.compile(rb"(\[(?:\d{1,9},)?\d{1,6}\]<std(?:out|err)>:)\n+")
 BULK_BYTES = 1 << 19  # below this, importing NumPy costs more than it saves
 _RECENT_BYTES = 256 * 4
+_LAST_LINES = 64
 
 
 class LogReader(Recorder):
@@ -88,28 +90,31 @@ class LogReader(Recorder):
         if len(text) >= BULK_BYTES and not self.formats.user_rules and self.unread is None:
             from rankwatch.metrics.parsing.bulk import Chunk
 
-            for line in Chunk(text, self.formats, self, at).record():
-                self._check_if_new(line)
+            chunk = Chunk(text, self.formats, self, at)
+            chunk.record()
+            self._look_for_news(chunk.one_of_each_shape(), chunk.last_lines(_LAST_LINES))
             return
-        for line in text.split(b"\n"):
-            if line and not line.isspace():
-                line = line[:LONGEST_LINE]
-                if plan := self.formats.plan(line):
-                    self.record(plan, line, at)
-                if self.unread is not None and not (
-                    plan and (plan.values or plan.snapshot or plan.bar or plan.rule.heading)
-                ):
-                    self.unread.add(line)
-                self._check_if_new(line)
+        lines = [line[:LONGEST_LINE] for line in text.split(b"\n") if line and not line.isspace()]
+        for line in lines:
+            if plan := self.formats.plan(line):
+                self.record(plan, line, at)
+            if self.unread is not None and not (plan and plan.is_read):
+                self.unread.add(line)
+        self._look_for_news(lines[:-_LAST_LINES], lines[-_LAST_LINES:])
 
-    def _check_if_new(self, line: bytes) -> None:
-        self._tail.finished = line
-        if self.only is not None:
-            return
+    def _look_for_news(self, earlier: Iterable[bytes], last: Sequence[bytes]) -> None:
+        """One new line among the earlier ones is enough, which saves looking at the rest."""
+        if last:
+            self._tail.finished = last[-1]
+        if self.only is None:
+            self._tail.novel += any(map(self._is_new, earlier)) + sum(map(self._is_new, last))
+
+    def _is_new(self, line: bytes) -> bool:
         checksum = zlib.crc32(self.formats.message(line)).to_bytes(4)
-        if checksum not in self._tail.checksums:
-            self._tail.checksums = self._tail.checksums[4 - _RECENT_BYTES :] + checksum
-            self._tail.novel += 1
+        if checksum in self._tail.checksums:
+            return False
+        self._tail.checksums = self._tail.checksums[4 - _RECENT_BYTES :] + checksum
+        return True
 
 
 def _shortened(text: bytes) -> bytes:

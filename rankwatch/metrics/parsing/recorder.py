@@ -1,26 +1,21 @@
 """Turning lines into points and mentions of snapshots, as their plans say."""
 
-from dataclasses import dataclass, field, replace
 from math import inf, isfinite, isnan, nan
 from typing import NamedTuple
 
-from rankwatch.metrics.names import COMMON, better_of
-from rankwatch.metrics.parsing.plans import GENERAL, LinePlan, Target
+from rankwatch.metrics.parsing.bars import Bar
+from rankwatch.metrics.parsing.numbers import clock_seconds, rounded_step, to_number
+from rankwatch.metrics.parsing.plans import LinePlan
+from rankwatch.metrics.parsing.position import Position
+from rankwatch.metrics.parsing.series_table import SeriesTable, is_same
+from rankwatch.metrics.parsing.targets import Target, bar_speed
 from rankwatch.metrics.series import Series, whole
-from rankwatch.metrics.snapshot_names import numbers_in
+from rankwatch.metrics.snapshot_names import base_name, holds_no_model, numbers_in
 from rankwatch.metrics.source import Mention, epoch_of_batch
-from rankwatch.text import printable
 
-MAX_SERIES_PER_RANK = 200
 MAX_RANKS = 65536
-_LONGEST_SAMPLE = 300
-
-
-class Origin(NamedTuple):
-    """Where a series comes from."""
-
-    profile: str  # whose rule read it; `pattern` for a --pattern
-    sample: str  # the first line that gave it a value, safe to show
+_LONGEST_KEY = 12
+_BAR_RATE = "bar_rate"  # the series of a bar that may be counting anything
 
 
 class Total(NamedTuple):
@@ -28,50 +23,16 @@ class Total(NamedTuple):
     is_stated: bool  # else it is the end of a counter, which may count one epoch
 
 
-class Feed(NamedTuple):
-    """The kind of line that fills a series."""
-
-    priority: int
-    fallback: str  # the series' name once a better kind of line takes this one
-    profile: str
-    sample: str
-
-
-@dataclass(slots=True)
-class Position:
-    """Where one rank's log has got to."""
-
-    step: float = nan
-    epoch: float = nan
-    heading: float = nan  # an epoch that stood on a line of its own, and holds for the lines below it
-    bar: float = nan
-    net: float = 0
-    tested: list[str] = field(default_factory=list)  # the series given a value since the test of `net` began
-    feeds: dict[str, Feed] = field(default_factory=dict)  # by series
-
-
-def to_number(text: bytes) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        try:
-            return float(text.replace(b",", b""))
-        except ValueError:
-            return nan
-
-
-class Recorder:
+class Recorder(SeriesTable):
     def __init__(self, rank: int | None, only: frozenset[str] | None) -> None:
+        super().__init__()
         self.rank = rank
         self.only = only
         self.own_rank: int | None = None
-        self.series: dict[tuple[str, int | None], Series] = {}
         self.snapshots: list[Mention] = []
-        self.progress = 0
         self.step: float | None = None
         self.total: Total | None = None
-        self.format_name: str | None = None
-        self.positions: dict[int | None, Position] = {}
+        self.has_trained = False  # until then, `loss: 1.0` may be a setting
         self.hosts: dict[str, int] = {}
 
     @property
@@ -85,13 +46,6 @@ class Recorder:
         if not self.total.is_stated and (loss := next(losses, None)) and loss.xs[-1] > loss.steps[-1]:
             return None  # The count has started again, so the total may be one epoch's.
         return self.total.steps
-
-    def origin(self, name: str, rank: int | None) -> Origin:
-        feed = self.positions[rank].feeds[name]
-        return Origin(feed.profile, printable(feed.sample))
-
-    def position(self, rank: int | None) -> Position:
-        return self.positions.get(rank) or self.positions.setdefault(rank, Position())
 
     def wants(self, target: Target) -> bool:
         return self.only is None or target.is_test or target.name in self.only or target.fallback in self.only
@@ -111,27 +65,44 @@ class Recorder:
         rank = self.rank_of(plan, line)
         position = self.position(rank)
         step = to_number(line[plan.step]) if plan.step else nan
+        rate = None
+        if plan.needs_context:
+            if plan.step and plan.is_step_rounded:
+                loss = self.series.get(("loss", rank))
+                step = rounded_step(line[plan.step], loss.steps if loss else ())
+            if plan.as_test_batch and _counts_test_batches(plan, step, position):
+                plan, step = plan.as_test_batch, nan
+            if self._is_repeat(plan, position) or self._may_be_setting(plan, line, rank, at):
+                return
+            if plan.bar:
+                rate = self._draw_bar(plan, line, rank)
+            if plan.rule.tentative and position.is_bar_tentative:
+                if rate is not None and self.wants(target := bar_speed(plan.rule.format, _BAR_RATE)):
+                    self.combine(target, rank, line, rate, step, nan, at)
+                return
+            if plan.rule.confirms and position.is_bar_tentative:
+                self._confirm_bar(plan, rank)
+        self.has_trained |= plan.has_common_name
         epoch = to_number(line[plan.epoch]) if plan.epoch else position.heading
-        if plan.step or plan.epoch:
+        if (plan.step or plan.epoch) and not plan.rule.recap:
             self.move(position, step, epoch)
             if plan.rule.heading and plan.epoch:
                 position.heading = epoch
         if plan.total and (plan.is_total_stated or isnan(epoch)):
             self.total = Total(to_number(line[plan.total]), plan.is_total_stated)
-        if plan.bar and (count := to_number(line[plan.bar])) != position.bar:
-            position.bar = count
-            self.progress += 1
         if plan.net:
             position.net, position.tested = to_number(line[plan.net]), []
-        for target, span, inverted in plan.values:
+        for target, span, read in plan.values:
             if self.only is not None and not self.wants(target):
                 continue
-            value = to_number(line[span])
-            if inverted:
-                value = 1 / value if value else nan
+            value = rate if span == plan.bar_rate else read(line[span])
+            if value is None:
+                continue
+            if plan.rule.confirms and plan.rule.summary and target.name == "speed" and self._has_resumed(rank):
+                target = target._replace(name=target.fallback)  # Trainer 4 counts the skipped steps in it.
             where = (position.step, position.epoch) if target.takes_last_step else (step, epoch)
             if target.combine != "append":
-                self._combine(target, rank, line, value, *where, at)
+                self.combine(target, rank, line, value, *where, at)
                 continue
             # Without a step or an epoch of its own, an equal value is no proof of a repeated line.
             may_repeat = (plan.step or plan.epoch or target.takes_last_step) and not plan.rule.distinct
@@ -147,70 +118,78 @@ class Recorder:
             self.progress += epoch != position.epoch
         position.epoch = epoch
 
-    def series_for(self, target: Target, rank: int | None, line: bytes) -> Series | None:
-        """The series that a target's values go to now; None when the rank has too many."""
-        feeds = self.positions[rank].feeds
-        name = target.name
-        if feed := feeds.get(name):
-            series = self.series[name, rank]
-            if target.priority == feed.priority and (name != "speed" or target.unit == series.unit):
-                return series
-            if target.priority >= feed.priority:
-                name = target.fallback
-                if name in feeds:
-                    return self.series[name, rank]
-            else:
-                del self.series[name, rank], feeds[name]
-                if feed.fallback not in feeds and feed.fallback != name:
-                    self.series[feed.fallback, rank] = replace(series, name=feed.fallback)
-                    feeds[feed.fallback] = feed
-        if len(feeds) >= MAX_SERIES_PER_RANK and name not in COMMON:
-            return None
-        if self.format_name in (None, GENERAL):
-            self.format_name = target.format
-        sample = line[:_LONGEST_SAMPLE].decode("utf-8", "replace").removesuffix(" ^").strip()
-        feeds[name] = Feed(target.priority, target.fallback, target.format, sample)
-        series = self.series[name, rank] = Series(name, target.unit, rank, target.whole_job, better_of(name))
-        return series
+    def _is_repeat(self, plan: LinePlan, position: Position) -> bool:
+        if plan.rule.announces_repeat:
+            position.repeating_profile = plan.rule.format
+        elif plan.rule.distinct and position.repeating_profile == plan.rule.format:
+            position.repeating_profile = None
+            return True
+        return False
 
-    def add(self, series: Series | None, value: float, step: float, epoch: float, at: float, may_repeat: bool) -> None:
-        if series is None:
-            return
-        is_repeat = may_repeat and _is_at(series, step, epoch) and _same(series.values[-1], value)
-        if not is_repeat:
-            series.append(value, step, epoch, at)
+    def _may_be_setting(self, plan: LinePlan, line: bytes, rank: int | None, at: float) -> bool:
+        """A lone `loss: 1.0` above all results is held back until another such line has a different value."""
+        if not plan.looks_like_setting or self.has_trained:
+            return False
+        held = self.positions[rank].possible_settings
+        for target, span, read in plan.values if plan.has_common_name else ():
+            key = "".join(filter(str.isalpha, line[: span.start].decode("latin-1")))[-_LONGEST_KEY:]
+            first = held.setdefault(key, value := read(line[span]))
+            if not is_same(first, value):
+                if self.wants(target):
+                    self.add(self.series_for(target, rank, line), first, nan, nan, at, may_repeat=False)
+                return False
+        return True
+
+    def _draw_bar(self, plan: LinePlan, line: bytes, rank: int | None) -> float | None:
+        """Returns the bar's rate, if it has one that can be believed."""
+        assert plan.bar
+        position, count = self.positions[rank], to_number(line[plan.bar])
+        if count != position.bar_count:
             self.progress += 1
+            position.first_bar_count = count if position.bar_count == 0 else nan
+            position.bar_count = count
+        if not (plan.bar_total and plan.bar_clock):
+            return None
+        total = inf if line[plan.bar_total] == b"?" else to_number(line[plan.bar_total])
+        if not position.bar.is_continued_by(count, total):
+            position.bar = Bar(total)
+            position.is_bar_tentative = plan.rule.tentative and self.total != Total(total, is_stated=True)
+            if plan.rule.tentative:
+                position.untitled_bars += 1
+                self.remove(_BAR_RATE, rank)
+        shown = next((read(line[span]) for _, span, read in plan.values if span == plan.bar_rate), nan)
+        has_leapt = count > 1 and count == position.first_bar_count
+        rate = position.bar.draw(count, clock_seconds(line[plan.bar_clock]), shown, has_leapt)
+        return rate if plan.bar_rate else None
 
-    def _combine(
-        self, target: Target, rank: int | None, line: bytes, value: float, step: float, epoch: float, at: float
-    ) -> None:
-        position, again = self.positions[rank], False
-        if target.combine in ("sum", "first"):
-            if position.net:
-                target = target._replace(
-                    name=f"{target.name}_net{position.net:g}", fallback=f"{target.fallback}_net{position.net:g}"
-                )
-            key = f"{target.combine} {target.name} {target.priority}"
-            earlier = position.tested.count(key)
-            if len(position.tested) < MAX_SERIES_PER_RANK:
-                position.tested.append(key)
-            if earlier and target.combine == "first":
-                target = target._replace(
-                    name=f"{target.name}_{earlier + 1}", fallback=f"{target.fallback}_{earlier + 1}"
-                )
-            again = bool(earlier) and target.combine == "sum"
-        series = self.series_for(target, rank, line)
-        if series and again and _is_at(series, step, epoch):
-            series.values[-1] += value
-        elif series and target.combine == "redraw" and _is_at(series, step, epoch):
-            series.values[-1] = value
-        elif not (series and target.combine == "change" and _same(series.values[-1], value)):
-            self.add(series, value, step, epoch, at, may_repeat=False)
+    def _confirm_bar(self, plan: LinePlan, rank: int | None) -> None:
+        """A trainer's line shows that the bar above it counts training steps, unless that bar's work is over."""
+        position = self.positions[rank]
+        is_training = any(not value.target.is_test for value in plan.values if value.target.name in ("loss", "speed"))
+        if position.bar.count >= position.bar.total and not (is_training and position.untitled_bars == 1):
+            return
+        position.is_bar_tentative = False
+        self.total = Total(position.bar.total, is_stated=True)
+        self.move(position, position.bar.count, position.heading)
+        feed, rates = position.feeds.get(_BAR_RATE), self.remove(_BAR_RATE, rank)
+        if feed and rates:
+            speed = self.series_for(bar_speed(feed.profile, "speed"), rank, feed.sample.encode())
+            if speed is not None:
+                speed.extend(rates)
+
+    def _has_resumed(self, rank: int | None) -> bool:
+        """Whether the first loss came much later than the interval between losses explains."""
+        loss = self.series.get(("loss", rank))
+        return loss is not None and len(loss) > 1 and loss.epochs[0] > 2 * (loss.epochs[1] - loss.epochs[0]) + 0.01
 
     def _mention(self, plan: LinePlan, named: str, rank: int | None) -> None:
         position = self.positions[rank]
         at_step, at_epoch = whole(position.step), whole(position.epoch)
+        if scores := next(filter(None, (self.series.get((name, rank)) for name in plan.rule.best_by)), None):
+            at_step, at_epoch = _highest_at(scores)
         path = plan.rule.path.format(snapshot=named.strip(), step=int(at_step or 0), epoch=int(at_epoch or 0))
+        if not plan.rule.by_user and holds_no_model(base_name(path)):
+            return
         step = numbers_in(path).shown
         if step is None:
             reached = at_step if at_epoch is None or isinstance(at_epoch, float) else at_epoch
@@ -218,16 +197,18 @@ class Recorder:
         counts = {name: len(self.series[name, rank]) for name in position.feeds}
         mention = Mention(path, step, rank, at_step, at_epoch, counts)
         self.progress += 1
-        if mention not in self.snapshots[-1:]:
+        if plan.rule.best_by:  # It is named after the last snapshot, but was saved no later.
+            self.snapshots.insert(-1, mention)
+        elif mention not in self.snapshots[-1:]:
             self.snapshots.append(mention)
 
 
-def _same(one: float, other: float) -> bool:
-    return one == other or (isnan(one) and isnan(other))
+def _counts_test_batches(plan: LinePlan, step: float, position: Position) -> bool:
+    """In `eval step 10 loss=0.5`, the step is the test's own if it lies behind the training's."""
+    return plan.has_counter if isnan(position.step) else step < position.step - 1
 
 
-def _is_at(series: Series, step: float, epoch: float) -> bool:
-    """Whether the series' last point has this step and epoch, of which at least one is known."""
-    if not series.values or not _same(series.steps[-1], step):
-        return False
-    return _same(series.epochs[-1], epoch) and not (isnan(step) and isnan(epoch))
+def _highest_at(series: Series) -> tuple[float | None, float | None]:
+    """The step and the epoch of the highest value; the later on a tie."""
+    index = max(range(len(series)), key=lambda index: (series.values[index], index))
+    return whole(series.steps[index]), whole(series.epochs[index])

@@ -6,7 +6,8 @@ from array import array
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rankwatch.metrics.parsing.recorder import Position, Recorder, Total
+from rankwatch.metrics.parsing.position import Position
+from rankwatch.metrics.parsing.recorder import Recorder, Total
 from rankwatch.metrics.series import Better, Series
 from rankwatch.metrics.source import Mention
 from rankwatch.typed_json import from_json, to_json
@@ -40,6 +41,7 @@ class _Header:
     progress: int
     step: float | None
     total: Total | None
+    has_trained: bool
     format_name: str | None
     hosts: dict[str, int]
     positions: list[tuple[int | None, Position]]
@@ -58,6 +60,7 @@ def dump(recorder: Recorder, tail: Tail, fingerprint: int) -> bytes:
         progress=recorder.progress,
         step=recorder.step,
         total=recorder.total,
+        has_trained=recorder.has_trained,
         format_name=recorder.format_name,
         hosts=recorder.hosts,
         positions=list(recorder.positions.items()),
@@ -77,7 +80,7 @@ def load(recorder: Recorder, state: bytes, fingerprint: int) -> Tail:
     header = from_json(json.loads(state[4:start]), _Header)
     recorder.rank, recorder.own_rank, recorder.only = header.rank, header.own_rank, header.only
     recorder.progress, recorder.step, recorder.total = header.progress, header.step, header.total
-    recorder.format_name, recorder.hosts = header.format_name, header.hosts
+    recorder.format_name, recorder.hosts, recorder.has_trained = header.format_name, header.hosts, header.has_trained
     recorder.positions, recorder.snapshots = dict(header.positions), header.snapshots
     for points, name, unit, rank, whole_job, better in header.series:
         series = recorder.series[name, rank] = Series(name, unit, rank, whole_job, better)

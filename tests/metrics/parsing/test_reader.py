@@ -14,7 +14,7 @@ from rankwatch.metrics.parsing import reader as reading
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.formats import LONGEST_LINE
 from rankwatch.metrics.parsing.reader import LogReader
-from rankwatch.metrics.parsing.recorder import MAX_SERIES_PER_RANK
+from rankwatch.metrics.parsing.series_table import MAX_SERIES_PER_RANK
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.snapshots import ranking as snapshots
 from rankwatch.snapshots.values import named_snapshots
