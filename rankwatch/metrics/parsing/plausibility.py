@@ -40,12 +40,14 @@ def is_dump(shape: bytes, found: Found) -> bool:
 def believed(pairs: list[Pair], found: Found, shape: bytes) -> list[Pair]:
     """Those of a line's pairs that are values of training: often none."""
     is_placed = bool(found.step or found.epoch)
-    if not pairs or is_dump(shape, found) or len(_FUNCTION_WORD.findall(shape)) >= (7 if is_placed else 4):
+    if not pairs or is_dump(shape, found):
+        return []
+    if (function_words := len(_FUNCTION_WORD.findall(shape))) >= (7 if is_placed else 4):
         return []
     names = Counter(pair.meaning.name for pair in pairs if pair.meaning.kind == "loss")
     if any(count > 3 for count in names.values()):  # a whole history on one line
         return []
-    if not is_placed:
+    if not is_placed or function_words >= 3:
         pairs = [pair for pair in pairs if not pair.is_loose]
     if any(_is_result(pair, is_placed) for pair in pairs):
         return pairs

@@ -10,6 +10,7 @@ _LAUNCHER = re.compile(
     rb"|(?!(?i:epoch|step|iter|batch|fold|rank|top|acc|loss|stage|round|trial|run|task|layer|val|test|train|f\d))"
     rb"(?P<host>[a-z][a-z_-]{0,40}\d[a-z\d._-]{0,60}|\d+\.\d+\.\d+\.\d+): (?![\d ]))?"  # pdsh, clush, DeepSpeed
     rb"(?:\[[a-z_]{1,20}(?P<torchrun>\d{1,6})\]: ?)*"
+    rb"(?:\(\w+ pid=\d+(?:, ip=[\d.]+)?\) )?"  # Ray
 )
 _NAMED_RANK = re.compile(
     rb"(?i)(?:Node\[|\[rank|(?<![\w-])(?<!local )(?<!lora )(?:global_)?rank(?:[\"']?[:=] ?\"?| +|\[))(\d{1,6})(?![\d.])"
