@@ -123,3 +123,8 @@ def fill(template: str, known: Mapping[str, object]) -> str:
 def first_of(lines: Sequence[str], most: int) -> list[str]:
     """So many of them, and a line that counts the rest."""
     return [*lines[:most], f"and {len(lines) - most:,} more"] if len(lines) > most else list(lines)
+
+
+def matcher(needle: str) -> re.Pattern[str]:
+    """Plain text with smart case: capitals matter only if the needle has one."""
+    return re.compile(re.escape(needle), re.IGNORECASE if needle == needle.lower() else 0)

@@ -11,6 +11,7 @@ from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.logs.log_stream import LogStream as LogStream
 from rankwatch.metrics.logs.log_stream import ProcessLog as ProcessLog
 from rankwatch.metrics.logs.log_text import FileText, MergedText
+from rankwatch.metrics.logs.log_text import LogLine as LogLine
 from rankwatch.metrics.logs.log_text import LogText as LogText
 from rankwatch.metrics.series import whole
 from rankwatch.supervisor.link import RunLink

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rankwatch.backends.protocol.facts import ProcessState as ProcessState
 from rankwatch.backends.transport import Prompter as Prompter
 from rankwatch.backends.transport import holding_the_terminal as holding_the_terminal
+from rankwatch.backends.transport import terminal_holder as terminal_holder
 from rankwatch.errors import RankwatchError
 from rankwatch.store.diagnosis import Collective as Collective
 from rankwatch.store.diagnosis import Diagnosis as Diagnosis

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from rankwatch.api.client import AsyncClient
-from rankwatch.backends.transport import terminal_holder
+from rankwatch.api.results import terminal_holder
 from rankwatch.cli.progress import Progress
 
 _LOCAL_MODES = 3

@@ -132,7 +132,7 @@ def test_runs_are_found_by_name_prefix_and_last_and_removed_everywhere(rankwatch
     assert "Did you mean resnet?" in rankwatch("status", "resnett", check=False).stderr
     assert "rankwatch kill" in rankwatch("rm", job.id, check=False).stderr
     waited = rankwatch("wait", job.id, "--timeout", 0.2, check=False)
-    assert (waited.returncode, f"has run out. Run {job.id} goes on" in waited.stderr) == (1, True)
+    assert (waited.returncode, f"but the run has not failed. Run {job.id} goes on" in waited.stderr) == (1, True)
     job.touch("stop")
     rankwatch("wait", job.id)
     assert [run["state"] for run in rankwatch.json("ls")["runs"]] == ["succeeded"]

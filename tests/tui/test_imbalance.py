@@ -11,6 +11,7 @@ from rankwatch.job.plan import make_plan
 from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.run import create_run
 from rankwatch.store.status import ProcessStatus, RunStatus
+from rankwatch.supervisor.link import RunLink
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.imbalance import reading
 from rankwatch.tui.screens.run.imbalance import ImbalanceTab
@@ -35,7 +36,7 @@ class TabScreen(BaseScreen):
         self.run = create_run(Job(command=["train"], hosts=nodes, name="resnet", per_host=per_host))
         self.plan = make_plan(self.run.job, LaunchTable(), nodes)
         self.trace = self.run.claim(1, self.plan).folder / "trace"
-        self.tab = ImbalanceTab(AsyncRun(self.run))
+        self.tab = ImbalanceTab(AsyncRun(RunLink(self.run, None, False)))
         self.ranks = [
             ProcessStatus("worker", rank, "n1", "running", cpu_pct=90 - rank, step=10, speed=200) for rank in range(4)
         ]

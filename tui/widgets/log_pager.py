@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from rankwatch.metrics.logs.log_text import LogLine, LogText
+from rankwatch.api.logs import LogLine, LogText
 
 _POLL_SECONDS, _BUSY_POLL_SECONDS = 0.1, 0.25  # A log that has just grown is likely to go on, and drawing costs.
 _FARTHEST_SCROLL = 10_000

@@ -9,7 +9,8 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from rankwatch.metrics.logs.log_text import LogLine, LogText, matcher
+from rankwatch.api.logs import LogLine, LogText
+from rankwatch.text import matcher
 from rankwatch.tui.safe_text import centred, spread
 from rankwatch.tui.theme import series
 from rankwatch.tui.widgets.drawn import Options

@@ -9,7 +9,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from rankwatch.metrics.logs.log_text import matcher
+from rankwatch.text import matcher
 from rankwatch.tui.safe_text import Words, cells, centred, fit, spread
 from rankwatch.tui.widgets.drawn import Options, scroll_mark
 from rankwatch.tui.widgets.searching import Searching

@@ -37,15 +37,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _names(kind: str) -> list[str]:
     """What the script asks for at each press of Tab."""
-    from rankwatch.hosts import saved
-    from rankwatch.profiles.catalog import profile_names
-    from rankwatch.store.listing import RunListing
+    from rankwatch.api import names
 
-    if kind == "runs":
-        return list(
-            dict.fromkeys(["last", *(word for view in RunListing().read()[0] for word in (view.name, view.id))])
-        )
-    return profile_names() if kind == "profiles" else [f"@{name}" for name in saved.names()]
+    return {"runs": names.of_runs, "profiles": names.of_profiles}.get(kind, names.of_host_lists)()
 
 
 def _script(shell: str) -> str:

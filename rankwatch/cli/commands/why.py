@@ -13,13 +13,13 @@ from rankwatch.api import stale
 from rankwatch.api.hosts import Connections
 from rankwatch.api.log_files import LogFiles
 from rankwatch.api.run import AsyncRun
+from rankwatch.api.why import Passage, passages, verdict
 from rankwatch.cli import output
 from rankwatch.cli.options.arguments import run_among
 from rankwatch.cli.options.host_options import add_host_options, hosts_from
 from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
-from rankwatch.diagnosis.wording import Passage, passages, verdict
 from rankwatch.errors import InputError
 from rankwatch.typed_json import to_json
 

@@ -1,6 +1,5 @@
 """Logs as lines to display, read straight from their files: no index, bounded memory, and no file left open."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import NamedTuple, Protocol
 from rankwatch.metrics.logs.log_bytes import LogBytes, Revision
 from rankwatch.metrics.parsing.formats import LONGEST_LINE
 from rankwatch.store.attempt import ORDER_RECORD
-from rankwatch.text import printable
+from rankwatch.text import matcher, printable
 
 _PLAIN_BYTES = bytes(range(32, 127)) + b"\r\n"
 _RECORDS_AT_ONCE = 512
@@ -36,11 +35,6 @@ class LogText(Protocol):
 
     def find(self, needle: str, position: int | None, backwards: bool, cancelled: Callable[[], bool]) -> LogLine | None:
         """The nearest line that shows `needle`, among those that `before` (if backwards) or `after` would give."""
-
-
-def matcher(needle: str) -> re.Pattern[str]:
-    """Plain text with smart case: capitals matter only if the needle has one."""
-    return re.compile(re.escape(needle), re.IGNORECASE if needle == needle.lower() else 0)
 
 
 def last_redraw(raw: bytes) -> bytes:

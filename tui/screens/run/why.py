@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.api.results import Diagnosis, RunStatus, StackGroup
 from rankwatch.api.run import Why
-from rankwatch.diagnosis.wording import passages
+from rankwatch.api.why import passages
 from rankwatch.errors import RankwatchError
 from rankwatch.tui import keys
 from rankwatch.tui.screens.base import BaseScreen

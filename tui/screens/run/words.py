@@ -6,8 +6,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from rankwatch.api.results import RunState, RunStatus
-from rankwatch.api.snapshots import Snapshot
-from rankwatch.metrics.snapshot_names import counts_epochs
+from rankwatch.api.snapshots import Snapshot, counts_epochs
 from rankwatch.text import duration, number, plural, step_word
 from rankwatch.tui.safe_text import safe
 from rankwatch.tui.theme import Severity, state_mark
