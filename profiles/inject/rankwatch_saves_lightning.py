@@ -2,6 +2,8 @@
 
 import functools
 import inspect
+import os
+import re
 from typing import TYPE_CHECKING, Any, Optional
 
 if TYPE_CHECKING:
@@ -40,10 +42,19 @@ def _with_snapshot(fit: Any, args: Any, kwargs: Any) -> Optional[inspect.BoundAr
     if call.arguments.get("ckpt_path") not in (None, "last"):
         return None
     call.arguments["ckpt_path"] = snapshot
+    _keep_folder(args[0], os.path.dirname(snapshot))
     # This run wrote the file, and its hyperparameters may be any object.
     if "weights_only" in signature.parameters and call.arguments.get("weights_only") is None:
         call.arguments["weights_only"] = False
     return call
+
+
+def _keep_folder(trainer: Any, folder: str) -> None:
+    """In a new version_N, ModelCheckpoint would forget its best score, and call a worse model the best."""
+    if re.search(r"/version_\d+/checkpoints$", folder):
+        for saver in trainer.checkpoint_callbacks:
+            if getattr(saver, "dirpath", "") is None:
+                saver.dirpath = folder
 
 
 def _is_tuning(trainer: Any) -> bool:

@@ -1,6 +1,10 @@
-"""Real trainers, whose saves only the probe reports, killed and restarted on real hosts."""
+"""Real trainers, whose saves only the probe reports, killed and restarted on real hosts.
+
+KILL_SEEDS="1 2 3" kills every trainer twice for each seed, on shared and on separate disks.
+"""
 
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -14,6 +18,12 @@ from tests.snapshots.helpers import log
 pytestmark = pytest.mark.slow
 JOBS = Path(__file__).with_name("jobs")
 RESUME = ("--restarts", 1, "--resume-args", "--resume {snapshot}")
+SEEDS = list(map(int, os.environ.get("KILL_SEEDS", "").split()))
+KILLS = list(itertools.product(["trainer", "lightning", "dcp"], [True, False], SEEDS, [2])) or [
+    ("trainer", False, 1, 1),
+    ("lightning", True, 1, 1),
+    ("dcp", False, 1, 1),
+]
 
 
 @contextlib.contextmanager
@@ -37,9 +47,12 @@ def moments(seed, count, script):
     return " ".join(kills)
 
 
-def check_kills(home, folder, script, has_shared_disk, seed, count):
+@pytest.mark.parametrize(("script", "has_shared_disk", "seed", "count"), KILLS)
+def test_a_job_killed_while_saving_goes_on_from_its_newest_whole_step(
+    home, tmp_path, script, has_shared_disk, seed, count
+):
     pytest.importorskip({"trainer": "transformers", "dcp": "torch"}.get(script, script))
-    with two_hosts(home, folder, has_shared_disk) as (rankwatch, disks):
+    with two_hosts(home, tmp_path, has_shared_disk) as (rankwatch, disks):
         options = ["-H", "n1,n2", "--profile", "torch", "--cwd", "~", "--restarts", count]
         options += ["--env", f"KILLS={moments(seed, count, script)}", "--env", f"DISKS={' '.join(map(str, disks))}"]
         options += ["--resume-args", "{snapshot}"] if script == "dcp" else []
@@ -53,13 +66,8 @@ def check_kills(home, folder, script, has_shared_disk, seed, count):
         rankwatch("snapshots", "last", "--prune", 1, "--yes")
         after = [one for one in rankwatch.json("snapshots", "last")["snapshots"] if one["state"] != "missing"]
         assert [one["step"] for one in after] == [report["best"]["step"], 40]
-        return after
-
-
-@pytest.mark.parametrize(("script", "has_shared_disk"), [("trainer", False), ("lightning", True), ("dcp", False)])
-def test_a_job_that_is_killed_while_saving_goes_on_from_its_newest_whole_step(home, tmp_path, script, has_shared_disk):
-    kept = check_kills(home, tmp_path, script, has_shared_disk, seed=1, count=1)
-    assert {file["host"] for file in kept[-1]["files"]} == ({"n1"} if has_shared_disk else {"n1", "n2"})
+        is_spread = not has_shared_disk and script != "lightning"
+        assert len({file["host"] for file in after[-1]["files"]}) == 1 + is_spread
 
 
 def train(rankwatch, words, *options):

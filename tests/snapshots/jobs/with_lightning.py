@@ -1,4 +1,4 @@
-"""A stock Lightning job, which knows nothing of resuming. Its test loss falls and then rises."""
+"""A stock Lightning job, which knows nothing of resuming. Its test loss is lowest before any kill."""
 
 import os
 
@@ -22,7 +22,7 @@ class Model(lightning.LightningModule):
         return ((self.weight - 3) ** 2).mean() + self.ballast.sum() * 0
 
     def validation_step(self, batch):
-        self.log("val_loss", (self.weight - 1.6) ** 2, sync_dist=True)
+        self.log("val_loss", (self.weight - 0.3) ** 2, sync_dist=True)
 
     def configure_optimizers(self):
         return torch.optim.Adam(self.parameters(), 0.05)
