@@ -39,6 +39,10 @@ class Fleet:
     def needed_a_person(self) -> bool:
         return self.transport.needed_a_person
 
+    def is_here(self, host: Host) -> bool:
+        """Whether this process sees the host's own disk."""
+        return host.is_local
+
     def is_connected(self, host: Host) -> bool:
         opening = self._links.get(host.label)
         return opening is not None and opening.done() and _is_open(opening)

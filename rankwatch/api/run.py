@@ -12,6 +12,7 @@ from rankwatch.diagnosis.timeline import Activity as Activity
 from rankwatch.diagnosis.timeline import Timeline as Timeline
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import signal_name as signal_name
+from rankwatch.execution.resuming import launch_note
 from rankwatch.job.options import check_resume_args, read_options
 from rankwatch.job.plan import LaunchPlan, Process
 from rankwatch.metrics.curves import Across, Curves
@@ -101,6 +102,8 @@ class AsyncRun:
             warnings.append(
                 "A lost host often stalls the job, and --spare then needs --on-stall restart to replace it."
             )
+        if note := launch_note(self.stored):
+            warnings.append(note)
         return warnings
 
     def leftovers(self) -> list[str]:

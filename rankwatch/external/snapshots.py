@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import HostError
@@ -16,6 +17,7 @@ from rankwatch.snapshots.disks import Disks, Place
 from rankwatch.snapshots.finding import Finding, Search, find
 from rankwatch.snapshots.listing import Listing
 from rankwatch.snapshots.model import Snapshot, SnapshotSet
+from rankwatch.snapshots.pruning import prune
 from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.snapshots.values import Values
 
@@ -26,7 +28,7 @@ def snapshots_of_logs(
     fleet: Fleet, logs: Callable[[], Sequence[HostLog]], folder: str | None = None, is_live: bool = False
 ) -> SnapshotSource:
     """`is_live`: the job may be between two writes of a snapshot."""
-    return SnapshotSource(fleet, _Lister(fleet, logs, is_live).list_snapshots, folder)
+    return SnapshotSource(fleet, _Lister(fleet, logs, is_live).list_snapshots, partial(prune, None, fleet), folder)
 
 
 class _Lister:
@@ -79,11 +81,9 @@ class _Lister:
 
 
 def _check_folder(folder: str, finding: Finding, disks: Disks) -> None:
-    """Hosts may share the folder, or only one may have it."""
     if not finding.folder:
         raise next(iter(disks.lost.values()))
-    if all(found.problem for found in finding.folder.values()):
-        problem = next(iter(finding.folder.values())).problem
+    if problem := finding.folder_problem:
         raise InputError(f"Cannot list the snapshot folder {folder}: {problem}. Check --dir.")
 
 

@@ -109,7 +109,7 @@ class Disks:
 
     def _needs_no_agent(self, host: Host) -> bool:
         """Starting one would take longer than ranking a log's snapshots does."""
-        return host.is_local and not self._fleet.is_connected(host)
+        return self._fleet.is_here(host) and not self._fleet.is_connected(host)
 
     def _answers(self, labels: Sequence[str], replies: Sequence[T | RankwatchError]) -> dict[str, T]:
         answers = {}

@@ -53,6 +53,12 @@ class Finding:
     now: float
     """Ages are as of this time."""
 
+    @property
+    def folder_problem(self) -> str | None:
+        """Why no host can list the given folder. Hosts may share it, or only one may have it."""
+        problems = [found.problem for found in self.folder.values()]
+        return problems[0] if problems and all(problems) else None
+
 
 async def find(disks: Disks, search: Search) -> Finding:
     folder = search.folder and next(iter(disks.places.values())).relative(search.folder)

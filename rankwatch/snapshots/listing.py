@@ -8,6 +8,7 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.index import formats_of, read_logs
+from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.metrics.source import Source, choose_by
 from rankwatch.snapshots import claims, ownership, ranking
@@ -15,6 +16,7 @@ from rankwatch.snapshots.claims import Claim
 from rankwatch.snapshots.companions import ResumeTable
 from rankwatch.snapshots.disks import Disks, Place
 from rankwatch.snapshots.finding import Savers, Search, find
+from rankwatch.snapshots.folder import snapshot_folder
 from rankwatch.snapshots.model import USABLE, Doubt, Snapshot, SnapshotSet, SnapshotState
 from rankwatch.snapshots.save_values import value_of_save
 from rankwatch.snapshots.values import Values
@@ -101,12 +103,13 @@ async def list_snapshots(
     folder: str | None = None,
     logs: Sequence[Source] | None = None,
     spares: Sequence[Host] = (),
+    formats: Formats | None = None,
 ) -> Listing:
     """`folder` replaces the run's own. `logs` are a MetricsIndex's sources; by default the logs are read anew.
 
     `spares` are asked too, since they may share a disk with a host that is lost.
     """
-    attempts, formats = run.attempts(), formats_of(run)
+    attempts, formats = run.attempts(), formats or formats_of(run)
     # An index may not have seen the latest attempt yet, or the ranks that were found in it.
     if logs is None or len(logs) != sum(len(attempt.plan.workers) for attempt in attempts):
         only = None if by else frozenset[str]()  # A mistyped name is answered with the right ones.
@@ -138,6 +141,9 @@ async def list_snapshots(
     sets = await asyncio.to_thread(ownership.judged, run, finding.sets, finding.now)
     sets = [one for one in sets if one.snapshot.path not in pruned or one.snapshot.state == SnapshotState.OK]
     problems = [f"Snapshots were not looked for on {error}" for error in disks.lost.values()][:_MOST_PROBLEMS]
+    # A job makes its folder when it first saves.
+    if finding.folder_problem and (folder or not search.is_live or search.folder != run.job.snapshot_dir):
+        problems.append(f"Cannot list the snapshot folder {search.folder}: {finding.folder_problem}.")
     return Listing(by, sets, [*problems, *ranking.remarks(logs, [one.snapshot for one in sets], by)], places)
 
 
@@ -166,15 +172,6 @@ async def _claims(attempts: Sequence[Attempt], logs: Sequence[Source]) -> list[C
         found += await asyncio.to_thread(claims.from_probes, attempt, first)
         first += len(attempt.plan.workers)
     return found
-
-
-def snapshot_folder(run: StoredRun) -> str | None:
-    """The one that the user gave last: in the app, or else at launch."""
-    return run.read("snapshot-dir", str) or run.job.snapshot_dir
-
-
-def remember_folder(run: StoredRun, folder: str) -> None:
-    run.write("snapshot-dir", folder)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from functools import cached_property
 from rankwatch.errors import RankwatchError
 from rankwatch.job.job import Job
 from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name
+from rankwatch.snapshots.folder import snapshot_folder
 from rankwatch.snapshots.model import Doubt, Origin, Snapshot, SnapshotSet, SnapshotState
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.run import StoredRun, all_runs
@@ -89,11 +90,11 @@ class _OtherRuns:
         return found
 
     @cached_property
-    def _lives(self) -> list[tuple[Job, float, float]]:
+    def _lives(self) -> list[tuple[StoredRun, float, float]]:
         """Each one's start and end. A run that nobody saw end may have gone on."""
         ends = [latest.end() if (latest := other.latest()) else None for other in self._runs]
         return [
-            (other.job, other.record.created, end.at if end else math.inf)
+            (other, other.record.created, end.at if end else math.inf)
             for other, end in zip(self._runs, ends, strict=True)
         ]
 
@@ -102,9 +103,9 @@ class _OtherRuns:
 
     def any_sharing_at(self, moment: float) -> bool:
         """Whether one was live that was told to save in the same folder."""
-        folder = self._run.job.snapshot_dir
+        folder = snapshot_folder(self._run)
         return bool(folder) and any(
-            job.snapshot_dir == folder and start <= moment <= end for job, start, end in self._lives
+            start <= moment <= end and snapshot_folder(other) == folder for other, start, end in self._lives
         )
 
     def any_rerun_before(self, moment: float) -> bool:

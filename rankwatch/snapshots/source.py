@@ -7,6 +7,7 @@ from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.snapshots import fetching, listing, pruning, ranking
 from rankwatch.snapshots.fetching import Fetch
+from rankwatch.snapshots.folder import remember_folder, snapshot_folder
 from rankwatch.snapshots.listing import Listing
 from rankwatch.snapshots.model import USABLE, Snapshot
 from rankwatch.snapshots.pruning import Pruned, Pruning
@@ -14,6 +15,7 @@ from rankwatch.store.run import StoredRun
 
 Lister = Callable[[str | None, str | None], Awaitable[Listing]]
 """Is given the series to rank by, and the folder to look in."""
+Pruner = Callable[[Pruning], Awaitable[Pruned]]
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,10 @@ class SnapshotReport:
 class SnapshotSource:
     """Call `look` first. The other methods act on what it last found."""
 
-    def __init__(self, fleet: Fleet, lister: Lister, folder: str | None = None, run: StoredRun | None = None) -> None:
-        self._fleet, self._lister, self._folder, self._run = fleet, lister, folder, run
+    def __init__(
+        self, fleet: Fleet, lister: Lister, pruner: Pruner, folder: str | None = None, run: StoredRun | None = None
+    ) -> None:
+        self._fleet, self._lister, self._pruner, self._folder, self._run = fleet, lister, pruner, folder, run
         self._listing = Listing("test_loss", [], [], {})
 
     @property
@@ -39,13 +43,13 @@ class SnapshotSource:
 
     @property
     def folder(self) -> str | None:
-        return self._folder or (listing.snapshot_folder(self._run) if self._run else None)
+        return self._folder or (snapshot_folder(self._run) if self._run else None)
 
     def set_folder(self, folder: str) -> None:
-        """Look in this folder from now on. A run remembers it, for its restarts too."""
-        self._folder = folder
+        """Look in this folder from now on. A run remembers it, for its restarts too. "" takes it back."""
         if self._run:
-            listing.remember_folder(self._run, folder)
+            remember_folder(self._run, folder)
+        self._folder = None if self._run else folder or None
 
     async def look(self, by: str | None = None) -> SnapshotReport:
         self._listing = await self._lister(by, self._folder)
@@ -93,7 +97,7 @@ class SnapshotSource:
         return pruning.plan_pruning(self._run, self._listing, count)
 
     async def prune(self, plan: Pruning) -> Pruned:
-        return await pruning.prune(self._run, self._fleet, plan)
+        return await self._pruner(plan)
 
     def _why_no_best(self) -> str:
         snapshots = self._listing.snapshots

@@ -9,7 +9,8 @@ from rankwatch.metrics.index import MetricsIndex
 from rankwatch.metrics.probe.records import SaveEnded
 from rankwatch.metrics.source import choose_by
 from rankwatch.snapshots import ranking
-from rankwatch.snapshots.listing import list_snapshots, snapshot_folder
+from rankwatch.snapshots.folder import snapshot_folder
+from rankwatch.snapshots.listing import list_snapshots
 from rankwatch.snapshots.model import Snapshot, SnapshotState
 from rankwatch.snapshots.values import named_snapshots
 from rankwatch.store.status import RunStatus

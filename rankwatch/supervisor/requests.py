@@ -6,14 +6,18 @@ import time
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.diagnosis.timeline import Timeline
 from rankwatch.execution import killing
 from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.job.plan import Process
 from rankwatch.metrics.curves import Across, Curves
+from rankwatch.metrics.index import formats_of
 from rankwatch.snapshots.listing import Listing, list_snapshots
 from rankwatch.snapshots.model import Snapshot
+from rankwatch.snapshots.pruning import Pruned, Pruning, prune
+from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import FRESH_S, RunStatus, started_status
 from rankwatch.supervisor import restarting
@@ -170,6 +174,32 @@ class ListSnapshots(RunRequest[Listing]):
 
     async def perform(self, target: Supervisor, progress: Progress) -> Listing:
         return await list_snapshots(target.run, target.fleet, self.by, logs=target.index.sources)
+
+
+@dataclass(frozen=True)
+class ListSnapshotsExactly(RunRequest[Listing]):
+    """By every point of the logs, which are read anew."""
+
+    by: str | None
+    folder: str | None
+    profile: str | None
+    patterns: list[str]
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Listing:
+        return await self.list_here(_with_hosts(target).run, target.fleet)
+
+    async def list_here(self, run: StoredRun, fleet: Fleet) -> Listing:
+        formats = formats_of(run, self.profile, self.patterns)
+        return await list_snapshots(run, fleet, self.by, self.folder, formats=formats)
+
+
+@dataclass(frozen=True)
+class PruneSnapshots(RunRequest[Pruned]):
+    plan: Pruning
+    is_repeatable = False
+
+    async def perform(self, target: Supervisor, progress: Progress) -> Pruned:
+        return await prune(_with_hosts(target).run, target.fleet, self.plan)
 
 
 @dataclass(frozen=True)

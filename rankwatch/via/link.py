@@ -70,6 +70,9 @@ class _RelayedFleet(Fleet):
         super().__init__(LocalTransport())
         self._connection, self._handle = connection, handle
 
+    def is_here(self, host: Host) -> bool:
+        return False  # localhost is the machine that keeps the run.
+
     async def call(self, host: Host, op: str, data: bytes = b"", **arguments: Any) -> Any:
         reply = await self._connection.ask(requests.CallAgent(self._handle, host, op, data, arguments))
         if reply.refusal is not None:

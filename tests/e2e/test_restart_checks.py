@@ -90,7 +90,7 @@ def test_a_synced_job_is_checked_in_its_copy(rankwatch, tmp_path):
 def test_a_snapshot_in_doubt_costs_no_job(rankwatch, tmp_path):
     save(tmp_path / "ck/m_1.pt")
     Job(rankwatch, "print('saved checkpoint to ck/m_1.pt'); train()", "--resumes-itself", hosts="n1").until_training()
-    assert_refused(rankwatch, "is in doubt")
+    assert_refused(rankwatch, "it is older than this run")
 
 
 @slow

@@ -162,3 +162,30 @@ def test_a_run_is_picked_and_restarted_from_the_tab_unless_it_is_read_only(rankw
     rankwatch("wait", "last")
     assert picked(run).endswith("m_10.pt")
     assert log(rankwatch).startswith("going on from 10")
+
+
+def test_the_tab_is_given_a_folder_and_remembers_it(rankwatch):
+    train(rankwatch, "0.9 0.2 0.5 quiet", hosts="localhost")
+
+    async def give(pilot, folder):
+        await pilot.press("d")
+        await until(pilot, "Snapshot folder")
+        await pilot.press("end", "ctrl+u", *folder, "enter")
+
+    async def main(is_first):
+        async with using(RankwatchApp(AsyncClient().run(find_run("last").id))) as pilot:
+            await until(pilot, "Snapshots")
+            await pilot.press("5")
+            if is_first:
+                await until(pilot, "No snapshot yet")
+                await give(pilot, "kc")
+                await until(pilot, "Cannot list the snapshot folder kc")
+                await give(pilot, "ck")
+            await until(pilot, "3 snapshots")
+            if not is_first:
+                await give(pilot, "")
+                await until(pilot, "No snapshot yet")
+
+    asyncio.run(main(True))
+    assert rankwatch.json("snapshots", "last")["best"]["step"] == 20
+    asyncio.run(main(False))

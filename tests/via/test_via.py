@@ -1,8 +1,11 @@
 """Runs that a login host keeps, seen from laptops that cannot reach the nodes."""
 
+import time
+
 import pytest
 
 import rankwatch as api
+from rankwatch.snapshots.ownership import SLACK_S
 from tests.lab import Terminal, processes, until
 from tests.lab.jobs import PRELUDE, Job, program
 from tests.snapshots.helpers import train
@@ -58,6 +61,27 @@ def test_snapshots_are_picked_there_and_fetched_here(laptops, keeper, tmp_path):
     assert (tmp_path / "fetched/m_30.pt").read_bytes() == (tmp_path / "ck/m_30.pt").read_bytes()
     laptops[1]("snapshots", "last", "--prune", 1, "--yes")
     assert sorted(path.name for path in tmp_path.glob("ck/*.pt")) == ["m_20.pt", "m_30.pt", "m_40.pt"]
+
+
+@pytest.mark.slow
+def test_a_new_laptop_is_told_that_a_later_run_wrote_the_snapshots_and_deletes_none(laptops, keeper, tmp_path):
+    first = train(keeper, "0.9 0.2 0.5 0.7", hosts="n2")
+    until(lambda: time.time() > first["ended"] + 2 * SLACK_S)
+    train(keeper, "0.2 0.9 0.9 0.9", hosts="n2")
+    told = laptops[0].json("snapshots", first["id"], "--prune", 0, "--yes")
+    assert ({one["doubt"] for one in told["snapshots"]}, told["best"], told["deleted"]) == ({"rewritten"}, None, [])
+    assert len(list(tmp_path.glob("ck/*.pt"))) == 4
+
+
+@pytest.mark.slow
+def test_the_snapshots_of_a_live_run_on_the_login_host_itself(laptops, keeper, tmp_path):
+    train(laptops[0], "0.9 0.2 0.5 0.7 hang", "--detach", hosts="localhost")
+    until(lambda: [one["state"] for one in laptops[1].json("snapshots", "last")["snapshots"]] == ["ok"] * 4)
+    laptops[1]("snapshots", "last", "--fetch", "fetched")
+    assert (tmp_path / "fetched/m_20.pt").read_bytes() == (tmp_path / "ck/m_20.pt").read_bytes()
+    deleted = laptops[1].json("snapshots", "last", "--prune", 1, "--yes")["deleted"]
+    assert deleted == [str(tmp_path / f"ck/m_{step}.pt") for step in (10, 30)]
+    assert [one["step"] for one in keeper.json("snapshots", "last")["snapshots"]] == [20, 40]
 
 
 @pytest.mark.slow

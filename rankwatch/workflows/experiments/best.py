@@ -15,7 +15,7 @@ from rankwatch.metrics.source import choose_by
 from rankwatch.snapshots.claims import Claim, from_log
 from rankwatch.snapshots.disks import Disks, Place
 from rankwatch.snapshots.finding import Search, find
-from rankwatch.snapshots.model import Snapshot
+from rankwatch.snapshots.model import Snapshot, SnapshotState
 from rankwatch.snapshots.ranking import best
 from rankwatch.snapshots.values import Values
 from rankwatch.workflows.experiments.folder import Folder
@@ -27,18 +27,22 @@ class Ranking(NamedTuple):
     snapshots: list[Snapshot]
     has_logs: bool
 
+    @property
+    def _whole(self) -> list[Snapshot]:
+        return [snapshot for snapshot in self.snapshots if snapshot.state == SnapshotState.OK]
+
     def choice(self, picked: str | None) -> Snapshot | None:
         """What later stages get: the picked snapshot, else the best."""
         if picked is None:
             return best(self.snapshots, self.by)
-        return next((each for each in self.snapshots if each.path == picked and each.state == "ok"), None)
+        return next((snapshot for snapshot in self._whole if snapshot.path == picked), None)
 
     def why_none(self, folder: Folder, picked: str | None) -> RankwatchError:
         if picked:
             cause = f"the picked one, {picked}, is not there or not whole. Pick another with --pick"
         elif not self.has_logs:
             cause = f"{folder.path} has no training log. Train first, or name a trained one with --resume_experiment_id"
-        elif not any(each.state == "ok" for each in self.snapshots):
+        elif not self._whole:
             cause = f"none is there and whole. Have the training save them in {folder.snapshots}"
         else:
             cause = f"none has a {self.by}. Test when a snapshot is saved, or choose one with --pick"

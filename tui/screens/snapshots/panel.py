@@ -48,7 +48,7 @@ class SnapshotsPanel(TabBody):
         Binding("f", "stop_fetching", "stop fetching"),
         Binding("c", "copy", "copy", show=False, tooltip="copy this snapshot's path"),
         Binding("b", "rank_by", "rank by", tooltip="rank by another series"),
-        action("d", "folder", "folder", show=False, tooltip="look for snapshots in a folder"),
+        action("d", "folder", "folder", tooltip="look for snapshots in a folder"),
         action("x", "prune", "prune", tooltip="delete all but the best snapshots and the newest"),
     ]
 
@@ -173,12 +173,12 @@ class SnapshotsPanel(TabBody):
 
     @work(group="snapshot actions")
     async def action_folder(self) -> None:
-        prompt = Prompt(
-            "Snapshot folder", "Look for snapshots in this folder, on the job's hosts:", self.source.folder or ""
-        )
-        if folder := await self.app.push_screen_wait(prompt):
+        kept = " The run remembers it, and its restarts look there too." if self.source.is_run else ""
+        question = f"Where on its hosts does the job save?{kept}"
+        folder = await self.app.push_screen_wait(Prompt("Snapshot folder", question, self.source.folder or ""))
+        if folder is not None:
             with app_of(self).failure_noticed():
-                self.source.set_folder(folder)
+                self.source.set_folder(folder.strip())
                 await self._look_by(self._by)
 
     def action_fetch(self) -> None:
