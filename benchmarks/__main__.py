@@ -14,6 +14,8 @@ PARTS = {
     "launch": launching.rows,
     "reading": big_logs.reading,
     "tensorboard": event_files.rows,
+    "memory": big_logs.memory,
+    "fetching": big_logs.fetching,
     "copying": big_logs.copying,
     "opening": big_logs.opening,
     "reattaching": big_logs.reattaching,

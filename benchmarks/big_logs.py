@@ -4,7 +4,12 @@ import filecmp
 import os
 import random
 import subprocess
+import sys
+import tempfile
 from itertools import islice
+from pathlib import Path
+
+import psutil
 
 from benchmarks import parsing
 from benchmarks.measuring import Row, await_calm, bench, in_turns, seconds
@@ -72,6 +77,36 @@ def reading():
         yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.MUST, parsing.AIM, row.peer_name, row.peer)
     must = 1e6 / parsing.UNIQUE_LINES_A_SECOND
     yield Row("metrics, a million lines that all differ: CPU", "s", 1e6 / parsing.unique_lines_a_second(), must)
+
+
+def memory():
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(log := Path(folder, "big.log"), 1e9)
+        for flags in ([], ["--json"]):
+            command = [sys.executable, "-m", "rankwatch", "metrics", log, *flags]
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as reading:
+                _, status, usage = os.wait4(reading.pid, 0)
+            assert status == 0
+            yield Row(" ".join(["peak memory on a 1 GB log: metrics", *flags]), "MB", usage.ru_maxrss * 1024 / 1e6, 400)
+
+
+def fetching():
+    """Bytes are counted as the loopback device carries them, so other traffic there counts against us."""
+    with bench() as (_, rankwatch):
+        write_log(log := rankwatch.cwd / "far.log", 100e6)
+
+        def carried():
+            before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+            printed = rankwatch("metrics", f"n1:{log}").stdout
+            megabytes = (psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before) / 1e6
+            assert printed == rankwatch("metrics", log).stdout
+            return megabytes
+
+        first = carried()
+        with log.open("a") as file:
+            file.writelines(islice(parsing.mxnet_lines(random.Random(2)), 10_000))
+        second = carried()
+    yield Row("`metrics HOST:PATH` again, after a 100 MB log grew by 1 MB", "MB", second, 0.02, None, "at first", first)
 
 
 def reattaching():

@@ -64,9 +64,16 @@ class LogFiles:
         self.job = await find_job(self._fleet, login, job_id)
         return self.job.outputs()
 
-    async def read(self, only: frozenset[str] | None = None, explains: bool = False) -> list[LogFile]:
-        """Every point of each file. With `only`, series other than these and the test results may be left out."""
-        self._read = await places.read_sources(self._fleet, await self._locate(), self._formats, only, explains)
+    async def read(
+        self, only: frozenset[str] | None = None, explains: bool = False, shelves: bool = False
+    ) -> list[LogFile]:
+        """Every point of each file. With `only`, series other than these and the test results may be left out.
+
+        With `shelves`, memory is bounded, and only `Series.pieces` gives every point.
+        """
+        self._read = await places.read_sources(
+            self._fleet, await self._locate(), self._formats, only, explains, shelves
+        )
         return [file for _, file in self._read]
 
     @property

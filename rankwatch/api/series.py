@@ -8,6 +8,7 @@ from rankwatch.metrics.explaining import SeriesOrigin as SeriesOrigin
 from rankwatch.metrics.explaining import explain
 from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.names import COMMON
+from rankwatch.metrics.series import Columns as Columns
 from rankwatch.metrics.series import Series as Series
 from rankwatch.metrics.series import whole as whole
 

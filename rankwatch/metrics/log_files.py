@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.metrics.series import Series
+from rankwatch.metrics.shelf import Shelf
 from rankwatch.metrics.source import SeriesKey, Source
 from rankwatch.metrics.structured.event_folders import phase_folder, run_folder
 from rankwatch.metrics.structured.scalars import Scalars
@@ -65,11 +66,21 @@ def read_log_files(
     only: frozenset[str] | None = None,
     names: Mapping[str, str] | None = None,
     explains: bool = False,
+    shelves: bool = False,
 ) -> list[LogFile]:
-    """`only` is as for LogReader. `names` has the true names of copies. `explains` counts unread lines."""
+    """`only` is as for LogReader. `names` has the true names of copies. `explains` counts unread lines.
+
+    `shelves` bounds the memory for logs' series: see Shelf.
+    """
     named = {path: (names or {}).get(path, path) for path in expand(sources)}
     files: dict[str, LogFile] = {}
     runs: dict[str, Scalars] = {}
+    shelf, texts = Shelf(), list[LogReader]()
+
+    def relieve() -> None:
+        if shelves:
+            shelf.relieve(series for text in texts for series in text.series.values())
+
     for path, name in named.items():
         scalars = Scalars(name)
         if metric_files.is_events(name):
@@ -78,7 +89,8 @@ def read_log_files(
                 scalars.name = folder
         reader = FileReader(name, formats, only, scalars, phase_folder(name, named.values()))
         reader.text.unread = UnreadLines() if explains else None
-        warning = _feed(path, reader)
+        texts.append(reader.text)
+        warning = _feed(path, reader, relieve)
         if reader.is_text:
             files[path] = LogFile(name, reader, warning, reader.text, path)
         else:
@@ -87,13 +99,14 @@ def read_log_files(
     return list(files.values())
 
 
-def _feed(path: str, reader: FileReader) -> str | None:
+def _feed(path: str, reader: FileReader, after_piece: Callable[[], None]) -> str | None:
     """Returns a warning, if there is cause for one."""
     try:
         for data in read_pieces(path):
             reader.feed(data)
             if reader.refusal:
                 raise InputError(reader.refusal)
+            after_piece()
     except (EOFError, zlib.error):
         return f"{reader.name} is cut off or damaged. What comes before the damage was read."
     reader.finish()

@@ -2,14 +2,30 @@
 
 import math
 from array import array
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Better = Literal["min", "max"] | None
 
 
 def _column() -> "array[float]":
     return array("d")
+
+
+class Columns(NamedTuple):
+    values: "array[float]"
+    steps: "array[float]"
+    epochs: "array[float]"
+
+
+class Stretch(NamedTuple):
+    """Points that a Shelf has taken out of a series."""
+
+    place: int  # how many of the points in memory come before it
+    points: int
+    falls: bool  # whether the step ever does
+    load: Callable[[], Columns]
 
 
 @dataclass(slots=True, eq=False)
@@ -30,6 +46,7 @@ class Series:
     steps: "array[float]" = field(default_factory=_column, repr=False)
     epochs: "array[float]" = field(default_factory=_column, repr=False)
     times: "array[float]" = field(default_factory=_column, repr=False)
+    shelved: list[Stretch] = field(default_factory=list, repr=False)
     _xs: "array[float]" = field(default_factory=_column, repr=False)
     _x_offset: float = field(default=0.0, repr=False)
 
@@ -43,6 +60,7 @@ class Series:
         self.values.append(value)
 
     def extend(self, other: "Series", start: int = 0) -> None:
+        self.shelved += [stretch._replace(place=len(self) + stretch.place - start) for stretch in other.shelved]
         self.steps += other.steps[start:]
         self.epochs += other.epochs[start:]
         self.times += other.times[start:]
@@ -51,6 +69,27 @@ class Series:
     def truncate(self, count: int) -> None:
         for column in (self.values, self.steps, self.epochs, self.times, self._xs):
             del column[count:]
+
+    def shelve(self, stretch: Stretch) -> None:
+        for column in (self.values, self.steps, self.epochs, self.times):
+            del column[stretch.place : stretch.place + stretch.points]
+        del self._xs[:]
+        self._x_offset = 0.0
+        self.shelved.append(stretch)
+
+    def pieces(self, most: int) -> Iterator[Columns]:
+        """Every point in order, the shelved ones too, in pieces that are never empty."""
+        held, done = Columns(self.values, self.steps, self.epochs), 0
+        for stretch in self.shelved:
+            yield from _cut(held, done, stretch.place, most)
+            yield from _cut(stretch.load(), 0, stretch.points, most)
+            done = stretch.place
+        yield from _cut(held, done, len(self), most)
+
+    @property
+    def counts_again(self) -> bool:
+        """Whether the step has started anew, as a batch's number does in each epoch."""
+        return self.xs[-1] > self.steps[-1] or any(stretch.falls for stretch in self.shelved)
 
     def extend_bytes(self, values: bytes, steps: bytes, epochs: bytes, at: float) -> None:
         """Add many points of one time, from columns of doubles."""
@@ -92,6 +131,11 @@ class Series:
         return replace(
             self, values=self.values[:], steps=self.steps[:], epochs=self.epochs[:], times=self.times[:], _xs=xs
         )
+
+
+def _cut(columns: Columns, start: int, end: int, most: int) -> Iterator[Columns]:
+    for at in range(start, end, most):
+        yield Columns(*(column[at : min(at + most, end)] for column in columns))
 
 
 def whole(number: float) -> int | float | None:

@@ -52,7 +52,7 @@ def epoch_of_batch(source: Source, is_resumed: bool = False) -> int | float | No
     series = next((found for found in source.series.values() if found.name in ("loss", "speed") and found), None)
     if series and series.epochs[-1] > 0 and series.steps[-1] >= 0:
         is_unknown = is_resumed and series.epochs[0] == series.epochs[-1]
-        return whole(series.epochs[-1]) if is_unknown or series.xs[-1] > series.steps[-1] else None
+        return whole(series.epochs[-1]) if is_unknown or series.counts_again else None
     return None
 
 

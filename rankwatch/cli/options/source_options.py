@@ -30,10 +30,14 @@ def log_files(args: argparse.Namespace, progress: Progress, sources: list[str] |
 
 
 async def read(
-    logs: LogFiles, progress: Progress, only: frozenset[str] | None = None, explains: bool = False
+    logs: LogFiles,
+    progress: Progress,
+    only: frozenset[str] | None = None,
+    explains: bool = False,
+    shelves: bool = False,
 ) -> list[LogFile]:
     with progress:
-        files = await logs.read(only, explains)
+        files = await logs.read(only, explains, shelves)
     for warning in logs.warnings:
         output.say(warning)
     return files

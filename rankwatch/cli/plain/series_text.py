@@ -8,9 +8,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from rankwatch.api.series import Explanation, Series, SeriesOrigin, SeriesSet, whole
+from rankwatch.api.series import Columns, Explanation, Series, SeriesOrigin, SeriesSet, whole
 from rankwatch.cli import output
-from rankwatch.text import csv_cell, number
+from rankwatch.text import csv_cell, number, plural
 from rankwatch.typed_json import Document, to_json
 
 _POINTS_AT_ONCE = 8192
@@ -26,7 +26,7 @@ def print_summary(sets: Sequence[SeriesSet]) -> None:
     for found in sets:
         if found.total_steps:
             whose = f"Run {found.run}" if found.run and len(sets) > 1 else "It"
-            output.say(f"{whose} is planned for {number(found.total_steps)} steps.")
+            output.say(f"{whose} is planned for {plural(int(found.total_steps), 'step')}.")
 
 
 def _extra(sets: Sequence[SeriesSet]) -> list[str]:
@@ -60,12 +60,14 @@ def print_explanation(explanation: Explanation) -> None:
 
 
 def _row(series: Series) -> Sequence[object]:
-    values: Sequence[float] = series.values
-    if not math.isfinite(sum(values)):
-        values = list(filter(math.isfinite, values))
-    figures = map(number, (series.values[-1], min(values, default=None), max(values, default=None)))
+    count, extremes = 0, list[float]()
+    for values, _, _ in series.pieces(_POINTS_AT_ONCE):
+        count += len(values)
+        if finite := values if math.isfinite(sum(values)) else list(filter(math.isfinite, values)):
+            extremes += min(finite), max(finite)
+    figures = map(number, (series.values[-1], min(extremes, default=None), max(extremes, default=None)))
     position = whole(series.steps[-1]), whole(series.epochs[-1])
-    return series.name, series.rank, f"{len(series):,}", *position, *figures, series.unit
+    return series.name, series.rank, f"{count:,}", *position, *figures, series.unit
 
 
 def print_csv(sets: Sequence[SeriesSet]) -> None:
@@ -76,8 +78,9 @@ def print_csv(sets: Sequence[SeriesSet]) -> None:
             (csv_cell(series.name), csv_cell(series.unit or ""), series.rank),
             tuple(csv_cell(cell or "") for cell in cells),
         )
-        points = zip(map(whole, series.steps), map(whole, series.epochs), series.values, strict=True)
-        writer.writerows(head + point + tail for point in points)
+        for values, steps, epochs in series.pieces(_POINTS_AT_ONCE):
+            points = zip(map(whole, steps), map(whole, epochs), values, strict=True)
+            writer.writerows(head + point + tail for point in points)
 
 
 def print_json(sets: Sequence[SeriesSet], explains: bool) -> None:
@@ -95,18 +98,18 @@ def print_json(sets: Sequence[SeriesSet], explains: bool) -> None:
             head = {name: getattr(series, name) for name in _KEYS} | {"run": found.run}
             sys.stdout.write(separator + json.dumps(head | (to_json(origin) or {}))[:-1] + ', "points": [')
             # In pieces: a million points as dictionaries would take several times the time and the memory.
-            for start in range(0, len(series), _POINTS_AT_ONCE):
-                sys.stdout.write((", " if start else "") + _json_points(series, slice(start, start + _POINTS_AT_ONCE)))
+            for place, columns in enumerate(series.pieces(_POINTS_AT_ONCE)):
+                sys.stdout.write((", " if place else "") + _json_points(columns))
             sys.stdout.write("]}")
             separator = ", "
     sys.stdout.write("]}\n")
 
 
-def _json_points(series: Series, part: slice) -> str:
-    values = series.values[part]
+def _json_points(columns: Columns) -> str:
+    values, steps, epochs = columns
     pieces = ["}, "] * (4 * len(values))
-    pieces[0::4] = _formatted('{"step": %s', series.steps[part])
-    pieces[1::4] = _formatted(', "epoch": %s, "value": ', series.epochs[part])
+    pieces[0::4] = _formatted('{"step": %s', steps)
+    pieces[1::4] = _formatted(', "epoch": %s, "value": ', epochs)
     pieces[2::4] = (
         map(repr, values) if math.isfinite(sum(values)) else [repr(v) if math.isfinite(v) else "null" for v in values]
     )

@@ -145,8 +145,10 @@ async def read_sources(
     formats: Formats,
     only: frozenset[str] | None = None,
     explains: bool = False,
+    shelves: bool = False,
 ) -> list[tuple[Location, LogFile]]:
-    """Every point of each file. `only` and `explains` are as for `read_log_files`."""
+    """Every point of each file. The options are as for `read_log_files`."""
     async with at_hand(fleet, locations) as found:
         names = {path: location.name for path, location in found.items()}
-        return [(found[file.path], file) for file in read_log_files(list(found), formats, only, names, explains)]
+        files = read_log_files(list(found), formats, only, names, explains, shelves)
+        return [(found[file.path], file) for file in files]
