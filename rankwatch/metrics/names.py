@@ -34,6 +34,7 @@ _KINDS = {
     "loss": ("loss", 0),
     "losses": ("loss", 1),
     **dict.fromkeys(("crossentropy", "ce", "celoss", "nll", "nllloss", "cost", "softmaxcrossentropy"), ("loss", 4)),
+    "crossentropyloss": ("loss", 3),
     **dict.fromkeys(("accuracy", "acc"), ("accuracy", 0)),
     **dict.fromkeys(("top1", "acc1", "prec1", "top1acc", "acctop1"), ("accuracy", 1)),
     **dict.fromkeys(("top1accuracy", "accuracytop1", "accuracy1"), ("accuracy", 1)),

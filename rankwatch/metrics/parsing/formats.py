@@ -20,6 +20,8 @@ from rankwatch.profiles.log_rules import Rule
 LONGEST_LINE = 4096
 SHAPE = bytes.maketrans(b"123456789", b"0" * 9)
 
+# What stderr adds to a line that has no newline yet.
+_WARNING = re.compile(rb"(?:/[^\s:]{1,300}|(?<![\w/])[A-Za-z_][\w/]{0,300})\.py:\d+: \w*Warning: ")
 _CACHE_BYTES = 8 << 20
 _ENTRY_BYTES, _VALUE_BYTES = 400, 400
 
@@ -108,15 +110,17 @@ class Formats:
 
     def _by_our_rules(self, shape: bytes, line: bytes) -> tuple[LinePlan | None, list[slice]]:
         prefix = find_prefix(shape)
-        body = shape[prefix.end :]
-        if len(shape) >= LONGEST_LINE:
+        warning = _WARNING.search(shape, prefix.end) if b"Warning: " in shape else None
+        own = shape[: warning.start()] if warning else shape
+        body = own[prefix.end :]
+        if len(own) >= LONGEST_LINE:
             body = body.rstrip(b"0.,e+-")  # The last number may have been cut.
         plan: LinePlan | None = None
         labels: list[slice] = []
         text = body.decode("latin-1")  # `in` is several times faster on str than on bytes.
         for rule in [rule for mark, rule in self._marks if mark in text]:
             if match := rule.compiled.search(body):
-                plan, labels = make_plan(rule, match, prefix.end, prefix, shape, line)
+                plan, labels = make_plan(rule, match, prefix.end, prefix, own, line)
                 break
         self._make_room(shape, plan)
         return plan, labels

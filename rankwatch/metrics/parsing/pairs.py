@@ -116,7 +116,7 @@ def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:
                 follows_test = in_test and (not words or phase_of(words[-1]) is not None)
                 counts["unlabelled"].append(_Count(2, span, None, "", is_bracketed or follows_test))
             elif not (token["total"] or token["glued"]) and (pair := _pair(meaning, signed, filler, token, phase)):
-                found.pairs.append(pair)
+                found.pairs.append(_in_its_group(pair, found.pairs))
                 if phase_of(words[-1] if words else ""):  # `val=0.5` is a label, and says nothing of what follows
                     phase = None
             words, signed, filler = [], False, ""
@@ -159,8 +159,9 @@ def _pair(meaning: Meaning | None, signed: bool, filler: str, token: re.Match[st
     after = token.string[token.end() : token.end() + 60]
     text_follows = bool(_TEXT_FOLLOWS.match(after))
     if meaning.kind == "speed":
-        has_unit = unit or meaning.unit or _OWN_RATE.match(after)
-        return Pair(meaning, span, unit or meaning.unit, phase, not has_unit and (text_follows or not signed))
+        own_rate = _OWN_RATE.match(after)
+        unit = unit or (own_rate[0].strip() if own_rate and "0" not in own_rate[0] else meaning.unit)
+        return Pair(meaning, span, unit, phase, not (unit or own_rate) and (text_follows or not signed))
     if signed:
         return Pair(meaning, span, unit, phase)
     if not (token["number"] or "").isdigit():
@@ -169,6 +170,13 @@ def _pair(meaning: Meaning | None, signed: bool, filler: str, token: re.Match[st
     # `loss 3` may be a value, though `loss 3 times` is not.
     ends = not re.match(r" [a-z]+(?: [a-z]|$)", after)
     return Pair(meaning, span, unit, phase, text_follows or bool(filler)) if meaning.kind == "loss" and ends else None
+
+
+def _in_its_group(pair: Pair, earlier: list[Pair]) -> Pair:
+    """In `train_loss=2 acc=0.5 val_loss=3 acc=0.4`, the second `acc` is the validation's."""
+    if pair.phase or pair.meaning.phase or all(other.meaning != pair.meaning for other in earlier):
+        return pair
+    return pair._replace(phase=next(filter(None, (other.meaning.phase for other in reversed(earlier))), None))
 
 
 def _suits(kind: str, unit: str) -> bool:

@@ -21,6 +21,7 @@ class Position:
     step: float = nan
     epoch: float = nan
     heading: float = nan  # an epoch that stood on a line of its own, and holds for the lines below it
+    step_heading: float = nan  # likewise
     feeds: dict[str, Feed] = field(default_factory=dict)  # by series
 
     net: float = 0

@@ -43,7 +43,7 @@ class Recorder(SeriesTable):
         if epoch_of_batch(self) is not None:
             return None
         losses = (series for series in self.series.values() if series.name == "loss" and series)
-        if not self.total.is_stated and (loss := next(losses, None)) and loss.xs[-1] > loss.steps[-1]:
+        if not self.total.is_stated and (loss := next(losses, None)) and loss.counts_again:
             return None  # The count has started again, so the total may be one epoch's.
         return self.total.steps
 
@@ -88,6 +88,10 @@ class Recorder(SeriesTable):
             self.move(position, step, epoch)
             if plan.rule.heading and plan.epoch:
                 position.heading = epoch
+            elif plan.rule.heading and not (self.has_trained and isnan(position.step_heading)):
+                position.step_heading = step  # Where a value came first, each step may stand below its values.
+        elif position.step_heading == position.step and not plan.rule.recap:
+            step = position.step
         if plan.total and (plan.is_total_stated or isnan(epoch)):
             self.total = Total(to_number(line[plan.total]), plan.is_total_stated)
         if plan.net:
