@@ -5,6 +5,7 @@ import sys
 import deepspeed
 import torch
 
+deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False  # It would be compiled first, for minutes.
 torch.distributed.init_process_group("gloo", store=torch.distributed.HashStore(), rank=0, world_size=1)
 model = torch.nn.Linear(4, 2)
 optimizer = torch.optim.SGD([{"params": [model.weight], "weight_decay": 0.1}, {"params": [model.bias]}], 0.1)
