@@ -7,17 +7,22 @@ from importlib import resources
 
 from rankwatch.backends.agent import loader
 
-# A launch waits for these. A node with our version of Python is spared compiling them.
+# A launch waits for these, or loads them as it ends. A node with our version of Python is spared compiling them.
 LAUNCHING = [
     "channel",
     "containers",
+    "facts",
+    "following",
     "gpu_use",
     "keeper",
     "light",
     "logind",
     "machine",
+    "network",
     "part",
+    "process_tree",
     "procs",
+    "ranks",
     "server",
     "spawning",
     "starting",

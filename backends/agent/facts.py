@@ -3,9 +3,9 @@
 import contextlib
 import os
 import time
-from typing import Any, Dict, List, Optional, Tuple
 
 from . import gpu_use, process_tree, procs, ranks
+from .light import Any, Dict, List, Optional, Tuple
 from .part import Part, size_of
 from .procs import Process
 

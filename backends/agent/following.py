@@ -4,10 +4,10 @@ import contextlib
 import os
 import threading
 import time
-from typing import Any, Dict, List, Tuple
 
 from . import channel, wire
 from .facts import Observer
+from .light import Any, Dict, List, Tuple
 from .machine import OtherMachine
 from .part import Part, size_of
 

@@ -6,9 +6,9 @@ read once holds until that parent is gone.
 
 import os
 import time
-from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from . import procs
+from .light import Dict, List, NamedTuple, Optional, Tuple
 from .part import KEEPER_NAME, TOKEN
 from .procs import Process
 
@@ -19,13 +19,8 @@ _badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["ProcessTable"] = None
 
 
-class Badge(NamedTuple):
-    """What a process's token says of it."""
-
-    secret: str
-    part: str
-    key: str
-    is_keeper: bool
+# What a process's token says of it.
+Badge = NamedTuple("Badge", [("secret", str), ("part", str), ("key", str), ("is_keeper", bool)])
 
 
 def _read_badge(pid: int, block: bytes) -> Optional[Badge]:
