@@ -5,6 +5,7 @@ It only asks the probes and reads /proc, so it does no harm to a job that is wel
 
 import os
 import re
+import time
 from typing import Any, Dict, List, Optional
 
 from . import facts, probes, procs, ras, stacks
@@ -13,6 +14,7 @@ from .procs import Process
 
 _WAIT_S = 1
 _MAX_CHILDREN = 64
+_CLOCK_BOOTTIME = 7  # Python 3.6 has no name for it.
 _WAITS_FOR_CHILD = re.compile(r"/(?:dataloader\.py|subprocess\.py|multiprocessing/(?!spawn|process|popen)|concurrent/)")
 
 
@@ -60,7 +62,8 @@ def _descendants(root: Process, tree: List[Process]) -> List[Process]:
 
 def _child(process: Process, dump: str) -> Dict[str, Any]:
     name = os.fsdecode(procs.read_proc(process.pid, "comm")).strip()
-    return {"pid": process.pid, "name": name, "cpu_s": _cpu_s(process), "stack": dump}
+    age_s = time.clock_gettime(_CLOCK_BOOTTIME) - process.started if procs.HAS_PROC else 0
+    return {"pid": process.pid, "name": name, "cpu_s": _cpu_s(process), "stack": dump, "age_s": age_s}
 
 
 def _cpu_s(process: Process) -> float:

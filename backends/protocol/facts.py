@@ -82,6 +82,7 @@ class Child:
     name: str
     cpu_s: float = 0
     stack: str = ""  # only while its rank waits for a child
+    age_s: float = 0
 
 
 @dataclass(frozen=True)

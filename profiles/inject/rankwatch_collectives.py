@@ -9,13 +9,13 @@ import sys
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
     from types import CodeType, FrameType
-    from typing import Any, Dict, List, Tuple
+    from typing import Any, Dict, List, Optional, Tuple
 
     Document = Dict[str, Any]
 
 _RECORDERS = ("_dump_fr_trace_json", "_dump_nccl_trace_json")  # gloo's and NCCL's: each has its own buffer
 _CALL_FIELDS = ("process_group", "pg_id", "profiling_name", "input_sizes", "input_dtypes", "is_p2p")
-_FIELDS = (*_CALL_FIELDS, "collective_seq_id", "p2p_seq_id", "state", "retired", "time_created_ns")
+_FIELDS = (*_CALL_FIELDS, "collective_seq_id", "p2p_seq_id", "op_id", "state", "retired", "time_created_ns")
 _BEFORE, _AFTER = 56, 64  # entries around the first unfinished one
 _MAX_TENSORS = 8
 _STANDSTILL_S = 0.05
@@ -29,7 +29,22 @@ def turn_recorder_on() -> None:
         os.environ.setdefault("TORCH_FR_BUFFER_SIZE", "2000")
 
 
-def describe() -> str:
+def exchange_in(frames: "List[FrameType]") -> "Optional[Document]":
+    """The send or recv that a thread is in, which gloo does not record. `frames` has the innermost first."""
+    try:
+        c10d = sys.modules["torch.distributed.distributed_c10d"]
+        frame = next(frame for frame in frames if frame.f_globals is vars(c10d))
+        op = frame.f_code.co_name
+        name, given = {"send": "dst", "recv": "src"}[op], frame.f_locals
+        if given[name] is not None:
+            return {"op": op, "peer": int(given[name])}
+        ranks = c10d._world.pg_group_ranks[given["group"] or c10d._world.default_pg]
+        return {"op": op, "peer": next(rank for rank in ranks if ranks[rank] == given["group_" + name])}
+    except Exception:
+        return None  # It is in neither, or takes from any rank.
+
+
+def describe(exchange: "Optional[Document]") -> str:
     """One line, or nothing for a process that is in no process group."""
     try:
         c10d = sys.modules.get("torch.distributed.distributed_c10d")
@@ -41,7 +56,8 @@ def describe() -> str:
             name: {"ranks": str(list(world.pg_group_ranks[group]))} for group, name in list(world.pg_names.items())
         }
         dumps = [dict(_dump(native, name), pg_config=groups) for name in _RECORDERS if hasattr(native, name)]
-        return "Collectives: {}\n".format(sys.modules["json"].dumps({"rank": c10d.get_rank(), "dumps": dumps}))
+        report = {"rank": c10d.get_rank(), "dumps": dumps, "exchange": exchange}
+        return "Collectives: {}\n".format(sys.modules["json"].dumps(report))
     except Exception:
         return ""  # These are PyTorch's private names, and the stacks are still of use without them.
 

@@ -33,6 +33,8 @@ _SIGNAL_OFFSET = 8  # from SIGRTMIN
 _FINISHED = "The program has ended, and Python is exiting.\n"
 _MAX_FRAMES = 200
 _MAX_THREADS = 100
+_TRIES = 3
+_CAN_YIELD = 0x20 | 0x80 | 0x200  # the flags of a generator, a coroutine and an asynchronous generator
 # These end their workers in good order, so that no FIFO is left behind.
 _FORKS_WORKERS = ("/utils/data/dataloader.py", "/concurrent/futures/process.py")
 
@@ -97,15 +99,20 @@ class _Probe:
         was_collecting = gc.isenabled()
         gc.disable()
         try:
-            frames = sys._current_frames()
-            del frames[_thread.get_ident()]
-            main = _thread_lines(self._main_thread, frames.pop(self._main_thread, None), with_loops=True)
-            others = [line for ident in list(frames)[:_MAX_THREADS] for line in _thread_lines(ident, frames[ident])]
-            del frames
+            own, frames = _whole_stack(self._main_thread), sys._current_frames()
+            threads = [ident for ident in frames if ident not in (self._main_thread, _thread.get_ident())]
+            others = [line for ident in threads[:_MAX_THREADS] for line in _thread_lines(ident, _stack(frames[ident]))]
+            main = _thread_lines(self._main_thread, own, with_loops=True)
+            exchange = rankwatch_collectives.exchange_in(own)
+            del own, frames
         finally:
             if was_collecting:
                 gc.enable()
-        return "".join(others + main) + rankwatch_collectives.describe() + (_FINISHED if _has_program_ended() else "")
+        return (
+            "".join(others + main)
+            + rankwatch_collectives.describe(exchange)
+            + (_FINISHED if _has_program_ended() else "")
+        )
 
     def _write(self, text: str) -> None:
         try:
@@ -138,17 +145,32 @@ class _Probe:
         self._remove_files()
 
 
-def _thread_lines(ident: int, frame: "Optional[FrameType]", with_loops: bool = False) -> "List[str]":
+def _stack(frame: "Optional[FrameType]") -> "List[FrameType]":
+    """The innermost first."""
+    frames: List[FrameType] = []
+    while frame is not None and len(frames) < _MAX_FRAMES:
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def _whole_stack(thread: int) -> "List[FrameType]":
+    """The thread may get the GIL back while we read, and a generator that yields then forgets its caller."""
+    for _ in range(_TRIES):
+        frames = _stack(sys._current_frames().get(thread))
+        if not (frames and frames[-1].f_code.co_flags & _CAN_YIELD):
+            break
+    return frames
+
+
+def _thread_lines(ident: int, frames: "List[FrameType]", with_loops: bool = False) -> "List[str]":
     """In faulthandler's format."""
     lines = [f"Thread 0x{ident:016x} (most recent call first):\n"]
-    while frame is not None and len(lines) <= _MAX_FRAMES:
+    for frame in frames:
         code = frame.f_code
         lines.append(f'  File "{code.co_filename}", line {frame.f_lineno or "???"} in {code.co_name}\n')
         if with_loops:
-            lines[-1] += "".join(
-                "    in the loop of lines %d-%d\n" % loop for loop in rankwatch_collectives.loops_around(frame)
-            )
-        frame = frame.f_back
+            lines += ["    in the loop of lines %d-%d\n" % loop for loop in rankwatch_collectives.loops_around(frame)]
     return lines
 
 

@@ -1,5 +1,6 @@
 """Whether a rank that makes no progress is at work, from two samples of it."""
 
+import math
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -30,6 +31,7 @@ class Interval:
     seconds: float
     job_wrote: bool = False  # A new line, or a growing file. It may be a heartbeat's.
     gpu_pct: float | None = None
+    paused_s: float = math.inf  # since the job's last step or collective
 
     @cached_property
     def _stacks(self) -> tuple[Stack, Stack]:
@@ -54,23 +56,43 @@ class Interval:
         pairs = ((earlier.get(child.pid), child.stack) for child in self.after.children)
         return [(parse_dump(before), parse_dump(after)) for before, after in pairs if before and after]
 
+    @cached_property
+    def _may_await_helpers(self) -> bool:
+        """If not, what its other threads and its children do is beside the point, as a tracker's upload is."""
+        frames = self._stacks[1].frames
+        has_new_child = any(child.age_s <= self.paused_s for child in self.after.children)
+        return has_new_child or not frames or not frames[0].is_the_jobs
+
+    @cached_property
+    def _programs_cpu_s(self) -> float:
+        """Of the children that give no stack."""
+        earlier = {child.pid: child.cpu_s for child in self.before.children}
+        return sum(child.cpu_s - earlier.get(child.pid, 0) for child in self.after.children if not child.stack)
+
     @property
     def _is_busy(self) -> bool:
-        return self.after.cpu_s - self.before.cpu_s >= _BUSY_CPU * self.seconds or (self.gpu_pct or 0) >= _BUSY_GPU_PCT
+        used_s = self.after.cpu_s - self.before.cpu_s - (0 if self._may_await_helpers else self._programs_cpu_s)
+        return used_s >= _BUSY_CPU * self.seconds or (self.gpu_pct or 0) >= _BUSY_GPU_PCT
 
     @property
     def _has_busy_program(self) -> bool:
-        """A child that gives no stack, such as a compiler, is taken to get on while it computes."""
-        earlier = {child.pid: child.cpu_s for child in self.before.children}
-        used = sum(child.cpu_s - earlier.get(child.pid, 0) for child in self.after.children if not child.stack)
-        return bool(self.after.stack) and used >= _BUSY_CPU * self.seconds
+        """A child such as a compiler is taken to get on while it computes."""
+        return bool(self.after.stack) and self._programs_cpu_s >= _BUSY_CPU * self.seconds
+
+    @property
+    def _has_heavy_io(self) -> bool:
+        return self.after.io - self.before.io >= _HEAVY_IO * self.seconds
+
+    @property
+    def _has_busy_helper(self) -> bool:
+        has_busy_thread = self._is_busy and self._stacks[0].other_threads != self._stacks[1].other_threads
+        return self._has_heavy_io or self._has_busy_program or (self._is_comparable and has_busy_thread)
 
     @property
     def _does_io(self) -> bool:
-        if self.after.io - self.before.io >= _HEAVY_IO * self.seconds:
-            return True
+        """Whether its main thread does."""
         if self.before.main_io is None or self.after.main_io is None:
-            return False
+            return self._has_heavy_io
         moved = self.after.main_io - self.before.main_io
         is_the_writer = moved > 0 or self._stacks[1].runs_a_program
         return moved >= _MAIN_THREAD_IO * self.seconds or (self.job_wrote and is_the_writer)
@@ -84,20 +106,20 @@ class Interval:
             self.has_moved
             or has_io
             or computes_unseen
+            or self._has_busy_helper
             or any(before.key != after.key for before, after in self._children)
         )
 
     def activity(self, is_new_place: bool) -> Activity:
         """`is_new_place` is false where it has been here before since its last step, as in a loop that polls."""
-        if self._does_io or self._has_busy_program:
+        if self._does_io or (self._may_await_helpers and self._has_busy_helper):
             return Activity.WORKING
         if not self._is_comparable:
             return Activity.UNKNOWN
         if not self._is_busy:
             return Activity.WORKING if self.has_moved and is_new_place else Activity.IDLE
         stacks = [self._stacks, *self._children]
-        before, after = self._stacks
-        if any(old.calls != new.calls for old, new in stacks) or before.other_threads != after.other_threads:
+        if any(old.calls != new.calls for old, new in stacks):
             return Activity.WORKING
-        in_library = after.frames and not any(new.frames and new.frames[0].is_the_jobs for _, new in stacks)
+        in_library = self._stacks[1].frames and not any(new.frames and new.frames[0].is_the_jobs for _, new in stacks)
         return Activity.COMPUTING if in_library else Activity.SPINNING

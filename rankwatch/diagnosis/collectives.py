@@ -67,7 +67,7 @@ class Hang:
     collective: Collective
     culprits: tuple[Culprit, ...]  # none where nothing tells the ranks apart
     waiting: Mapping[int, Call]  # the other ranks that are in a call
-    cycle: frozenset[int] = frozenset()  # ranks that wait for each other
+    cycle: frozenset[int] = frozenset()  # ranks that wait for each other, and for nothing else
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,11 +169,16 @@ class _WaitGraph:
         is_guessed = any(self._held_at[rank].call.peer is not None for rank in cycle)
         if cycle and not left_behind and not (absent and is_guessed):
             culprits = self._out_of_order(cycle)
-            return self._hang(culprits[0].collective, culprits, cycle)
+            is_certain = not is_guessed and all(map(self._is_in_one_group, cycle))
+            return self._hang(culprits[0].collective, culprits, cycle if is_certain else ())
         if culprits := left_behind + absent:
             return self._hang(culprits[0].collective, culprits)
         stuck = next((meeting for meeting in meetings if not meeting.awaited), meetings[0])
         return self._hang(stuck.as_collective(CollectiveKind.ALL_ARRIVED, ()), [])
+
+    def _is_in_one_group(self, rank: int) -> bool:
+        """With calls open in two, it may be blocked in the one that will finish."""
+        return len({call.group for call in self._calls_of(rank).unfinished}) == 1
 
     def _hang(self, collective: Collective, culprits: list[Culprit], cycle: Collection[int] = ()) -> Hang:
         blamed = {culprit.rank for culprit in culprits}

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,7 @@ class _Entry:
     collective_seq_id: int = 0
     seq_id: int = 0  # in older releases
     p2p_seq_id: int = 0
+    op_id: int = 0  # Under gloo it also counts the sends and recvs, which have no entries.
     is_p2p: bool = False
     state: str = ""
     retired: bool = False
@@ -96,6 +98,7 @@ class Dump:
 
 def calls_in(dumps: Mapping[int, Sequence[Dump]]) -> JobCalls:
     """`dumps` are by rank."""
+    dumps = _with_distinct_names(dumps)
     configs = {name: group for own in dumps.values() for dump in own for name, group in dump.pg_config.items()}
     entries = {rank: _in_order(own) for rank, own in dumps.items()}
     names = {entry.group: entry.process_group[0] for own in entries.values() for entry in own}
@@ -111,6 +114,23 @@ def calls_in(dumps: Mapping[int, Sequence[Dump]]) -> JobCalls:
                 reached[rank][group] = count
     ranks_calls = {rank: _rank_calls(own, reached[rank], members) for rank, own in entries.items()}
     return JobCalls(ranks_calls, members)
+
+
+def _with_distinct_names(dumps: Mapping[int, Sequence[Dump]]) -> Mapping[int, Sequence[Dump]]:
+    """Groups that were made in one go, each by its own ranks, may share a name. Their calls must not be compared."""
+    listed = {(name, group.ranks) for own in dumps.values() for dump in own for name, group in dump.pg_config.items()}
+    counts = Counter(name for name, ranks in listed if ranks.strip("[]"))
+    shared = {name for name, count in counts.items() if count > 1}
+
+    def renamed(dump: Dump) -> Dump:
+        names = {name: name + group.ranks if name in shared else name for name, group in dump.pg_config.items()}
+        entries = [
+            replace(entry, process_group=(names.get(entry.process_group[0], entry.process_group[0]), ""))
+            for entry in dump.entries
+        ]
+        return replace(dump, entries=entries, pg_config={names[name]: dump.pg_config[name] for name in names})
+
+    return {rank: list(map(renamed, own)) for rank, own in dumps.items()} if shared else dumps
 
 
 def _in_order(dumps: Sequence[Dump]) -> list[_Entry]:
@@ -172,7 +192,7 @@ def _rank_calls(entries: list[_Entry], reached: dict[str, int], members: Mapping
     unfinished = [at for at, entry in enumerate(entries) if entry.is_unfinished]
     calls = (_call(entries[at], members.get(entries[at].group, ())) for at in unfinished)
     history = entries[: unfinished[0] + 1] if unfinished else []
-    routine = _routine([(entry.group, entry.op, entry.shape) for entry in history[-4 * _LONGEST_ROUTINE :]])
+    routine = _routine(_signatures(history[-4 * _LONGEST_ROUTINE :]))
     return RankCalls(tuple(call for call in calls if call), reached, routine)
 
 
@@ -185,6 +205,17 @@ def _call(entry: _Entry, members: tuple[int, ...]) -> Call | None:
     if not exchange or int(exchange[2]) >= len(members):
         return None
     return Call(entry.group, entry.p2p_seq_id, exchange[1], peer=members[int(exchange[2])], place=place)
+
+
+def _signatures(entries: list[_Entry]) -> list[object]:
+    """What each call was, with the number of unrecorded sends and recvs since its group's last."""
+    signatures: list[object] = []
+    totals: dict[str, int] = {}
+    for entry in entries:
+        total = entry.op_id - entry.seq if entry.op_id and entry.group.startswith("gloo:") else 0
+        signatures.append((entry.group, entry.op, entry.shape, total - totals.get(entry.group, total)))
+        totals[entry.group] = total
+    return signatures
 
 
 def _routine(history: Sequence[object]) -> int:

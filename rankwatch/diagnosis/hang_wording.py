@@ -8,6 +8,7 @@ from rankwatch.diagnosis.stacks import Stack
 from rankwatch.store.diagnosis import CollectiveKind
 
 _NAMED_RANKS, _NAMED_PLACES = 6, 3
+_ANSWERS = {"recv": "send to", "send": "recv from"}
 UNEVEN_LOOPS = (
     "The ranks' loops differ in length. Give every rank the same number of batches (DistributedSampler, drop_last), "
     "or put the loop inside DDP's join()."
@@ -74,8 +75,11 @@ def own_call(culprit: Culprit, place: str = "") -> str:
     line = f" ({place or call.place})" if place or call.place else ""
     if culprit.fault == Fault.LEFT_BEHIND:
         return f"has not finished {call}{line}, though its peers have"
+    if culprit.fault == Fault.OUT_OF_ORDER and awaited.op in _ANSWERS:
+        return f"skipped a {_ANSWERS[awaited.op]} {name_ranks(awaited.waiting)}, and is in {call}{line}"
     if culprit.fault == Fault.OUT_OF_ORDER:
-        return f"skipped {awaited.op} {awaited.seq} of {name_ranks(awaited.group)}, and is in {call}{line}"
+        peers = name_ranks(set(awaited.group) - {culprit.rank})
+        return f"skipped {awaited.op} {awaited.seq} with {peers}, and is in {call}{line}"
     return f"is in {call.op} of {call.shape}{line}" if call.op == awaited.op else f"is in {call.op}{line}"
 
 

@@ -1,5 +1,6 @@
 """A job between two steps, followed from look to look: is it at work, or has it stalled?"""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from rankwatch.diagnosis.waiting import collective_counts
 BRIEF_S = 3  # A rank that does nothing for this long, while others wait, is reported.
 _LONG_OPERATION_S = 60
 _KEPT_PLACES = 1000
+_LAG_S = 2  # We hear of a step after it was made.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Look:
     samples: Mapping[int, Sample]  # by rank
     writes: int = 0  # a count of the job's new lines, and of its files' growth
     counted: JobCalls | None = None  # by NCCL itself
+    since_step_s: float = math.inf
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Change:
 class Standstill:
     def __init__(self) -> None:
         self.last: Look | None = None
+        self._began = -math.inf  # with the last step or collective
         self._visited: set[tuple[int, object]] = set()  # each rank's places since the last step
         self._pauses: dict[str, float] = {}  # by place: how long a rank has kept others waiting there, and then gone on
         self._suspected: dict[str, float] = {}  # the same, for the present wait
@@ -62,12 +66,14 @@ class Standstill:
         """None for the first look since a step."""
         last, self.last = self.last, look
         if last is None:
+            self._began = look.at - look.since_step_s - _LAG_S
             return None
+        seconds, wrote, paused_s = look.at - last.at, look.writes != last.writes, look.at - self._began
         activities, moved, shows_life = {}, set(), False
         has_communicated = bool(look.counted and last.counted and look.counted != last.counted)
         for rank in look.samples.keys() & last.samples.keys():
             before, after = last.samples[rank], look.samples[rank]
-            interval = Interval(before, after, look.at - last.at, look.writes != last.writes, gpu_pcts.get(rank))
+            interval = Interval(before, after, seconds, wrote, gpu_pcts.get(rank), paused_s)
             counts = collective_counts(before.stack), collective_counts(after.stack)
             has_communicated |= None not in counts and counts[0] != counts[1]
             self._visited.add((rank, interval.places[0]))
@@ -77,6 +83,8 @@ class Standstill:
                 activities[rank] = interval.activity((rank, interval.places[1]) not in self._visited)
                 shows_life |= interval.shows_life
         change = Change(activities, has_communicated, shows_life, frozenset(moved))
+        if has_communicated:
+            self._began = last.at
         if change.is_at_work:
             self._remember_pauses()
         if len(self._visited) > _KEPT_PLACES * len(look.samples):
@@ -89,6 +97,8 @@ class Standstill:
         if finding.is_deadlock:
             return True
         activities = {change.activities.get(rank, Activity.UNKNOWN) for rank in finding.awaited or change.activities}
+        if finding.suspects_are_in_calls and change.moved.isdisjoint(finding.awaited):
+            activities = {Activity.IDLE}  # Under NCCL, a rank spins while it waits.
         if Activity.COMPUTING in activities and not timer.stall_after:
             return timer.quiet_s > max(timer.limit_s, _LONG_OPERATION_S)
         if not (finding.waiting and activities == {Activity.IDLE} and finding.awaited):
@@ -103,7 +113,7 @@ def holdup(finding: Finding, change: Change) -> str:
     busy = (Activity.WORKING, Activity.COMPUTING, Activity.SPINNING)
     working = [rank for rank in finding.awaited if change.activities.get(rank) in busy]
     waiting = waiters(finding, change)
-    if not (working and waiting):
+    if not (working and waiting) or (finding.suspects_are_in_calls and not change.is_at_work):
         return ""
     who = hang_wording.name_ranks(working).capitalize()
     verb = "are" if len(working) > 1 else "is"

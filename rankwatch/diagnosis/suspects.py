@@ -25,6 +25,7 @@ class Finding:
     waiting: Mapping[int, str] = field(default_factory=dict)  # by rank: what it waits in
     awaited: Mapping[int, str] = field(default_factory=dict)  # by rank: where each suspect is
     is_deadlock: bool = False
+    suspects_are_in_calls: bool = False
 
 
 def find_suspects(evidence: Sequence[Evidence]) -> Diagnosis:
@@ -54,7 +55,11 @@ def examine(evidence: Sequence[Evidence], counted: JobCalls | None = None) -> Fi
         advice=advice,
     )
     awaited = {process.seen.rank: whereabouts.place(process) for process, _ in blamed if process.seen.role == "worker"}
-    return Finding(diagnosis, waiting, awaited, hang is not None and not counted and is_deadlock(hang, workers))
+    if not hang:
+        return Finding(diagnosis, waiting, awaited)
+    in_calls = {culprit.rank for culprit in hang.culprits if culprit.own_call}
+    is_proven = not counted and is_deadlock(hang, workers)
+    return Finding(diagnosis, waiting, awaited, is_proven, bool(awaited) and awaited.keys() <= in_calls)
 
 
 def without_blame(evidence: Sequence[Evidence]) -> Diagnosis:

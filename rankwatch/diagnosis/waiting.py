@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, replace
 
 from rankwatch.diagnosis import hang_wording, whereabouts
-from rankwatch.diagnosis.collectives import Culprit, Fault, Hang, follow_waits
+from rankwatch.diagnosis.collectives import Call, Culprit, Fault, Hang, RankCalls, follow_waits
 from rankwatch.diagnosis.evidence import Blame, Process
 from rankwatch.diagnosis.flight_recorder import Dump, calls_in
 from rankwatch.store.diagnosis import CollectiveKind
@@ -13,12 +13,21 @@ from rankwatch.text import plural
 from rankwatch.typed_json import from_json
 
 _MARK = "\nCollectives: "  # as the probe writes it
+# Nothing shows whether an unrecorded send or recv is routine. So it ranks between a call that is, and one that is not.
+_UNKNOWN_ROUTINE = 3
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    op: str  # send or recv
+    peer: int
 
 
 @dataclass(frozen=True)
 class _Report:
     rank: int
     dumps: list[Dump]
+    exchange: _Exchange | None = None  # the one that its main thread is in
 
 
 def _report_in(dump: str) -> _Report | None:
@@ -39,7 +48,16 @@ def hang_among(workers: list[Process]) -> Hang | None:
         return None  # They are not one job, or we number its ranks in another way.
     # The counts take in sends and recvs, so they cannot be compared between ranks.
     dumps = {rank: [replace(dump, pg_status={}) for dump in report.dumps] for rank, report in reports.items()}
-    return follow_waits(calls_in(dumps))
+    job = calls_in(dumps)
+    ranks = {rank: _with_exchange(calls, reports[rank].exchange) for rank, calls in job.ranks.items()}
+    return follow_waits(replace(job, ranks=ranks))
+
+
+def _with_exchange(calls: RankCalls, exchange: _Exchange | None) -> RankCalls:
+    if not exchange or any(call.peer is not None for call in calls.unfinished):
+        return calls
+    call = Call("", 0, exchange.op, peer=exchange.peer)
+    return RankCalls((*calls.unfinished, call), calls.reached, calls.routine if calls.unfinished else _UNKNOWN_ROUTINE)
 
 
 def blame_for(hang: Hang, workers: list[Process]) -> tuple[Blame, str]:
@@ -50,7 +68,7 @@ def blame_for(hang: Hang, workers: list[Process]) -> tuple[Blame, str]:
     if culprits and len(culprits) > len(hang.waiting) and all(_has_left(worker) for worker, _ in culprits):
         reason = "is in {}, which the other ranks ended without calling"
         return [(worker, reason.format(whereabouts.place(worker))) for worker in waiters], hang_wording.UNEVEN_LOOPS
-    # Gloo does not record send and recv, so a rank that seems absent may be waiting too.
+    # A recv from any rank is not recorded, so a rank that seems absent may be waiting too.
     if any(not worker.waits and worker.seen.rank not in hang.waiting for worker in workers):
         culprits = [(worker, culprit) for worker, culprit in culprits if culprit.own_call or not worker.waits]
     if not culprits:

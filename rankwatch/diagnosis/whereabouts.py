@@ -65,6 +65,6 @@ def signs(process: Process) -> str:
         found.append("holding the GIL")
     if seen.io_rate:
         found.append(f"reading or writing {size(seen.io_rate)}/s")
-    if seen.has_printed and seen.silent_s is not None:
+    if seen.has_printed and seen.silent_s and seen.silent_s >= 1:
         found.append(f"silent for {duration(seen.silent_s)}")
     return "".join(f", {sign}" for sign in found if sign)

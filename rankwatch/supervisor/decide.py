@@ -13,7 +13,8 @@ from rankwatch.supervisor.observation import Observation, Stall
 from rankwatch.text import duration
 
 STOPPED_FIRM_S = 3
-_DEADLOCK_FIRM_S = 10
+_DEADLOCK_FIRM_S = 5
+_DEADLOCK_GRACE_S = 2
 _CLEAN_AGAIN_S = 5
 _FIRST_RECHECK_S, _RAREST_RECHECK_S = 2, 300
 _CHECK_HOLDS_S = 30
@@ -157,7 +158,9 @@ def _end_the_stall(stall: Stall, state: State, now: float) -> list[Action]:
         return [CheckRestart(stall.diagnosis)]
     reason = f"It stalled for {duration(stall.quiet_s)}, and --on-stall ended it. {stall.diagnosis.headline}"
     ended = RunState.FAILED if restarts else RunState.KILLED
-    return [Conclude(End(ended, reason, restarts, diagnosis=stall.diagnosis, after_stall=True, at=now))]
+    # A rank that is blocked in a collective never gets to run its handler for TERM.
+    grace = min(state.job.grace, _DEADLOCK_GRACE_S) if stall.is_deadlock else None
+    return [Conclude(End(ended, reason, restarts, grace, diagnosis=stall.diagnosis, after_stall=True, at=now))]
 
 
 def _after_the_end(state: State, now: float) -> list[Action]:

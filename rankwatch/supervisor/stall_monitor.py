@@ -187,7 +187,8 @@ class StallMonitor:
             self._has_collectives |= any(collective_counts(sample.stack) for sample in watched.values())
             self._sees_main_threads = any(sample.main_io is not None for sample in watched.values())
             gpu_pcts = {place: seen.gpu_pct for place, seen in enumerate(observation.processes)}
-            change = self._standstill.compare(Look(at, watched, writes, counted), finding, gpu_pcts)
+            look = Look(at, watched, writes, counted, self._since_step_s)
+            change = self._standstill.compare(look, finding, gpu_pcts)
         self._judge(finding, change)
         if self._stalled:
             await self._save(finding, evidence)

@@ -12,5 +12,5 @@ def dump(*frames):
     return "\n".join(lines) + "\n"
 
 
-def with_collectives(stack, rank, recorder):
-    return f"{stack}Collectives: {json.dumps({'rank': rank, 'dumps': [recorder]})}\n"
+def with_collectives(stack, rank, recorder, exchange=None):
+    return f"{stack}Collectives: {json.dumps({'rank': rank, 'dumps': [recorder], 'exchange': exchange})}\n"

@@ -9,9 +9,13 @@ def recorder(calls, groups, backend="gloo"):
     """`calls` are words of the form OP[@GROUP][:SIZE], with a "?" after those that are unfinished.
 
     `groups` gives each group's ranks by its name. A send is "send>PEER", by the peer's number in the group.
+    "exchange" is a send or a recv of gloo's, which is only counted.
     """
-    entries, counts = [], {}
+    entries, counts, exchanges = [], {}, 0
     for at, word in enumerate(calls.split()):
+        if word == "exchange":
+            exchanges += 1
+            continue
         op, peer, group, size, is_open = re.fullmatch(r"(\w+)(?:>(\d+))?(?:@(\w+))?(?::(\d+))?(\?)?", word).groups()
         group = group or WORLD
         counts[group] = counts.get(group, 0) + (peer is None)
@@ -23,6 +27,7 @@ def recorder(calls, groups, backend="gloo"):
                 + ("" if peer is None else f" 0{'->' if op == 'send' else '<-'}{peer}"),
                 "collective_seq_id": counts[group],
                 "p2p_seq_id": 0 if peer is None else at,
+                "op_id": counts[group] + exchanges,
                 "is_p2p": peer is not None,
                 "state": "scheduled" if is_open or backend == "gloo" else "completed",
                 "retired": not is_open,

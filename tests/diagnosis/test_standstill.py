@@ -16,6 +16,8 @@ OWN = Sample(dump("train.py evaluate 40"), main_io=0)
 NEXT_LINE = replace(OWN, stack=dump("train.py evaluate 41"))
 IN_LIBRARY = replace(OWN, stack=dump("torch/nn/linear.py forward", "train.py evaluate 40"))
 RUNS_A_PROGRAM = replace(OWN, stack=dump("subprocess.py wait", "train.py build"), children=(Child(9, "cc1plus"),))
+JOINS = replace(OWN, stack=dump("threading.py join", "train.py save"))
+HAS_TRACKER = replace(OWN, children=(Child(8, "wandb-core", age_s=500),))
 AWAITED = Finding(Diagnosis(), waiting={0: "barrier 41"}, awaited={1: "evaluate (train.py:40)"})
 
 
@@ -29,7 +31,7 @@ def timer(quiet_s, gap_s=1):
 
 def compared(before, after, writes=0, finding=AWAITED, standstill=None):
     standstill = standstill or Standstill()
-    assert standstill.compare(Look(0, {0: WAITER, 1: before}), finding, {}) is None
+    assert standstill.compare(Look(0, {0: WAITER, 1: before}, since_step_s=2), finding, {}) is None
     return standstill, standstill.compare(Look(2, {0: busy(WAITER), 1: after}, writes), finding, {})
 
 
@@ -37,17 +39,20 @@ CASES = {
     "asleep": (OWN, OWN, 0, 4),
     "with a heartbeat in another thread": (OWN, replace(OWN, io=200), 4, 4),
     "with a tracker that writes": (OWN, replace(OWN, io=60_000), 0, 4),
+    "with a tracker that uploads in a thread": (OWN, replace(OWN, io=5 << 20), 0, 4),
+    "with a busy tracker": (HAS_TRACKER, replace(OWN, cpu_s=1, children=(Child(8, "wandb-core", 1, "", 502),)), 0, 4),
     "behind a child that hangs": (RUNS_A_PROGRAM, RUNS_A_PROGRAM, 0, 4),
     "printing a warning again and again": (OWN, replace(OWN, main_io=500), 0, 4),
     "spinning in its own code": (OWN, busy(NEXT_LINE), 0, 11),
     "slow to answer once": (OWN, Sample(), 0, 11),
     "in one long operation": (IN_LIBRARY, busy(IN_LIBRARY), 0, 61),
     "computing": (OWN, busy(IN_LIBRARY), 0, None),
-    "computing in a thread": (OWN, busy(replace(OWN, stack=IN_LIBRARY.stack + OWN.stack)), 0, None),
+    "computing in a thread": (JOINS, busy(replace(JOINS, stack=IN_LIBRARY.stack + JOINS.stack)), 0, None),
     "gone on to the next thing": (OWN, NEXT_LINE, 0, None),
     "printing its progress": (OWN, replace(OWN, main_io=20), 1, None),
     "reading": (OWN, replace(OWN, main_io=50_000), 0, None),
-    "saving in a thread": (OWN, replace(OWN, io=5 << 20), 0, None),
+    "saving in a thread": (JOINS, replace(JOINS, io=5 << 20), 0, None),
+    "in os.system": (OWN, replace(OWN, cpu_s=1, children=(Child(9, "make", 1, age_s=3),)), 0, None),
     "behind a compiler": (
         RUNS_A_PROGRAM,
         replace(RUNS_A_PROGRAM, cpu_s=1, children=(Child(9, "cc1plus", 1),)),
@@ -104,3 +109,13 @@ def test_a_loop_that_polls_is_not_at_work_but_shows_life():
 def test_a_busy_process_with_no_stack_shows_life():
     assert compared(Sample(), busy(Sample()))[1].shows_life
     assert not compared(OWN, busy(OWN))[1].shows_life
+
+
+def test_what_goes_on_in_the_background_puts_off_a_kill():
+    assert compared(OWN, replace(OWN, io=5 << 20))[1].shows_life
+
+
+def test_a_suspect_that_spins_in_a_call_of_its_own_is_reported_at_once():
+    finding = replace(AWAITED, suspects_are_in_calls=True)
+    standstill, change = compared(IN_LIBRARY, busy(IN_LIBRARY), finding=finding)
+    assert (standstill.is_stalled(finding, change, timer(4)), holdup(finding, change)) == (True, "")

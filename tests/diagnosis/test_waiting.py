@@ -24,7 +24,7 @@ WAITS = BACKWARD, STEPS + "all_reduce?"
 
 def finding(*ranks):
     """Each rank is a stack, its calls, and other facts; or only facts."""
-    groups, facts = {WORLD: range(len(ranks)), "high": (2, 3)}, []
+    groups, facts = {WORLD: range(len(ranks)), "high": (2, 3), "far": (0, 3)}, []
     for rank, given in enumerate(ranks):
         if isinstance(given, dict):
             facts.append(given)
@@ -80,11 +80,53 @@ PAIR = ALL_REDUCE, STEPS + "all_reduce@high?"
         # A call that was made with async_op lets its rank go on.
         ([WAITS, WAITS, WAITS, (LOADING, PAIR[1])], [3], False),
         ([WAITS, WAITS, (*WAITS, BUSY), PAIR], [3], False),
+        # Rank 3 may be blocked in its second call, which only waits for a slow rank.
+        ([(LOADING, STEPS), WAITS, WAITS, (ALL_REDUCE, PAIR[1] + " barrier@far?")], [3], False),
     ],
 )
 def test_who_is_blamed_and_what_is_proof(ranks, blamed, is_deadlock):
     found = finding(*ranks)
     assert ([suspect.rank for suspect in found.diagnosis.suspects], found.is_deadlock) == (blamed, is_deadlock)
+
+
+PIPED = "exchange all_reduce " * 20
+
+
+def in_exchange(rank, op, peer):
+    return {"stack": with_collectives(RECV, rank, recorder("", {WORLD: range(3)}), {"op": op, "peer": peer}), **IDLE}
+
+
+@pytest.mark.parametrize(
+    ("ranks", "words"),
+    [
+        (
+            [(ALL_REDUCE, PIPED + "all_reduce?"), in_exchange(1, "recv", 0), in_exchange(2, "recv", 1)],
+            "rank 0 on n0: skipped a send to rank 1, and is in all_reduce 21 (train.py:58); rank 1 waits in recv from",
+        ),
+        (
+            [(ALL_REDUCE, PIPED + "exchange all_reduce?")] * 2 + [in_exchange(2, "recv", 1)],
+            "rank 2 on n2: skipped all_reduce 21 with ranks 0 and 1, and is in recv from rank 1",
+        ),
+        (
+            [in_exchange(0, "send", 1), (BARRIER, "barrier?"), in_exchange(2, "recv", 1)],
+            "rank 1 on n1: left its loop",
+        ),
+        ([in_exchange(0, "recv", 1), in_exchange(1, "recv", 2), (LOADING, "")], "rank 2 on n2: in load_image"),
+    ],
+)
+def test_the_waits_are_followed_through_gloos_sends_and_recvs_but_prove_nothing(ranks, words):
+    found = finding(*ranks)
+    assert found.diagnosis.headline.startswith(words)
+    assert (len(found.diagnosis.suspects), found.is_deadlock) == (1, False)
+
+
+def test_groups_that_only_share_a_name_are_not_compared():
+    calls = {(0, 1): "all_reduce@half:4?", (2, 3): "broadcast@half?"}
+    stacks = [
+        with_collectives(ALL_REDUCE, rank, recorder(calls[pair], {"half": pair})) for pair in calls for rank in pair
+    ]
+    found = examine(job(*({"stack": stack, **IDLE} for stack in stacks)))
+    assert (found.diagnosis.collective.kind, found.is_deadlock) == ("all-arrived", False)
 
 
 def spinning(line, gpu_pct=100):

@@ -202,3 +202,9 @@ def test_what_follows_an_end(fields, actions):
 )
 def test_restarts_back_off_and_stop(made, fruitless, has_survivors, pause_s):
     assert retry_pause(9, made, fruitless, has_survivors)[0] == pause_s
+
+
+@pytest.mark.parametrize(("stall", "grace"), [(DEADLOCK, 2), (LIFELESS, None)])
+def test_a_deadlocked_job_gets_a_short_grace_time(stall, grace):
+    (action,) = decide(seen(RUNNING, RUNNING, stall=stall), on_stall("kill"), NOW)
+    assert action.end.grace == grace
