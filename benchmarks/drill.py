@@ -1,4 +1,4 @@
-"""The fault drill: real MXNet and PyTorch jobs of 4 ranks over SSH, as a user who is not root.
+"""The fault drill: real MXNet and PyTorch jobs over SSH, as a user who is not root.
 
 Each trial has two hosts with networks of their own, which takes root to set up. Exits 1 if a target is missed.
 """
@@ -20,7 +20,9 @@ from tests.lab import NamespaceLab, until
 
 FRAMEWORKS = ("mxnet", "torch")
 FAULTS = ("stopped", "asleep", "spinning", "killed", "raised", "server killed", "host cut off")
-PARTS = ("hangs", "lookalikes", "faults", "healthy", "kills")
+PARTS = ("hangs", "restarts", "faults", "kills", "lookalikes", "healthy")
+SLEEPY_PARTS = ("lookalikes", "healthy")  # Their jobs mostly sleep, so many run at once, beside the other parts.
+SIZES = {"trials": (1, 5), "healthy": (2, 20), "kills": (10, 200)}  # usually, and with --long
 NOTICE_S, RIGHT_SHARE = 15, 0.95
 GIVE_UP_S = 90
 
@@ -125,28 +127,39 @@ def tally(pool, trial, count, seed, words):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--trials", type=int, default=5, help="of each hang and fault")
-    parser.add_argument("--launch", choices=drill_hangs.LAUNCHES, action="append", help="for hangs and lookalikes")
-    parser.add_argument("--case", choices=[*drill_hangs.HANGS, *drill_hangs.HEALTHY], action="append")
+    parser.add_argument("--long", action="store_true", help="many more trials, which take two hours on two cores")
+    parser.add_argument("--trials", type=int, help="of each hang and fault")
+    parser.add_argument("--launch", choices=drill_hangs.LAUNCHES, action="append", help="for the DDP jobs")
+    cases = [*drill_hangs.HANGS, *drill_hangs.RARER_HANGS, *drill_hangs.HEALTHY]
+    parser.add_argument("--case", choices=cases, action="append", help="for hangs and lookalikes")
     parser.add_argument("--lookalikes", type=int, default=40, help="healthy DDP runs that look like hangs")
-    parser.add_argument("--healthy", type=int, default=20)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--at-once", type=int, default=2, help="trials")
-    parser.add_argument("--lookalikes-at-once", type=int, default=4, help="They mostly sleep; each needs 1.5 GB.")
+    parser.add_argument("--healthy", type=int, help="MXNet and PyTorch runs with pauses")
+    parser.add_argument("--kills", type=int)
+    parser.add_argument("--at-once", type=int, default=3, help="trials")
+    parser.add_argument("--healthy-at-once", type=int, default=11, help="healthy runs; each needs about 1 GB")
     parser.add_argument("--seed", default=str(time.time_ns()))
+    parser.set_defaults(**{name: sizes[parser.parse_known_args()[0].long] for name, sizes in SIZES.items()})
     args = parser.parse_args()
     if obstacle := NamespaceLab.obstacle():
         parser.error(obstacle)
-    print(f"seed {args.seed}")
-    with ThreadPoolExecutor(args.at_once) as pool, ThreadPoolExecutor(args.lookalikes_at_once) as wide_pool:
+    print(f"seed {args.seed}", flush=True)
+    chosen = args.only or PARTS
+    with (
+        ThreadPoolExecutor(args.at_once) as pool,
+        ThreadPoolExecutor(args.healthy_at_once) as wide,
+        ThreadPoolExecutor() as beside,
+    ):
         parts = {
             "hangs": lambda: drill_hangs.hangs(pool, args),
-            "lookalikes": lambda: drill_hangs.lookalikes(wide_pool, args),
+            "restarts": lambda: drill_hangs.restarts(pool, args),
             "faults": lambda: faults(pool, args),
-            "healthy": lambda: tally(pool, healthy_trial, args.healthy, args.seed, "healthy runs were left to succeed"),
             "kills": lambda: tally(pool, kill_trial, args.kills, args.seed, "kills were confirmed and left no process"),
+            "lookalikes": lambda: drill_hangs.lookalikes(wide, args),
+            "healthy": lambda: tally(wide, healthy_trial, args.healthy, args.seed, "healthy runs were left to succeed"),
         }
-        met = [parts[name]() for name in args.only or PARTS]
+        sleepy = [beside.submit(parts[name]) for name in chosen if name in SLEEPY_PARTS]
+        met = [parts[name]() for name in chosen if name not in SLEEPY_PARTS]
+        met += [part.result() for part in sleepy]
     return int(not all(met))
 
 

@@ -4,6 +4,7 @@ It knows nothing of rankwatch. Rank VICTIM goes wrong at step STEP, and writes t
 The healthy cases do something slow and silent for SECONDS instead.
 """
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -20,7 +21,7 @@ VICTIM, STEP = map(int, sys.argv[3:5])
 SECONDS = float(sys.argv[5]) if sys.argv[5:] else 0
 RANK = int(os.environ["RANK"])
 STEPS, STEP_S = STEP + 8, 0.3
-PAIRS = []
+PAIRS, LOCK = [], threading.Lock()
 
 
 def strikes(case, step):
@@ -89,8 +90,11 @@ def compile_kernels():
 
 
 def start():
+    if strikes("never-joins", STEP):
+        read_image()
     dist.init_process_group("gloo")
-    PAIRS.extend(dist.new_group(pair) for pair in ([0, 1], [2, 3]))
+    if CASE == "skips-subgroup":
+        PAIRS.extend(dist.new_group(pair) for pair in ([0, 1], [2, 3]))
     if CASE in ("heartbeat", "tracker"):
         threading.Thread(target=heartbeat if CASE == "heartbeat" else track, daemon=True).start()
     if CASE == "slow-start":
@@ -98,6 +102,15 @@ def start():
             print("loading", chr(ord("a") + line) * 3)
             time.sleep(1)
         time.sleep(SECONDS)
+
+
+def pass_around(step):
+    """As the stages of a pipeline do."""
+    for turn in range(2):
+        if turn != RANK % 2:
+            dist.recv(torch.ones(4), (RANK - 1) % 4)
+        elif not strikes(CASE, step):
+            dist.send(torch.ones(4), (RANK + 1) % 4)
 
 
 def before_step(step):
@@ -108,6 +121,15 @@ def before_step(step):
         dist.barrier()
     if CASE == "skips-subgroup" and not strikes(CASE, step):
         dist.all_reduce(torch.ones(4), group=PAIRS[RANK // 2])
+    if CASE == "skips-send":
+        pass_around(step)
+    if strikes("holds-gil", step):
+        ctypes.PyDLL(None).sleep(3600)
+    if strikes("own-lock", step):
+        with LOCK, LOCK:
+            pass
+    if strikes("stuck-child", step):
+        subprocess.run(["sleep", "3600"])
     if (CASE == "evaluation" and step == STEP) or strikes("lone-evaluation", step):
         evaluate()
     if strikes("compiler", step):
