@@ -70,7 +70,7 @@ FABRIC_ERROR = Kind(
     "the RDMA fabric lost a transfer",
     "Test the link between the two hosts with ib_write_bw. If it fails from the start on RoCE, set NCCL_IB_GID_INDEX.",
     r"got completion .{0,80}(?:error|status)[ =](?:1[23]\b|ibv_wc_\w*retry)|transport retry (?:counter|count) exceeded"
-    r"|net/ofi request .{0,80}completed with error",
+    r"|net/ofi request .{0,80}completed with error|ibv_modify_qp failed.{0,40}(?:timed out|unreachable)",
     Whose.NETWORK,
     is_warning=True,
 )
@@ -99,6 +99,11 @@ BUILD_LOCK = Kind(
     "the log ends where PyTorch takes the lock on an extension's build",
     "If no compiler is running, a killed job left the lock behind. Delete the file named `lock` under that folder.",
     whose=Whose.SETUP,
+)
+AT_BUILD_LOCK = BUILD_LOCK._replace(
+    title="it was waiting for the lock on an extension's build",
+    advice="If no compiler was running, a killed job left the lock behind. "
+    "Delete the file named `lock` under ~/.cache/torch_extensions, or TORCH_EXTENSIONS_DIR.",
 )
 CUDA_ERROR = Kind(
     "cuda_error",
@@ -249,7 +254,17 @@ KINDS = (
         r"connection refused|unable to find (?:address|interface) for|no socket interface found"
         r"|nccl warn.{0,80}connect.{0,80}(?:no route to host|unreachable|timed out|connection abort)"
         r"|(?:gloo|nccl|dist\w+error).{0,300}(?:no route to host|network is unreachable|name or service not known)"
-        r"|socket(?:start|poll)connect.{0,80}(?:no route to host|unreachable|timed out|connection abort)",
+        r"|socket(?:start|poll)connect.{0,80}(?:no route to host|unreachable|timed out|connection abort)"
+        # A peer that has died refuses too, so only loopback and Docker's bridge count.
+        r"|connect to (?:127\.[\d.]+|172\.17\.0\.1)<\d+> (?:failed : |returned )connection refused(?!, retrying)",
+        Whose.SETUP,
+        is_warning=True,
+    ),
+    Kind(
+        "version_mismatch",
+        "the hosts have different versions of NCCL",
+        "Use the same environment on every host.",
+        r"mismatched nccl version",
         Whose.SETUP,
         is_warning=True,
     ),
@@ -260,15 +275,17 @@ KINDS = (
         r"connection closed by (?:remote )?peer|(?:gloo|nccl|c10d|tcpstore|dist\w+error|runtimeerror).{0,300}"
         r"(?:connection reset|broken pipe|connection was likely closed|socket closed)|ncclremoteerror"
         r"|remote process exit|nccl communicator was aborted|horovod has been shut down"
-        r"|rendezvous(?:connection|closed)|connectfullmesh failed",
+        r"|rendezvous(?:connection|closed)",
         secondary=True,
     ),
     Kind(
         "peer_timeout",
         "the ranks did not all meet at the start",
-        "Check that every host was started, with the same world size, and can reach MASTER_ADDR and MASTER_PORT.",
+        "Check that every host was started, with the same world size, and can reach MASTER_ADDR and MASTER_PORT. "
+        "With several interfaces, name the common one in GLOO_SOCKET_IFNAME and NCCL_SOCKET_IFNAME.",
         r"waiting for clients|rendezvoustimeouterror|timed out initializing process group"
-        r"|socket has timed out.{0,80}(?:connect|validate)|client socket has failed to connect to any",
+        r"|socket has timed out.{0,80}(?:connect|validate)|client socket has failed to connect to any"
+        r"|connectfullmesh failed",
         Whose.SETUP,
         secondary=True,
     ),

@@ -128,7 +128,7 @@ def _in_order_of_blame(incidents: list[Incident]) -> list[Failure]:
 
 def causes_first(failures: list[Failure]) -> list[Failure]:
     """A transfer is also lost when the peer dies, so a fabric error is the cause only where there is no other."""
-    if any(not failure.secondary and failure.kind != FABRIC_ERROR.name for failure in failures):
+    if any(not failure.secondary and failure.kind not in (FABRIC_ERROR.name, NCCL_ERROR.name) for failure in failures):
         failures = [
             replace(failure, secondary=True) if failure.kind == FABRIC_ERROR.name else failure for failure in failures
         ]

@@ -6,7 +6,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from rankwatch.diagnosis.exit_codes import SIGNALS, kind_of_exit
-from rankwatch.diagnosis.failure_kinds import BUILD_LOCK, EXCEPTION, MISSING_RANK, NAN_LOSS, Kind, kind_of
+from rankwatch.diagnosis.failure_kinds import (
+    AT_BUILD_LOCK,
+    BUILD_LOCK,
+    EXCEPTION,
+    MISSING_RANK,
+    NAN_LOSS,
+    Kind,
+    kind_of,
+)
 from rankwatch.diagnosis.prefixes import TRACEBACK, Prefixes, Writer, host_named, last_redraw
 from rankwatch.store.diagnosis import Whose
 from rankwatch.text import printable
@@ -67,6 +75,8 @@ _TORCHRUN_RANKS = re.compile(r"rank +: (\d{1,7}) \(local_rank: (\d{1,7})\)")
 _TORCHRUN_HOST = re.compile(r"\s+host {2,}: ([\w.-]+)$")
 _NCCL_RANK = re.compile(r"([\w.-]+:\d+):\d+ \[\d+\] NCCL INFO .*\brank (\d{1,7}) nranks")
 _NCCL_PROCESS = re.compile(r"([\w.-]+:\d+):\d+ \[")
+_VAGUE_KINDS = ("nccl_error", "peer_lost")
+_AT_BUILD_LOCK = re.compile(r'file_baton\.py", line \d+, in wait')
 _HOROVOD_ABSENT = re.compile(r"(\d{1,7})!?: \[(.*)\]$")
 
 
@@ -115,11 +125,19 @@ def _is_routine(shape: bytes) -> bool:
     return not _CUES.search(text) or (bool(losses) and b"\r" not in shape.rstrip())
 
 
+def _says_more(kind: Kind, than: Kind) -> bool:
+    """Whether another part of one exception names its cause better."""
+    if than is EXCEPTION or kind is EXCEPTION:
+        return kind is not EXCEPTION
+    return than.name in _VAGUE_KINDS and kind.whose in (Whose.SETUP, Whose.NETWORK)
+
+
 class Scanner:
     def __init__(self) -> None:
         self._speakers: dict[Writer, _Speaker] = {}
         self._prefixes = Prefixes()
         self._writer: Writer = None  # of the line that is being read
+        self._prefix = ""
         self._count = 0
         self._local_ending: Incident | None = None
         self._torchrun_host: str | None = None
@@ -158,7 +176,9 @@ class Scanner:
             line = last_redraw(line)
         if len(line) > _MAX_LINE:
             line = line[: _MAX_LINE // 2] + " ... " + line[-_MAX_LINE // 2 :]
-        self._writer, text = self._prefixes.split(printable(line.rstrip()).lstrip("\ufeff"))
+        line = printable(line.rstrip()).lstrip("\ufeff")
+        self._writer, text = self._prefixes.split(line)
+        self._prefix = line.removesuffix(text)
         self._count += bool(text)
         speaker = self._speaker(self._writer)
         rank = self._writer if isinstance(self._writer, int) else None
@@ -211,10 +231,12 @@ class Scanner:
     def _raised(self, speaker: _Speaker, rank: int | None, text: str, lines: tuple[str, ...]) -> None:
         incident = self._ending(rank, text) or Incident(self._count, rank, kind_of(text) or EXCEPTION, text, lines)
         incident.lines = lines
+        if any(map(_AT_BUILD_LOCK.search, lines[-4:])):
+            incident.kind = AT_BUILD_LOCK
         incident.uncaught = speaker.first_frame.endswith(("in <module>", "in _run_module_as_main", "in _bootstrap"))
         if speaker.chained and speaker.incidents:
             cause = speaker.incidents.pop()
-            if incident.kind is EXCEPTION and cause.kind is not EXCEPTION:
+            if _says_more(cause.kind, incident.kind):
                 incident.kind, incident.message = cause.kind, cause.message
         self._add(speaker, incident)
 
@@ -272,9 +294,13 @@ class Scanner:
         elif rank is None and (process := _NCCL_PROCESS.match(text)):
             rank = self._nccl_ranks.get(process[1])
         last = speaker.incidents[-1] if speaker.incidents else None
-        if last and last.rank == rank and last.lines_after <= 3 and not last.steps_after and last.kind is EXCEPTION:
+        adjoins = last and last.rank == rank and last.lines_after <= 3 and not last.steps_after
+        if last and adjoins and _says_more(kind, last.kind):
             # The cause is often on a later line of an exception's message.
             last.kind, last.message, last.lines = kind, text, (*last.lines, text[:_KEPT_WIDTH])
+            last.host = last.host or host_named(self._prefix, text)
+        elif last and adjoins and kind is last.kind and kind.name in _VAGUE_KINDS and text.startswith("nccl"):
+            last.lines = (*last.lines, text[:_KEPT_WIDTH])  # NCCL's name for the error. Its cause may follow.
         else:
             self._add(speaker, Incident(self._count, rank, kind, text, (text[:_KEPT_WIDTH],)))
         return True
@@ -292,7 +318,7 @@ class Scanner:
         return ending
 
     def _add(self, speaker: _Speaker, incident: Incident) -> None:
-        incident.host = host_named(self._writer, incident.lines[-1])
+        incident.host = host_named(self._prefix, incident.lines[-1])
         incident.message = incident.message[:_KEPT_WIDTH]
         kept = [earlier for earlier in speaker.incidents if not earlier.outlived or incident.exit_code is not None]
         # Past the limit, the first ones and the newest one matter.

@@ -13,7 +13,7 @@ _LAUNCHER = re.compile(
 _TORCH = re.compile(r"\[rank(\d{1,7})\]: ?|\[default(\d{1,7})\]:(?!\[rank)")
 _TIME = re.compile(r"[\d-]*[ T]?\d\d:\d\d:\d\d[\d.,]*")
 _RANK_IN_PREFIX = re.compile(r"(?i)(?<!local_)rank[ =:_-]?(\d{1,7})\b|\[(\d{1,7})\]<std")
-_HOST_IN_PREFIX = re.compile(r"^([a-z][\w.-]*): $|\bip=([\d.]+)")  # pdsh, Ray
+_HOST_IN_PREFIX = re.compile(r"^(?!std(?:out|err):)([a-z][\w.-]*): (?:$|\[rank)|\bip=([\d.]+)")  # pdsh, Ray
 _HOST_IN_TEXT = re.compile(
     r"^([\w.-]+):\d+:\d+ \[\d+\] "  # NCCL
     r"|\d\d:\d\d:\d\d\S* ([\w.-]+) kernel: |srun: error: ([\w.-]+): task|with PID \d+ on node ([\w.-]+)"
@@ -67,6 +67,6 @@ def last_redraw(line: str) -> str:
     return (found[0] if found else "") + last
 
 
-def host_named(writer: Writer, text: str) -> str | None:
-    found = _HOST_IN_TEXT.search(text) or (_HOST_IN_PREFIX.search(writer) if isinstance(writer, str) else None)
+def host_named(prefix: str, text: str) -> str | None:
+    found = _HOST_IN_TEXT.search(text) or _HOST_IN_PREFIX.search(prefix)
     return found[found.lastindex or 0] if found else None

@@ -13,6 +13,7 @@ REPORTS = Path(__file__).parents[3] / "shared/data/failures"
 NCCL = "elm2:71:90 [0] transport/net_ib.cc:100 NCCL WARN "
 LOST_TRANSFER = NCCL + "NET/IB: Got completion from peer 10.0.0.1<4> with status=12 opcode=0 len=0 vendor err 129\n"
 REMOTE = traceback("torch.distributed.DistBackendError: ncclRemoteError: A call failed")
+SYSTEM = traceback("RuntimeError: NCCL error in: x.cpp:1, unhandled system error\nncclSystemError: System call failed")
 XID = "Jan  2 03:04:05 elm2 kernel: NVRM: Xid (PCI:0000:1b:00): {}, pid=71\n"
 LAUNCH_FAILED = traceback("RuntimeError: CUDA error: unspecified launch failure")
 
@@ -47,6 +48,23 @@ LAUNCH_FAILED = traceback("RuntimeError: CUDA error: unspecified launch failure"
         (traceback("FileNotFoundError: [Errno 2] No such file or directory: 'a'"), "missing_file", "setup", None),
         ("Using /cache as PyTorch extensions root...\n" * 2, "build_lock", "setup", None),
         ("[1,0]<stderr>:Missing ranks:\n[1,0]<stderr>:3: [allreduce.bias]", "missing_rank", "code", None),
+        (LOST_TRANSFER + SYSTEM, "fabric_error", "network", "elm2"),
+        (SYSTEM + "Last error:\nsocketStartConnect: Connect failed : No route to host", "bad_address", "setup", None),
+        (REMOTE + "Last error:\nConnect to 127.0.0.1<5> failed : Connection refused", "bad_address", "setup", None),
+        (REMOTE + "Last error:\nConnect to 10.0.0.1<5> failed : Connection refused", "peer_lost", None, None),
+        (NCCL + "Call to ibv_modify_qp failed with error Connection timed out", "fabric_error", "network", "elm2"),
+        (NCCL + "Mismatched NCCL version detected : rank 8 version 21903", "version_mismatch", "setup", "elm2"),
+        (traceback("RuntimeError: Gloo connectFullMesh failed with no error"), "peer_timeout", "setup", None),
+        (
+            traceback("DistNetworkError: The client socket has timed out after 9ms while trying to connect")
+            + "The above exception was the direct cause of the following exception:\n"
+            + traceback("RendezvousConnectionError: The connection to the C10d store has failed."),
+            "peer_timeout",
+            "setup",
+            None,
+        ),
+        (traceback('  File "utils/file_baton.py", line 4, in wait\nKeyboardInterrupt'), "build_lock", "setup", None),
+        ("\n".join(prefixed("elm2: [rank9]: ", traceback("KeyError: 1"))), "exception", "code", "elm2"),
         ("srun: error: elm2: task 3: Segmentation fault", "signal", None, "elm2"),
         ("\n".join(prefixed("elm2: ", traceback("KeyError: 1"))), "exception", "code", "elm2"),
     ],
@@ -136,3 +154,9 @@ def test_logs_after_public_reports():
     for entry in json.loads((REPORTS / "manifest.json").read_text()):
         found = explain_files({str(REPORTS / entry["file"]): entry["file"]})
         assert found.whose == entry["whose"] if found.failure else f"fault of the {entry['whose']}" in found.warnings[0]
+
+
+@pytest.mark.parametrize(("channel", "count"), [("via NET/Socket/0", 1), ("via P2P/IPC", 0)])
+def test_one_hosts_log_warns_of_sockets_only_if_it_shows_them_in_use(channel, count):
+    said = ("Failed to open libibverbs.so[.1]", "Using network Socket", f"Channel 00/0 : 7[7] -> 8[0] {channel}")
+    assert len(warnings_in("".join(f"elm2:7:7 [0] NCCL INFO {words}\n" for words in said))) == count
