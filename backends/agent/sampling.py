@@ -30,7 +30,7 @@ def take(part: Dict[str, Any]) -> Dict[str, Dict[str, Any]]:
     return {
         key: {
             "stack": dumps.get(key, ""),
-            "cpu_s": sum(map(_cpu_s, tree)),
+            "cpu_s": sum(map(_cpu_s, tree)) + _queued_s(trainers[key].pid),
             "io": sum((procs.io_bytes(process.pid) or 0) - facts.dumped.get(process.pid, 0) for process in tree),
             "main_io": _main_thread_io(trainers[key].pid) if key in dumps else None,
             "children": [_child(child, child_dumps.get(str(child.pid), "")) for child in children[key]],
@@ -70,6 +70,12 @@ def _cpu_s(process: Process) -> float:
     """With that of its children that have ended: a build starts many that live for less than a second."""
     fields = procs.read_proc(process.pid, "stat").rpartition(b")")[2].split()
     return sum(map(int, fields[11:15])) / procs.TICKS if fields else process.cpu_s
+
+
+def _queued_s(pid: int) -> float:
+    """How long the main thread has waited for a core. On a crowded host, that is most of a busy rank's time."""
+    fields = procs.read_proc(pid, "schedstat").split()
+    return int(fields[1]) / 1e9 if len(fields) > 1 else 0
 
 
 def _main_thread_io(pid: int) -> Optional[int]:

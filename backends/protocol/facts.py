@@ -90,7 +90,7 @@ class Sample:
     """One look at a process. The counts are totals so far, with its descendants'."""
 
     stack: str = ""
-    cpu_s: float = 0
+    cpu_s: float = 0  # with its main thread's wait for a core
     io: int = 0
     main_io: int | None = None  # of its main thread alone
     children: tuple[Child, ...] = ()

@@ -8,7 +8,7 @@ from functools import cached_property
 from rankwatch.backends.protocol.facts import Sample
 from rankwatch.diagnosis.stacks import Stack, parse_dump
 
-_BUSY_CPU = 0.05  # of a core. On a crowded host, a rank at work gets little more.
+_BUSY_CPU = 0.05  # of a core
 _BUSY_GPU_PCT = 10
 # In bytes a second. A repeated warning stays below the first, and a tracker such as wandb below the others.
 _MAIN_THREAD_IO, _SOME_IO, _HEAVY_IO = 1 << 10, 16 << 10, 128 << 10
@@ -122,4 +122,4 @@ class Interval:
         if any(old.calls != new.calls for old, new in stacks):
             return Activity.WORKING
         in_library = self._stacks[1].frames and not any(new.frames and new.frames[0].is_the_jobs for _, new in stacks)
-        return Activity.COMPUTING if in_library else Activity.SPINNING
+        return Activity.COMPUTING if in_library or self._stacks[1].main_finished else Activity.SPINNING

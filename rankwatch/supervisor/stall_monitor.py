@@ -211,7 +211,11 @@ class StallMonitor:
             self._still_s = 0
         if change and change.has_communicated:
             self._since_step_s = min(self._since_step_s, _FIRST_LOOK_S)
-        is_stalled = self._is_held_up or (change and self._standstill.is_stalled(finding, change, self.timer))
+        # Only work ends a stall. A moment of CPU use would make it come and go, with a notice each time.
+        goes_on = self._stalled and change and not change.is_at_work and ProcessState.STOPPED not in self._states_seen
+        is_stalled = (
+            self._is_held_up or (change and self._standstill.is_stalled(finding, change, self.timer)) or goes_on
+        )
         self._stalled = finding if is_stalled else None
         self.waiting = waiters(finding, change) if change else dict(finding.waiting if is_stalled else {})
         self.holdup = holdup(finding, change) if change and not is_stalled else ""

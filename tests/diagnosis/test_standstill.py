@@ -16,6 +16,7 @@ OWN = Sample(dump("train.py evaluate 40"), main_io=0)
 NEXT_LINE = replace(OWN, stack=dump("train.py evaluate 41"))
 IN_LIBRARY = replace(OWN, stack=dump("torch/nn/linear.py forward", "train.py evaluate 40"))
 RUNS_A_PROGRAM = replace(OWN, stack=dump("subprocess.py wait", "train.py build"), children=(Child(9, "cc1plus"),))
+EXITING = Sample("The program has ended, and Python is exiting.\n")
 JOINS = replace(OWN, stack=dump("threading.py join", "train.py save"))
 HAS_TRACKER = replace(OWN, children=(Child(8, "wandb-core", age_s=500),))
 AWAITED = Finding(Diagnosis(), waiting={0: "barrier 41"}, awaited={1: "evaluate (train.py:40)"})
@@ -46,6 +47,7 @@ CASES = {
     "spinning in its own code": (OWN, busy(NEXT_LINE), 0, 11),
     "slow to answer once": (OWN, Sample(), 0, 11),
     "in one long operation": (IN_LIBRARY, busy(IN_LIBRARY), 0, 61),
+    "slow to exit": (EXITING, busy(EXITING), 0, 61),
     "computing": (OWN, busy(IN_LIBRARY), 0, None),
     "computing in a thread": (JOINS, busy(replace(JOINS, stack=IN_LIBRARY.stack + JOINS.stack)), 0, None),
     "gone on to the next thing": (OWN, NEXT_LINE, 0, None),
