@@ -66,7 +66,7 @@ def restart_trial(launch):
 
     def has_restarted():
         view = published(rankwatch)
-        return view["attempt"] == 2 and any(process["pid"] for process in view["processes"])
+        return (view["attempt"], view["state"]) == (2, "running")
 
     with cluster() as (lab, rankwatch):
         rankwatch.json(*command(lab, launch, "lone-barrier", 1, 8, options=["--detach", "--on-stall", "restart"]))
