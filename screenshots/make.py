@@ -126,6 +126,24 @@ async def straggler(studio: Studio) -> None:
         await studio.take(pilot, "imbalance", tab("Imbalance"), showing="time per rank")
 
 
+async def slow_rank(studio: Studio) -> None:
+    await studio.clear_the_hosts()
+    shutil.copy(HERE.parent / "benchmarks/drill_slow_job.py", "pretrain.py")
+    await studio.command("run --name pretrain -H n1,n2 --per-host 2 --profile torch --detach -- python3 pretrain.py")
+    run = find_run("last")
+    await eventually(lambda: (last_known(run).step or 0) > 500, 3 * PATIENCE_S)
+    Path("fault").write_text("loader 2")
+    await eventually(lambda: last_known(run).slowdown, PATIENCE_S)
+    async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
+        await studio.take(pilot, "slowdown", tab("Imbalance"), showing="‹ slow")
+        await pilot.resize_terminal(130, 22)
+        await studio.take(pilot, "slow", "s", showing="The cause")
+        await pilot.resize_terminal(*MEDIUM)
+        await studio.press(pilot, "q", "T", showing="slower in batch_read")
+        await studio.take(pilot, "trace-started", showing="stop the trace")
+    await studio.clear_the_hosts()
+
+
 async def runs(studio: Studio) -> None:
     """The earlier scenes' runs fill the list."""
     await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.ended)
@@ -219,6 +237,7 @@ SCENES = {
     hang: ("stalled", "why", "kill"),
     healthy: ("demo-160x50", "demo-80x24", "help", "light", "logs", "plots", "snapshots"),
     straggler: ("imbalance",),
+    slow_rank: ("slowdown", "slow", "trace-started"),
     runs: ("runs", "compare", "launch"),
     hosts: ("hosts", "check"),
     host_test: ("host-test",),

@@ -18,6 +18,8 @@ ABSENT = "nvidia-smi is not on the PATH"
 NOT_YET = "nvidia-smi has not answered yet"
 _GPU_FIELDS = "index,uuid,utilization.gpu,memory.used,memory.total,temperature.gpu,name"  # A name may hold a comma.
 _PROCESS_FIELDS = "gpu_uuid,pid,used_gpu_memory"
+_CLOCK_FIELDS = "uuid,clocks.sm,clocks_throttle_reasons.active"
+_THROTTLES = ((0x60, "heat"), (0x88, "its hardware"), (0x04, "its power limit"))  # NVML's bits
 _MIB = 1 << 20
 
 Reading = Dict[str, Any]
@@ -32,6 +34,7 @@ class Reader:
         self._every_s, self._patience_s = every_s, patience_s
         self._lock = threading.Lock()
         self._query: Optional[threading.Thread] = None
+        self._clock_query: Optional[threading.Thread] = None
         self._began = self._ended = float("-inf")
         self._gpus: Optional[List[Dict[str, Any]]] = None
         self._problem: Optional[str] = NOT_YET
@@ -44,6 +47,20 @@ class Reader:
     def fresh(self, wait_s: float) -> Reading:
         self._refresh(0).join(wait_s)
         return self._reading()
+
+    def clocks(self, wait_s: float) -> Dict[str, Dict[str, Any]]:
+        """By uuid. A query of its own, so that a driver without these fields still gives the other readings."""
+        said: List[str] = []
+
+        def ask() -> None:
+            with contextlib.suppress(_NoReading):
+                said.append(self._ask("--query-gpu=" + _CLOCK_FIELDS))
+
+        if not (self._clock_query and self._clock_query.is_alive()):
+            self._clock_query = threading.Thread(target=ask, daemon=True)
+            self._clock_query.start()
+            self._clock_query.join(wait_s)
+        return parse_clocks("".join(said))
 
     def _reading(self) -> Reading:
         with self._lock:
@@ -117,6 +134,14 @@ def parse_gpus(text: str) -> List[Dict[str, Any]]:
     ]
 
 
+def parse_clocks(text: str) -> Dict[str, Dict[str, Any]]:
+    clocks = {}
+    for uuid, megahertz, reasons in re.findall(r"(?m)^(GPU-\S+), (\d{1,6}), 0x([0-9a-fA-F]{1,16})\s*$", text):
+        throttle = next((name for bits, name in _THROTTLES if int(reasons, 16) & bits), None)
+        clocks[uuid] = {"clock_mhz": int(megahertz), "throttled_by": throttle}
+    return clocks
+
+
 def add_processes(gpus: List[Dict[str, Any]], text: str) -> None:
     rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines() if line.strip()]
     known = [row for row in rows if len(row) == 3 and _number(row[1]) is not None]
@@ -154,6 +179,11 @@ _reader = Reader()
 def latest() -> Reading:
     """The last reading, at once. One that is a few seconds old is renewed in the background."""
     return _reader.latest()
+
+
+def clocks(seconds: float) -> Dict[str, Dict[str, Any]]:
+    """Each GPU's `clock_mhz` and what it is `throttled_by`, if nvidia-smi answers within `seconds`."""
+    return _reader.clocks(seconds)
 
 
 def gpus(seconds: float = 3) -> Reading:

@@ -20,8 +20,8 @@ def read() -> Dict[str, Any]:
     reading = gpus.latest()
     if reading["gpus"] is None and reading["problem"] == gpus.NOT_YET:
         reading = gpus.gpus(1)
-    memory = _memory()
-    total, available = memory.get("MemTotal"), memory.get("MemAvailable")
+    sizes = memory()
+    total, available = sizes.get("MemTotal"), sizes.get("MemAvailable")
     return {
         "load": os.getloadavg()[0],
         "cpus": os.cpu_count(),
@@ -33,7 +33,7 @@ def read() -> Dict[str, Any]:
     }
 
 
-def _memory() -> Dict[str, int]:
+def memory() -> Dict[str, int]:
     try:
         with open("/proc/meminfo") as file:
             return {words[0].rstrip(":"): int(words[1]) << 10 for words in map(str.split, file)}

@@ -1,13 +1,17 @@
-"""Times `Module.fit`. MXNet's calls only queue work, so each phase ends by waiting for the engine."""
+"""Times `Module.fit` and Gluon loops. MXNet's calls only queue work, so each phase ends by waiting for the engine."""
 
 import functools
+import os
+import sys
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Optional
 
 if TYPE_CHECKING:
     from . import rankwatch_hooks as hooks
+    from . import rankwatch_patching as patching
     from . import rankwatch_trace as trace
 else:
     import rankwatch_hooks as hooks
+    import rankwatch_patching as patching
     import rankwatch_trace as trace
 
 
@@ -39,8 +43,10 @@ class _TimedData:
 
 
 class MXNetHooks(hooks.Hooks):
-    def __init__(self, mxnet: Any) -> None:
-        super().__init__("mxnet")
+    def __init__(self, mxnet: Any, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
+        super().__init__("mxnet", folder, numbering)
+        self._reads_untimed = False  # in a `fit` that began before we did, whose iterator is out of reach
+        self._network: Optional[int] = None  # the id of the first Gluon block in a batch
         self._mxnet = mxnet
         self._tracelen = 0
         self._arsize: Optional[int] = None
@@ -48,29 +54,28 @@ class MXNetHooks(hooks.Hooks):
     def is_jobs_error(self, error: Exception) -> bool:
         return isinstance(error, self._mxnet.MXNetError)
 
-    def _switch(self, phase: int) -> int:
+    def switch(self, phase: int) -> int:
         self._mxnet.nd.waitall()
         return self.recorder.switch(phase)
 
-    def _leave(self, outer: int, result: Any) -> None:
-        self._switch(outer)
-
     def timed(self, call: Callable[..., Any], phase: int) -> Callable[..., Any]:
-        return self.wrap(call, lambda args, kwargs: self._switch(phase), self._leave)
+        return self.wrap(call, lambda args, kwargs: self.switch(phase), self.leave)
 
     def _before_forward(self, args: Any, kwargs: Any) -> int:
         batch = args[0] if args else kwargs["data_batch"]
         self._tracelen = sum(
-            hooks.input_size(part.data) or 0 for part in (batch if isinstance(batch, list) else [batch])
+            patching.input_size(part.data) or 0 for part in (batch if isinstance(batch, list) else [batch])
         )
-        return self._switch(trace.FORWARD)
+        if self._reads_untimed:
+            self.count_untimed_as(trace.BATCH_READ)
+        return self.switch(trace.FORWARD)
 
     def _before_updater(self, args: Any, kwargs: Any) -> Optional[int]:
         """An optimizer that runs on this worker counts as optimizer time. One on a server counts as waiting."""
-        return self._switch(trace.OPTIMIZER) if self.recorder.current == trace.GRADIENT_ALLREDUCE else None
+        return self.switch(trace.OPTIMIZER) if self.recorder.current == trace.GRADIENT_ALLREDUCE else None
 
     def _after_update(self, module: Any, outer: int) -> None:
-        self._switch(outer)
+        self.switch(outer)
         if self._arsize is None:
             self._arsize = _gradient_values(module)
         self.recorder.end_batch(self._tracelen, self._arsize)
@@ -78,11 +83,11 @@ class MXNetHooks(hooks.Hooks):
     def _timed_methods(self, module: Any) -> Any:
         self._arsize = None
         return {
-            "forward_backward": self.wrap(module.forward_backward, self._before_forward, self._leave),
+            "forward_backward": self.wrap(module.forward_backward, self._before_forward, self.leave),
             "backward": self.timed(module.backward, trace.BACKWARD),
             "update": self.wrap(
                 module.update,
-                lambda args, kwargs: self._switch(trace.GRADIENT_ALLREDUCE),
+                lambda args, kwargs: self.switch(trace.GRADIENT_ALLREDUCE),
                 lambda outer, result: self._after_update(module, outer),
             ),
         }
@@ -93,6 +98,7 @@ class MXNetHooks(hooks.Hooks):
 
         @functools.wraps(untimed_fit)
         def fit(module: Any, train_data: Any, *args: Any, **kwargs: Any) -> Any:
+            self._reads_untimed = False
             methods = self.guarded(self._timed_methods, module)
             if methods is None:
                 return untimed_fit(module, train_data, *args, **kwargs)
@@ -106,13 +112,71 @@ class MXNetHooks(hooks.Hooks):
                     vars(module).pop(name, None)
                 vars(module).update(own)
 
-        base.fit = fit
-        self.patch(self._mxnet.optimizer.Updater, "__call__", self._before_updater, self._leave)
-        self.patch(self._mxnet.gluon.Trainer, "step", _refuse_gluon, self._leave)
+        self.patches.set(base, "fit", fit)
+        self.patch(self._mxnet.optimizer.Updater, "__call__", self._before_updater, self.leave)
+        self._install_for_gluon()
 
+    def install_between_steps(self) -> None:
+        self.install()
+        frame = sys._getframe().f_back
+        while frame and not (frame.f_code.co_name == "fit" and frame.f_code.co_filename.endswith("/base_module.py")):
+            frame = frame.f_back
+        if frame:
+            module, self._reads_untimed = frame.f_locals["self"], True
+            for name, method in self._timed_methods(module).items():
+                self.patches.set(module, name, method)
+            self.patch(module, "score", lambda args, kwargs: True, lambda token, result: self.recorder.restart_batch())
 
-def _refuse_gluon(args: Any, kwargs: Any) -> None:
-    raise NotImplementedError("only Module.fit is timed, not a Gluon loop")
+    def _install_for_gluon(self) -> None:
+        """From one update to the next `autograd.record()` counts as reading; from there to backward() as forward."""
+        mxnet, trainer = self._mxnet, self._mxnet.gluon.Trainer
+        self.patch(mxnet.autograd, "record", self._before_record, self.leave)
+        self.patch(mxnet.gluon.Block, "__call__", self._before_block, lambda token, result: self._after_evaluation())
+        for owner in (mxnet.autograd, mxnet.nd.NDArray):
+            self.patch(owner, "backward", self._before_gluon_backward, self.leave)
+        self.patch(trainer, "_allreduce_grads", self._before_gluon_sync, self.leave)
+        self.patch(trainer, "_update", self._before_gluon_update, self._after_gluon_update)
+
+    def _before_record(self, args: Any, kwargs: Any) -> None:
+        if self.recorder.current == trace.UNTIMED:
+            if self._network is None:  # Set-up time does not count toward the first batch.
+                self.recorder.restart_batch()
+            self.count_untimed_as(trace.BATCH_READ)
+            self._tracelen = 0
+        self.switch(trace.FORWARD)
+
+    def _before_block(self, args: Any, kwargs: Any) -> Optional[bool]:
+        if self.recorder.current == trace.FORWARD and not self._tracelen:
+            self._network, self._tracelen = id(args[0]), patching.input_size(args[1:]) or 0
+        is_evaluation = self.recorder.current == trace.UNTIMED and id(args[0]) == self._network
+        return True if is_evaluation else None
+
+    def _after_evaluation(self) -> None:
+        self.switch(trace.UNTIMED)
+        self.recorder.restart_batch()
+
+    def _before_gluon_backward(self, args: Any, kwargs: Any) -> int:
+        if self.recorder.current == trace.UNTIMED:  # The job took `record` by name before we could wrap it.
+            self.count_untimed_as(trace.FORWARD)
+        self.switch(trace.BACKWARD)
+        return trace.OPTIMIZER
+
+    def _before_gluon_sync(self, args: Any, kwargs: Any) -> int:
+        return self.switch(trace.GRADIENT_ALLREDUCE)
+
+    def _before_gluon_update(self, args: Any, kwargs: Any) -> Any:
+        """A second trainer's update, with no backward() of its own, begins no row."""
+        if self.recorder.current == trace.UNTIMED:
+            return None
+        self.switch(trace.GRADIENT_ALLREDUCE)
+        return args[0]
+
+    def _after_gluon_update(self, trainer: Any, result: Any) -> None:
+        self.switch(trace.UNTIMED)
+        if self._arsize is None:
+            reduced = [weight for weight in trainer._params if weight.grad_req != "null"] if trainer._kvstore else []
+            self._arsize = sum(patching.input_size(weight) or 0 for weight in reduced)
+        self.recorder.end_batch(self._tracelen, self._arsize)
 
 
 def _gradient_values(module: Any) -> int:
@@ -122,5 +186,8 @@ def _gradient_values(module: Any) -> int:
     return sum(int(copies[0].size) for copies in module._exec_group.grad_arrays if copies[0] is not None)
 
 
+HOOKS = MXNetHooks
+
+
 def install(mxnet: Any) -> None:
-    MXNetHooks(mxnet).install()
+    MXNetHooks(mxnet, os.environ["RANKWATCH_TRACE_DIR"]).install()

@@ -7,13 +7,15 @@ Time in collectives, in DDP's buffer broadcast and in its wait at the end of bac
 
 import os
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Tuple
 
 if TYPE_CHECKING:
     from . import rankwatch_hooks as hooks
+    from . import rankwatch_patching as patching
     from . import rankwatch_trace as trace
 else:
     import rankwatch_hooks as hooks
+    import rankwatch_patching as patching
     import rankwatch_trace as trace
 
 _COLLECTIVES = (
@@ -27,8 +29,8 @@ _SAME_BATCH_SECONDS = 0.0005
 
 
 class TorchHooks(hooks.Hooks):
-    def __init__(self, torch: Any) -> None:
-        super().__init__("torch")
+    def __init__(self, torch: Any, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
+        super().__init__("torch", folder, numbering)
         self._torch = torch
         self._is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
         self._tracelen = 0
@@ -46,12 +48,9 @@ class TorchHooks(hooks.Hooks):
         if cuda.is_initialized() and not cuda.is_current_stream_capturing():
             cuda.current_stream().synchronize()
 
-    def _switch(self, phase: int) -> int:
+    def switch(self, phase: int) -> int:
         self._wait_for_gpu()
         return self.recorder.switch(phase)
-
-    def _leave(self, outer: int, result: Any) -> None:
-        self._switch(outer)
 
     def _before_read(self, args: Any, kwargs: Any) -> Optional[bool]:
         recorder = self.recorder
@@ -59,7 +58,7 @@ class TorchHooks(hooks.Hooks):
             return None
         training = self._torch.is_grad_enabled()
         evaluated = recorder.current == trace.FORWARD and perf_counter() - recorder.since > _SAME_BATCH_SECONDS
-        self._switch(trace.BATCH_READ)
+        self.switch(trace.BATCH_READ)
         if not self._has_gradients and (evaluated or not training or not self._has_begun):
             recorder.restart_batch()
             self._tracelen = 0
@@ -67,20 +66,14 @@ class TorchHooks(hooks.Hooks):
         return bool(training)
 
     def _after_iter(self, training: bool, iterator: Any) -> None:
-        self._switch(trace.UNTIMED)
+        self.switch(trace.UNTIMED)
 
     def _after_next(self, training: bool, batch: Any) -> None:
         if batch is None:
-            self._switch(trace.UNTIMED)
+            self.switch(trace.UNTIMED)
             return
-        self._switch(trace.FORWARD)
-        self._tracelen += hooks.input_size(batch) or 0
-
-    def _count_untimed_as(self, phase: int) -> None:
-        self._switch(trace.UNTIMED)
-        spent = self.recorder.spent
-        spent[phase] += spent[trace.UNTIMED]
-        spent[trace.UNTIMED] = 0.0
+        self.switch(trace.FORWARD)
+        self._tracelen += patching.input_size(batch) or 0
 
     def _before_ddp_forward(self, args: Any, kwargs: Any) -> Optional[int]:
         if self.recorder.current in (trace.UNTIMED, trace.OPTIMIZER) and self._torch.is_grad_enabled():
@@ -88,14 +81,14 @@ class TorchHooks(hooks.Hooks):
                 self._has_begun = True
                 self.recorder.restart_batch()
             if not self._has_read:  # Without a DataLoader, the time between steps counts as reading.
-                self._count_untimed_as(trace.BATCH_READ)
-                self._tracelen += hooks.input_size(args[1:]) or 0
-            self._switch(trace.FORWARD)
+                self.count_untimed_as(trace.BATCH_READ)
+                self._tracelen += patching.input_size(args[1:]) or 0
+            self.switch(trace.FORWARD)
         return self._before_wait(args, kwargs)
 
     def _before_wait(self, args: Any, kwargs: Any) -> int:
         for_gradients = self.recorder.current in (trace.BACKWARD, trace.OPTIMIZER, trace.GRADIENT_ALLREDUCE)
-        return self._switch(trace.GRADIENT_ALLREDUCE if for_gradients else trace.LOSS_ALLREDUCE)
+        return self.switch(trace.GRADIENT_ALLREDUCE if for_gradients else trace.LOSS_ALLREDUCE)
 
     def _before_backward(self, args: Any, kwargs: Any) -> Optional[Tuple[Any, List[float]]]:
         if self.recorder.current == trace.BACKWARD:
@@ -116,8 +109,8 @@ class TorchHooks(hooks.Hooks):
         queue_callback = self._torch.autograd.Variable._execution_engine.queue_callback
         handle = root.register_hook(lambda gradient: queue_callback(note_computed))
         if self.recorder.current == trace.UNTIMED:
-            self._count_untimed_as(trace.FORWARD)
-        self._switch(trace.BACKWARD)
+            self.count_untimed_as(trace.FORWARD)
+        self.switch(trace.BACKWARD)
         return handle, computed_at
 
     def _after_backward(self, token: Tuple[Any, List[float]], result: Any) -> None:
@@ -125,13 +118,13 @@ class TorchHooks(hooks.Hooks):
         handle.remove()
         if computed_at:
             self.recorder.switch(trace.GRADIENT_ALLREDUCE, max(computed_at[0], self.recorder.since))
-        self._switch(trace.OPTIMIZER)
+        self.switch(trace.OPTIMIZER)
         self._has_gradients = self._has_begun = True
 
     def _after_step(self, optimizer: Any) -> None:
         if not self._has_gradients:
             return
-        self._switch(trace.UNTIMED)
+        self.switch(trace.UNTIMED)
         self.recorder.end_batch(self._tracelen, self._arsize(optimizer))
         self._tracelen = 0
         self._has_read = self._has_gradients = False
@@ -146,32 +139,36 @@ class TorchHooks(hooks.Hooks):
             self._arsizes[id(optimizer)] = sum(weight.numel() * weight.element_size() for weight in weights) // 4
         return self._arsizes[id(optimizer)]
 
-    def install(self) -> None:
-        from torch.optim.optimizer import register_optimizer_step_post_hook
+    def after_update(self, updater: Any) -> None:
+        self.guarded(self._after_step, updater)
 
+    def install_between_steps(self) -> None:
+        self._has_begun = True
+        self.install()
+
+    def install(self) -> None:
         torch = self._torch
         loading = torch.utils.data.dataloader
         self.patch(loading.DataLoader, "__iter__", self._before_read, self._after_iter)
         self.patch(loading._BaseDataLoaderIter, "__next__", self._before_read, self._after_next)
         self.patch(torch.autograd, "backward", self._before_backward, self._after_backward)
-        register_optimizer_step_post_hook(lambda optimizer, args, kwargs: self.guarded(self._after_step, optimizer))
         if not torch.distributed.is_available():
             return
         ddp = torch.nn.parallel.DistributedDataParallel
-        self.patch(ddp, "_pre_forward", self._before_ddp_forward, self._leave)
-        self.patch(ddp, "_sync_buffers", self._before_wait, self._leave)
+        self.patch(ddp, "_pre_forward", self._before_ddp_forward, self.leave)
+        self.patch(ddp, "_sync_buffers", self._before_wait, self.leave)
         # torch.compile would drop our timing, and count this wait as forward. It cannot compile the broadcast anyway.
         if hasattr(torch, "_disable_dynamo"):
-            ddp._sync_buffers = torch._disable_dynamo(ddp._sync_buffers)
-        self.patch(torch.distributed.Work, "wait", self._before_wait, self._leave)
+            self.patches.set(ddp, "_sync_buffers", torch._disable_dynamo(ddp._sync_buffers))
+        self.patch(torch.distributed.Work, "wait", self._before_wait, self.leave)
         for name in _COLLECTIVES.split():
             if hasattr(torch.distributed, name):
-                self.patch(torch.distributed, name, self._before_wait, self._leave)
+                self.patch(torch.distributed, name, self._before_wait, self.leave)
 
 
 def _check_ranks(distributed: Any) -> None:
     """Ranks that were not found would share their worker's file, or write files that nobody follows."""
-    if "RANKWATCH_RANK" in os.environ:
+    if "RANKWATCH_RANK" in os.environ or "RANKWATCH_RANK_FROM" in os.environ:  # found, or started through our stubs
         return
     ours = os.environ.get("RANKWATCH_RUN")
     nested = ours and os.environ.get("TORCHELASTIC_RUN_ID", ours) != ours  # We set that to the run's id.
@@ -179,5 +176,12 @@ def _check_ranks(distributed: Any) -> None:
         raise NotImplementedError("the job starts its own ranks; let --profile torch --per-host N start them")
 
 
+HOOKS = TorchHooks
+
+
 def install(torch: Any) -> None:
-    TorchHooks(torch).install()
+    from torch.optim.optimizer import register_optimizer_step_post_hook
+
+    from_launch = TorchHooks(torch, os.environ["RANKWATCH_TRACE_DIR"])
+    from_launch.install()
+    register_optimizer_step_post_hook(lambda optimizer, args, kwargs: from_launch.after_update(optimizer))

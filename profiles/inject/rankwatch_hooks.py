@@ -1,16 +1,18 @@
 """What the frameworks' tracing hooks share: wrapping a call so that nothing of ours can break it."""
 
 import functools
-import os
 import threading
-from typing import TYPE_CHECKING, Any, Callable, Optional, Set
+from typing import TYPE_CHECKING, Any, Callable, List, Optional, Set
 
 if TYPE_CHECKING:
+    from . import rankwatch_patching as patching
     from . import rankwatch_trace as trace
 else:
+    import rankwatch_patching as patching
     import rankwatch_trace as trace
 
 _untraced: Set[str] = set()
+_installed: "List[Hooks]" = []
 
 
 def stop_tracing(framework: str, error: Exception) -> None:
@@ -25,13 +27,38 @@ def stop_tracing(framework: str, error: Exception) -> None:
 class Hooks:
     """One framework's hooks. They time the main thread only, and leave a script that traces itself alone."""
 
-    def __init__(self, framework: str) -> None:
+    def __init__(
+        self, framework: str, folder: Optional[str] = None, numbering: Optional[Callable[[], int]] = None
+    ) -> None:
         self.framework = framework
-        self.recorder = trace.Recorder(os.environ.get("RANKWATCH_TRACE_DIR"))
+        self.recorder = trace.Recorder(folder, numbering)
+        self.patches, self.is_installed = patching.Patches(), True
+        _installed.append(self)
         self._thread = threading.main_thread().ident
 
     def is_on(self) -> bool:
-        return threading.get_ident() == self._thread and not trace.recorder.used and self.framework not in _untraced
+        is_wanted = self.is_installed and not trace.recorder.used and self.framework not in _untraced
+        return is_wanted and threading.get_ident() == self._thread
+
+    def install_between_steps(self) -> None:
+        """In a loop that is already running."""
+        raise NotImplementedError
+
+    def after_update(self, updater: Any) -> None:
+        """The probe calls this on hooks that were installed between steps."""
+
+    def switch(self, phase: int) -> int:
+        """Wait for the work that is queued, and go into a phase. Returns the one that was left."""
+        raise NotImplementedError
+
+    def leave(self, outer: int, result: Any) -> None:
+        self.switch(outer)
+
+    def count_untimed_as(self, phase: int) -> None:
+        self.switch(trace.UNTIMED)
+        spent = self.recorder.spent
+        spent[phase] += spent[trace.UNTIMED]
+        spent[trace.UNTIMED] = 0.0
 
     def guarded(self, step: Callable[..., Any], *args: Any) -> Any:
         """Run our own code. If it fails, tracing stops and the job goes on."""
@@ -72,17 +99,11 @@ class Hooks:
         return traced
 
     def patch(self, owner: Any, name: str, before: Callable[..., Any], after: Callable[[Any, Any], None]) -> None:
-        setattr(owner, name, self.wrap(getattr(owner, name), before, after))
+        self.patches.set(owner, name, self.wrap(getattr(owner, name), before, after))
 
 
-def input_size(batch: Any, depth: int = 4) -> Optional[int]:
-    """The number of values in a batch's first array: it grows with sequence length, whatever the layout."""
-    if hasattr(batch, "shape"):
-        size = 1
-        for extent in batch.shape:
-            size *= int(extent)
-        return size
-    parts = list(batch.values()) if hasattr(batch, "keys") and hasattr(batch, "values") else batch
-    if depth and isinstance(parts, (list, tuple)):
-        return next(filter(None, (input_size(part, depth - 1) for part in parts[:8])), None)
-    return None
+def uninstall_all() -> None:
+    while _installed:
+        hooks = _installed.pop()
+        hooks.patches.undo()
+        hooks.is_installed = False

@@ -25,6 +25,8 @@ PROBE_HOOKS = [
     ("pytorch_lightning.trainer.connectors.logger_connector.logger_connector", "rankwatch_steps_lightning"),
     ("deepspeed.runtime.engine", "rankwatch_steps_deepspeed"),
     ("mxnet", "rankwatch_steps_mxnet"),
+    ("torch", "rankwatch_work"),
+    ("mxnet", "rankwatch_work"),
     ("torch.utils.tensorboard.writer", "rankwatch_values_tensorboard"),
     ("tensorboardX.writer", "rankwatch_values_tensorboard"),
     ("wandb.sdk.wandb_run", "rankwatch_values_wandb"),

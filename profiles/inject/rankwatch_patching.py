@@ -1,7 +1,9 @@
 """For a framework that has no public hook where we need one."""
 
 import functools
-from typing import Any, Callable
+from typing import Any, Callable, List, Optional, Tuple
+
+_ABSENT = object()
 
 
 def call_after(owner: Any, name: str, hook: Callable[..., object]) -> None:
@@ -15,3 +17,36 @@ def call_after(owner: Any, name: str, hook: Callable[..., object]) -> None:
         return result
 
     setattr(owner, name, patched)
+
+
+class Patches:
+    """Changes that can be taken back."""
+
+    def __init__(self) -> None:
+        self._made: List[Tuple[Any, str, object, object]] = []
+
+    def set(self, owner: Any, name: str, value: object) -> None:
+        self._made.append((owner, name, vars(owner).get(name, _ABSENT), value))
+        setattr(owner, name, value)
+
+    def undo(self) -> None:
+        """One that the job has since wrapped in its own stays."""
+        while self._made:
+            owner, name, earlier, ours = self._made.pop()
+            if vars(owner).get(name) is ours and earlier is _ABSENT:
+                delattr(owner, name)
+            elif vars(owner).get(name) is ours:
+                setattr(owner, name, earlier)
+
+
+def input_size(batch: Any, depth: int = 4) -> Optional[int]:
+    """The number of values in a batch's first array: it grows with sequence length, whatever the layout."""
+    if hasattr(batch, "shape"):
+        size = 1
+        for extent in batch.shape:
+            size *= int(extent)
+        return size
+    parts = list(batch.values()) if hasattr(batch, "keys") and hasattr(batch, "values") else batch
+    if depth and isinstance(parts, (list, tuple)):
+        return next(filter(None, (input_size(part, depth - 1) for part in parts[:8])), None)
+    return None

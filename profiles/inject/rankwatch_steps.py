@@ -3,7 +3,7 @@
 import os
 import time
 import weakref
-from typing import TYPE_CHECKING, List, NamedTuple, Optional
+from typing import TYPE_CHECKING, Callable, List, NamedTuple, Optional
 
 if TYPE_CHECKING:
     from . import rankwatch_rank
@@ -15,6 +15,8 @@ else:
     import rankwatch_ticker as ticker
 
 _MANY_RANKS = 64
+on_first_step: List[Callable[[], object]] = []
+"""Called on the thread that trains, each time that training has begun."""
 
 
 class _Step(NamedTuple):
@@ -53,14 +55,21 @@ class _Progress:
         last, self.active_at = self.step, time.monotonic()
         origin = (last.origin or last) if last and last.is_counted == is_counted and last.number < number else None
         self.step = _Step(number, total, is_counted, self.active_at, origin)
+        if last is None:
+            for callback in on_first_step:
+                callback()
+
+    def period(self, times: int) -> int:
+        world_size = os.environ.get("WORLD_SIZE", "")
+        size = int(world_size) if world_size.isdecimal() else 1
+        seconds = seconds_between_records(time.monotonic() - self._began, rankwatch_rank.current() or 0, size)
+        return int(time.time()) // (times * seconds)
 
     def write_if_due(self, is_last: bool) -> None:
         step, active_at, now = self.step, self.active_at, time.monotonic()
         if active_at == self._written_active_at:
             return
-        world_size = os.environ.get("WORLD_SIZE", "")
-        size = int(world_size) if world_size.isdecimal() else 1
-        period = int(time.time()) // seconds_between_records(now - self._began, rankwatch_rank.current() or 0, size)
+        period = self.period(1)
         # Where a rank has come to a halt, its exact step is wanted at once.
         has_halted = step is not self._written and now - active_at > 1 and (now - active_at) * self._pace > 3
         if period == self._period and not has_halted and not is_last:
@@ -95,6 +104,15 @@ def _own_progress() -> _Progress:
     if _progress.pid != os.getpid():  # A fork starts anew.
         _progress = _Progress()
     return _progress
+
+
+def period(times: int) -> int:
+    """Changes when a record is due, of a kind that is so many times rarer than a step's."""
+    return _own_progress().period(times)
+
+
+def latest() -> Optional[_Step]:
+    return _own_progress().step
 
 
 def current() -> Optional[int]:

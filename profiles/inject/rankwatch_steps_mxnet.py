@@ -6,15 +6,18 @@ if TYPE_CHECKING:
     from . import rankwatch_patching as patching
     from . import rankwatch_records as records
     from . import rankwatch_steps as steps
+    from . import rankwatch_tracing as tracing
 else:
     import rankwatch_patching as patching
     import rankwatch_records as records
     import rankwatch_steps as steps
+    import rankwatch_tracing as tracing
 
 
 @records.hook
 def _after_update(updater: Any, *args: Any, **kwargs: Any) -> None:
     steps.note_update(updater)
+    tracing.after_update("mxnet", updater)
 
 
 @records.hook

@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from . import rankwatch_patching as patching
     from . import rankwatch_records as records
     from . import rankwatch_steps as steps
+    from . import rankwatch_tracing as tracing
     from . import rankwatch_values as values
 else:
     import rankwatch_patching as patching
     import rankwatch_records as records
     import rankwatch_steps as steps
+    import rankwatch_tracing as tracing
     import rankwatch_values as values
 
 _entered: Dict[int, int] = {}  # the optimizers that are inside step(), by id, with the updates that they made before
@@ -33,6 +35,7 @@ def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     # A step() that calls its base class's runs the hooks twice.
     if id(optimizer) in _entered:
         steps.note_update(optimizer, _entered.pop(id(optimizer)))
+        tracing.after_update("torch", optimizer)
 
 
 @records.hook

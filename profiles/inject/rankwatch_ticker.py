@@ -17,7 +17,8 @@ Callback = Callable[[bool], object]
 """It is told whether this is the last tick."""
 
 _callbacks: List[Callback] = []
-_may_have_thread = bool(os.environ.get("RANKWATCH_STACKS"))  # --no-stacks promises a process with no thread of ours.
+_frequent: List[Callable[[], Optional[float]]] = []
+MAY_HAVE_THREAD = bool(os.environ.get("RANKWATCH_STACKS"))  # --no-stacks promises a process with no thread of ours.
 
 
 class _Ticker:
@@ -25,7 +26,7 @@ class _Ticker:
         self.pid = os.getpid()
         self._second = 0
         self._go_on, self._running = _thread.allocate_lock(), _thread.allocate_lock()
-        self._has_thread = _may_have_thread
+        self._has_thread = MAY_HAVE_THREAD
         if self._has_thread:
             self._go_on.acquire()
             self._running.acquire()
@@ -37,15 +38,21 @@ class _Ticker:
     def _run(self) -> None:
         try:
             # On the whole second, so that all ranks report at the same moment and their steps can be compared.
-            while not self._go_on.acquire(timeout=1.001 - time.time() % 1):
-                _tick(False)
+            pause, self._second = 1.0, int(time.time())
+            while not self._go_on.acquire(timeout=min(pause, 1.001 - time.time() % 1)):
+                self._tick_once_a_second()
+                pause = min([callback() or 1.0 for callback in _frequent], default=1.0)
         finally:
             self._running.release()
 
     def tick_if_due(self) -> None:
         """Without a thread, the job's own calls must serve."""
+        if not self._has_thread:
+            self._tick_once_a_second()
+
+    def _tick_once_a_second(self) -> None:
         second = int(time.time())
-        if not self._has_thread and second != self._second:
+        if second != self._second:
             self._second = second
             _tick(False)
 
@@ -70,6 +77,11 @@ _ticker: Optional[_Ticker] = None
 
 def subscribe(callback: Callback) -> None:
     _callbacks.append(callback)
+
+
+def call_often(callback: Callable[[], Optional[float]]) -> None:
+    """Only where we have a thread. It returns the seconds until its next call, or None if a second will do."""
+    _frequent.append(callback)
 
 
 def ensure_ticking() -> None:

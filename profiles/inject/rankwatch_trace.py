@@ -17,7 +17,7 @@ Trace.$RANK in that folder.
 import os
 import time
 from time import perf_counter
-from typing import List, Optional, Set
+from typing import Callable, List, Optional, Set
 
 # In the order of a row's columns.
 PHASES = ("loss_allreduce", "optimizer", "gradient_allreduce", "backward", "forward", "batch_read")
@@ -39,7 +39,8 @@ def warn_once(message: str) -> None:
 class Recorder:
     """A stopwatch that is in exactly one phase at a time, so that no moment is counted twice."""
 
-    def __init__(self, folder: Optional[str]) -> None:
+    def __init__(self, folder: Optional[str], numbering: Optional[Callable[[], int]] = None) -> None:
+        self._numbering = numbering
         self.folder = os.path.abspath(folder) if folder else None
         self.used = False
         self.current = UNTIMED
@@ -65,8 +66,12 @@ class Recorder:
 
     def end_batch(self, tracelen: int, arsize: int) -> None:
         self.switch(self.current)
+        if os.getpid() != self._pid and os.environ.get("RANKWATCH_RANK", "").endswith(f" {os.getpid()}"):
+            self._pid, self._file = os.getpid(), -1  # This fork is a rank of its own.
         if self.folder is None or os.getpid() != self._pid:
             return
+        if self._numbering:
+            self._seqno = self._numbering()
         duration = self.since - self._start
         try:
             if self._file < 0:

@@ -8,6 +8,11 @@ from typing import Self
 
 from rankwatch.api.logs import RunLogs
 from rankwatch.api.results import Event, NotConfirmed, RunError, RunStatus, WaitTimeout
+from rankwatch.diagnosis.slow.balance import Balance as Balance
+from rankwatch.diagnosis.slow.places import Doing as Doing
+from rankwatch.diagnosis.slow.report import RankTime as RankTime
+from rankwatch.diagnosis.slow.report import SlowReport as SlowReport
+from rankwatch.diagnosis.slow.report import TimeIn as TimeIn
 from rankwatch.diagnosis.timeline import Activity as Activity
 from rankwatch.diagnosis.timeline import Timeline as Timeline
 from rankwatch.errors import RankwatchError
@@ -171,6 +176,24 @@ class AsyncRun:
     async def why(self, status: RunStatus | None = None) -> Why:
         """The suspects, the first failure and the ranks' stacks. A `status` that is at hand spares a new one."""
         return await self.link.ask(requests.Investigate(status or await self.status()))
+
+    async def slow(self, seconds: float | None = None) -> SlowReport:
+        """Sample every rank's stacks, by default for 5 seconds or six steps, and say who is slow, where and why."""
+        return await self.link.ask(requests.SampleRanks(seconds))
+
+    async def balance(self) -> Balance:
+        """Each rank's share of work and of waiting, as its probe has reported it. No host is asked."""
+        return await self.link.ask(requests.GetBalance())
+
+    async def start_trace(self) -> None:
+        """Have every rank time its phases from its next step on, which slows it somewhat."""
+        await self.link.ask(requests.SetTracing(True))
+
+    async def stop_trace(self) -> None:
+        await self.link.ask(requests.SetTracing(False))
+
+    def is_tracing(self) -> bool:
+        return self.stored.is_tracing(self.count_attempts())
 
     async def kill(
         self, grace: float | None = None, rank: int | None = None, role: str = "worker", assume_gone: Sequence[str] = ()

@@ -24,7 +24,7 @@ from rankwatch.hosts.parse import parse_spec
 from rankwatch.hosts.ranges import fold
 
 Trace = TraceFolder | FetchedTrace
-"""Its `layout` may be set. `refresh()` reads what is new, and waits for the disk."""
+"""Its `layout` and `last` may be set. `refresh()` reads what is new, and waits for the disk."""
 
 _REMOTE = re.compile(r"((?:[^/:@]+@)?(?:\[[0-9a-fA-F:]+\]|[^/:]+)):(.*)", re.DOTALL)
 

@@ -24,12 +24,13 @@ COMMANDS = {
     "metrics": "print the series in a run or in log files",
     "snapshots": "rank, pick, fetch and prune snapshots",
     "why": "say why a job stalled or failed",
+    "slow": "sample a live run, and say which rank is slow, where and why",
     "kill": "end a run or one rank, and confirm it",
     "restart": "end what is left of a run and start its next attempt",
     "stale": "find and end leftover processes",
     "rm": "forget an ended run, here and on its hosts",
     "hosts": "show, check, test and edit host lists",
-    "trace": "show which rank is slow, in which phase, and what it costs",
+    "trace": "time the phases of each step, and show which rank is slow in which",
     "scale": "measure how throughput grows with devices",
     "bandwidth": "measure how fast MXNet's kvstore moves gradients",
     "sparse": "measure where a sparse linear model spends its time",
@@ -40,7 +41,7 @@ COMMANDS = {
 }
 _HIDDEN = ("app", "serve", "supervise")
 _ALWAYS_HERE = ("stale", "hosts", "scale", "bandwidth", "sparse", "pipeline", "caffe", "experiments", "completion")
-_ONLY_PRINT = ("app", "ls", "status", "logs", "metrics", "why", "trace", "completion")
+_ONLY_PRINT = ("app", "ls", "status", "logs", "metrics", "why", "slow", "trace", "completion")
 _AS_BY_SIGPIPE = 141
 # What other tools call the same thing.
 _LIKE = {"ps": "ls", "list": "ls", "runs": "ls", "stop": "kill", "cancel": "kill", "attach": "watch", "tail": "logs"}

@@ -30,6 +30,8 @@ def verdict(status: RunStatus) -> str:
         return "A process is stopped."
     if (status.quiet_s or 0) > _QUIET_S:
         return f"It has been quiet for {duration(status.quiet_s)}, which does not count as a stall yet."
+    if status.slowdown:
+        return f"It is making progress, but has slowed down. `rankwatch slow {status.id}` says why."
     return "It is running, and has shown no step yet." if status.step is None else "It is making progress."
 
 

@@ -25,11 +25,12 @@ class FetchedTrace:
 
     def __init__(self, table: Table, layout: Layout) -> None:
         self.layout = layout
+        self.last: int | None = None
         self._table = table
         self._analysis: Imbalance | None = None
 
     def refresh(self) -> Imbalance:
-        self._analysis = self._analysis or analyse(self._table, self.layout)
+        self._analysis = self._analysis or analyse(self._table, self.layout, self.last)
         return self._analysis
 
 

@@ -34,6 +34,7 @@ class TraceFolder:
     def __init__(self, path: Path, layout: Layout | None = None) -> None:
         self.path = path
         self.layout = layout or from_name(os.path.basename(os.path.abspath(path)))
+        self.last: int | None = None  # how many batches the verdict is about
         self._files: dict[str, _FollowedFile] = {}
         self._analysis: Imbalance | None = None
 
@@ -44,7 +45,7 @@ class TraceFolder:
         """
         self._catch_up()
         if self._analysis is None:
-            self._analysis = analyse(self._tabulate(), self.layout)
+            self._analysis = analyse(self._tabulate(), self.layout, self.last)
         return self._analysis
 
     def table(self) -> Table:
@@ -109,7 +110,7 @@ class AttemptTrace(TraceFolder):
         )
         super().__init__(attempt.folder / "trace", layout)
         self.attempt = attempt
-        self._is_hooked = bool(run.job.trace or run.job.workload)
+        self._run = run
 
     def refresh(self) -> Imbalance:
         try:
@@ -124,14 +125,14 @@ class AttemptTrace(TraceFolder):
                 f"No batch is complete: there are no trace rows of {named_ranks(missing)}. If none come, see the log, "
                 f"or get the others' figures with `rankwatch trace RUN --ranks {len(found)}`."
             )
-        if found or self._is_hooked:
+        if found or self._run.is_tracing(self.attempt.number):
             return (
-                "No batch has been traced so far. --trace times MXNet's Module.fit and ordinary PyTorch loops; "
+                "No batch has been traced so far. The hooks time Module.fit, and ordinary Gluon and PyTorch loops; "
                 "time any other loop with `import rankwatch_trace`."
             )
         return (
-            "This run has no trace. To see which rank is slow and in which phase, launch it with "
-            "`rankwatch run --trace`, or time its loop with `import rankwatch_trace`."
+            "This run has no trace. To see which rank is slow in which phase, start one with "
+            "`rankwatch trace RUN --start`, or launch it with `rankwatch run --trace`."
         )
 
 

@@ -138,6 +138,12 @@ class StoredRun(Records):
         with contextlib.suppress(OSError), (self.folder / "journal.jsonl").open("a") as journal:
             journal.write(line + "\n")
 
+    def is_tracing(self, attempt: int) -> bool:
+        """Whether that attempt has been told to trace, at its launch or since."""
+        kinds = [event.kind for event in self.events() if event.attempt == attempt]
+        told = [kind for kind in kinds if kind in ("traced", "untraced")]
+        return told[-1] == "traced" if told else bool(self.job.trace or self.job.workload)
+
     def journal_size(self) -> int:
         """Cheap, and different whenever there are new events."""
         with contextlib.suppress(FileNotFoundError):

@@ -12,6 +12,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.job.plan import process_name
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 from rankwatch.store.run import StoredRun, SupervisorProcess
+from rankwatch.store.slowdown import Slowdown
 from rankwatch.store.state import Resume, RunState
 from rankwatch.store.time_spent import TimeSpent
 from rankwatch.typed_json import Document, from_json, to_json
@@ -102,6 +103,7 @@ class RunStatus:
     """A login needed an answer, such as a password, that only this supervisor has."""
     low_disks: list[str] = field(default_factory=list)
     """The hosts whose disk is nearly full."""
+    slowdown: Slowdown | None = None
     goodput: float | None = None
     at: float = field(default_factory=time.time)
     time: TimeSpent | None = None

@@ -72,6 +72,7 @@ def _live(status: RunStatus, monitor: AttemptMonitor) -> RunStatus:
         reason = f"No host can be asked; the job may be running. {problem}" if problem else "Connecting."
         return replace(status, reason=reason)
     if not (stall := stalls.stall):
+        status = replace(status, slowdown=monitor.pace.slowdown)
         return replace(status, state=RunState.RUNNING, reason=stalls.holdup)
     if stall.is_blind and not stall.others_wait:
         return replace(status, reason=f"The ranks that print cannot be reached. {problem}")
@@ -194,6 +195,8 @@ def _warnings(
             f"Logs cannot be stored here ({problem}). The job goes on, and they are fetched when there is room."
         )
     if not status.ended:
+        if status.slowdown:
+            warnings.append(status.slowdown.sentence)
         warnings += attempt.launch_warnings
         if fault := next((fault for probe in index.probes for fault in probe.records(Fault)), None):
             warnings.append(f"The job goes on, but some figures may be missing: {fault.hook} failed with {fault.error}")

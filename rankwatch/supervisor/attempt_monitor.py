@@ -26,6 +26,7 @@ from rankwatch.supervisor.decide import Action, Authority, RestartCheck, State
 from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks, warnings_at_start
 from rankwatch.supervisor.metrics_copier import MetricsCopier
 from rankwatch.supervisor.observation import Observation
+from rankwatch.supervisor.pace_monitor import PaceMonitor
 from rankwatch.supervisor.resume_check import ResumeWatch
 from rankwatch.supervisor.stall_monitor import StallMonitor
 from rankwatch.waiting import within
@@ -49,6 +50,7 @@ class AttemptMonitor:
         self._logs, self._index, self._changed = logs, index, changed
         self.stalls = StallMonitor(index, fleet, self.run.job.stall_after, stores=authority >= Authority.COPY)
         self._resume = ResumeWatch(logs, index)
+        self.pace = PaceMonitor(self.run, index, self._note)
         self.is_restarting = False
         self.log_warnings: list[str] | None = None  # None until the job has started to train
         self._unrecorded_end: End | None = None  # one that we may not, or cannot, store
@@ -99,6 +101,7 @@ class AttemptMonitor:
         if self.log_warnings is None and self._has_begun and not self.stalls.timer.is_starting:
             self.log_warnings = warnings_at_start(self.attempt)
         if self._has_begun:
+            self.pace.tick()
             self.stalls.tick(self.observation, sum(copier.unread_bytes for copier in self.copiers))
         elif self.has_answers:  # The backlog is no sign of life, so the timer starts only once it is read.
             self._has_begun = self._index.read(time.monotonic() + _READ_S) or self._index.is_lagging

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.facts import ProcessState
+from rankwatch.diagnosis.slow.balance import Balance, balance
+from rankwatch.diagnosis.slow.report import SlowReport
 from rankwatch.diagnosis.timeline import Timeline
 from rankwatch.execution import killing
 from rankwatch.execution.launch.launcher import launch_first
@@ -20,11 +22,12 @@ from rankwatch.snapshots.pruning import Pruned, Pruning, prune
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import FRESH_S, RunStatus, started_status
-from rankwatch.supervisor import restarting
+from rankwatch.supervisor import restarting, slow_ranks
 from rankwatch.supervisor.channel import Declined, Progress, Request
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.highlights import Highlights
 from rankwatch.supervisor.loop import Supervisor
+from rankwatch.supervisor.pace_monitor import hosts_by_rank, work_records
 from rankwatch.supervisor.restarting import Restarted, Resumption
 from rankwatch.supervisor.saving import snapshot_now
 from rankwatch.supervisor.why import Why, investigate
@@ -138,6 +141,31 @@ class Investigate(RunRequest[Why]):
 
     async def perform(self, target: Supervisor, progress: Progress) -> Why:
         return await investigate(_with_hosts(target).run, target.fleet, self.status)
+
+
+@dataclass(frozen=True)
+class SampleRanks(RunRequest[SlowReport]):
+    seconds: float | None
+
+    async def perform(self, target: Supervisor, progress: Progress) -> SlowReport:
+        return await slow_ranks.sample(_with_hosts(target), self.seconds)
+
+
+@dataclass(frozen=True)
+class SetTracing(RunRequest[None]):
+    is_on: bool
+
+    async def perform(self, target: Supervisor, progress: Progress) -> None:
+        await slow_ranks.set_tracing(_with_hosts(target), self.is_on)
+
+
+@dataclass(frozen=True)
+class GetBalance(RunRequest[Balance]):
+    async def perform(self, target: Supervisor, progress: Progress) -> Balance:
+        if not target.index.attempts:
+            return Balance()
+        index = target.index.attempts[-1]
+        return balance(work_records(index), hosts_by_rank(index.attempt))
 
 
 @dataclass(frozen=True)

@@ -95,3 +95,17 @@ def test_a_folder_on_another_host(rankwatch, lab):
     for source, status, message in ((f"n1:{folder}", 2, f"n1:{folder}/Trace.3:1:"), ("n1:none", 2, "no Trace.* files")):
         result = rankwatch("trace", source, check=False)
         assert (result.returncode, message in result.stderr) == (status, True), result.stderr
+
+
+def test_the_verdict_is_about_recent_batches_unless_asked_otherwise(tmp_path, capsys):
+    def verdict(*flags):
+        assert main(["trace", str(tmp_path / "trace"), "--json", *map(str, flags)]) == 0
+        found = json.loads(capsys.readouterr().out)["runs"][0]
+        return found["judged_batches"], [straggler["rank"] for straggler in found["stragglers"]]
+
+    rows = made.rows(4, 3000)
+    rows[:, -40:] = made.rows(4, 3000, {(2, "forward"): 4})[:, -40:]
+    made.write(tmp_path / "trace", rows)
+    assert (verdict(), verdict("--all"), verdict("--last", 20)) == ((200, [2]), (3000, []), (20, [2]))
+    made.write(tmp_path / "trace", rows[:, [*range(500), *range(2970, 3000)]])  # stopped, and started again
+    assert verdict() == (30, [2])

@@ -36,7 +36,8 @@ class TabScreen(BaseScreen):
         self.run = create_run(Job(command=["train"], hosts=nodes, name="resnet", per_host=per_host))
         self.plan = make_plan(self.run.job, LaunchTable(), nodes)
         self.trace = self.run.claim(1, self.plan).folder / "trace"
-        self.tab = ImbalanceTab(AsyncRun(RunLink(self.run, None, False)))
+        self.live = AsyncRun(RunLink(self.run, None, False))
+        self.tab = ImbalanceTab(self.live)
         self.ranks = [
             ProcessStatus("worker", rank, "n1", "running", cpu_pct=90 - rank, step=10, speed=200) for rank in range(4)
         ]
@@ -94,7 +95,7 @@ async def test_a_large_screen_shows_all_and_exports(tmp_path, monkeypatch):
 async def test_from_no_trace_through_growth_a_bad_row_and_a_restart():
     screen, rows = TabScreen(), made.rows(slow={(1, "forward"): 2})
     async with showing(screen, read_only=True) as pilot:
-        await until(pilot, "run --trace")
+        await until(pilot, "--start")
         await assert_snapshot(pilot, "imbalance_untraced")
         screen.ranks[3] = screen.ranks[3]._replace(step=5, speed=101.5)
         await until(pilot, "101.5")

@@ -1,6 +1,6 @@
 """A heat map of ranks against batches."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Unpack
 
 import numpy as np
@@ -40,10 +40,14 @@ class HeatMap(Drawn):
         scale: tuple[float, float] = (1.0, 2.0),
         unit: str = "",
         x_label: str = "batch",
+        marked: Collection[int] | None = None,
     ) -> None:
-        """`values` has a row for each rank and a column for each x; NaN is blank. `scale` is (coolest, hottest)."""
+        """`values` has a row for each rank and a column for each x; NaN is blank. `scale` is (coolest, hottest).
+
+        With `marked`, just those ranks are named at the right.
+        """
         self._values, self._ranks, self._xs = floats(values), ranks, floats(xs)
-        self._scale, self._unit, self._x_label = scale, unit, x_label
+        self._scale, self._unit, self._x_label, self._marked = scale, unit, x_label, marked
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Text]:
@@ -72,6 +76,8 @@ class HeatMap(Drawn):
         frame.draw_y_axis(canvas, margin, rows, {row: str(self._ranks[first]) for row, first in named.items()})
         frame.draw_x_axis(canvas, margin, rows, self._x_label, frame.index_ticks(self._xs, columns))
         means = np.nansum(values, axis=1) / np.maximum(1, np.isfinite(values).sum(axis=1))
+        if self._marked is not None:
+            means = np.where(np.isin(self._ranks, list(self._marked)), self._scale[1], self._scale[0])
         for (row, first), end in zip(named.items(), [*list(named.values())[1:], count], strict=True):
             hottest = first + int(means[first:end].argmax())
             if means[hottest] >= sum(self._scale) / 2:

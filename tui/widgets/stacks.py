@@ -85,9 +85,9 @@ class StackedRows(Scrolling):
 
     DEFAULT_CSS = "StackedRows { height: 1fr; }"
 
-    def __init__(self, empty: str = "Nothing measured yet.", **options: Unpack[Options]) -> None:
+    def __init__(self, empty: str = "Nothing measured yet.", totals: bool = True, **options: Unpack[Options]) -> None:
         super().__init__(**options)
-        self.empty, self._top = empty, 0
+        self.empty, self._top, self._totals = empty, 0, totals
         self.show((), ())
 
     def show(self, parts: Sequence[str], stacks: Sequence[Stack], unit: str = "") -> None:
@@ -110,12 +110,14 @@ class StackedRows(Scrolling):
         shown = self._stacks[top : top + room]
         left = min(width // 4, max(cell_len(stack.label) for stack in shown))
         notes = min(width // 4, max(safe(stack.note).cell_len for stack in shown))
-        cells = max(1, width - left - notes - cell_len(self._unit) - 12)
+        cells = max(1, width - left - notes - cell_len(self._unit) - (12 if self._totals else 5))
         for row, stack in enumerate(shown):
             line = Text.assemble(" ", fit(safe(stack.label, "muted"), left, right=True), " ")
             for part, span in enumerate(_spans(stack.values, cells / self._longest)):
                 line.append(_fill(part, self.look, "▇") * len(span), series(part))
-            line.append(f" {_printed_total(stack)} ").append_text(safe(f"{self._unit} ", "muted"))
+            line.append(f" {_printed_total(stack)} " if self._totals else " ").append_text(
+                safe(f"{self._unit} ", "muted")
+            )
             line.append_text(safe(stack.note, "muted"))
             lines.append(Text.assemble(fit(line, width - 1), scroll_mark(row, room, top, len(self._stacks))))
         return lines

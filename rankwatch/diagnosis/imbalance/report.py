@@ -1,7 +1,9 @@
 """A trace's whole analysis, and how it reads in words and in JSON."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from rankwatch.diagnosis.imbalance.figures import PARTS, SYNC, WORK, Breakdown, Figures, compute, summed
 from rankwatch.diagnosis.imbalance.layout import Layout
@@ -18,6 +20,8 @@ _SENTENCES = {
     "too_few_batches": f"it takes {MIN_BATCHES} complete batches to tell whether a rank is slow",
 }
 _NAMED_STRAGGLERS = 8
+RECENT_BATCHES = 200
+_BREAK = 16  # times the usual step between batches' numbers: the trace was stopped, and started again
 
 
 class NoBatches(InputError):
@@ -34,6 +38,7 @@ class Imbalance:
     sync: Array
     figures: Figures
     verdict: Verdict
+    judged: int  # how many of the latest batches the verdict is about
 
     @property
     def ranks(self) -> int:
@@ -75,6 +80,10 @@ class Imbalance:
         )
         left_out = ", ".join(plural(*count) for count in counts if count[0])
         notes = [f"left out: {left_out}"] if left_out else []
+        if self.judged < self.batches:
+            notes.append(
+                f"the verdict is about the last {plural(self.judged, 'batch', 'batches')}, the figures about all"
+            )
         if missing := self.missing_ranks:
             notes.append(f"no rows of {named_ranks(missing)}: the figures are for the other {self.ranks:,}")
         return notes
@@ -131,17 +140,31 @@ class Imbalance:
             "gain_pct": verdict.gain_pct,
             "length_r": verdict.length_r,
             "verdict": self.sentences[0],
+            "judged_batches": self.judged,
             "missing_ranks": self.missing_ranks,
             **asdict(self.table.skipped),
         }
 
 
-def analyse(table: Table, layout: Layout) -> Imbalance:
-    """Raises InputError where the rows and the layout disagree, and NoBatches."""
+def analyse(table: Table, layout: Layout, last: int | None = None) -> Imbalance:
+    """The verdict is about the `last` batches; by default the recent ones.
+
+    Raises InputError where the rows and the layout disagree, and NoBatches.
+    """
     _check(table, layout)
     work, sync = summed(table, WORK), summed(table, SYNC)
     figures = compute(table, work, sync, layout.samples_in(len(table.seqnos), len(table.ranks)))
-    return Imbalance(layout, table, work, sync, figures, judge(table, work, sync, layout))
+    count = min(len(table.seqnos), last or _recent(table.seqnos))
+    recent = replace(table, seqnos=table.seqnos[-count:], values=table.values[:, :, -count:])
+    return Imbalance(
+        layout, table, work, sync, figures, judge(recent, work[:, -count:], sync[:, -count:], layout), count
+    )
+
+
+def _recent(seqnos: Array) -> int:
+    gaps = np.diff(seqnos[-RECENT_BATCHES:])
+    breaks = np.flatnonzero(gaps > _BREAK * (np.median(gaps) if len(gaps) else 0))
+    return len(gaps) - int(breaks[-1]) if len(breaks) else RECENT_BATCHES
 
 
 def _check(table: Table, layout: Layout) -> None:

@@ -44,6 +44,20 @@ class Batch(Record):
 
 
 @dataclass(frozen=True)
+class Work(Record):
+    """How the time since the last such record was spent. What is neither waiting nor aside was work."""
+
+    KEPT = 120
+
+    step: int
+    step_s: float
+    samples: int  # none under --no-stacks
+    seconds: float
+    wait_s: float  # for other ranks, or for its GPU
+    aside_s: float  # in an evaluation or a save
+
+
+@dataclass(frozen=True)
 class Values(Record):
     KEPT = 1
 
@@ -89,6 +103,7 @@ class Load(Record):
 KINDS: dict[str, type[Record]] = {
     "step": Step,
     "batch": Batch,
+    "work": Work,
     "values": Values,
     "fault": Fault,
     "save_begun": SaveBegun,

@@ -45,13 +45,14 @@ def test_a_row_is_an_optimizer_step_without_evaluation_and_the_weights_are_the_s
     assert (tmp_path / "on/worker0.log").read_text() == (tmp_path / "off/worker0.log").read_text()
 
 
-@pytest.mark.parametrize(
-    ("code", "message", "processes"),
-    [
-        pytest.param(SPAWNING, "starts its own ranks", 2, marks=needs("torch"), id="spawning"),
-        pytest.param(GLUON, "not a Gluon loop", 1, marks=needs("mxnet"), id="gluon"),
-    ],
-)
-def test_what_cannot_be_timed_truly_is_not_timed(tmp_path, code, message, processes):
-    assert not run_traced("torch", 1, ["-c", code], tmp_path).exists()  # launched as one process, with no servers
-    assert (tmp_path / "worker0.log").read_text().count(message) == processes
+@needs("torch")
+def test_ranks_that_are_not_found_are_not_timed(tmp_path):
+    assert not run_traced("torch", 1, ["-c", SPAWNING], tmp_path).exists()
+    assert (tmp_path / "worker0.log").read_text().count("starts its own ranks") == 2
+
+
+@needs("mxnet")
+def test_a_gluon_loop_has_a_row_for_each_step(tmp_path):
+    table = TraceFolder(run_traced("torch", 1, ["-c", GLUON], tmp_path)).table()  # one process, with no servers
+    assert table["tracelen"].tolist() == [[2] * 3]
+    assert all(table[phase].min() > 0 for phase in ("forward", "backward", "optimizer"))

@@ -73,14 +73,14 @@ def _drawing(run: Imbalance) -> Drawing:
         phases=list(by_rank[0].parts),
         bars=bars,
         spreads=spreads,
-        lengths=_chart(spreads.seqnos, spreads.tracelen, ""),
+        lengths=_chart(spreads.seqnos, spreads.tracelen, "values"),
         heat=_heat(run),
     )
 
 
 def _chart(seqnos: list[int], series: charts.Series, unit: str) -> Chart:
     lines = [Line(name, seqnos, values) for name, values in series.items()]
-    return Chart(lines, x_label="batch", unit=unit, from_zero=bool(unit))
+    return Chart(lines, x_label="batch", unit=unit, from_zero=unit == "ms")
 
 
 def _stacks(bars: list[charts.Bar]) -> list[Stack]:

@@ -129,7 +129,7 @@ class ImbalancePanel(Vertical, can_focus=True):
         self._pages.set_class(run.ranks <= _FEW_RANKS, "few")
         values, total = np.array(list(spreads.stacked.values())).T, ("whole batch", spreads.lines["total"])
         self._spreads.show(list(spreads.stacked), spreads.seqnos, values, "ms", over=total)
-        self._heat.show(heat.values, heat.ranks, heat.seqnos, (1, heat.hottest))
+        self._heat.show(heat.values, heat.ranks, heat.seqnos, (1, heat.hottest), "times the median")
         self._figures.show(drawing.figures)
 
     @property

@@ -17,6 +17,7 @@ from rankwatch.tui.widgets.table import Column, Table
 from rankwatch.tui.widgets.text_pane import TextPane
 
 _LOOKS = {"started": "running", "moving": "running", "resumed": "running", "kill": "killed", "host": "unreachable"}
+_LOOKS |= {"slowdown": "stalled", "recovered": "running"}
 
 
 def _kind(event: Event) -> Text:

@@ -22,6 +22,7 @@ from rankwatch.tui.screens.run.events import EventsTab
 from rankwatch.tui.screens.run.following import Following
 from rankwatch.tui.screens.run.logs import LogsTab
 from rankwatch.tui.screens.run.overview import OverviewTab
+from rankwatch.tui.screens.run.slow import SlowScreen
 from rankwatch.tui.screens.run.tabs import TABS, PlotsTab, Tab
 from rankwatch.tui.screens.run.why import WhyScreen
 from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
@@ -29,7 +30,7 @@ from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
 _FIGURES_EVERY_S = 0.9
 _PLOT_EVERY_S, _PLOTTED_RANKS_A_SECOND = 0.5, 250
 _FIRST_SCREEN_S, _RELINK_S = 0.5, 15
-_NEED_THE_RUN = ("why", "kill", "restart", "snapshot_now", "kill_rank", "signal")
+_NEED_THE_RUN = ("why", "slow", "kill", "restart", "snapshot_now", "kill_rank", "signal")
 
 
 class RunScreen(BaseScreen[None]):
@@ -43,6 +44,7 @@ class RunScreen(BaseScreen[None]):
     DEFAULT_CSS = "RunScreen #tabs { height: 1fr; } RunScreen #progress { display: none; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "why", "why", tooltip="why it stalled or failed"),
+        Binding("s", "slow", "slow?", tooltip="sample the ranks: which is slow, where and why"),
         keys.action("k", "kill", "kill", tooltip="kill the run"),
         keys.action("r", "restart", "restart", tooltip="restart the run"),
         keys.action("v", "snapshot_now", "save now", tooltip="have the job save a snapshot now"),
@@ -129,6 +131,7 @@ class RunScreen(BaseScreen[None]):
             status.caught_up,
             status.can_be_killed,
             bool(status.processes),
+            any(rank.steps_per_s for rank in status.workers),
             doing,
         )
 
@@ -190,6 +193,8 @@ class RunScreen(BaseScreen[None]):
         status = self.following.status
         if action in _NEED_THE_RUN and self._trouble and not self.run.exists():
             return False
+        if action == "slow":
+            return status.state == RunState.RUNNING and any(rank.steps_per_s for rank in status.workers)
         if action == "kill":
             return status.can_be_killed
         if action == "snapshot_now":
@@ -233,6 +238,9 @@ class RunScreen(BaseScreen[None]):
                 await self.run_action(action)
 
         self.app.push_screen(WhyScreen(lambda: self.following.status, self.run.why), then)
+
+    def action_slow(self) -> None:
+        self.app.push_screen(SlowScreen(lambda: self.following.status, self.run.slow))
 
     async def action_back(self) -> None:
         if self.is_first:

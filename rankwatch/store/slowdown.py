@@ -1,0 +1,13 @@
+"""A fall in a run's pace that has lasted."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    since: float
+    step: int  # at which it began
+    usual_steps_per_s: float
+    steps_per_s: float
+    ranks: tuple[int, ...] = ()  # those that hold the others up
+    sentence: str = ""
