@@ -65,8 +65,7 @@ def restart_trial(launch):
     """Seconds from the start of a deadlock until the next attempt's processes run."""
 
     def has_restarted():
-        view = published(rankwatch)
-        return (view["attempt"], view["state"]) == (2, "running")
+        return any(rankwatch.home.glob("runs/*/attempts/2/started.json"))
 
     with cluster() as (lab, rankwatch):
         rankwatch.json(*command(lab, launch, "lone-barrier", 1, 8, options=["--detach", "--on-stall", "restart"]))
