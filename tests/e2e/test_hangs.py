@@ -28,8 +28,6 @@ def test_a_rank_that_runs_out_of_batches_is_named_and_the_deadlock_is_ended(rank
     dist.barrier()
     """
     job = Job(rankwatch, DDP + source, "--on-stall", "kill")
-    assert [process["waits_in"][:10] for process in job.until_state("stalled")["processes"][:1]] == ["all_reduce"]
-    assert " waiting " in rankwatch("status", job.id).stdout
     assert job.wait()["state"] == "killed"
     why = rankwatch.json("why", job.id)
     assert why["suspects"][0]["reason"].startswith("left its loop after 40 steps and is in barrier (<string>:")
@@ -67,6 +65,23 @@ def test_a_rank_at_work_is_no_stall_and_a_stuck_loader_worker_is_one_behind_a_he
     job.touch("evaluated")
     run = job.until(lambda status: status["state"] == "stalled" and "__getitem__" in status["reason"])
     assert (run["suspects"][0]["rank"], "whose worker" in run["reason"]) == (1, True)
+    assert run["processes"][0]["waits_in"].startswith("all_reduce")
+    assert " waiting " in rankwatch("status", job.id).stdout
+
+
+@pytest.mark.slow
+@needs("torch")
+def test_a_rank_that_skips_a_send_is_named_and_not_the_one_that_waits_for_it(rankwatch):
+    source = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        for step in range(20):
+            if RANK == 0: dist.recv(torch.ones(1), group_src=1)
+            elif step != 15: dist.send(torch.ones(1), 0)
+            dist.all_reduce(torch.ones(1))
+    """
+    run = Job(rankwatch, source).until(lambda status: status["suspects"] and "all_reduce 16" in status["reason"])
+    assert run["reason"].startswith("rank 1 on n2: skipped a send to rank 0")
 
 
 def test_a_heartbeat_thread_does_not_hide_a_hang(rankwatch):

@@ -28,7 +28,7 @@ def test_a_stopped_rank_is_named_at_once_and_cleared_when_it_goes_on(rankwatch):
     assert (run["processes"][1]["state"], run["speed"]) == ("stopped", None)
     victim.resume()
     assert job.until_state("running")["suspects"] == []
-    assert [event["kind"] for event in job.events()] == ["started", "stalled", "moving"]
+    until(lambda: [event["kind"] for event in job.events()] == ["started", "stalled", "moving"])
 
 
 @pytest.mark.slow
@@ -45,7 +45,7 @@ def test_a_stall_is_one_event_whoever_watches_and_while_nobody_can(rankwatch, la
         rankwatch.kill_supervisors()
         job.until_state("stalled")
         victim.resume()
-        job.until_state("running")
+        until(lambda: job.events()[-1]["kind"] == "moving")
     assert [event["kind"] for event in job.events() if event["kind"] != "host"] == ["started", "stalled", "moving"]
 
 
