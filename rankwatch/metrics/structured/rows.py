@@ -83,7 +83,7 @@ def add_row(scalars: Scalars, row: Row, at: float, names: tuple[str, ...] | None
     values = {name: value for name in fields.values if isinstance(value := row.get(name), float)}
     if values and isinstance(label := row.get(fields.label), str):
         values = {label: values[fields.values[0]]}
-    for name, value in (values | _ultralytics_totals(values)).items():
+    for name, value in (values | _ultralytics_totals(values) | _swift_speed(values)).items():
         has_phase = prefix and any(map(phase_of, words_of(name)))
         scalars.add(name if has_phase else prefix + name, value, step, epoch, at, rank)
 
@@ -110,3 +110,9 @@ def _ultralytics_totals(values: Mapping[str, float]) -> dict[str, float]:
         for phase, own in parts.items()
         if any(own)
     }
+
+
+def _swift_speed(values: Mapping[str, float]) -> dict[str, float]:
+    """Newer versions of ms-swift give the seconds for a step."""
+    seconds = values.get("train_speed(s/it)", 0)
+    return {"train_speed(iter/s)": 1 / seconds} if seconds > 0 else {}

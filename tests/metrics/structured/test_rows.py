@@ -83,6 +83,11 @@ def test_json_lines_with_a_repeated_line_and_a_closing_history():
     assert (reader.step, reader.total_steps, reader.snapshots[0].step, reader.scalars.problem) == (5, 100, 5, "")
 
 
+def test_seconds_for_a_step_give_a_speed():
+    reader = read('{"global_step/max_steps": "5/9", "train_speed(s/it)": 4.0}\n', "logging.jsonl")
+    assert points(reader)["speed"] == [(5, 0.25)]
+
+
 def test_binary_files_are_refused_and_a_log_with_zeros_is_not():
     assert read(pickle.dumps({"loss": "loss=0.5\n"}), "a.pkl").refusal.startswith("a.pkl is a pickle")
     chance = random.Random(2)
