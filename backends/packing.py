@@ -10,6 +10,7 @@ from rankwatch.backends.agent import loader
 # A launch waits for these, or loads them as it ends. A node with our version of Python is spared compiling them.
 LAUNCHING = [
     "channel",
+    "claims",
     "containers",
     "facts",
     "following",

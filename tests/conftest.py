@@ -35,6 +35,7 @@ def pytest_collection_modifyitems(items):
 def home(tmp_path, monkeypatch):
     """Every test has a store of its own."""
     monkeypatch.setenv("RANKWATCH_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("RANKWATCH_CLAIMS_DIR", str(tmp_path / "claims"))
     return tmp_path / "home"
 
 

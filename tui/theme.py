@@ -118,6 +118,7 @@ LIGHT = _theme("rankwatch-light", False)
 
 # States that can stand side by side differ in glyph, in ASCII too.
 STATES = {
+    "queued": ("○", "accent"),
     "starting": ("◔", "accent"),
     "running": ("●", "good"),
     "stalled": ("▲", "warn"),

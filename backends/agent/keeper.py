@@ -189,8 +189,9 @@ class Keeper:
 
     def _note_growth(self) -> float:
         """Record when each log last grew, for an agent that attaches later. Returns how long all have been silent."""
-        from . import ranks
+        from . import claims, ranks
 
+        claims.renew(self.part.run, self.part.index)
         now, logged = time.monotonic(), ranks.logged(self.part)
         if logged != self._found_logs[0]:
             self._found_logs = (logged, now)

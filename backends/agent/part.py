@@ -40,7 +40,7 @@ class Part:
         machine: Optional[Dict[str, Any]] = None,
     ) -> None:
         """`machine` is where the part was started. Any other refuses here, before it can look, mark or signal."""
-        self.index = index
+        self.run, self.index = run, index
         self.token = token
         self.attempt_folder = os.path.join(root_folder(root), run, str(attempt))
         self.work_folder = os.path.join(root_folder(root), run, "work")

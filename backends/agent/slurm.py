@@ -11,7 +11,7 @@ _WAIT_S = 30
 _ACCOUNTED = ("JobIDRaw", "State", "ExitCode", "NodeList", "JobName", "WorkDir")
 
 
-def _program(name: str) -> Optional[str]:
+def find_program(name: str) -> Optional[str]:
     """Many sites put Slurm on the PATH of login shells only."""
     found = shutil.which(name)
     if found or not shutil.which("bash"):
@@ -32,7 +32,7 @@ def _run(argv: List[str]) -> str:
 
 def show(job: str) -> Dict[str, Optional[str]]:
     """What scontrol says of the job, and where srun is."""
-    scontrol = _program("scontrol")
+    scontrol = find_program("scontrol")
     if not scontrol:
         raise Refusal("Slurm's scontrol is not there. Name the cluster's login host with -H.")
     said = _run([scontrol, "--details", "show", "job", job])
@@ -41,7 +41,7 @@ def show(job: str) -> Dict[str, Optional[str]]:
 
 def account(job: str) -> Optional[Dict[str, str]]:
     """What accounting remembers of a job that the controller has forgotten."""
-    sacct = _program("sacct")
+    sacct = find_program("sacct")
     said = sacct and _run([sacct, "-X", "-n", "-P", "-j", job, "-o", ",".join(_ACCOUNTED)])
     fields = (said or "").partition("\n")[0].split("|", len(_ACCOUNTED) - 1)
     return dict(zip(_ACCOUNTED, fields)) if len(fields) == len(_ACCOUNTED) else None

@@ -9,7 +9,7 @@ import contextlib
 import os
 import sys
 
-from . import gpu_use, loader, logind, machine, spawning, wire
+from . import claims, gpu_use, loader, logind, machine, spawning, wire
 from .light import Any, Dict, List, Optional, Tuple
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
@@ -66,7 +66,13 @@ def prepare(
     return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1], machine=machine.identity())
 
 
-def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> Dict[str, int]:
+def start(
+    part: Dict[str, Any],
+    processes: List[Dict[str, Any]],
+    settings: Dict[str, Any],
+    claim: Optional[Dict[str, Any]] = None,
+    linger_s: float = 0,
+) -> Dict[str, int]:
     """Returns the pids. A repeat starts nothing."""
     target = Part(**part)
     channel = _waiting.pop(target.folder, None)
@@ -76,6 +82,8 @@ def start(part: Dict[str, Any], processes: List[Dict[str, Any]], settings: Dict[
     state = target.state()
     if not state:
         raise Refusal("the connection was lost during the launch. Try again.")
+    if claim:
+        claims.hand_over(claim, target.index, state["keeper"]["pid"], linger_s)
     return {key: record["pid"] for key, record in state["processes"].items()}
 
 

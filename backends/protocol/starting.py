@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from rankwatch.backends.protocol.claims import Claim
 from rankwatch.backends.protocol.gpus import GpuSurvey
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Machine, Part
@@ -61,8 +62,10 @@ class Starting(AgentModule):
         """Start a keeper, which checks the host and then waits."""
 
     @remote
-    async def start(self, part: Part, processes: list[Command], settings: KeeperSettings) -> dict[str, int]:
-        """Returns the pids, by key."""
+    async def start(
+        self, part: Part, processes: list[Command], settings: KeeperSettings, claim: Claim, linger_s: float
+    ) -> dict[str, int]:
+        """Returns the pids, by key. The claim lasts as long as the keeper, and `linger_s` more."""
 
     @remote
     async def abandon(self, part: Part) -> None: ...

@@ -56,7 +56,7 @@ class Client:
         self._loop.close()
 
     def launch(self, command: str | Sequence[str], **options: object) -> "Run":
-        """`options` are the keys of a job file. Returns once every process has started."""
+        """`options` are the keys of a job file. Returns once every process has started, or the run is queued."""
         given = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in options.items()}
         words = command if isinstance(command, str) else list(map(str, command))
 

@@ -92,7 +92,7 @@ class AsyncRun:
     @property
     def pauses_in_sleep(self) -> bool:
         """Whether it has a policy that needs this machine to be awake."""
-        return self.job.has_policy and not self.link.via
+        return self.job.has_policy and not self.link.via and self.job.slurm is None
 
     def plan(self, attempt: int | None = None) -> LaunchPlan:
         """The hosts and processes of that attempt; by default the latest's."""
@@ -102,7 +102,7 @@ class AsyncRun:
         return len(self.stored.attempts())
 
     def launch_warnings(self) -> list[str]:
-        warnings = list(self.stored.attempt().launch_warnings)
+        warnings = list(latest.launch_warnings) if (latest := self.stored.latest()) else []
         if self.job.spare and self.job.on_stall != "restart":
             warnings.append(
                 "A lost host often stalls the job, and --spare then needs --on-stall restart to replace it."
@@ -131,7 +131,7 @@ class AsyncRun:
         return self.link.last_known()
 
     async def launch(self, progress: Progress = _quietly) -> RunStatus:
-        """Start a run that has just been created. If that fails or is cancelled, what had started is ended."""
+        """Start or queue a run that has just been created. If that fails or is cancelled, what had started is ended."""
         self._is_in_our_care = True
         try:
             return self._seen(await self.link.ask(requests.Launch(), progress, starts=True))

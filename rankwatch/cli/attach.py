@@ -93,6 +93,8 @@ class _Progress:
             self._told, self._revision = len(events), revision
         in_the_journal = {host.problem for host in status.hosts}
         self._ticker.warn([warning for warning in status.warnings if warning not in in_the_journal])
-        if status.caught_up and not status.ended:
+        if status.caught_up and status.state == RunState.QUEUED:
+            self._ticker.figures(f"{status.state}  {status.reason}")
+        elif status.caught_up and not status.ended:
             parts = [status.state, run_text.figures(status), run_text.progress(status)]
             self._ticker.figures("  ".join(filter(None, parts)))

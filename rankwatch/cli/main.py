@@ -110,6 +110,9 @@ def parse(argv: list[str]) -> argparse.Namespace:
     configure(parser, name)
     cut = words.index("--") if "--" in words else len(words)
     options, command = [_with_hyphens(word) for word in words[:cut]], words[cut + 1 :]
+    if "--slurm" in options[:-1]:  # argparse would take a value such as --nodes=4 for a flag.
+        at = options.index("--slurm")
+        options[at : at + 2] = [f"--slurm={words[at + 1]}"]
     if not parser.get_default("takes_command"):
         options, command = [*options, *words[cut:]], []
     # A family of flags whose names come from the user's files, such as --bb-left.

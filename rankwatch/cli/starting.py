@@ -5,7 +5,7 @@ import asyncio
 import shlex
 
 from rankwatch.api.client import plan_launch
-from rankwatch.api.results import RunError, RunStatus
+from rankwatch.api.results import RunError, RunState, RunStatus
 from rankwatch.api.run import SLEEP_NOTE, AsyncRun
 from rankwatch.cli import output
 from rankwatch.cli.attach import attach
@@ -19,7 +19,7 @@ from rankwatch.typed_json import to_json
 
 def add_launch_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("watching")
-    group.add_argument("--detach", "-d", action="store_true", help="return once every process has started")
+    group.add_argument("--detach", "-d", action="store_true", help="return once it has started, or is queued")
     group.add_argument("--plain", action="store_true", help="print lines in place of the screen, and exit at the end")
     group.add_argument("--dry-run", action="store_true", help="show what would start where, and start nothing")
 
@@ -65,7 +65,8 @@ async def _launch(run: AsyncRun, progress: Progress, as_json: bool) -> RunStatus
         )
         raise
     size = f"{plural(len(status.workers), 'worker')} on {plural(len(status.hosts), 'host')}"
-    output.say("\n".join([f"Run {run.id} ({run.name}) has started: {size}.", *run.launch_warnings()]))
+    what = f"is queued. {status.reason}" if status.state == RunState.QUEUED else f"has started: {size}."
+    output.say("\n".join([f"Run {run.id} ({run.name}) {what}", *run.launch_warnings()]))
     return status
 
 

@@ -49,6 +49,9 @@ class Job:
     address: str | None = None
     port: int | None = None
     transport: str = kinds.DEFAULT
+    slurm: list[str] | None = None
+    """With it, `hosts` are only stand-ins for those of an allocation."""
+    wait: bool = False
 
     private_env: dict[str, str] = field(default_factory=dict, repr=False)
     """From `--env NAME` and `--env-file`. Never shown."""
@@ -84,9 +87,15 @@ class Job:
         return _STALL_RESTARTS if self.on_stall == "restart" else len(self.spare)
 
     @property
+    def uses_queue(self) -> bool:
+        return self.wait or self.slurm is not None
+
+    @property
     def has_policy(self) -> bool:
         """Whether something that was asked for needs a supervisor that is awake."""
-        return bool(self.restarts_allowed or self.on_stall != "warn" or self.notify or self.notify_url)
+        return bool(
+            self.restarts_allowed or self.on_stall != "warn" or self.notify or self.notify_url or self.uses_queue
+        )
 
 
 def in_batch_script(environ: Mapping[str, str]) -> bool:

@@ -12,7 +12,7 @@ from rankwatch.backends.transports import kinds
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.hosts.resolve import resolve
-from rankwatch.job import values
+from rankwatch.job import sbatch_options, values
 from rankwatch.job.env_file import read_env_file
 from rankwatch.job.job import Job
 from rankwatch.job.notify_urls import check_url
@@ -52,6 +52,8 @@ OPTIONS = {
     "per_host": Option(values.whole(1, 4096), "N", "workers on each host (default: its slots, else 1)"),
     "servers_per_host": Option(values.whole(0, 64), "N", "parameter servers on each host, where the profile has them"),
     "gpus": Option(values.gpus, "all|free|0-3", "one worker for each of these GPUs"),
+    "slurm": Option(sbatch_options.read, "'SBATCH OPTIONS'", "queue it on Slurm, as in '--nodes=4 --time=24:00:00'"),
+    "wait": Option(values.switch, None, "wait in line until its GPUs, or else its hosts, are free"),
     "cwd": Option(values.text, "DIR", "the working folder on the hosts (default: the current one)"),
     "sync": Option(values.text, "DIR", "copy this folder to the hosts, and work in the copy"),
     "env": Option(values.variables, "K[=V]", "set a variable; without a value, pass ours on", repeats=True),
@@ -84,6 +86,7 @@ OPTIONS = {
 _RESUME_PLACEHOLDERS = ("snapshot", "folder", "name", "step", "stem", "prefix", "h5")
 _SECRET = ("env", "notify_url")
 _NO_JOB_OPTIONS = ("via", "via_transport")
+_NOT_WITH_SLURM = ("hosts", "hostfile", "spare", "wait", "transport")
 _LOCAL_PATHS = ("hostfile", "env_file", "sync", "profile")
 
 
@@ -135,7 +138,9 @@ def merge(*layers: Options) -> Options:
     merged: Options = {}
     for layer in layers:
         if layer.keys() & {"hosts", "hostfile"}:
-            merged = {key: value for key, value in merged.items() if key not in ("hosts", "hostfile")}
+            merged = {key: value for key, value in merged.items() if key not in ("hosts", "hostfile", "slurm")}
+        if "slurm" in layer:
+            merged = {key: value for key, value in merged.items() if key not in _NOT_WITH_SLURM}
         for key, value in layer.items():
             merged[key] = merged.get(key, []) + value if OPTIONS[key].repeats else value
     return merged
@@ -164,7 +169,11 @@ def make_job(options: Options, has_parameters: bool = False, **fields: Any) -> J
     if not fields.get("workload") and not (command and command[0]):
         raise InputError("There is no command to run. Give it after `--`, or as `command` in the job file.")
     check_reach(command, options.get("resume_args", []))
-    hosts = resolve(rest.pop("hosts", None), rest.pop("hostfile", None), os.environ)
+    if "slurm" in rest:
+        _check_beside_slurm(rest)
+        hosts, fields = sbatch_options.unknown_nodes(rest["slurm"]), fields | {"slurm_job": None}
+    else:
+        hosts = resolve(rest.pop("hosts", None), rest.pop("hostfile", None), os.environ)
     spare = parse_spec(rest.pop("spare"), "--spare") if "spare" in rest else []
     if both := {host.label for host in hosts} & {host.label for host in spare}:
         raise InputError(f"{min(both)} is both a host and a spare. Name it once.")
@@ -179,6 +188,13 @@ def make_job(options: Options, has_parameters: bool = False, **fields: Any) -> J
     for pattern in job.pattern:
         pattern_rule(pattern)  # A bad one is refused before anything starts.
     return job
+
+
+def _check_beside_slurm(options: Mapping[str, object]) -> None:
+    for key in _NOT_WITH_SLURM:
+        if options.get(key) and (key, options[key]) != ("transport", "srun"):
+            flag = "-H" if key == "hosts" else f"--{key}"
+            raise InputError(f"With --slurm, Slurm chooses the hosts and srun reaches them. Leave out {flag}.")
 
 
 def _variables(entries: list[str], env_files: list[str]) -> tuple[dict[str, str], dict[str, str]]:

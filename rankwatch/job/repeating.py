@@ -18,6 +18,8 @@ def options_of(job: Job) -> dict[str, object]:
     options = {name: value for name, value in vars(job).items() if name in OPTIONS and value != getattr(plain, name)}
     for name in options.keys() & {"hosts", "spare"}:
         options[name] = to_spec(getattr(job, name))
+    if job.slurm is not None:
+        del options["hosts"]
     if job.env:
         options["env"] = [f"{name}={value}" for name, value in job.env.items()]
     return {name: value for name, value in options.items() if name not in _SECRET}

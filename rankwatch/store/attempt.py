@@ -5,6 +5,7 @@ import os
 import struct
 import time
 from dataclasses import dataclass, field
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
@@ -79,6 +80,13 @@ class Started:
     pids: dict[str, int]  # by key
 
 
+class Interruption(StrEnum):
+    """How a scheduler ended an attempt that had not failed. The run goes on, and uses up none of its restarts."""
+
+    TIME_LIMIT = "time-limit"
+    TAKEN_BACK = "taken-back"
+
+
 @dataclass(frozen=True)
 class End:
     """Why an attempt ends. It is decided once, before its processes are ended."""
@@ -90,6 +98,7 @@ class End:
     diagnosis: Diagnosis | None = None
     after_stall: bool = False
     at: float = field(default_factory=time.time)
+    interruption: Interruption | None = None
 
 
 def blame_hosts(causes: dict[str, str], reason: str, may_retry: bool = True) -> End:
@@ -234,6 +243,13 @@ class Attempt(Records):
     def doubted(self) -> list[str]:
         """The hosts that answered the latest kill, but could not confirm it. They are not lost, so no spare helps."""
         return self.read("doubted", list[str]) or []
+
+    def is_released(self) -> bool:
+        """Whether Slurm has taken its nodes back, which ended all that it had left there."""
+        return (self.folder / "released.json").exists()
+
+    def set_released(self) -> None:
+        self.write("released", True)
 
     def settlement(self) -> Settlement | None:
         return self.read("settled", Settlement)

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from rankwatch.job.plan import LaunchPlan
 from rankwatch.locks import Lock
 from rankwatch.profiles.catalog import LaunchTable, load_profile
 from rankwatch.store.attempt import Attempt, AttemptRecord, ResumedFrom
+from rankwatch.store.queue import Allocation, Ticket
 from rankwatch.store.records import Records
 from rankwatch.typed_json import Document, to_json
 
@@ -59,13 +60,31 @@ class StoredRun(Records):
 
     @cached_property
     def job(self) -> Job:
-        return self.record.job
+        """Under `--slurm`, its hosts are those of its latest allocation."""
+        job = self.record.job
+        return replace(job, hosts=allocation.hosts) if (allocation := self.allocation()) else job
+
+    def allocation(self) -> Allocation | None:
+        return None if self.record.job.slurm is None else self.read("allocation", Allocation)
+
+    def has_nodes(self) -> bool:
+        """Whether its batch script is running."""
+        return self.lock("allocation").is_held()
+
+    def slurm_job(self) -> str | None:
+        """The id of the job that was submitted last."""
+        return self.read("slurm-job", str)
+
+    def ticket(self) -> Ticket | None:
+        """Its place in a queue, if its next attempt is to start from there, or was."""
+        ticket = self.read("ticket", Ticket) if self.job.uses_queue else None
+        return ticket if ticket and ticket.attempt > len(self.attempts()) else None
 
     def exists(self) -> bool:
         return (self.folder / "run.json").exists()
 
     def lock(self, name: str) -> Lock:
-        """controller, launch or background, each with one holder; supervisor, relief or killing, which are shared."""
+        """docs/architecture.md lists them."""
         return Lock(self.folder / f"{name}.lock", shared=name in ("supervisor", "relief", "killing"))
 
     def attempts(self) -> list[Attempt]:
@@ -81,6 +100,8 @@ class StoredRun(Records):
     def attempt(self, number: int | None = None) -> Attempt:
         """That attempt; by default the latest."""
         attempts = self.attempts()
+        if not attempts and (ticket := self.ticket()):
+            raise RankwatchError(f"Run {self.id} {'never started' if ticket.end else 'is still queued'}.")
         if not attempts:
             raise RankwatchError(f"Run {self.id} has not started yet. Try again in a moment.")
         if number is not None and not 1 <= number <= len(attempts):
@@ -106,18 +127,18 @@ class StoredRun(Records):
 
     def is_supervised(self) -> bool:
         # The second lock is that of a workflow's supervisor, and of the first release's screens and commands.
-        return self.lock("background").is_held() or self.lock("supervisor").is_held()
+        return self.lock("background").is_held() or self.lock("supervisor").is_held() or self.has_nodes()
 
     def supervisor(self) -> SupervisorProcess | None:
         return self.read("supervisor", SupervisorProcess) if self.lock("background").is_held() else None
 
     def awaits_restart(self) -> bool:
         settled = (latest := self.latest()) and latest.settlement()
-        return bool(settled and settled.retry_at is not None and not self.was_killed)
+        return bool(settled and settled.retry_at is not None and not self.was_killed and not self.ticket())
 
     def is_closed(self) -> bool:
         """Whether nothing is left for a supervisor to do."""
-        if self.lock("launch").is_held():
+        if self.lock("launch").is_held() or ((ticket := self.ticket()) and not ticket.end):
             return False
         return all(attempt.is_complete() for attempt in self.attempts()) and not self.awaits_restart()
 

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 
 class RunState(StrEnum):
+    QUEUED = "queued"
     STARTING = "starting"
     RUNNING = "running"
     STALLED = "stalled"

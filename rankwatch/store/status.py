@@ -69,6 +69,7 @@ class RunStatus:
     """Nothing more happens unless the user acts."""
     supervised: bool = False
     supervisor: SupervisorProcess | None = None
+    slurm_job: str | None = None
     started: float | None = None
     ended: float | None = None
     quiet_s: float | None = None
@@ -168,7 +169,8 @@ def blank_status(run: StoredRun, state: RunState = RunState.UNKNOWN) -> RunStatu
 
 
 def _with_supervisor(run: StoredRun, status: RunStatus) -> RunStatus:
-    return replace(status, supervised=run.is_supervised(), supervisor=run.supervisor())
+    slurm_job = None if run.job.slurm is None else run.slurm_job()
+    return replace(status, supervised=run.is_supervised(), supervisor=run.supervisor(), slurm_job=slurm_job)
 
 
 def unsupervised(status: RunStatus) -> RunStatus:

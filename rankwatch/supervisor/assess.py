@@ -20,7 +20,7 @@ from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsup
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.observation import Observation
-from rankwatch.supervisor.retrying import next_hosts
+from rankwatch.supervisor.retrying import may_follow, next_hosts
 
 
 def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) -> RunStatus:
@@ -83,7 +83,7 @@ def _ended(run: StoredRun, status: RunStatus, attempt: Attempt, end: End, is_tid
     cleanup, settled = attempt.cleanup(), attempt.settlement()
     reason = " ".join(filter(None, [end.reason, settled.note if settled and not run.was_killed else ""]))
     status = replace(status, state=end.state, reason=reason, diagnosis=end.diagnosis, ended=end.at)
-    if not settled and is_tidying and (not cleanup or (end.may_retry and run.job.restarts_allowed)):
+    if not settled and is_tidying and (not cleanup or may_follow(run, end)):
         reason = f"Ending its processes. {reason}"
         return replace(status, state=RunState.RUNNING, reason=reason, ended=None, caught_up=False)
     if run.awaits_restart():

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import assert_never
 
-from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import end_attempt
+from rankwatch.execution.launch import claims
 from rankwatch.execution.launch.launcher import LaunchError
 from rankwatch.execution.resuming import launch_next
 from rankwatch.hosts.host import Host
@@ -18,6 +18,7 @@ from rankwatch.job.found_ranks import FoundRank
 from rankwatch.metrics.index import AttemptIndex, MetricsIndex
 from rankwatch.store.attempt import End
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.store.queue import Ticket
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
 from rankwatch.supervisor import decide, retrying
@@ -27,6 +28,7 @@ from rankwatch.supervisor.evidence import before_timeout, diagnose, take_stacks,
 from rankwatch.supervisor.metrics_copier import MetricsCopier
 from rankwatch.supervisor.observation import Observation
 from rankwatch.supervisor.pace_monitor import PaceMonitor
+from rankwatch.supervisor.queues.queue import Queue
 from rankwatch.supervisor.resume_check import ResumeWatch
 from rankwatch.supervisor.stall_monitor import StallMonitor
 from rankwatch.waiting import within
@@ -43,15 +45,14 @@ class _PlanChanged(Exception):
 class AttemptMonitor:
     """`changed` is called when there is news for the run's status."""
 
-    def __init__(
-        self, logs: MetricsIndex, index: AttemptIndex, fleet: Fleet, authority: Authority, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, logs: MetricsIndex, index: AttemptIndex, queue: Queue, changed: Callable[[], None]) -> None:
+        fleet, authority, self._queue = queue.fleet, queue.authority, queue
         self.run, self.attempt, self.fleet, self.authority = logs.run, index.attempt, fleet, authority
         self._logs, self._index, self._changed = logs, index, changed
         self.stalls = StallMonitor(index, fleet, self.run.job.stall_after, stores=authority >= Authority.COPY)
         self._resume = ResumeWatch(logs, index)
         self.pace = PaceMonitor(self.run, index, self._note)
-        self.is_restarting = False
+        self.is_restarting = self._may_restart = False
         self.log_warnings: list[str] | None = None  # None until the job has started to train
         self._unrecorded_end: End | None = None  # one that we may not, or cannot, store
         self._news = asyncio.Event()
@@ -63,7 +64,7 @@ class AttemptMonitor:
             is_automatic=self.attempt.record.automatic,
             stall_is_noted=noted.count("stalled") > noted.count("moving"),
         )
-        has_parts = self.attempt.ready() and not self.attempt.is_complete()
+        has_parts = self.attempt.ready() and not (self.attempt.is_complete() or self.attempt.is_released())
         parts = range(len(self.attempt.plan.hosts) if has_parts else 0)
         self.copiers = [Copier(self.attempt, part, fleet, authority >= Authority.COPY, self._hear) for part in parts]
         copies_metrics = has_parts and authority >= Authority.COPY
@@ -73,6 +74,12 @@ class AttemptMonitor:
     def _hear(self) -> None:
         self._news.set()
         self._changed()
+
+    def allow_restart(self) -> None:
+        """The failure has been in a status, so its notice is not lost to a quick restart."""
+        if not self._may_restart:
+            self._may_restart = True
+            self._news.set()
 
     @property
     def has_answers(self) -> bool:
@@ -162,7 +169,7 @@ class AttemptMonitor:
         state = replace(self._state, has_started=attempt.has_started(), end=attempt.end())
         if not state.end:
             return replace(state, ignored_snapshot=self._resume.ignored_snapshot())
-        may_restart = self._awaits_restart() and not self.run.lock("launch").is_held()
+        may_restart = self._may_restart and self._awaits_restart() and not self.run.lock("launch").is_held()
         return replace(
             state,
             is_being_killed=self.run.lock("killing").is_held(),
@@ -172,6 +179,8 @@ class AttemptMonitor:
         )
 
     async def _perform(self, action: Action) -> None:
+        if isinstance(action, decide.Explain | decide.Conclude) and await self._queue.is_ending_it():
+            return
         match action:
             case decide.NoteStall(diagnosis):
                 self._state = replace(self._state, stall_is_noted=bool(diagnosis))
@@ -189,6 +198,8 @@ class AttemptMonitor:
                 await self._clean_up()
             case decide.Settle():
                 await self._settle()
+            case decide.Restart() if self._queue.takes_restart(self.attempt):
+                self.run.write("ticket", Ticket(self.attempt.number + 1, automatic=True))
             case decide.Restart(hosts):
                 await self._restart(hosts)
             case _:
@@ -264,9 +275,13 @@ class AttemptMonitor:
         has_logs = all(copier.is_current or copier.host.label in given_up for copier in self.copiers)
         earlier = self.attempt.settlement()
         # Only a restart needs to know how far the attempt got.
-        while self.run.job.restarts_allowed and not earlier and not self._index.read(time.monotonic() + _READ_S):
+        while (
+            retrying.may_follow(self.run, self.end) and not earlier and not self._index.read(time.monotonic() + _READ_S)
+        ):
             await asyncio.sleep(0)
         settlement = earlier or await retrying.settle(self.run, self._index, self.fleet)
+        if settlement.retry_at is None or self.run.was_killed:
+            await claims.release(self.fleet, self.run.id, self.attempt.number, self.attempt.plan.hosts)
         try:
             self.attempt.write("settled", replace(settlement, complete=cleanup.confirmed and has_logs))
         except OSError:

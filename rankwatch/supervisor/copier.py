@@ -18,7 +18,7 @@ from rankwatch.waiting import within
 
 _UNREACHABLE_S, _HANG_UP_S = 8, 25
 _LONGEST_RETRY_S, _REFUSED_RETRY_S, _DISK_RETRY_S = 5, 60, 5
-_ACKNOWLEDGE_BYTES = 256 << 10
+_ACKNOWLEDGE_BYTES, _PIECE_BYTES = 256 << 10, 1 << 20
 
 
 class _OtherMachine(RankwatchError):
@@ -97,6 +97,16 @@ class Copier:
                 self._again.clear()
                 with contextlib.suppress(TimeoutError):
                     await within(self._again.wait(), pause)
+
+    def copy_from_shared_disk(self) -> None:
+        """The last of the logs of a host that can no longer be asked, if this machine sees its folder."""
+        folder = self.attempt.places[self.index].folder
+        for name, offset in self._stored_sizes().items():
+            with contextlib.suppress(OSError), open(f"{folder}/{name}", "rb") as file:
+                file.seek(offset)
+                while data := file.read(_PIECE_BYTES):
+                    self._store(((name, offset, len(data)),), memoryview(data))
+                    offset += len(data)
 
     async def _connect(self) -> Link:
         opening = asyncio.ensure_future(self.fleet.link(self.host))

@@ -9,7 +9,7 @@ from typing import Self
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.transport import Prompter
 from rankwatch.errors import RankwatchError
-from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.connect import fleet_of
 from rankwatch.execution.removing import remove_run
 from rankwatch.job.plan import Process
 from rankwatch.store.run import StoredRun, find_run
@@ -32,7 +32,7 @@ class RunLink:
         self, run: StoredRun, prompter: Prompter | None = None, read_only: bool = False, fleet: Fleet | None = None
     ) -> None:
         self.run, self._prompter, self.read_only = run, prompter, read_only
-        self.fleet, self._owns_fleet = fleet or fleet_for(run.job, prompter), fleet is None
+        self.fleet, self._owns_fleet = fleet or fleet_of(run, prompter), fleet is None
         self.via: str | None = None  # the machine that keeps the run, if it is not this one
         self.wants_logs = False  # whether the logs are read, which matters only where they must be copied for that
         self._channel: Channel | None = None
@@ -98,7 +98,7 @@ class RunLink:
             return self._channel
 
     async def _start(self) -> Channel | None:
-        if self.read_only or time.monotonic() - self._started_at < _START_AGAIN_S:
+        if self.read_only or self.run.has_nodes() or time.monotonic() - self._started_at < _START_AGAIN_S:
             return None
         with contextlib.suppress(OSError):
             if connection := start_supervisor(self.run.lock("background"), "run", self.run.id, bool(self._prompter)):
@@ -135,7 +135,7 @@ class RunLink:
 
 def ensure_supervisor(run: StoredRun, fleet: Fleet) -> None:
     """Leave a run to a supervisor, if it still needs one. None could repeat a login of `fleet` that needed a person."""
-    if run.exists() and not run.is_closed() and not fleet.needed_a_person:
+    if run.exists() and not (run.is_closed() or run.has_nodes() or fleet.needed_a_person):
         with contextlib.suppress(OSError):
             start_unattended(run.lock("background"), "run", run.id)
 

@@ -21,6 +21,9 @@ from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.highlights import Highlighter
 from rankwatch.supervisor.notices.notifier import Notifier
+from rankwatch.supervisor.queues.line import Line
+from rankwatch.supervisor.queues.queue import Queue
+from rankwatch.supervisor.queues.slurm import SlurmQueue
 from rankwatch.supervisor.resume_check import with_resume
 from rankwatch.supervisor.timekeeper import Timekeeper
 from rankwatch.waiting import within
@@ -55,6 +58,9 @@ class Supervisor:
             Highlighter(self.index, fleet),
         )
         self.timekeeper = Timekeeper(self.index)
+        kind = SlurmQueue if run.job.slurm is not None else Line if run.job.wait else Queue
+        self.queue = kind(run, fleet, authority, self.hurry)
+        self._tending: asyncio.Task[None] | None = None
         self._loop: asyncio.Task[None] | None = None
         self._news, self._assessed = asyncio.Event(), asyncio.Event()
         self._published: RunStatus | None = None
@@ -145,10 +151,11 @@ class Supervisor:
         # A restart that is under way is seen through: cut short, it would count as the user's interruption.
         while any(monitor.is_restarting for monitor in self.monitors.values()):
             await asyncio.sleep(_READ_S)
-        for task in self._tasks.values():
+        tasks = [*self._tasks.values(), *filter(None, [self._tending])]
+        for task in tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-        self.has_control, self.monitors, self._tasks = False, {}, {}
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self.has_control, self.monitors, self._tasks, self._tending = False, {}, {}, None
         await self.notifier.close()
         self._control.release()
 
@@ -161,14 +168,20 @@ class Supervisor:
     def _control_once(self) -> RunStatus | None:
         """Returns None while there is nothing better than the last status."""
         is_launching = self.run.lock("launch").is_held()
+        self._tending = self._tending or asyncio.create_task(self.queue.tend())
+        if self._tending.done():
+            self._tending.result()
         self._tend_monitors(is_launching)
         if (status := self._assess(is_launching)) is None:
             return None
+        status = self.queue.shown(status)
         copiers = (copier for monitor in self.monitors.values() for copier in monitor.copiers)
         locked_out, needed_a_person = any(copier.is_locked_out for copier in copiers), self.fleet.needed_a_person
         status = replace(status, locked_out=locked_out, needed_a_person=needed_a_person)
-        if self.authority >= Authority.TIDY and self.index.attempts:
+        if self.authority >= Authority.TIDY and (self.index.attempts or self.run.ticket()):
             self.notifier.see(status)
+        if status.retry_due and (monitor := self.monitors.get(status.attempt)):
+            monitor.allow_restart()
         status = replace(status, warnings=status.warnings + self.notifier.warnings())
         if self.authority >= Authority.COPY:
             self._store(status)
@@ -191,8 +204,8 @@ class Supervisor:
             is_latest = index is self.index.attempts[-1]
             has_work = not attempt.is_complete() or (is_latest and self.run.awaits_restart())
             is_being_launched = is_launching and is_latest and not attempt.has_started()
-            if number not in self.monitors and has_work and not is_being_launched:
-                self.monitors[number] = AttemptMonitor(self.index, index, self.fleet, self.authority, self.hurry)
+            if number not in self.monitors and has_work and not is_being_launched and self.queue.can_monitor(attempt):
+                self.monitors[number] = AttemptMonitor(self.index, index, self.queue, self.hurry)
                 self._tasks[number] = asyncio.create_task(self.monitors[number].monitor())
                 self._monitored_since = time.monotonic()
         for monitor in self.monitors.values():
@@ -201,7 +214,7 @@ class Supervisor:
     def _assess(self, is_launching: bool) -> RunStatus | None:
         run = self.run
         if not self.index.attempts:
-            if is_launching or time.time() - run.record.created < _CLAIM_S:
+            if is_launching or run.ticket() or time.time() - run.record.created < _CLAIM_S:
                 return replace(blank_status(run, RunState.STARTING), caught_up=is_launching)
             never = replace(blank_status(run, RunState.FAILED), supervised=False, supervisor=None)
             return replace(never, reason="It was never launched.", finished=True, caught_up=True)

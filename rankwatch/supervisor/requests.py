@@ -12,7 +12,6 @@ from rankwatch.diagnosis.slow.balance import Balance, balance
 from rankwatch.diagnosis.slow.report import SlowReport
 from rankwatch.diagnosis.timeline import Timeline
 from rankwatch.execution import killing
-from rankwatch.execution.launch.launcher import launch_first
 from rankwatch.job.plan import Process
 from rankwatch.metrics.curves import Across, Curves
 from rankwatch.metrics.index import formats_of
@@ -21,7 +20,7 @@ from rankwatch.snapshots.model import Snapshot
 from rankwatch.snapshots.pruning import Pruned, Pruning, prune
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
-from rankwatch.store.status import FRESH_S, RunStatus, started_status
+from rankwatch.store.status import FRESH_S, RunStatus
 from rankwatch.supervisor import restarting, slow_ranks
 from rankwatch.supervisor.channel import Declined, Progress, Request
 from rankwatch.supervisor.decide import Authority
@@ -31,10 +30,12 @@ from rankwatch.supervisor.pace_monitor import hosts_by_rank, work_records
 from rankwatch.supervisor.restarting import Restarted, Resumption
 from rankwatch.supervisor.saving import snapshot_now
 from rankwatch.supervisor.why import Why, investigate
+from rankwatch.waiting import within
 
 Result = TypeVar("Result")
 RunRequest = Request[Supervisor, Result]
 _TREND_POINTS = 20
+_HANDOVER_S = 15
 
 
 def _with_hosts(supervisor: Supervisor) -> Supervisor:
@@ -93,9 +94,9 @@ class Launch(RunRequest[RunStatus]):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> RunStatus:
-        await launch_first(target.run, target.fleet, progress)
+        status = await target.queue.launch(progress)
         target.hurry()
-        return replace(started_status(target.run), needed_a_person=target.fleet.needed_a_person)
+        return replace(status, needed_a_person=target.fleet.needed_a_person)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class GetReadyToKill(RunRequest[bool]):
     """Answers whether asking again is harmless: a login that needs a person would ask again."""
 
     async def perform(self, target: Supervisor, progress: Progress) -> bool:
-        return await killing.get_ready_to_kill(target.run.attempt(), target.fleet)
+        return bool(target.run.ticket()) or await killing.get_ready_to_kill(target.run.attempt(), target.fleet)
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,11 @@ class Kill(RunRequest[list[str]]):
             killing.assume_gone(run, label)
         if self.process:
             return await killing.kill_process(run, fleet, self.process, self.grace)
-        return await killing.kill_run(run, fleet, self.grace)
+        problems = await target.queue.kill(self.grace)
+        if run.job.uses_queue and not problems:  # The run may be passing from one supervisor to another.
+            with contextlib.suppress(TimeoutError):
+                await within(target.until(lambda status: status.finished), _HANDOVER_S)
+        return problems
 
 
 @dataclass(frozen=True)

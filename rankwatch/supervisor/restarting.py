@@ -64,12 +64,19 @@ class Restarted(RunStatus):
     snapshot: str | None = None
     description: str = ""
 
+    @property
+    def sentence(self) -> str:
+        what = "The next attempt is queued" if self.state == RunState.QUEUED else f"Attempt {self.attempt} has started"
+        return f"{what}. {self.description}"
+
 
 async def preview(supervisor: Supervisor, origin: str = "latest", resume_args: list[str] | None = None) -> Resumption:
     """What a restart would do now. Raises if it is plain that it cannot. `origin` is as for `find_resumption`."""
     run, hosts = supervisor.run, supervisor.run.attempt().plan.hosts
     follows, was_killed = run.attempt().number, run.was_killed
     with _nothing_ended(run):
+        if (ticket := run.ticket()) and not ticket.end:
+            raise RankwatchError("It is queued, and starts when its turn comes.")
         shell.check_reach(run.job.command, resume_args or [])
         preflight.check_room(run)
         await preflight.check_reachable(run.attempt(), supervisor.fleet, hosts)
@@ -94,6 +101,7 @@ async def restart(
         await preview(supervisor, origin, resume_args)
     expected = expected or await preview(supervisor, origin, resume_args)
     old = run.attempt(expected.follows)
+    is_queued = supervisor.queue.takes_restart(old)
     async with launching(run):
         if run.attempt().number != old.number:
             raise RankwatchError(f"Someone else has just restarted run {run.id}. `rankwatch watch {run.id}` shows it.")
@@ -122,8 +130,12 @@ async def restart(
                 f"started. See `rankwatch snapshots {run.id}`, or start from the beginning with --from none."
             )
         record_origin(run, origin, snapshot)
-        await launch_from(run, fleet, old.number + 1, old.plan.hosts, resume, progress=progress)
-    made, status = _outcome(supervisor, resume, origin, resume_args, old.number), started_status(run)
+        if is_queued:
+            status = await supervisor.queue.join(progress)
+        else:
+            await launch_from(run, fleet, old.number + 1, old.plan.hosts, resume, progress=progress)
+            status = started_status(run)
+    made = _outcome(supervisor, resume, origin, resume_args, old.number)
     return Restarted(
         **vars(status),
         resumed_from=made.resumed_from,

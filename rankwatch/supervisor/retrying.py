@@ -9,11 +9,11 @@ from itertools import takewhile
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch import preflight
-from rankwatch.execution.resuming import can_resume, danger_of_restart, find_resumption
+from rankwatch.execution.resuming import can_resume, danger_of_restart, find_resumption, newest_resumable
 from rankwatch.hosts.host import Host
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.snapshots.listing import list_snapshots
-from rankwatch.store.attempt import Attempt, Settlement
+from rankwatch.store.attempt import Attempt, End, Interruption, Settlement
 from rankwatch.store.diagnosis import Diagnosis, Whose
 from rankwatch.store.run import StoredRun
 
@@ -22,17 +22,23 @@ _LONGEST_BACK_OFF_S = 60
 _LONG_LIVED_S = 600  # For a job whose log shows no steps, living this long is progress.
 
 
+def may_follow(run: StoredRun, end: End | None) -> bool:
+    """Whether the policy has anything to decide."""
+    return bool(end and end.may_retry and (run.job.restarts_allowed or end.interruption))
+
+
 async def settle(run: StoredRun, index: AttemptIndex, fleet: Fleet) -> Settlement:
     attempt, reach = index.attempt, _reach(index)
     end, cleanup = attempt.end(), attempt.cleanup()
     final = Settlement(False, reach=reach)
-    if (
-        not (end and cleanup and end.may_retry and run.job.restarts_allowed and attempt is run.latest())
-        or run.was_killed
-    ):
+    if not (end and cleanup and may_follow(run, end) and attempt is run.latest()) or run.was_killed:
         return final
+    if end.interruption:
+        if obstacle := await _obstacle_to_requeue(run, fleet, end.interruption, reach):
+            return replace(final, note=f"It is not queued again, since {obstacle}")
+        return replace(final, retry_at=time.time(), note="It goes back into the queue.")
     restarts = _automatic_restarts(run)
-    fruitless = _count_fruitless(run, restarts, reach)
+    fruitless = _count_fruitless(run, reach)
     pause_s, note = retry_pause(run.job.restarts_allowed, len(restarts), fruitless, bool(cleanup.survivors))
     if pause_s is None:
         return replace(final, note=note)
@@ -43,6 +49,21 @@ async def settle(run: StoredRun, index: AttemptIndex, fleet: Fleet) -> Settlemen
     return replace(final, retry_at=time.time() + pause_s, note=note)
 
 
+async def _obstacle_to_requeue(
+    run: StoredRun, fleet: Fleet, interruption: Interruption, reach: list[float] | None
+) -> str | None:
+    """A job that cannot go on from where it was would meet its time limit for ever."""
+    if danger := await _danger_to_snapshots(run, fleet, ()):
+        return danger
+    if interruption != Interruption.TIME_LIMIT:
+        return None
+    if not run.job.resumes_itself and not newest_resumable(run, await list_snapshots(run, fleet)):
+        return "it has no snapshot to go on from. Have it save, or give it more time."
+    if reach and _count_fruitless(run, reach):
+        return "it got no further than before. Have it save more often, or give it more time."
+    return None
+
+
 def retry_pause(allowed: int, made: int, fruitless: int, has_survivors: bool) -> tuple[int | None, str]:
     """The seconds until the next restart, or None if there is none; and the sentence that says so."""
     if has_survivors:
@@ -51,8 +72,9 @@ def retry_pause(allowed: int, made: int, fruitless: int, has_survivors: bool) ->
         return None, f"It is not restarted again: --restarts is {allowed}."
     if fruitless >= _FRUITLESS_RESTARTS:
         return None, f"It is not restarted again: {fruitless} restarts in a row made no progress."
-    pause_s = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(made, 2)))
-    return pause_s, f"Restart {made + 1} of {allowed} follows in {pause_s} s."
+    # A job that was getting on has nothing to wait for.
+    pause_s = min(_LONGEST_BACK_OFF_S, 2 ** (fruitless + min(made, 2))) if fruitless else 0
+    return pause_s, f"Restart {made + 1} of {allowed} follows {f'in {pause_s} s' if pause_s else 'at once'}."
 
 
 def _repeats(earlier: Attempt, attempt: Attempt, reach: list[float] | None) -> bool:
@@ -77,8 +99,17 @@ def _is_long_lived(attempt: Attempt) -> bool:
 
 
 def _automatic_restarts(run: StoredRun) -> list[Attempt]:
-    """Those since the last start by hand, the latest first."""
+    """Those that --restarts counts: since the last start by hand, and after a failure. The latest comes first."""
+    return [attempt for attempt in _automatic_attempts(run) if not _was_interrupted(run.attempt(attempt.number - 1))]
+
+
+def _automatic_attempts(run: StoredRun) -> list[Attempt]:
     return list(takewhile(lambda attempt: attempt.record.automatic, reversed(run.attempts())))
+
+
+def _was_interrupted(attempt: Attempt) -> bool:
+    end = attempt.end()
+    return bool(end and end.interruption)
 
 
 async def obstacle_to_restart(run: StoredRun, fleet: Fleet, lost: Collection[str], stall: Diagnosis) -> str | None:
@@ -112,9 +143,9 @@ def _reach(index: AttemptIndex) -> list[float] | None:
     return max((reach for reach in reaches if max(reach) >= 0), default=None)
 
 
-def _count_fruitless(run: StoredRun, restarts: list[Attempt], latest_reach: list[float] | None) -> int:
+def _count_fruitless(run: StoredRun, latest_reach: list[float] | None) -> int:
     """How many of the last restarts got no further than an attempt before them."""
-    attempts = run.attempts()
+    attempts, restarts = run.attempts(), _automatic_attempts(run)
     reaches = [(settled.reach if (settled := attempt.settlement()) else None) for attempt in attempts[:-1]] + [
         latest_reach
     ]
@@ -125,7 +156,9 @@ def _count_fruitless(run: StoredRun, restarts: list[Attempt], latest_reach: list
             return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
         return not _is_long_lived(attempt)
 
-    return len(list(takewhile(is_fruitless, restarts)))
+    return sum(
+        attempt is attempts[-1] or not _was_interrupted(attempt) for attempt in takewhile(is_fruitless, restarts)
+    )
 
 
 def next_hosts(run: StoredRun, attempt: Attempt) -> list[Host] | None:

@@ -1,14 +1,16 @@
 """A run's supervisor from start to end: in a process of its own, or inside the supervisor of its workflow."""
 
+import asyncio
 import contextlib
 import os
+import signal
 import socket
 import time
 from collections.abc import AsyncIterator
 from functools import partial
 
 from rankwatch.backends.fleet import Fleet
-from rankwatch.execution.connect import fleet_for
+from rankwatch.execution.connect import fleet_of
 from rankwatch.locks import Lock
 from rankwatch.store.revival import set_revivable
 from rankwatch.store.run import StoredRun, SupervisorProcess, find_run
@@ -16,9 +18,11 @@ from rankwatch.store.status import RunStatus
 from rankwatch.supervisor import requests  # noqa: F401  (A request is known once its class is defined.)
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.process import Clients, Inheritance
+from rankwatch.supervisor.queues.slurm import is_inside
 from rankwatch.supervisor.watchdog import watchdog
 
 _AWAIT_LOST_HOST_S = 24 * 3600
+_STAND_BY_S = 0.5
 
 
 async def supervise(run_id: str, inherited: Inheritance) -> None:
@@ -26,14 +30,38 @@ async def supervise(run_id: str, inherited: Inheritance) -> None:
     lock = run.lock("background")
     lock.descriptor = inherited.lock
     set_revivable(run.id, run.job.has_policy)
+    if is_inside(run):
+        await _see_allocation_through(run)
+        return
     async with watchdog(lock, "run", run.id):
         await _see_through(run, lock, inherited)
+
+
+async def _see_allocation_through(run: StoredRun) -> None:
+    """The batch script is its watchdog. Its clients are on other machines, and follow the status that it publishes."""
+    signal.signal(signal.SIGTERM, lambda *_: None)  # The ranks have Slurm's KillWait, and we stay with them.
+    _sign(run)
+    async with fleet_of(run) as fleet, Supervisor(run, fleet) as supervisor:
+        await supervisor.until(supervisor.queue.must_make_way)
+
+
+async def _stand_by(run: StoredRun, lock: Lock) -> bool:
+    """Wait while a supervisor inside an allocation has the run. Returns whether we have it again."""
+    standby = run.lock("standby")
+    if not standby.take():
+        return False
+    while run.has_nodes() or lock.is_held():
+        await asyncio.sleep(_STAND_BY_S)
+    standby.release()
+    return run.exists() and not run.is_closed() and lock.take()
 
 
 async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> None:
     clients, first = Clients(), inherited.client
 
     def may_leave(supervisor: Supervisor, status: RunStatus) -> bool:
+        if supervisor.queue.must_make_way(status):
+            return True
         if status.locked_out and run.lock("relief").is_held():  # A client that may get in will start another.
             return True
         has_given_up = time.time() - (status.ended or status.created) > _AWAIT_LOST_HOST_S
@@ -41,7 +69,7 @@ async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> No
 
     while True:
         async with (
-            fleet_for(run.job, clients if inherited.asks else None) as fleet,
+            fleet_of(run, clients if inherited.asks else None) as fleet,
             _serving(run, fleet, lock, clients, first) as supervisor,
         ):
             status = await supervisor.until(partial(may_leave, supervisor))
@@ -49,7 +77,7 @@ async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> No
         lock.release()
         # Someone who restarted the run just now has seen the lock held, and counts on us.
         is_restarted = run.lock("launch").is_held() or len(run.attempts()) > status.attempt
-        if not (is_restarted and lock.take()):
+        if not (await _stand_by(run, lock) if run.has_nodes() else is_restarted and lock.take()):
             return
         first = None
         set_revivable(run.id, run.job.has_policy)
@@ -72,7 +100,11 @@ async def supervising(run: StoredRun, fleet: Fleet) -> AsyncIterator[Supervisor]
 async def _serving(
     run: StoredRun, fleet: Fleet, lock: Lock, clients: Clients, first: int | None = None
 ) -> AsyncIterator[Supervisor]:
-    with contextlib.suppress(OSError):
-        run.write("supervisor", SupervisorProcess(socket.gethostname(), os.getpid()), durable=False)
+    _sign(run)
     async with Supervisor(run, fleet) as supervisor, clients.served(lock, supervisor, first):
         yield supervisor
+
+
+def _sign(run: StoredRun) -> None:
+    with contextlib.suppress(OSError):
+        run.write("supervisor", SupervisorProcess(socket.gethostname(), os.getpid()), durable=False)

@@ -46,7 +46,7 @@ def _why(status: RunStatus, diagnosis: Diagnosis | None) -> Why:
 
 
 async def investigate(run: StoredRun, fleet: Fleet, status: RunStatus) -> Why:
-    if status.diagnosis or status.state in (RunState.STARTING, RunState.SUCCEEDED) or not run.latest():
+    if status.diagnosis or status.state in (RunState.QUEUED, RunState.STARTING, RunState.SUCCEEDED) or not run.latest():
         return _why(status, status.diagnosis)
     attempt = run.attempt(status.attempt)
     if attempt.end():

@@ -19,7 +19,7 @@ def test_restarts_that_get_nowhere_stop_and_back_off(rankwatch):
     run = job.wait()
     assert (run["attempt"], "no progress" in run["reason"]) == (4, True)
     pauses = [int(event["text"].split()[-2]) for event in job.events() if "follows in" in event["text"]]
-    assert pauses == sorted(set(pauses))
+    assert pauses == [4, 16]
 
 
 def test_two_restarts_at_once_launch_once_after_the_old_attempt_is_gone(rankwatch):

@@ -120,6 +120,8 @@ class Lab:
         homes = {self.home, *map(self.home_of, self.addresses)}
         for folder in (*homes, self.bin, self.folder / "config.d"):
             folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "claims").mkdir(exist_ok=True)
+        (self.folder / "claims").chmod(0o1777)
         if self._as_nobody:
             self.folder.chmod(0o755)
             for home in homes:
@@ -158,6 +160,7 @@ class Lab:
             self.folder / "login",
             "export " + shlex.join(f"{name}={value}" for name, value in (variables | self._variables).items()),
             f"set -- $SSH_CONNECTION; export LAB_HOST={self._mark[1]}-$3",
+            f"export RANKWATCH_CLAIMS_DIR={shlex.quote(str(self.folder / 'claims'))}/$3",
             "HOME=$HOME/$3" if self._separate_homes else "",
             "set --",
             "cd",

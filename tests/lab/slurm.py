@@ -20,7 +20,8 @@ _PROGRAMS = ("munged", "slurmctld", "slurmd", "srun", "salloc", "sbatch")
 class Slurm:
     """Nodes s1 and s2. Put `env` in the environment of whatever is to see the cluster.
 
-    Each node has `gpus` files that Slurm hands out as GPUs.
+    Each node has `gpus` files that Slurm hands out as GPUs. A job in the partition `urgent` pre-empts those in
+    `requeued`, at once, and those in `cancelled`, after a grace time.
     """
 
     nodes = ("s1", "s2")
@@ -113,6 +114,8 @@ class Slurm:
             "SlurmdParameters": "config_overrides",
             "MailProg": shutil.which("true"),
             "KillWait": 5,
+            "PreemptType": "preempt/partition_prio",
+            "PreemptMode": "REQUEUE",
         }
         lines = [f"{name}={value}" for name, value in settings.items()]
         if self._gpus:
@@ -122,7 +125,10 @@ class Slurm:
             (folder / "gres.conf").write_text(f"Name=gpu Type=fake File={folder}/gpu[0-{self._gpus - 1}]\n")
         for node, port in zip(self.nodes, ports, strict=True):
             lines.append(f"NodeName={node} NodeHostname={here} NodeAddr=127.0.0.1 Port={port} CPUs=8")
-        lines.append("PartitionName=lab Nodes=ALL Default=YES State=UP")
+        lines.append("PartitionName=lab Nodes=ALL Default=YES State=UP PreemptMode=OFF")
+        lines.append("PartitionName=requeued Nodes=ALL State=UP PreemptMode=REQUEUE")
+        lines.append("PartitionName=cancelled Nodes=ALL State=UP PreemptMode=CANCEL GraceTime=60")
+        lines.append("PartitionName=urgent Nodes=ALL State=UP PreemptMode=OFF PriorityTier=2")
         (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
         (folder / "plugstack.conf").touch()
 
@@ -147,7 +153,7 @@ class Slurm:
         daemons.append(self._start("slurmctld", "-D", "-c"))
         until(lambda: ready(lambda: "Running as primary" in self.log.read_text()))
         daemons += [self._start("slurmd", "-D", "-N", node) for node in self.nodes]
-        states = ("sinfo", "--noheader", "--Node", "--format=%t")
+        states = ("sinfo", "--noheader", "--Node", "--partition=lab", "--format=%t")
         until(lambda: ready(lambda: self.run(*states, check=False).stdout.split() == ["idle"] * len(self.nodes)))
 
     def _start(self, program, *arguments):

@@ -191,9 +191,9 @@ def test_what_follows_an_end(fields, actions):
 @pytest.mark.parametrize(
     ("made", "fruitless", "has_survivors", "pause_s"),
     [
-        (0, 0, False, 1),
+        (0, 0, False, 0),
         (1, 1, False, 4),
-        (7, 0, False, 4),
+        (7, 0, False, 0),
         (7, 2, False, 16),
         (7, 3, False, None),
         (9, 0, False, None),

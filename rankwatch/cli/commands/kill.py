@@ -73,10 +73,12 @@ async def _act(run: AsyncRun, args: argparse.Namespace) -> tuple[RunStatus, str]
     if args.signal:
         await run.signal(args.signal, args.rank, args.role)
         return await run.status(), f"{signal_name(args.signal)} was sent to {whom or 'every worker'}."
-    done = "had ended already" if run.count_attempts() and run.is_over() else "is killed"
+    done = "had ended already" if (run.count_attempts() or run.job.uses_queue) and run.is_over() else "is killed"
     status = await run.kill(args.grace, args.rank, args.role, args.assume_gone)
     if whom:
         return status, f"{whom} of run {run.id} is gone."
     assumed = ", ".join(run.assumed_gone())
     left = f"Its processes on {assumed} are assumed to be gone." if assumed else "All its processes are gone."
+    if run.job.slurm is not None and status.slurm_job:
+        left = f"Slurm job {status.slurm_job} has ended."
     return status, f"Run {run.id} {done}. {left}"

@@ -4,7 +4,7 @@ import argparse
 import time
 
 from rankwatch.api.client import AsyncClient
-from rankwatch.api.results import RunStatus
+from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.unsupervised import find_unsupervised
 from rankwatch.cli import output
 from rankwatch.text import duration, number, progress_bar
@@ -23,6 +23,7 @@ def run(args: argparse.Namespace) -> int:
         import asyncio
 
         statuses = asyncio.run(client.refreshed(statuses))
+    queued = [f"{status.id}: {status.reason}" for status in statuses if status.state == RunState.QUEUED]
     for problem in [*problems, *find_unsupervised()]:
         output.say(str(problem))
     if args.json:
@@ -37,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
             header += ("PROGRESS", "LEFT")
             rows = [[*row, *_progress(status)] for row, status in zip(rows, statuses, strict=True)]
         output.show_table(header, rows)
+        for line in queued:
+            output.say(line)
     else:
         output.say("There are no runs yet. Try `rankwatch demo`, or `rankwatch run -- python train.py`.")
     return 0

@@ -51,7 +51,7 @@ async def restart_run(
             raise RankwatchError(f"Run {run.id} is not restarted, and nothing was ended.")
         with progress:
             result = await run.restart(origin, resume_args, expected, progress)
-    output.say("\n".join([f"Attempt {result.attempt} has started. {result.description}", *run.parting_notes()]))
+    output.say("\n".join([result.sentence, *run.parting_notes()]))
     if as_json:
         now = run.last_known()
         output.print_json(replace(result, supervised=now.supervised, supervisor=now.supervisor).to_json())

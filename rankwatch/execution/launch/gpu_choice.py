@@ -1,6 +1,6 @@
 """Which GPUs a job gets, and what to say of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from rankwatch.backends.protocol.gpus import Gpu, GpuSurvey
@@ -18,6 +18,11 @@ _MOST_WARNINGS = 4
 class Device(NamedTuple):
     name: str  # As CUDA_VISIBLE_DEVICES has it.
     gpu: Gpu | None
+
+    @property
+    def key(self) -> str:
+        """What names it in a claim. Its number may differ between allocations and containers."""
+        return self.gpu.uuid if self.gpu and self.gpu.uuid else self.name
 
     @property
     def is_used(self) -> bool | None:
@@ -40,22 +45,23 @@ def devices(survey: GpuSurvey) -> list[Device] | None:
     return found
 
 
-def choose(spec: str, survey: GpuSurvey, count: int | None = None) -> list[str]:
-    """`count` is how many an earlier attempt had here. A restart keeps the job's size."""
+def choose(spec: str, survey: GpuSurvey, count: int | None = None, claimed: Collection[str] = ()) -> list[Device]:
+    """`count` is how many the job needs here: a restart keeps its size. Other runs hold the keys in `claimed`."""
     seen = devices(survey)
     among = "" if survey.visible is None else f" ({VISIBLE} is {survey.visible!r})"
     if spec not in ("all", "free"):
         wanted = gpu_numbers(spec)
         if seen is not None and max(wanted) >= len(seen):
             raise RankwatchError(f"--gpus {spec}: it has {plural(len(seen), 'GPU')}{among}, counted from 0.")
-        return [str(number) if seen is None else seen[number].name for number in wanted]
+        return [Device(str(number), None) if seen is None else seen[number] for number in wanted]
     if seen is None or (spec == "free" and survey.gpus is None):
         raise RankwatchError(f"--gpus {spec}: {survey.problem}. Give their numbers, or use --per-host.")
-    chosen = [device.name for device in seen if spec == "all" or device.is_used is False]
+    chosen = [device for device in seen if spec == "all" or (device.is_used is False and device.key not in claimed)]
     if len(chosen) < (count or 1):
         have = plural(len(chosen), "free GPU" if spec == "free" else "GPU")
-        need = f", and the job had {count}" if count else ""
-        raise RankwatchError(f"--gpus {spec}: it has {have}{among}{need}. `rankwatch hosts check` shows the hosts.")
+        need = f", and the job needs {count}" if count else ""
+        remedy = "`rankwatch hosts check` shows the hosts" + (", and --wait waits for them." if spec == "free" else ".")
+        raise RankwatchError(f"--gpus {spec}: it has {have}{among}{need}. {remedy}")
     return chosen[:count]
 
 

@@ -16,7 +16,7 @@ from rankwatch.backends.protocol.part import Part
 from rankwatch.backends.protocol.starting import Checks, Command, KeeperSettings, Prepared, Starting
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import end_attempt
-from rankwatch.execution.launch import environment, gpu_choice, mpirun, rendezvous
+from rankwatch.execution.launch import claims, environment, gpu_choice, mpirun, rendezvous
 from rankwatch.execution.launch.commands import Commands
 from rankwatch.execution.launch.gpus import GpuSearch, warnings_of
 from rankwatch.hosts.host import Host
@@ -31,6 +31,7 @@ from rankwatch.text import plural
 T = TypeVar("T")
 Progress = Callable[[str], None]
 _SETUP_S = 600
+_CLAIM_LINGERS_S = 180  # longer than a clean-up and the pause before a restart
 _SHOWN_ERRORS = 8
 
 
@@ -109,7 +110,7 @@ async def launch(
             gpus = await _unless_killed(run, _on_hosts(hosts, "looking at GPUs", search.on_host, progress))
             plan = make_plan(run.job, run.record.launch, hosts, gpus)
         attempt = claim()
-        await _unless_killed(run, _Launch(run, attempt, fleet, resume, progress, search.warnings).start())
+        await _unless_killed(run, _Launch(run, attempt, fleet, resume, progress, search).start())
     except BaseException as error:
         attempt = attempt or claim()
         left = await _undo(run, attempt, fleet, error)
@@ -162,6 +163,8 @@ async def _undo(run: StoredRun, attempt: Attempt, fleet: Fleet, error: BaseExcep
         attempt.conclude(blame_hosts(causes, f"It did not start: {error}", may_retry=attempt.record.automatic))
     else:
         attempt.conclude(End(RunState.KILLED, "The launch was interrupted.", grace=1))
+    if not attempt.record.automatic:
+        await claims.release(fleet, run.id, attempt.number, attempt.plan.hosts)
     return await end_attempt(run, attempt, fleet, only_connected=not attempt.ready())
 
 
@@ -173,14 +176,14 @@ class _Launch:
         fleet: Fleet,
         resume: Resume | None,
         progress: Progress,
-        warnings: list[tuple[str, str | None]],
+        search: GpuSearch,
     ) -> None:
         self.run, self.attempt, self.fleet, self.resume, self.progress = run, attempt, fleet, resume, progress
         self.job = run.job
         self.plan: LaunchPlan = attempt.plan
         self.commands = Commands(self.job, run.record.launch, self.plan)
         self.table = self.commands.table
-        self.warnings = warnings
+        self.search, self.warnings = search, search.warnings
         self.copies: list[str] = []
         self.places: list[Place] = []
 
@@ -268,7 +271,11 @@ class _Launch:
         host, job = self.plan.hosts[index], self.job
         processes = [self._command(process) for process in reversed(self.plan.by_host[index])]
         settings = KeeperSettings(job.timeout, job.grace, not job.no_stacks, job.snapshot_dir)
-        return await Starting(self.fleet, host).start(self.attempt.part(index), processes, settings)
+        claim, linger_s = (
+            self.search.claim_on(index),
+            _CLAIM_LINGERS_S if job.restarts_allowed and job.slurm is None else 0,
+        )
+        return await Starting(self.fleet, host).start(self.attempt.part(index), processes, settings, claim, linger_s)
 
 
 async def prepare(

@@ -72,6 +72,8 @@ def _incident(seen: Situation, job: Job) -> Notice | None:
         if not (seen.settlement and seen.settlement.retry_at is not None):
             return None
         event, verb = ("stall", "hung") if end.after_stall else ("failure", "failed")
+        if end.interruption:
+            event, verb = "requeue", "was interrupted"
         return Notice(name, event, f"{verb}{_at_step(status)}. {end.reason} {seen.settlement.note}")
     if status.state == RunState.STALLED and (job.on_stall == "warn" or seen.stalled_s >= STALL_WAIT_S):
         return Notice(name, "stall", f"has stalled{_at_step(status)}. {status.reason} {_what_follows(job)}")

@@ -82,13 +82,15 @@ class Notifier:
                 self._start(name)
         seen = self._situation(status)
         for notice in for_the_command(seen) if job.notify else ():
-            if not (self.run.attempt(status.attempt).folder / f"told-{notice.name}").exists():  # by the first release
+            if not (self.run.folder / f"attempts/{status.attempt}/told-{notice.name}").exists():  # by the first release
                 self._post(notice, status, None)
         for notice in for_people(seen, job) if job.notify_url else ():
             for url in range(len(job.notify_url)):
                 self._post(notice, status, url)
 
     def _situation(self, status: RunStatus) -> Situation:
+        if self.run.ticket():
+            return Situation(status)
         attempt, now = self.run.attempt(status.attempt), time.monotonic()
         is_stalled, has_lost = status.state == RunState.STALLED, any(host.reachable is False for host in status.hosts)
         self._stalled_since = (self._stalled_since or now) if is_stalled else None
@@ -109,7 +111,10 @@ class Notifier:
         return Situation(status, attempt.end(), attempt.settlement(), incident, *waits, self._slowdowns[1])
 
     def _post(self, notice: Notice, status: RunStatus, url: int | None) -> None:
-        name = f"{status.attempt}-{notice.name}" + ("" if url is None else f"-{url}")
+        ticket = self.run.ticket()
+        name = f"{f'{status.attempt}-queued-{ticket.since:.0f}' if ticket else status.attempt}-{notice.name}" + (
+            "" if url is None else f"-{url}"
+        )
         if self._deliveries is None or name in self._deliveries:
             return
         added = {"event": notice.event} | ({"text": notice.text} if notice.text else {})

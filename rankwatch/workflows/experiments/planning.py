@@ -88,6 +88,8 @@ def outline(request: ExperimentRequest) -> ExperimentPlan:
 def _stage(asked: StageRequest, common: Document) -> Stage:
     options = merge(common, asked.options)
     job = make_job({"command": ["-"]} | options, has_parameters=True)
+    if job.uses_queue:
+        raise InputError("--slurm and --wait are for a single run. Put the experiment in a batch script instead.")
     job = replace(job, command=options.get("command", []))
     return Stage(asked.name, job, asked.trains, asked.uses_best, bool(asked.options.keys() & _HOST_KEYS))
 

@@ -46,7 +46,7 @@ def _survey(*used_mib, visible=None, processes=""):
     ],
 )
 def test_choosing(spec, survey, chosen):
-    assert ",".join(gpu_choice.choose(spec, survey)) == chosen
+    assert ",".join(device.name for device in gpu_choice.choose(spec, survey)) == chosen
 
 
 @pytest.mark.parametrize(
@@ -67,8 +67,8 @@ def test_what_cannot_be_had(spec, survey, said):
 
 
 def test_a_restart_keeps_the_jobs_size():
-    assert gpu_choice.choose("free", _survey(9000, 3, 3, 3), 2) == ["1", "2"]
-    with pytest.raises(RankwatchError, match="1 free GPU, and the job had 2"):
+    assert [device.name for device in gpu_choice.choose("free", _survey(9000, 3, 3, 3), 2)] == ["1", "2"]
+    with pytest.raises(RankwatchError, match="1 free GPU, and the job needs 2"):
         gpu_choice.choose("free", _survey(9000, 3), 2)
 
 
@@ -121,7 +121,7 @@ def test_warnings_at_launch_and_each_ranks_readings(with_gpus):
     said = rankwatch("run", "-H", "n1,n2", "-d", "--", "sleep", "600").stderr
     assert "n[1-2]: GPU 0 is already in use (9.0G, " in said
     assert "n[1-2]: 1 worker for 3 GPUs" in said
-    pid = find_run("last").attempt().read("started")["pids"]["worker-1"]
+    pid = find_run("last").attempt().started().pids["worker-1"]
     install_nvidia_smi(lab.bin, _table(3, 3, 3, 3), f"GPU-1f, {pid}, 100\nGPU-3f, {pid}, 924\n")
     run = status_once(rankwatch, lambda run: workers(run)[1]["gpu_mem"])
     assert [(each["gpu_pct"], each["gpu_mem"]) for each in workers(run)] == [(None, None), (30, 1 << 30)]

@@ -44,6 +44,8 @@ def _unless(problems: list[str], heading: str, done: str) -> str:
 
 
 def _what_ends(status: RunStatus) -> str:
+    if status.state == RunState.QUEUED:
+        return "its place in the queue"
     if not status.processes:
         return "whatever it has started"
     count = sum(process.state != ProcessState.EXITED for process in status.processes) + len(status.survivors)
@@ -133,7 +135,7 @@ async def ask_restart(app: App, status: RunStatus, origin: str = "latest") -> No
         result = await run.restart(
             origin, None, expected, lambda step: app.doing.update({run.id: f"restarting: {step}"})
         )
-        return f"Attempt {result.attempt} has started. {result.description}"
+        return result.sentence
 
     run, agreed = app.client.run(status.id), False
     try:

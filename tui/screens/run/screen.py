@@ -30,6 +30,7 @@ from rankwatch.tui.widgets.bars import Banner, ProgressLine, TabBar
 _FIGURES_EVERY_S = 0.9
 _PLOT_EVERY_S, _PLOTTED_RANKS_A_SECOND = 0.5, 250
 _FIRST_SCREEN_S, _RELINK_S = 0.5, 15
+_NOT_STARTED = (RunState.QUEUED, RunState.STARTING)
 _NEED_THE_RUN = ("why", "slow", "kill", "restart", "snapshot_now", "kill_rank", "signal")
 
 
@@ -205,13 +206,11 @@ class RunScreen(BaseScreen[None]):
             )
         if action == "restart":
             return (
-                status.state != RunState.STARTING
-                and status.id not in self.base_app.doing
-                and status.started is not None
+                status.state not in _NOT_STARTED and status.id not in self.base_app.doing and status.started is not None
             )
         if action in ("kill_rank", "signal"):
             has_rank = action == "signal" or isinstance(self._tab, OverviewTab | LogsTab)
-            return has_rank and bool(status.processes) and status.ended is None and status.state != RunState.STARTING
+            return has_rank and bool(status.processes) and status.ended is None and status.state not in _NOT_STARTED
         return super().check_action(action, parameters)
 
     def action_kill(self) -> None:

@@ -19,12 +19,27 @@ from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.screens.run.actions import App
 
 Values = Mapping[str, Any]
-_COMMON = ("command", "hosts", "profile", "per_host", "gpus", "name", "cwd", "sync", "setup", "conda", "restarts")
+_COMMON = (
+    "command",
+    "hosts",
+    "profile",
+    "per_host",
+    "gpus",
+    "wait",
+    "slurm",
+    "name",
+    "cwd",
+    "sync",
+    "setup",
+    "conda",
+    "restarts",
+)
 _CHOICES = ("on_stall",)
 _PLACEHOLDERS = {
     "command": "such as python train.py --epochs 10",
     "hosts": "localhost",
     "per_host": "the host's slots, else 1",
+    "slurm": "such as --nodes=4 --time=24:00:00",
     "name": "the program's",
     "setup": "such as module load cuda",
     "restarts": "0",

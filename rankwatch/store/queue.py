@@ -1,0 +1,27 @@
+"""What is stored of a run that waits for its machines, under `--slurm` or `--wait`."""
+
+import time
+from dataclasses import dataclass, field
+
+from rankwatch.hosts.host import Host
+from rankwatch.store.attempt import End
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A place in a queue. It is spent once its attempt exists."""
+
+    attempt: int
+    automatic: bool = False
+    since: float = field(default_factory=time.time)
+    end: End | None = None  # why it left the queue without starting
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The nodes that Slurm gave the run last. A job that is requeued keeps its id, and counts its `restarts`."""
+
+    job: str
+    restarts: int
+    hosts: list[Host]
+    first_attempt: int
