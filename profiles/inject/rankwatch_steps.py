@@ -143,14 +143,17 @@ def note_update(optimizer: object, earlier_updates: int = 0) -> None:
         _count(progress, optimizer, earlier_updates)
 
 
-def note_engine_update(engine: object, earlier_updates: int) -> None:
+def note_engine() -> None:
     """An engine may call its optimizer many times in one update, so from now on only engines are counted."""
     progress = _own_progress()
-    if progress.has_trainer:
-        return
-    if not progress.has_engine:
+    if not progress.has_trainer and not progress.has_engine:
         progress.step, progress.has_engine = None, True
-    _count(progress, engine, earlier_updates)
+
+
+def note_engine_update(engine: object, earlier_updates: int) -> None:
+    progress = _own_progress()
+    if not progress.has_trainer:
+        _count(progress, engine, earlier_updates)
 
 
 def _count(progress: _Progress, optimizer: object, earlier_updates: int) -> None:

@@ -13,9 +13,15 @@ else:
 
 
 @records.hook
+def _after_set_up(engine: Any, *args: Any, **kwargs: Any) -> None:
+    steps.note_engine()
+
+
+@records.hook
 def _after_update(engine: Any, *args: Any, **kwargs: Any) -> None:
     steps.note_engine_update(engine, engine.global_steps - 1)
 
 
 def install(engine: Any) -> None:
+    patching.call_after(engine.DeepSpeedEngine, "_configure_optimizer", _after_set_up)  # only in one that trains
     patching.call_after(engine.DeepSpeedEngine, "_take_model_step", _after_update)

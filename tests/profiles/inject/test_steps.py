@@ -77,9 +77,12 @@ def test_an_engines_update_counts_once_however_often_it_steps_its_optimizer(pyth
     code = """
         import rankwatch_steps as steps
         engine, optimizer = set(), set()
+        steps.note_update(optimizer)  # Older releases of ZeRO make the optimizer's state so.
+        steps.note_engine()
         for earlier in range(500, 506):
             steps.note_update(optimizer)
             steps.note_update(optimizer)
+            assert steps.current() in (None, earlier)
             steps.note_engine_update(engine, earlier)
     """
     python(code, **PROBED)
