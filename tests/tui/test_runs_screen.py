@@ -84,6 +84,16 @@ async def test_runs_are_listed_filtered_and_compared(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("width", "after_the_bar"), [(80, "1,843"), (130, "3m00s")])
+async def test_a_run_with_a_total_has_its_bar_in_a_narrow_list_too(monkeypatch, width, after_the_bar):
+    monkeypatch.setattr("time.time", lambda: NOON + 724)
+    run = stored_run()
+    publish(run, running(run, total_steps=2480, eta_s=180))
+    async with using(RankwatchApp(read_only=True), size=(width, 24)) as pilot:
+        await until(pilot, "resnet-50 (abc2345)")
+        assert re.search(f"━{{5}}─{{5}}  50% +{after_the_bar}", screen_text(pilot.app))
+
+
 async def test_a_run_is_launched_left_killed_and_removed(real, tmp_path):
     (tmp_path / "job.py").write_text(PRELUDE + "train()")
     async with using(RankwatchApp()) as pilot:

@@ -55,7 +55,7 @@ def columns(statuses: Sequence[RunStatus], doing: Mapping[str, str], now: float)
     left: Column[RunStatus] = Column(
         "left", lambda status: duration(status.eta_s), 6, right=True, drop=3, sort=lambda status: status.eta_s
     )
-    planned = [Column("progress", progress, _BAR_CELLS + 5, drop=4, sort=lambda status: status.progress), left]
+    planned = [Column("progress", progress, _BAR_CELLS + 5, drop=2, sort=lambda status: status.progress), left]
     has_plans = any(status.progress is not None for status in statuses)
     has_epochs = any(status.epoch for status in statuses)
     name_width = min(28, max([8, *(len(status.name) for status in statuses)]))
