@@ -137,7 +137,7 @@ async def slow_rank(studio: Studio) -> None:
     async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
         await studio.take(pilot, "slowdown", tab("Imbalance"), showing="‹ slow")
         await pilot.resize_terminal(130, 22)
-        await studio.take(pilot, "slow", "s", showing="The cause")
+        await studio.take(pilot, "slow", "W", showing="The cause")
         await pilot.resize_terminal(*MEDIUM)
         await studio.press(pilot, "q", "T", showing="slower in batch_read")
         await studio.take(pilot, "trace-started", showing="stop the trace")

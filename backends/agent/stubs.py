@@ -64,6 +64,7 @@ def _variables(folder: str, given: Dict[str, str]) -> Dict[str, str]:
     """The launcher's over the rank's own, but for those by which rankwatch knows the rank."""
     variables = dict(os.environ)
     variables.update((name, value) for name, value in given.items() if not name.startswith("RANKWATCH_"))
+    variables["RANKWATCH_RANK_FROM"] = given["RANKWATCH_RANK_FROM"]  # It tells the probe that this rank is known.
     if os.path.dirname(variables.get("PYTHON_EXEC", "")) == os.path.join(folder, "stubs"):
         del variables["PYTHON_EXEC"]
     # mpirun brings the first host's MCA variables, and with -x its PYTHONPATH. They name that host's folder of ours.

@@ -127,7 +127,7 @@ class AttemptTrace(TraceFolder):
             )
         if found or self._run.is_tracing(self.attempt.number):
             return (
-                "No batch has been traced so far. The hooks time Module.fit, and ordinary Gluon and PyTorch loops; "
+                "No batch has been traced so far. If none comes, see the log: the hooks time Module.fit, and ordinary Gluon and PyTorch loops; "
                 "time any other loop with `import rankwatch_trace`."
             )
         return (

@@ -50,6 +50,6 @@ async def test_the_tab_shows_shares_and_turns_to_a_trace_that_is_started():
         await assert_snapshot(pilot, "imbalance_live")
         await pilot.press("T")
         await until(pilot, "slower in batch_read")
-        await pilot.press("l")
+        await pilot.press("m")
         await until(pilot, "holds the others up")
         assert "stop the trace" in screen_text(pilot.app)

@@ -85,6 +85,6 @@ def _telling_frame(doing: Doing, frames: list[Frame], around: set[Frame]) -> Fra
     within = frames[: frames.index(caller)]
     if doing == Doing.LOADING and any(_LOADER.search(frame.file) for frame in within):
         return caller._replace(function="DataLoader" if "/torch/" in within[-1].file else within[-1].function)
-    if within and (doing == Doing.WAIT or caller.function == "<module>") and Stack(tuple(within)).waits:
+    if Stack(tuple(within)).waits:  # `backward` says more than the name of the loop that calls it.
         return caller._replace(function=Stack(tuple(within)).where)
     return caller

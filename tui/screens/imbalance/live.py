@@ -44,7 +44,7 @@ class LivePanel(Vertical):
             self._verdict.clear()
         else:
             self._verdict.show(
-                "warn" if is_slow else "good", balance.verdict, [("s", "find out why")] if is_slow else []
+                "warn" if is_slow else "good", balance.verdict, [("W", "find out why")] if is_slow else []
             )
         ordered = ranks if len(ranks) <= _IN_RANK_ORDER else sorted(ranks, key=lambda rank: -rank.work_pct)
         stacks = [

@@ -31,7 +31,7 @@ class ImbalanceTab(TabBody):
             "T", "start_trace", "start a trace", tooltip="time the phases of each step, which slows it a little"
         ),
         keys.action("T", "stop_trace", "stop the trace"),
-        Binding("l", "flip", "shares/trace", tooltip="the shares of work and waiting, or the trace"),
+        Binding("m", "flip", "shares/trace", tooltip="the shares of work and waiting, or the trace"),
     ]
 
     def __init__(self, run: AsyncRun) -> None:

@@ -45,7 +45,7 @@ class RunScreen(BaseScreen[None]):
     DEFAULT_CSS = "RunScreen #tabs { height: 1fr; } RunScreen #progress { display: none; }"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("w", "why", "why", tooltip="why it stalled or failed"),
-        Binding("s", "slow", "slow?", tooltip="sample the ranks: which is slow, where and why"),
+        Binding("W", "slow", "why slow", tooltip="sample the ranks: which is slow, where and why"),
         keys.action("k", "kill", "kill", tooltip="kill the run"),
         keys.action("r", "restart", "restart", tooltip="restart the run"),
         keys.action("v", "snapshot_now", "save now", tooltip="have the job save a snapshot now"),

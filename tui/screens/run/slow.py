@@ -92,7 +92,7 @@ class SlowScreen(BaseScreen[None]):
     SlowScreen Table { max-height: 35%; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("s", "sample(None)", "sample again"),
+        Binding("W", "sample(None)", "sample again"),
         Binding("l", "sample(30)", "for 30 s", tooltip="sample for 30 seconds"),
     ]
 

@@ -93,7 +93,7 @@ def notice_for(status: RunStatus, resumes_from: Snapshot | None, best: Snapshot 
             return Notice("bad", sentence, [("k", "kill again")])
         return Notice("info", f"{sentence} All its processes are gone." if status.finished else sentence, [restart])
     if status.slowdown:
-        return Notice("warn", sentence, [("s", "find out why")])
+        return Notice("warn", sentence, [("W", "find out why")])
     if status.warnings or (status.state == RunState.UNKNOWN and status.caught_up):
         return Notice("warn", sentence, [("6", "see the hosts")] if any(host.problem for host in status.hosts) else [])
     return Notice("info", sentence, []) if sentence else None
