@@ -127,8 +127,8 @@ class AttemptTrace(TraceFolder):
             )
         if found or self._run.is_tracing(self.attempt.number):
             return (
-                "No batch has been traced so far. If none comes, see the log: the hooks time Module.fit, and ordinary Gluon and PyTorch loops; "
-                "time any other loop with `import rankwatch_trace`."
+                "No batch has been traced so far. If none comes, see the log: the hooks time Module.fit, and ordinary "
+                "Gluon and PyTorch loops. Time any other loop with `import rankwatch_trace`."
             )
         return (
             "This run has no trace. To see which rank is slow in which phase, start one with "
