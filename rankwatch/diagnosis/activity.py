@@ -8,7 +8,7 @@ from functools import cached_property
 from rankwatch.backends.protocol.facts import Sample
 from rankwatch.diagnosis.stacks import Stack, parse_dump
 
-_BUSY_CPU = 0.05  # of a core
+_BUSY_CPU, _SPINNING_CPU = 0.05, 0.6  # of a core
 _BUSY_GPU_PCT = 10
 # In bytes a second. A repeated warning stays below the first, and a tracker such as wandb below the others.
 _MAIN_THREAD_IO, _SOME_IO, _HEAVY_IO = 1 << 10, 16 << 10, 128 << 10
@@ -16,7 +16,7 @@ _MAIN_THREAD_IO, _SOME_IO, _HEAVY_IO = 1 << 10, 16 << 10, 128 << 10
 
 class Activity(Enum):
     WORKING = auto()  # It is seen to get on.
-    COMPUTING = auto()  # It is busy in one place in a library, as in a long operation.
+    COMPUTING = auto()  # It is busy in one place in a library, as in a long operation; or it computes in bursts.
     SPINNING = auto()  # It is busy in one function of the job's, as in a loop that never ends.
     IDLE = auto()
     UNKNOWN = auto()
@@ -70,9 +70,12 @@ class Interval:
         return sum(child.cpu_s - earlier.get(child.pid, 0) for child in self.after.children if not child.stack)
 
     @property
+    def _cpu_s(self) -> float:
+        return self.after.cpu_s - self.before.cpu_s - (0 if self._may_await_helpers else self._programs_cpu_s)
+
+    @property
     def _is_busy(self) -> bool:
-        used_s = self.after.cpu_s - self.before.cpu_s - (0 if self._may_await_helpers else self._programs_cpu_s)
-        return used_s >= _BUSY_CPU * self.seconds or (self.gpu_pct or 0) >= _BUSY_GPU_PCT
+        return self._cpu_s >= _BUSY_CPU * self.seconds or (self.gpu_pct or 0) >= _BUSY_GPU_PCT
 
     @property
     def _has_busy_program(self) -> bool:
@@ -121,5 +124,8 @@ class Interval:
         stacks = [self._stacks, *self._children]
         if any(old.calls != new.calls for old, new in stacks):
             return Activity.WORKING
-        in_library = self._stacks[1].frames and not any(new.frames and new.frames[0].is_the_jobs for _, new in stacks)
-        return Activity.COMPUTING if in_library or self._stacks[1].main_finished else Activity.SPINNING
+        after = self._stacks[1]
+        if not after.frames:
+            return Activity.COMPUTING if after.main_finished else Activity.SPINNING
+        in_library = not any(new.frames and new.frames[0].is_the_jobs for _, new in stacks)
+        return Activity.COMPUTING if in_library or self._cpu_s < _SPINNING_CPU * self.seconds else Activity.SPINNING

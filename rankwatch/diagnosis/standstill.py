@@ -96,7 +96,9 @@ class Standstill:
             return False
         if finding.is_deadlock:
             return True
-        activities = {change.activities.get(rank, Activity.UNKNOWN) for rank in finding.awaited or change.activities}
+        # A suspect that has exited shows nothing, so the others then say how long to wait.
+        ranks = change.activities if change.activities.keys().isdisjoint(finding.awaited) else finding.awaited
+        activities = {change.activities.get(rank, Activity.UNKNOWN) for rank in ranks}
         if finding.suspects_are_in_calls and change.moved.isdisjoint(finding.awaited):
             activities = {Activity.IDLE}  # Under NCCL, a rank spins while it waits.
         if Activity.COMPUTING in activities and not timer.stall_after:

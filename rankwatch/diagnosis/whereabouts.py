@@ -35,7 +35,9 @@ def awaited_child(process: Process) -> tuple[Child, Stack] | None:
         if stack.frames and (stack.own_line or stack.where not in _WAITS_FOR_A_TASK):
             return child, stack
     programs = [child for child in children if not child.stack]
-    return (programs[-1], Stack()) if process.stack.runs_a_program and programs else None
+    # os.system and Process.join show only in what the kernel says of the rank.
+    waits_for_one = process.stack.runs_a_program or process.seen.wchan == "do_wait"
+    return (programs[-1], Stack()) if waits_for_one and programs else None
 
 
 def place(process: Process) -> str:

@@ -48,6 +48,7 @@ CASES = {
     "slow to answer once": (OWN, Sample(), 0, 11),
     "in one long operation": (IN_LIBRARY, busy(IN_LIBRARY), 0, 61),
     "slow to exit": (EXITING, busy(EXITING), 0, 61),
+    "computing in bursts": (OWN, replace(OWN, cpu_s=0.3), 0, 61),
     "computing": (OWN, busy(IN_LIBRARY), 0, None),
     "computing in a thread": (JOINS, busy(replace(JOINS, stack=IN_LIBRARY.stack + JOINS.stack)), 0, None),
     "gone on to the next thing": (OWN, NEXT_LINE, 0, None),
@@ -121,3 +122,9 @@ def test_a_suspect_that_spins_in_a_call_of_its_own_is_reported_at_once():
     finding = replace(AWAITED, suspects_are_in_calls=True)
     standstill, change = compared(IN_LIBRARY, busy(IN_LIBRARY), finding=finding)
     assert (standstill.is_stalled(finding, change, timer(4)), holdup(finding, change)) == (True, "")
+
+
+def test_a_rank_that_computes_on_after_its_peer_has_exited_gets_its_time():
+    finding = Finding(Diagnosis(), waiting={0: "barrier"}, awaited={2: "an unknown place"})
+    standstill, change = compared(IN_LIBRARY, busy(IN_LIBRARY), finding=finding)
+    assert not standstill.is_stalled(finding, change, timer(30))

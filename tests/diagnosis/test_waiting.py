@@ -60,6 +60,11 @@ def test_the_trail_goes_on_into_the_loader_worker_that_is_inside_a_batch():
     assert found.groups[-1].frames[0] == "__getitem__ (/work/train.py:12)"
 
 
+def test_the_trail_goes_on_into_a_program_that_os_system_waits_for():
+    facts = {"children": (Child(7, "sh"), Child(8, "rsync")), "wchan": "do_wait"}
+    assert "waiting for its child rsync (pid 8)" in finding(WAITS, (LOADING, STEPS, facts)).diagnosis.headline
+
+
 PAIR = ALL_REDUCE, STEPS + "all_reduce@high?"
 
 
