@@ -18,7 +18,10 @@ _fits = 0
 
 def _describe(
     trainer: Any, filepath: object = None, weights_only: object = None, *args: Any, **kwargs: Any
-) -> saves.Save:
+) -> Optional[saves.Save]:
+    # Every rank makes the call. Unless the strategy has its own way of saving, only the first writes.
+    if not trainer.is_global_zero and trainer.strategy.save_checkpoint.__qualname__ == "Strategy.save_checkpoint":
+        return None
     # A later fit, such as a second fold, cannot be told which snapshot is its own.
     return saves.Save(filepath, trainer.global_step, "lightning", resumable=_fits <= 1 and not weights_only)
 

@@ -70,7 +70,7 @@ class Pruned:
         return [path for one in self.gone for _, path in one.paths]
 
     def summary(self) -> str:
-        return f"Deleted {_amount(self.gone)}."
+        return f"Deleted {_amount(self.gone)}." if self.gone else "Nothing was deleted."
 
 
 def _amount(doomed: Sequence[Doomed]) -> str:

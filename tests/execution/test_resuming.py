@@ -17,6 +17,7 @@ from rankwatch.store.run import find_run
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.restarting import preview
 from tests.lab import Lab, Rankwatch, until
+from tests.lab.jobs import program
 from tests.snapshots.helpers import SCRIPT, log, train
 
 slow = pytest.mark.slow
@@ -25,6 +26,29 @@ slow = pytest.mark.slow
 def points(rankwatch, name, attempt):
     series = rankwatch.json("metrics", "last", "--attempt", attempt)["series"]
     return next((each["points"] for each in series if (each["name"], each["rank"]) == (name, 0)), [])
+
+
+def test_a_launch_says_how_trainers_will_resume_unless_it_was_told(rankwatch):
+    def says(*options):
+        return "Trainer and Lightning resume" in rankwatch("run", "-H", "n1", "-d", *options, "--", "true").stderr
+
+    assert [says("--restarts", 1), says("--restarts", 1, "--resumes-itself"), says()] == [True, False, False]
+
+
+@slow
+def test_deepspeeds_layout_is_resumed_by_folder_and_name_from_where_its_pointer_has_reached(rankwatch, tmp_path):
+    source = """
+        print("given", *sys.argv[1:])
+        for step in (10, 20, 30) if ATTEMPT == 1 else ():
+            os.makedirs(f"ck/global_step{step}")
+            open(f"ck/global_step{step}/mp_rank_00_model_states.pt", "w").write("state")
+            if step == 30:
+                sys.exit(1)
+            open("ck/latest", "w").write(f"global_step{step}")
+    """
+    options = ("--restarts", 1, "--snapshot-dir", "ck", "--resume-args", "--load-dir {folder} --tag {name}")
+    rankwatch("run", "-H", "n1", *options, *program(source))
+    assert log(rankwatch) == f"given --load-dir {tmp_path}/ck --tag global_step20\n"
 
 
 def test_a_restart_passes_over_a_snapshot_that_was_cut_off(rankwatch):

@@ -2,6 +2,7 @@
 
 Its arguments are words: one loss for each ten steps, or `cut` (save half of the next snapshot), `fail` and `hang`
 (in the first attempt only), `die` (in every attempt), `keep2` (delete all but the last two), `quiet` (name none).
+NAME in the environment replaces the m in ck/m_10.pt.
 """
 
 import io
@@ -11,6 +12,7 @@ import time
 import zipfile
 
 RANK, ATTEMPT = int(os.environ["RANK"]), int(os.environ["RANKWATCH_ATTEMPT"])
+STEM = f"ck/{os.environ.get('NAME', 'm')}"
 words, start, step = sys.argv[1:], 0, 0
 if resumed := os.environ.get("RANKWATCH_SNAPSHOT"):
     with zipfile.ZipFile(resumed) as archive:
@@ -29,11 +31,11 @@ for before, word in zip(["", *words], words, strict=False):
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as archive:
             archive.writestr("archive/data.pkl", f"{step} {ATTEMPT}")
-        with open(f"ck/m_{step}.pt", "wb") as file:
+        with open(f"{STEM}_{step}.pt", "wb") as file:
             file.write(content.getvalue()[: 60 if before == "cut" and ATTEMPT == 1 else None])
         if "quiet" not in words:
-            print(f"saved checkpoint to ck/m_{step}.pt")
-        if "keep2" in words and os.path.exists(old := f"ck/m_{step - 20}.pt"):
+            print(f"saved checkpoint to {STEM}_{step}.pt")
+        if "keep2" in words and os.path.exists(old := f"{STEM}_{step - 20}.pt"):
             os.unlink(old)
         print(f"step {step + 4} loss={word}")
         time.sleep(0.01)  # File times are as coarse as the kernel's tick.

@@ -4,6 +4,7 @@ KILL_SEEDS="1 2 3" kills every trainer twice for each seed, on shared and on sep
 """
 
 import contextlib
+import importlib.util
 import itertools
 import os
 import random
@@ -13,11 +14,13 @@ from pathlib import Path
 import pytest
 
 from tests.lab import Lab, Rankwatch
+from tests.lab.jobs import program
 from tests.snapshots.helpers import log
 
 pytestmark = pytest.mark.slow
 JOBS = Path(__file__).with_name("jobs")
 RESUME = ("--restarts", 1, "--resume-args", "--resume {snapshot}")
+TORCHRUN = ("-m", "torch.distributed.run", "--nproc-per-node=2")
 SEEDS = list(map(int, os.environ.get("KILL_SEEDS", "").split()))
 KILLS = list(itertools.product(["trainer", "lightning", "dcp"], [True, False], SEEDS, [2])) or [
     ("trainer", False, 1, 1),
@@ -55,7 +58,9 @@ def test_a_job_killed_while_saving_goes_on_from_its_newest_whole_step(
     with two_hosts(home, tmp_path, has_shared_disk) as (rankwatch, disks):
         options = ["-H", "n1,n2", "--profile", "torch", "--cwd", "~", "--restarts", count]
         options += ["--env", f"KILLS={moments(seed, count, script)}", "--env", f"DISKS={' '.join(map(str, disks))}"]
-        options += ["--resume-args", "{snapshot}"] if script == "dcp" else []
+        options += (
+            ["--resume-args", "{snapshot}"] if script == "dcp" or (script == "trainer" and has_shared_disk) else []
+        )
         run = rankwatch.json("run", *options, "--", "python3", JOBS / f"with_{script}.py", check=False, timeout=600)
         assert (run["state"], run["attempt"], run["resume"]) == ("succeeded", count + 1, "confirmed"), run["reason"]
         for attempt in range(2, count + 2):
@@ -70,15 +75,18 @@ def test_a_job_killed_while_saving_goes_on_from_its_newest_whole_step(
         assert len({file["host"] for file in after[-1]["files"]}) == 1 + is_spread
 
 
-def train(rankwatch, words, *options):
+def train(rankwatch, words, *options, launcher=()):
     pytest.importorskip("torch")
-    return rankwatch.json("run", *options, "--", "python3", JOBS / "with_torch.py", *words.split(), check=False)
+    return rankwatch.json(
+        "run", *options, "--", "python3", *launcher, JOBS / "with_torch.py", *words.split(), check=False
+    )
 
 
-def test_each_rank_resumes_from_its_own_shard_of_the_last_step_that_all_saved(rankwatch, tmp_path):
-    run = train(rankwatch, "shards fail", "-H", "n1,n2", *RESUME)
+@pytest.mark.parametrize(("hosts", "launcher"), [("n1,n2", ()), ("n1", TORCHRUN)], ids=["ours", "torchrun"])
+def test_each_rank_resumes_from_its_own_shard_of_the_last_step_that_all_saved(rankwatch, tmp_path, hosts, launcher):
+    run = train(rankwatch, "shards fail", "-H", hosts, *RESUME, launcher=launcher)
     assert (run["state"], run["resume"]) == ("succeeded", "confirmed")
-    assert [log(rankwatch, rank).splitlines()[0] for rank in (0, 1)] == [f"goes on after 2 as rank {r}" for r in (0, 1)]
+    assert all(f"goes on after 2 as rank {rank}" in log(rankwatch, rank) for rank in (0, 1))
     rankwatch("snapshots", "last", "--prune", 1, "--yes")
     left = [f"model_epoch{epoch}_rank{rank}.pt" for epoch in (2, 4) for rank in (0, 1)]
     assert sorted(os.listdir(tmp_path / "ck")) == ["features.pt", *left]
@@ -97,3 +105,22 @@ def test_a_restart_that_ignores_its_snapshot_is_stopped_before_its_first_save(ra
     saved = [path for path in (tmp_path / "ck").iterdir() if path.name != "features.pt"]
     assert len(saved) == 3
     assert all(path.stat().st_mtime < run["started"] for path in saved)
+
+
+@pytest.mark.parametrize(
+    ("library", "save"),
+    [
+        ("safetensors.numpy", "library.save_file({'w': numpy.ones(2)}, f'net_{step}.safetensors')"),
+        ("mxnet", "library.nd.save(f'net-{step:04d}.params', {'w': library.nd.ones(2)})"),
+    ],
+    ids=["safetensors", "mxnet"],
+)
+def test_saves_that_no_log_names_are_found_and_pruned(rankwatch, tmp_path, library, save):
+    if not importlib.util.find_spec(library.partition(".")[0]):
+        pytest.skip(f"{library} is not installed")
+    source = f"import numpy; vars(numpy)['bool'] = bool\nimport {library} as library\nfor step in (1, 2, 3): {save}"
+    rankwatch("run", "-H", "n1", *program(source))
+    found = rankwatch.json("snapshots", "last", check=False)["snapshots"]
+    assert [(one["step"], one["source"], one["state"]) for one in found] == [(n, "probe", "ok") for n in (1, 2, 3)]
+    rankwatch("snapshots", "last", "--prune", 0, "--yes", check=False)
+    assert list(map(str, tmp_path.glob("net*"))) == [found[-1]["path"]]

@@ -108,3 +108,25 @@ def test_a_run_never_starts_over_unnoticed(rankwatch, home, saves, attempts, tol
     options = ("--restarts", 1, "--resume-args", "{snapshot}")
     run = rankwatch.json("run", *options, "--", "sh", "-c", f"printf '{lines}'; false $@", "sh", check=False)
     assert (run["attempt"], told in (home / "runs" / run["id"] / "journal.jsonl").read_text()) == (attempts, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("quiet", ["", "quiet"])
+def test_two_live_runs_in_one_folder_neither_prune_nor_resume_from_the_others_files(rankwatch, tmp_path, quiet):
+    def start(name, losses):
+        options = ("--detach", "--snapshot-dir", "ck", "--resumes-itself", "--env", f"NAME={name}")
+        run = train(rankwatch, f"{quiet} {losses} hang", *options)["id"]
+        until(lambda: rankwatch.json("status", run)["step"] == 10 * len(losses.split()) + 4)
+        return run
+
+    start("idle", "0.9")
+    ours = start("ours", "0.9 0.2 0.5 0.7")
+    start("theirs", "0.1 0.8 0.8 0.8 0.8")
+    before = set(os.listdir(tmp_path / "ck"))
+    rankwatch("snapshots", ours, "--prune", 1, "--yes", check=False)
+    assert before - set(os.listdir(tmp_path / "ck")) == (set() if quiet else {"ours_10.pt", "ours_30.pt"})
+    restart = rankwatch.json("restart", ours, check=False)
+    if quiet:
+        assert "nothing says which of them wrote it" in restart["error"]
+    else:
+        assert restart["resumed_from"] == str(tmp_path / "ck/ours_40.pt")

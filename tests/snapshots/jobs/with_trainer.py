@@ -1,4 +1,6 @@
-"""A stock Trainer, which knows nothing of resuming. Its test loss falls and then rises."""
+"""A stock Trainer, which names a checkpoint only if it is given one. Its test loss falls and then rises."""
+
+import sys
 
 import sabotage
 import torch
@@ -35,5 +37,5 @@ arguments = TrainingArguments(
 )
 train, test = ([{"labels": label}] * count for label, count in ((3.0, 64), (0.75, 4)))
 trainer = Trainer(Model(), arguments, train_dataset=train, eval_dataset=test, callbacks=[Teller()])
-trainer.train()
+trainer.train(*sys.argv[1:])
 print("best:", trainer.state.best_model_checkpoint)
