@@ -144,6 +144,25 @@ async def slow_rank(studio: Studio) -> None:
     await studio.clear_the_hosts()
 
 
+async def timeline(studio: Studio) -> None:
+    """A rank is killed, another is frozen, and one more is killed. A second run waits for the hosts meanwhile."""
+    await studio.clear_the_hosts()
+    line = "demo --name unlucky --seconds 240 -H n1,n2 --on-stall restart --restarts 5"
+    run = await studio.launch(line, lambda view: view.step)
+    for attempt, (rank, number) in enumerate([(1, signal.SIGKILL), (0, signal.SIGSTOP), (1, signal.SIGKILL)], 1):
+        await asyncio.sleep(15 + 5 * attempt)
+        os.kill(last_known(run).workers[rank].pid, number)
+        await eventually(lambda: (view := last_known(run)).attempt > attempt and view.speed, PATIENCE_S)  # noqa: B023
+    await studio.command("run --name next -H n1,n2 --wait --detach -- python3 train.py")
+    await asyncio.sleep(15)
+    async with using(RankwatchApp(AsyncClient().run(run.id)), (130, 32)) as pilot:
+        await studio.take(pilot, "timeline", tab("Events"), showing="of it training")
+    async with using(RankwatchApp(AsyncClient().run("next")), SMALL) as pilot:
+        await studio.take(pilot, "queued", showing="Waiting for")
+    for name in ("next", "unlucky"):
+        await studio.command(f"kill {name}")
+
+
 async def runs(studio: Studio) -> None:
     """The earlier scenes' runs fill the list."""
     await studio.launch("demo --name crash --fault crash --seconds 6 -H n3,n4", lambda view: view.ended)
@@ -238,6 +257,7 @@ SCENES = {
     healthy: ("demo-160x50", "demo-80x24", "help", "light", "logs", "plots", "snapshots"),
     straggler: ("imbalance",),
     slow_rank: ("slowdown", "slow", "trace-started"),
+    timeline: ("timeline", "queued"),
     runs: ("runs", "compare", "launch"),
     hosts: ("hosts", "check"),
     host_test: ("host-test",),

@@ -14,6 +14,7 @@ from rankwatch.diagnosis.slow.report import RankTime as RankTime
 from rankwatch.diagnosis.slow.report import SlowReport as SlowReport
 from rankwatch.diagnosis.slow.report import TimeIn as TimeIn
 from rankwatch.diagnosis.timeline import Activity as Activity
+from rankwatch.diagnosis.timeline import Incident as Incident
 from rankwatch.diagnosis.timeline import Timeline as Timeline
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.killing import signal_name as signal_name

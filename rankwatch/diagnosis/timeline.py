@@ -19,11 +19,15 @@ _ASSUMED_SAVE_S = 30
 
 
 class Activity(StrEnum):
+    QUEUED = "queued"
     STARTING = "starting"
     TRAINING = "training"
     STALLED = "stalled"
     RESTARTING = "restarting"
     REDONE = "redone"
+
+
+_BETWEEN_ATTEMPTS = (Activity.QUEUED, Activity.RESTARTING)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class AttemptTimes:
     steps: Series | None  # one with a point for each step that was logged
     end: End | None = None
     stalls: Sequence[Stall] = ()
+    queued_until: float | None = None
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,8 @@ def timeline(created: float, attempts: Sequence[AttemptTimes], now: float) -> Ti
                 stall = next((stall for stall in attempt.stalls if stall.over and at <= stall.noticed <= until), None)
                 if activity == Activity.STALLED and stall:
                     incidents.append(Incident(at, index + 1, stall.cause, until - at))
-                elif activity not in (Activity.STARTING, Activity.TRAINING):
-                    is_of_earlier = activity == Activity.RESTARTING and index and not _has_trained(attempt, at)
+                elif activity not in (Activity.STARTING, Activity.TRAINING) and len(spans) > 1:
+                    is_of_earlier = activity in _BETWEEN_ATTEMPTS and index and not _has_trained(attempt, at)
                     costs[index - 1 if is_of_earlier else index] += until - at
                 at = until
     for index, attempt in enumerate(attempts):
@@ -88,10 +93,18 @@ def timeline(created: float, attempts: Sequence[AttemptTimes], now: float) -> Ti
             incidents.append(
                 Incident(attempt.end.at, index + 1, attempt.end.reason or "It was restarted.", costs[index])
             )
-    seconds = [sum(span.end - span.start for span in spans if span.activity == activity) for activity in Activity]
-    spent = TimeSpent(at - created, *seconds)
+    spent = _spent(spans, at - created)
     failures = sum(bool(attempt.end and attempt.end.state == RunState.FAILED) for attempt in attempts)
     return Timeline(spans, sorted(incidents, key=lambda incident: incident.at), spent, _advice(spent, failures))
+
+
+def _spent(spans: Sequence[Span], wall_s: float) -> TimeSpent:
+    """A wait in a queue is part of the start or the restart that it delays."""
+    seconds = defaultdict[Activity, float](float)
+    for index, span in enumerate(spans):
+        delayed = Activity.RESTARTING if index else Activity.STARTING
+        seconds[delayed if span.activity == Activity.QUEUED else span.activity] += span.end - span.start
+    return TimeSpent(wall_s, *(seconds[activity] for activity in Activity if activity != Activity.QUEUED))
 
 
 def _has_trained(attempt: AttemptTimes, at: float) -> bool:
@@ -120,6 +133,8 @@ def _resumptions(attempts: Sequence[AttemptTimes]) -> list[Place | None]:
 def _activities(attempt: AttemptTimes, resumed_at: Place | None, is_first: bool) -> Iterator[tuple[Activity, float]]:
     """What the attempt did, in order, each with the time until which it did that."""
     steps, end = attempt.steps, attempt.end
+    if attempt.queued_until:
+        yield Activity.QUEUED, attempt.queued_until
     yield (Activity.STARTING if is_first else Activity.RESTARTING), steps.times[0] if steps else math.inf
     if not steps:
         return
@@ -138,7 +153,7 @@ def _activities(attempt: AttemptTimes, resumed_at: Place | None, is_first: bool)
         yield Activity.STALLED, stall.over or (end.at if end else math.inf)
     has_failed = end and end.state == RunState.FAILED
     yield from working(steps.times[-1] if has_failed else end.at if end else math.inf)
-    yield Activity.RESTARTING, math.inf
+    yield (Activity.QUEUED if end and end.interruption else Activity.RESTARTING), math.inf
 
 
 def _advice(spent: TimeSpent, failures: int) -> str:
@@ -150,6 +165,6 @@ def _advice(spent: TimeSpent, failures: int) -> str:
     if (best_s := math.sqrt(2 * save_s * between_s)) >= 2 * lost_s:  # It saves that often already.
         return ""
     return (
-        f"It fails about every {duration(between_s)}, and loses {duration(lost_s)} of work each time. "
-        f"If a save takes {duration(save_s)}, save about every {duration(best_s)}."
+        f"If a save takes {duration(save_s)}, save about every {duration(best_s)}. "
+        f"It fails about every {duration(between_s)}, and loses {duration(lost_s)} of work each time."
     )

@@ -7,6 +7,7 @@ from rankwatch.diagnosis.timeline import AttemptTimes, Stall, Timeline, timeline
 from rankwatch.metrics.index import AttemptIndex, MetricsIndex
 from rankwatch.metrics.names import is_test
 from rankwatch.metrics.series import Series
+from rankwatch.store.attempt import Attempt
 from rankwatch.store.status import RunStatus
 
 _RANKS_TRIED = 16
@@ -20,10 +21,21 @@ class Timekeeper:
     def timeline(self, status: RunStatus) -> Timeline:
         self._read_stalls()
         attempts = [
-            AttemptTimes(_steps_of(index), index.attempt.end(), self._stalls.get(index.attempt.number, []))
+            AttemptTimes(
+                _steps_of(index), attempt.end(), self._stalls.get(attempt.number, []), self._queued_until(attempt)
+            )
             for index in self._index.attempts
+            for attempt in [index.attempt]
         ]
         return timeline(status.created, attempts, status.ended or status.at)
+
+    def _queued_until(self, attempt: Attempt) -> float | None:
+        run = self._index.run
+        if not run.job.uses_queue:
+            return None
+        before = run.attempt(attempt.number - 1) if attempt.number > 1 else None
+        has_waited = not before or before.is_released() or ((end := before.end()) and end.interruption)
+        return attempt.record.created if has_waited else None
 
     def with_time(self, status: RunStatus) -> RunStatus:
         if not all(index.is_warm for index in self._index.attempts):

@@ -4,10 +4,12 @@ import pytest
 
 from rankwatch.diagnosis.timeline import AttemptTimes, Stall, timeline
 from rankwatch.metrics.series import Series
-from rankwatch.store.attempt import End
+from rankwatch.store.attempt import End, Interruption
 from rankwatch.store.state import RunState
 from rankwatch.store.time_spent import TimeSpent
 from tests.lab.jobs import Job
+
+TIME_LIMIT = End(RunState.TIMED_OUT, at=40, interruption=Interruption.TIME_LIMIT)
 
 
 def steps(first, last, began, pause=None):
@@ -55,6 +57,15 @@ def failed(at, after_stall=False):
             100,
             TimeSpent(100, 10, 70, 0, 20, 0),
             [10, 10],
+        ),
+        (
+            [
+                AttemptTimes(steps(1, 21, 20), TIME_LIMIT, queued_until=15),
+                AttemptTimes(steps(22, 60, 70), queued_until=65),
+            ],
+            100,
+            TimeSpent(100, 20, 50, 0, 30, 0),
+            [30],
         ),
     ],
 )

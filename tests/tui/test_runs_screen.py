@@ -192,3 +192,23 @@ async def test_the_form_starts_from_the_run_at_the_cursor():
         await pilot.press("n")
         await until(pilot, "New run, like resnet-50")
         assert re.search(r"(?s)command +python train.py.*hosts +n\[1-4\].*per host +2", screen_text(pilot.app))
+
+
+@pytest.mark.slow
+async def test_a_run_that_the_form_queues_shows_why_on_every_tab_and_can_be_killed(real):
+    holder = real.json("run", "-d", "--", "sleep", "600")["id"]
+    async with using(RankwatchApp(), (120, 30)) as pilot:
+        await pilot.press("n")
+        await until(pilot, "New run")
+        fill(pilot.app.screen, command="true")
+        await pilot.press(*["down"] * 5, "right", "enter")
+        for key in "1234567":
+            await until(pilot, f"Waiting for localhost: run {holder}")
+            await pilot.press(key)
+            await pilot.pause(0.5)
+        await pilot.press("escape")
+        await until(pilot, lambda: re.search(r"true .*○ queued", screen_text(pilot.app)))
+        await pilot.press("home", "k")
+        await until(pilot, "its place in the queue")
+        await pilot.press("y")
+        await until(pilot, "while it was queued")

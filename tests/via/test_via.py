@@ -129,3 +129,18 @@ def test_python_and_the_configuration_file(laptops, login, keeper, home, tmp_pat
     laptops[0].home.mkdir()
     (laptops[0].home / "config.toml").write_bytes(b'\xef\xbb\xbfVia = "n1"\r\n')
     assert laptops[0].json("status", "last", env={"RANKWATCH_VIA": ""})["id"] == run.id
+
+
+@pytest.mark.slow
+def test_a_script_on_the_laptop_queues_a_run_on_the_login_hosts_slurm(slurm, login, keeper, tmp_path):
+    program = login.home / ".local/bin/rankwatch"
+    program.write_text(program.read_text().replace("echo welcome", f"export SLURM_CONF={slurm.env['SLURM_CONF']}"))
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/train.py").write_text("import os; print(os.environ['SLURMD_NODENAME'])")
+    with api.Client(ssh_config=login.ssh_config, via="n1") as client:
+        run = client.launch("python3 train.py", slurm="--nodes=2 --hold", sync=tmp_path / "code")
+        status = next(status for status in run.updates() if "JobHeld" in status.reason)
+        assert status.state == "queued"
+        slurm.run("scontrol", "release", status.slurm_job)
+        assert run.wait(120).state == "succeeded"
+        assert [log.text for log in run.logs()] == ["s1\n", "s2\n"]

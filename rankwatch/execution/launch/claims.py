@@ -67,7 +67,7 @@ def turn(spec: str | None, count: int | None, survey: GpuSurvey, others: Sequenc
         if claim.is_waiting and (held or not spec):
             return Turn(keys, f"{_whose(claim)} is ahead in the line")
         if not spec:
-            return Turn(keys, f"{_whose(claim)} is there")
+            return Turn(keys, f"{_whose(claim)} has not ended")
         if held:
             return Turn(keys, f"{_named(held)} held by {_whose(claim)}")
     used = [device for device in wanted if device.is_used]

@@ -34,7 +34,7 @@ def _other(gpus, since=1, is_waiting=False):
     [
         (None, None, (0, 0), [], None, ""),
         (None, None, (0, 9), [], None, "GPU 1 is in use"),
-        (None, None, (), [_other(())], None, "run other of ann is there"),
+        (None, None, (), [_other(())], None, "run other of ann has not ended"),
         ("0", None, (0, 9), [_other([1]), _other(())], "0", ""),
         ("all", None, (0, 0), [_other([1])], "01", "GPU 1 is held by run other of ann"),
         ("0", None, (0, 0), [_other(None)], "0", "GPU 0 is held by run other of ann"),

@@ -28,7 +28,7 @@ def _kind(event: Event) -> Text:
 class EventsTab(TabBody):
     DEFAULT_CSS = """
     EventsTab Table { height: 1fr; }
-    EventsTab TextPane { height: 30%; min-height: 5; max-height: 10; }
+    EventsTab TextPane { height: 20%; min-height: 5; max-height: 10; }
     """
 
     def __init__(self, run: AsyncRun) -> None:

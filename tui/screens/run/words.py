@@ -87,7 +87,7 @@ def notice_for(status: RunStatus, resumes_from: Snapshot | None, best: Snapshot 
             "good", f"It finished in {duration(status.elapsed_s)}.{saved}", [("5", "see all")] if best else []
         )
     if status.state == RunState.QUEUED and sentence:
-        return Notice("info", sentence, [("k", "cancel")])
+        return Notice("info", sentence, [kill])
     if status.state == RunState.KILLED:
         if status.warnings:
             return Notice("bad", sentence, [("k", "kill again")])
