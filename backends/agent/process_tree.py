@@ -14,6 +14,7 @@ from .procs import Process
 
 SETTLED_S = 1  # By this age a process is past the execs that give it its environment.
 _CROWD = 1000
+_KERNEL_THREAD = 0x200000  # PF_KTHREAD, among the flags in /proc/PID/stat
 _parents: Dict[int, Tuple[int, int, float]] = {}  # by pid: its folder's inode, its parent, and when it started
 _badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["ProcessTable"] = None
@@ -88,6 +89,8 @@ def _read_parents() -> Dict[int, Tuple[int, int, float]]:
         fields = procs.read_proc(pid, "stat").rpartition(b")")[2].split(None, 20)
         if len(fields) > 20:
             parents[pid] = (listed[pid], int(fields[1]), int(fields[19]) / procs.TICKS)
+            if int(fields[6]) & _KERNEL_THREAD:  # It never has an environment, and a large host has thousands.
+                _badges[pid, listed[pid]] = None
     _parents = parents
     return parents
 

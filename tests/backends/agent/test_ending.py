@@ -94,3 +94,14 @@ def test_the_portable_table_agrees_with_proc(start):
     until(lambda: procs.arguments(pid) == ["sleep", "600"])
     table = {row[0]: procs.Process(*row) for row in portable.rows()}
     assert (table[pid].parent, portable.arguments(pid)) == (os.getpid(), ["sleep", "600"])
+
+
+@pytest.mark.skipif(procs.read_proc(2, "comm") != b"kthreadd\n", reason="kernel threads are not visible here")
+def test_a_kernel_threads_environment_is_never_read(monkeypatch):
+    read = []
+    monkeypatch.setattr(process_tree, "_parents", {})
+    monkeypatch.setattr(process_tree, "_badges", {})
+    monkeypatch.setattr(procs, "environment_block", lambda pid: read.append(pid) or b"")
+    for _ in range(2):
+        process_tree.latest().badges()
+    assert os.getpid() in read and 2 not in read
