@@ -117,6 +117,8 @@ def _json_points(columns: Columns) -> str:
 
 
 def _formatted(template: str, counts: Sequence[float]) -> list[str]:
-    texts = {count: template % whole(count) for count in set(filter(math.isfinite, counts))}
+    texts = {
+        count: template % (int(count) if count.is_integer() else count) for count in set(filter(math.isfinite, counts))
+    }
     unknown = template % "null"
     return [texts.get(count, unknown) for count in counts]

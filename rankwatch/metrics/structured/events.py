@@ -17,6 +17,9 @@ from rankwatch.protobuf_schema import message_class
 _HEADER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 _LARGEST_RECORD = 16 << 20  # Larger ones hold graphs and pictures, and are passed over unread.
+_HEADER_BYTES, _CHECKSUM_BYTES = _HEADER.size, _CHECKSUM.size
+_MANY_RECORDS = 20_000  # Below this, importing NumPy costs more than it saves.
+_PROBE = struct.pack("<f", math.pi)
 _SESSION_START = 1
 # Only the fields that scalars need. They are `simple_value` from PyTorch and TensorFlow 1, and tensors from the others.
 _SCHEMA = {
@@ -69,22 +72,33 @@ class EventDecoder:
     def feed(self, data: bytes, at: float) -> None:
         if self._is_lost:
             return
-        data, start = self._unfinished + data, self._to_skip
-        while (body := start + _HEADER.size) <= len(data):
+        records = self._whole_records(self._unfinished + data)
+        if len(records) >= _MANY_RECORDS:
+            from rankwatch.metrics.structured.event_columns import read_by_columns
+
+            read_by_columns(records, self.scalars, self._plain_name, self._read)
+            return
+        for record in records:
+            self._read(record)
+
+    def _whole_records(self, data: bytes) -> list[bytes]:
+        records, start, size = [], self._to_skip, len(data)
+        while (body := start + _HEADER_BYTES) <= size:
             if (length := _length_in(data[start:body])) is None:
                 self.scalars.complain("is damaged. What comes before the damage was read.")
                 self._is_lost = True
-                return
+                break
             end = body + length
             if length <= _LARGEST_RECORD:
-                if end + _CHECKSUM.size > len(data):
+                if end + _CHECKSUM_BYTES > size:
                     break
                 if _masked(crc32c(record := data[body:end])) == _CHECKSUM.unpack_from(data, end)[0]:
-                    self._read(record)
+                    records.append(record)
                 else:
                     self.scalars.complain("has a damaged record, which was left out.")
-            start = end + _CHECKSUM.size
-        self._unfinished, self._to_skip = data[start:], max(0, start - len(data))
+            start = end + _CHECKSUM_BYTES
+        self._unfinished, self._to_skip = data[start:], max(0, start - size)
+        return records
 
     def finish(self) -> None:
         """A record that is cut off is usual, in the file of a job that runs or was killed."""
@@ -105,6 +119,17 @@ class EventDecoder:
             if number is not None:
                 name = self._names.get(tag := value.tag) or self._name_of(tag)
                 self.scalars.add(name, number, event.step, math.nan, event.wall_time or math.nan)
+
+    def _plain_name(self, summary: bytes) -> str | None:
+        """Its series, if four more bytes are this summary's one value and the record holds nothing else."""
+        try:
+            event = _Event.FromString(summary + _PROBE)
+        except DecodeError:
+            return None
+        if len(event.ListFields()) != 1 or len(event.summary.value) != 1:
+            return None
+        value = event.summary.value[0]
+        return self._name_of(value.tag) if struct.pack("<f", value.simple_value) == _PROBE else None
 
     def _in_tensor(self, value: Any) -> float | None:
         if value.metadata.plugin.name not in (b"", b"scalars"):

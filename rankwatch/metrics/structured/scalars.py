@@ -1,6 +1,7 @@
 """The series of a file whose values all have names."""
 
 import math
+from array import array
 
 from rankwatch.metrics.names import COMMON, better_of, counts_steps, is_test
 from rankwatch.metrics.series import Series
@@ -54,6 +55,19 @@ class Scalars:
             return  # Several processes may write each line.
         series.append(value, step, epoch, at)
         self.progress += 1
+        if not (self._latest and is_test(name)):
+            self._latest = series
+
+    def extend(self, name: str, values: bytes, steps: bytes, times: bytes) -> None:
+        """Add columns of doubles, with no repeats, to a series that `add` has begun."""
+        if (series := self._logged.get((name, self.rank))) is None:
+            return
+        count = len(values) // series.values.itemsize
+        series.steps.frombytes(steps)
+        series.epochs.extend(array("d", [math.nan]) * count)
+        series.times.frombytes(times)
+        series.values.frombytes(values)
+        self.progress += count
         if not (self._latest and is_test(name)):
             self._latest = series
 

@@ -1,13 +1,16 @@
 """The samples were written by PyTorch's SummaryWriter and by TensorBoard's own Writer."""
 
+import math
 import random
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from rankwatch.metrics.history import History
 from rankwatch.metrics.log_files import joined_series, read_log_files
 from rankwatch.metrics.parsing.catalog import log_formats
+from rankwatch.metrics.structured.scalars import Scalars
 from rankwatch.metrics.thinning import thin
 from tests.metrics.structured.made import events, points, purge, read, record, scalar
 
@@ -49,6 +52,28 @@ def test_a_restart_keeps_its_own_steps_unless_it_purges():
     assert points(reader)["loss"] == [(1, 1), (2, 2), (3, 3), (2, 1), (3, 1.5), (4, 2)]
     assert History([[reader]]).line("loss").xs.tolist() == [1, 2, 3, 2, 3, 4]
     assert points(read(first + purge(2) + again))["loss"] == [(1, 1), (2, 1), (3, 1.5), (4, 2)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_reading_by_columns_agrees_with_reading_by_records(seed, monkeypatch):
+    chance, step, parts = random.Random(seed), 0, [(SAMPLES / "pytorch.tfevents").read_bytes()]
+    for _ in range(8000):
+        step = max(0, step + chance.choices([0, 1, 5000, 1 << 30, -9000], [50, 50, 5, 0.1, 1])[0])
+        tag, value = chance.choice(["loss", "val_loss", "lr", "x" * 200]), chance.choice([0.5, 2.25, math.nan])
+        parts.append(scalar(tag, value, step, at=chance.choice([0, step + 0.5])))
+        if chance.random() < 0.001:
+            parts.append(chance.choice([purge(step - step % 7), record(step, b"\xff"), scalar("lr", 1, 1 << 60)]))
+
+    def found():
+        reader = read(b"".join(parts))
+        columns = [repr((one.name, one.values, one.steps, one.epochs, one.times)) for one in reader.series.values()]
+        return columns, reader.step, reader.progress, reader.scalars.problem
+
+    by_records = found()
+    monkeypatch.setattr("rankwatch.metrics.structured.events._MANY_RECORDS", 1)
+    with mock.patch.object(Scalars, "extend", autospec=True, side_effect=Scalars.extend) as extend:
+        assert found() == by_records
+    assert extend.called
 
 
 def test_thinning_keeps_both_sides_of_a_restart():
