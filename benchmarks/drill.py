@@ -127,7 +127,7 @@ def tally(pool, trial, count, seed, words):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--long", action="store_true", help="many more trials, which take two hours on two cores")
+    parser.add_argument("--long", action="store_true", help="many more trials, which take hours")
     parser.add_argument("--trials", type=int, help="of each hang and fault")
     parser.add_argument("--launch", choices=drill_hangs.LAUNCHES, action="append", help="for the DDP jobs")
     cases = [*drill_hangs.HANGS, *drill_hangs.RARER_HANGS, *drill_hangs.HEALTHY]
