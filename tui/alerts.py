@@ -9,6 +9,7 @@ _NEWS = {
     "stalled": "has stalled",
     "failed": "has failed",
     "retrying": "has failed, and is being restarted",
+    "interrupted": "has been interrupted, and goes on",
     "timed-out": "has timed out",
     "succeeded": "has finished",
 }
@@ -17,14 +18,21 @@ _NEWS = {
 class Alerts:
     def __init__(self) -> None:
         self._states: dict[str, str] = {}
+        self._restarts: dict[str, int] = {}  # by run: the latest attempt that its policy has restarted
 
     def news_in(self, status: RunStatus) -> str | None:
         """A sentence, once for each change. How a run was when first seen is no news."""
-        state = "retrying" if status.retry_due else status.state
+        state: str = status.state
         if state == RunState.UNKNOWN:
             return None
+        # A restart may be over before anybody has seen that it was due.
+        restarted = status.attempt if status.retry_due else status.attempt - 1 if status.is_automatic else 0
+        known = self._restarts.get(status.id, restarted)
+        self._restarts[status.id] = max(known, restarted)
         earlier, self._states[status.id] = self._states.get(status.id, state), state
-        if state == earlier or state not in _NEWS:
+        if restarted > known and (state == earlier or state not in _NEWS):
+            state = "interrupted" if status.slurm_job else "retrying"
+        elif state == earlier or state not in _NEWS:
             return None
         # Nothing that a job printed goes in, and of the name only what no terminal gives a meaning.
         return f"Run {re.sub(r'[^A-Za-z0-9._-]', '_', f'{status.name[:40]}')} {_NEWS[state]}"

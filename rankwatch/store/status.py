@@ -18,7 +18,7 @@ from rankwatch.store.time_spent import TimeSpent
 from rankwatch.typed_json import Document, from_json, to_json
 
 FRESH_S = 8
-_NOT_PRINTED = ("diagnosis", "caught_up", "retry_due", "locked_out", "needed_a_person", "low_disks")
+_NOT_PRINTED = ("diagnosis", "caught_up", "retry_due", "is_automatic", "locked_out", "needed_a_person", "low_disks")
 
 
 class ProcessStatus(NamedTuple):
@@ -98,6 +98,8 @@ class RunStatus:
     """Every host has answered or failed, and the logs so far are copied and read."""
     retry_due: bool = False
     """The attempt has failed, and the policy will start another."""
+    is_automatic: bool = False
+    """The policy started this attempt."""
     locked_out: bool = False
     """Another process may reach a host that the supervisor cannot: its SSH agent has gone, or it runs elsewhere."""
     needed_a_person: bool = False

@@ -34,6 +34,7 @@ def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) 
         blank_status(run),
         attempt=attempt.number,
         started=attempt.record.created,
+        is_automatic=attempt.record.automatic,
         hosts=list(observation.hosts),
         low_disks=[
             host.name

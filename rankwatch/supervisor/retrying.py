@@ -57,11 +57,21 @@ async def _obstacle_to_requeue(
         return danger
     if interruption != Interruption.TIME_LIMIT:
         return None
-    if not run.job.resumes_itself and not newest_resumable(run, await list_snapshots(run, fleet)):
+    newest = newest_resumable(run, await list_snapshots(run, fleet))
+    if not (newest or run.job.resumes_itself):
         return "it has no snapshot to go on from. Have it save, or give it more time."
-    if reach and _count_fruitless(run, reach):
-        return "it got no further than before. Have it save more often, or give it more time."
+    attempt, allocation = run.attempt(), run.allocation()
+    if not allocation or attempt.number != allocation.first_attempt:
+        return None  # It had only the rest of an allocation.
+    began_at = attempt.record.resume.step if attempt.record.resume and not run.job.resumes_itself else None
+    if (newest and began_at is not None and newest.step == began_at) or (reach and _is_stuck(run, reach)):
+        return "it got no further in a whole allocation. Have it save more often, or give it more time."
     return None
+
+
+def _is_stuck(run: StoredRun, reach: list[float]) -> bool:
+    earlier = [attempt.settlement() for attempt in run.attempts()[-2:-1] if run.attempt().record.automatic]
+    return any(settled and settled.reach and reach <= settled.reach for settled in earlier)
 
 
 def retry_pause(allowed: int, made: int, fruitless: int, has_survivors: bool) -> tuple[int | None, str]:
@@ -156,9 +166,7 @@ def _count_fruitless(run: StoredRun, latest_reach: list[float] | None) -> int:
             return reach <= max(filter(None, reaches[first : attempt.number - 1]), default=[])
         return not _is_long_lived(attempt)
 
-    return sum(
-        attempt is attempts[-1] or not _was_interrupted(attempt) for attempt in takewhile(is_fruitless, restarts)
-    )
+    return sum(not _was_interrupted(attempt) for attempt in takewhile(is_fruitless, restarts))
 
 
 def next_hosts(run: StoredRun, attempt: Attempt) -> list[Host] | None:

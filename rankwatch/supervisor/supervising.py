@@ -53,7 +53,7 @@ async def _stand_by(run: StoredRun, lock: Lock) -> bool:
     while run.has_nodes() or lock.is_held():
         await asyncio.sleep(_STAND_BY_S)
     standby.release()
-    return run.exists() and not run.is_closed() and lock.take()
+    return run.exists() and lock.take()  # Even an ended run may have notices that its nodes could not send.
 
 
 async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> None:
@@ -73,6 +73,7 @@ async def _see_through(run: StoredRun, lock: Lock, inherited: Inheritance) -> No
             _serving(run, fleet, lock, clients, first) as supervisor,
         ):
             status = await supervisor.until(partial(may_leave, supervisor))
+            await supervisor.queue.close()
         set_revivable(run.id, run.job.has_policy and not status.is_final)
         lock.release()
         # Someone who restarted the run just now has seen the lock held, and counts on us.

@@ -197,6 +197,9 @@ def test_an_alert_comes_once_for_each_change_in_our_own_words():
     states = ["stalled", "running", "stalled", "unknown", "stalled", "failed", "running", "killed"]
     news = [alerts.news_in(replace(view, state=state, reason="\x1b[2J")) for state in states]
     assert news == [None, None, "Run a___b_ has stalled", None, None, "Run a___b_ has failed", None, None]
+    restarts = [{"retry_due": True}, {"attempt": 2}, {"attempt": 3}, {"attempt": 3}]
+    news = [alerts.news_in(replace(view, is_automatic=True, **fields)) for fields in restarts]
+    assert [bool(sentence and "being restarted" in sentence) for sentence in news] == [True, False, True, False]
     assert desktop_notice("x", {"VTE_VERSION": "7"}) == "\x1b]777;notify;rankwatch;x\x1b\\"
 
 

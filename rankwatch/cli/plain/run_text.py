@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rankwatch.api.results import ProcessState, ProcessStatus, RunStatus
+from rankwatch.api.results import ProcessState, ProcessStatus, RunState, RunStatus
 from rankwatch.cli import output
 from rankwatch.text import duration, exit_words, number, plural, progress_bar, rank_speed, size, step_word, time_left
 
@@ -23,7 +23,8 @@ def figures(status: "RunStatus | FileView") -> str:
 
 def summary(status: RunStatus) -> str:
     attempt = f"attempt {status.attempt}" if status.attempt > 1 else ""
-    parts = [status.name, f"({status.id})", status.state, attempt, duration(status.elapsed_s), figures(status)]
+    elapsed = "" if status.started is None or status.state == RunState.QUEUED else duration(status.elapsed_s)
+    parts = [status.name, f"({status.id})", status.state, attempt, elapsed, figures(status)]
     return "  ".join(filter(None, [*parts, progress(status)]))
 
 

@@ -28,7 +28,7 @@ def add_experiment_flags(parser: argparse.ArgumentParser, job_flags: Iterable[st
     group.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="set a parameter")
     group.add_argument("--grid", action="append", default=[], metavar="KEY=V1,V2", help="try each, on a free host")
     group.add_argument("--pick", action="store_true", help="pause after training, for you to choose the snapshot")
-    add_job_flags(parser, job_flags)
+    add_job_flags(parser, [name for name in job_flags if name not in ("slurm", "wait")])
     add_watching_flags(parser, dry_run="do the set-up, and print the commands")
 
 

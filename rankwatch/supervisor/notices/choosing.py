@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
 from rankwatch.store.attempt import End, Settlement
 from rankwatch.store.state import RunState
@@ -76,7 +77,7 @@ def _incident(seen: Situation, job: Job) -> Notice | None:
             event, verb = "requeue", "was interrupted"
         return Notice(name, event, f"{verb}{_at_step(status)}. {end.reason} {seen.settlement.note}")
     if status.state == RunState.STALLED and (job.on_stall == "warn" or seen.stalled_s >= STALL_WAIT_S):
-        return Notice(name, "stall", f"has stalled{_at_step(status)}. {status.reason} {_what_follows(job)}")
+        return Notice(name, "stall", f"has stalled{_at_step(status)}. {status.reason} {_what_follows(job, status)}")
     if seen.host_lost_s >= HOST_WAIT_S:
         problem = next((host.problem for host in status.hosts if host.problem), "")
         return Notice(name, "host", f"has lost a host. {problem} rankwatch keeps trying, and has ended nothing.")
@@ -87,7 +88,10 @@ def _at_step(status: RunStatus) -> str:
     return "" if status.step is None or status.epoch is not None else f" at step {number(status.step)}"
 
 
-def _what_follows(job: Job) -> str:
+def _what_follows(job: Job, status: RunStatus) -> str:
     if job.on_stall == "warn":
         return "It is left running."
+    lost = [host.name for host in status.hosts if host.reachable is False]
+    if job.on_stall == "restart" and len(lost) > len(job.spare):
+        return f"It cannot be restarted until {fold(lost)} is back."
     return f"It is {'killed' if job.on_stall == 'kill' else 'restarted'} if that proves to be a hang."

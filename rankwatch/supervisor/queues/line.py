@@ -7,6 +7,7 @@ from dataclasses import replace
 from rankwatch.backends.fleet import for_all
 from rankwatch.backends.link import NodeError
 from rankwatch.backends.protocol.claims import Claim, Claims
+from rankwatch.backends.transport import HostError
 from rankwatch.errors import RankwatchError
 from rankwatch.execution.launch import claims
 from rankwatch.execution.launch.gpu_choice import folded
@@ -20,7 +21,7 @@ from rankwatch.store.state import RunState
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.queues.queue import KILLED_IN_QUEUE, Queue
 
-_RAREST_LOOK_S = 10
+_RAREST_LOOK_S, _REFUSED_AGAIN_S = 10, 60
 
 
 class Line(Queue):
@@ -78,6 +79,8 @@ class Line(Queue):
         errors = [str(reply) for reply in replies if isinstance(reply, RankwatchError)]
         if errors and is_first:
             raise RankwatchError("\n".join(errors[:8]))
+        if any(isinstance(reply, HostError) and reply.cause != "unreachable" for reply in replies):
+            self._look_at = time.monotonic() + _REFUSED_AGAIN_S  # Many refused logins can lock an account.
         seen = {index: reply for index, reply in enumerate(replies) if not isinstance(reply, RankwatchError)}
 
         async def take(index: int, is_waiting: bool) -> bool:

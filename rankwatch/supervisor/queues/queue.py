@@ -108,6 +108,9 @@ class Queue:
         """Whether this supervisor is to leave, although the run is not over."""
         return False
 
+    async def close(self) -> None:
+        """Give up what a run that is over still holds."""
+
     async def _enter(self, ticket: Ticket, progress: Progress) -> None:
         raise NotImplementedError
 

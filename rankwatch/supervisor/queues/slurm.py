@@ -114,6 +114,12 @@ class SlurmQueue(Queue):
         has_ranks = any(process.state != ProcessState.EXITED for process in status.processes)
         return status.is_final or (self._is_ending and not has_ranks)
 
+    async def close(self) -> None:
+        """Slurm requeues a pre-empted job by itself, even if the run then cannot go on."""
+        if self._job and self._job.is_waiting and self.run.is_closed():
+            with contextlib.suppress(RankwatchError):
+                await slurm.cancel(self._job.id)
+
     async def _ask(self, afresh: bool = False) -> BatchJob:
         """Slurm's controller serves the whole cluster, so it is asked seldom."""
         if not (job_id := self.run.slurm_job()):
@@ -257,5 +263,5 @@ def _sentence(job: BatchJob) -> str:
     if not job.is_waiting:
         return f"Slurm job {job.id} is {job.state.lower()}."
     wait_s = (job.starts or 0) - time.time()
-    expected = f" Slurm expects to start it in {duration(wait_s // 60 * 60)}." if wait_s >= 60 else ""
+    expected = f" Slurm expects to start it in about {duration(wait_s // 60 * 60)}." if wait_s >= 60 else ""
     return f"Slurm job {job.id} is pending{f': {job.reason}' if job.reason else ''}.{expected}"

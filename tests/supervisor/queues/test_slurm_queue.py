@@ -144,3 +144,11 @@ def test_what_slurm_refuses_fails_the_launch_with_its_words(rankwatch):
     run = json.loads(done.stdout)
     assert (done.returncode, run["state"], run["finished"]) == (1, "failed", True)
     assert "invalid partition" in run["error"].lower()
+
+
+def test_a_preempted_job_that_could_not_resume_leaves_the_queue(slurm, rankwatch):
+    job = _submit(rankwatch, "--nodes=2 --partition=requeued")["slurm_job"]
+    _trains(1)
+    slurm.sbatch("sleep 600", "--nodes=2", "--exclusive", "--partition=urgent")
+    assert "not queued again, since a new start could overwrite" in _once(lambda status: status.finished).reason
+    until(lambda: slurm.state(job) == "CANCELLED")
