@@ -155,7 +155,7 @@ async def opened(monkeypatch, run, status, size=(80, 24), read_only=False):
     """A pilot for the app on this run. Set `StillSupervisor.statuses[run.id]` to change what it shows."""
     StillSupervisor.statuses[run.id] = status
     monkeypatch.setattr(link, "Supervisor", StillSupervisor)
-    monkeypatch.setattr(link, "fleet_for", lambda *_: Fleet(Nowhere()))
+    monkeypatch.setattr(link, "fleet_of", lambda *_: Fleet(Nowhere()))
     for starter in ("start_supervisor", "start_unattended"):
         monkeypatch.setattr(link, starter, lambda *_: None)
     monkeypatch.setattr(link, "NextStatus", lambda _: NextStatus(math.inf))  # Made-up statuses have one time.
