@@ -39,6 +39,8 @@ class _Values:
         return self.owners.setdefault(name, via) == via
 
     def _has_room(self) -> bool:
+        if self._spent < _BUDGET_OF_OTHERS[0]:
+            return True  # Asking for the rank costs more than the rest of this.
         burst, rate = _BUDGET_OF_OTHERS if rankwatch_rank.current() else _BUDGET_OF_RANK_0
         return self._spent < burst + rate * (time.monotonic() - self._began)
 
@@ -67,7 +69,7 @@ def _own_values() -> _Values:
 
 def as_number(value: Any) -> Optional[float]:
     """None for anything else, and for a tensor on a GPU: reading that would wait for the GPU."""
-    if isinstance(value, numbers.Real):
+    if isinstance(value, (float, int, numbers.Real)):  # The first two spare the slow check of the third.
         return float(value)
     if getattr(value, "is_cpu", False) and value.numel() == 1 and not value.is_complex():
         return float(value.item())
