@@ -61,13 +61,14 @@ def test_a_full_node_costs_no_job(small_disk, home, tmp_path):
 def test_a_missing_folder_program_script_or_setup_costs_no_job(rankwatch, tmp_path):
     work = tmp_path / "work"
     work.mkdir()
-    (work / "train.py").write_text(PRELUDE + "time.sleep(600)")
+    (work / "train.py").write_text(PRELUDE + "open(f'up{RANK}', 'w').close(); time.sleep(600)")
     (work / "python").write_text('#!/bin/sh\nexec python3 "$@"\n')
     (work / "python").chmod(0o755)
     (work / "env.sh").touch()
     (tmp_path / "variables").write_text("A=1\n")
     options = ("--cwd", work, "--setup", ". ./env.sh", "--env-file", "variables")
     rankwatch("run", "-H", "n1,n2", "--detach", *options, "--", "./python", "-u", "train.py")
+    until(lambda: len(list(work.glob("up?"))) == 2)
     causes = {"": "no such folder", "python": "no such program", "train.py": "no such script", "env.sh": "--setup"}
     for name, cause in causes.items():
         (work / name).rename(tmp_path / "aside")
