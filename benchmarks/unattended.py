@@ -12,6 +12,7 @@ import json
 import random
 import shlex
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -60,7 +61,7 @@ class Trial:
         (folder := lab.home / name).mkdir()
         shutil.copy(Path(__file__).with_name("unattended_job.py"), folder / "train.py")
         plan = {"steps": steps, "step_s": step_s, "save_steps": SAVE_STEPS, "resumes_itself": resumes_itself}
-        plan["ddp_timeout"] = PATIENCE_S if resumes_itself else 1800
+        plan["timeout_s"] = PATIENCE_S if resumes_itself else None
         plan["faults"] = {fault.step: (fault.kind, fault.rank) for fault in faults}
         (folder / "plan.json").write_text(json.dumps(plan))
         return cls(lab, folder, list(faults))
@@ -106,8 +107,17 @@ def plan_faults(chance, steps, count):
 
 
 def launch_words(trial):
-    placing = ["-H", ",".join(HOSTS), "--profile", "torch", "--env", "GLOO_SOCKET_IFNAME=eth0", "--cwd", trial.folder]
-    return ["run", *placing]
+    return [
+        "run",
+        "-H",
+        ",".join(HOSTS),
+        "--profile",
+        "torch",
+        "--env",
+        "GLOO_SOCKET_IFNAME=eth0",
+        "--cwd",
+        trial.folder,
+    ]
 
 
 def undisturbed(lab, folder, steps):
@@ -244,6 +254,7 @@ def main():
         parser.error(obstacle)
     if args.minutes < 1:
         parser.error("the faults need at least a minute")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the labs are still cleared away
     chance, steps = random.Random(args.seed), int(args.minutes * 60 * TRAINING_SHARE / STEP_S)
     faults = plan_faults(chance, steps, max(len(KINDS) + 1, round(args.minutes * 60 / FAULT_EVERY_S)))
     limit_s, holds = args.minutes * 60 + 3 * FAULT_EVERY_S * len(faults) ** 0.5, True

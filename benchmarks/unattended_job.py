@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import time
+from datetime import timedelta
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
@@ -48,8 +49,12 @@ def newest_checkpoint():
     return max(whole, key=lambda folder: int(folder.rpartition("-")[2]), default=None)
 
 
+if PLAN["timeout_s"]:  # On CPUs, the Trainer does not pass on its ddp_timeout.
+    torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=PLAN["timeout_s"]))
 set_seed(0)
-model = GPT2LMHeadModel(GPT2Config(vocab_size=64, n_positions=16, n_embd=16, n_layer=1, n_head=2))
+model = GPT2LMHeadModel(
+    GPT2Config(vocab_size=64, bos_token_id=0, eos_token_id=0, n_positions=16, n_embd=16, n_layer=1, n_head=2)
+)
 tokens = torch.randint(64, (PLAN["steps"] * 8 + 8, 16))
 arguments = TrainingArguments(
     "out",
@@ -61,7 +66,6 @@ arguments = TrainingArguments(
     logging_steps=10,
     use_cpu=True,
     ddp_backend="gloo",
-    ddp_timeout=PLAN["ddp_timeout"],
     report_to=[],
 )
 rows = [{"input_ids": row, "labels": row} for row in tokens]
