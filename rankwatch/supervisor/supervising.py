@@ -11,6 +11,7 @@ from functools import partial
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.execution.connect import fleet_of
+from rankwatch.job.job import in_batch_script
 from rankwatch.locks import Lock
 from rankwatch.store.revival import set_revivable
 from rankwatch.store.run import StoredRun, SupervisorProcess, find_run
@@ -30,6 +31,9 @@ async def supervise(run_id: str, inherited: Inheritance) -> None:
     lock = run.lock("background")
     lock.descriptor = inherited.lock
     set_revivable(run.id, run.job.has_policy)
+    if is_inside(run) or (in_batch_script(os.environ) and run.job.slurm_job == os.environ.get("SLURM_JOB_ID")):
+        # Slurm ends a job with TERM to all its processes. The ranks then have KillWait to save, and we stay with them.
+        signal.signal(signal.SIGTERM, lambda *_: None)
     if is_inside(run):
         await _see_allocation_through(run)
         return
@@ -39,7 +43,6 @@ async def supervise(run_id: str, inherited: Inheritance) -> None:
 
 async def _see_allocation_through(run: StoredRun) -> None:
     """The batch script is its watchdog. Its clients are on other machines, and follow the status that it publishes."""
-    signal.signal(signal.SIGTERM, lambda *_: None)  # The ranks have Slurm's KillWait, and we stay with them.
     _sign(run)
     async with fleet_of(run) as fleet, Supervisor(run, fleet) as supervisor:
         await supervisor.until(supervisor.queue.must_make_way)
