@@ -23,7 +23,7 @@ LOOP = """
 import sys, time, torch
 values = sys.modules.get("rankwatch_values")
 weight = torch.zeros(1, requires_grad=True)
-optimizer, data = torch.optim.SGD([weight], 0.1), torch.utils.data.DataLoader(torch.ones(2000, 1))
+optimizer, data = torch.optim.SGD([weight], 0.1), torch.utils.data.DataLoader(torch.ones(1000, 1))
 def epoch():
     began = time.thread_time()
     for step, batch in enumerate(data):

@@ -136,9 +136,9 @@ async def slow_rank(studio: Studio) -> None:
     await eventually(lambda: last_known(run).slowdown, PATIENCE_S)
     async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
         await studio.take(pilot, "slowdown", tab("Imbalance"), showing="‹ slow")
-        await pilot.resize_terminal(130, 22)
+        await pilot.resize_terminal(130, 19)
         await studio.take(pilot, "slow", "W", showing="The cause")
-        await pilot.resize_terminal(*MEDIUM)
+        await pilot.resize_terminal(*LARGE)
         await studio.press(pilot, "q", "T", showing="slower in batch_read")
         await studio.take(pilot, "trace-started", showing="stop the trace")
     await studio.clear_the_hosts()

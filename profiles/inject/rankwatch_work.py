@@ -1,4 +1,4 @@
-"""A rank's shares of work and of waiting, from a glimpse of its stack about twenty times a second."""
+"""A rank's shares of work and of waiting, from a glimpse of its stack about ten times a second."""
 
 import os
 import sys
@@ -18,7 +18,7 @@ else:
     import rankwatch_steps as steps
     import rankwatch_ticker as ticker
 
-_EVERY_S, _SAMPLING_EVERY_S = 0.05, 0.01
+_EVERY_S, _SAMPLING_EVERY_S = 0.1, 0.01
 _GOLDEN = 0.6180339887  # Uneven pauses cannot fall in time with the steps. `random` belongs to the job.
 _HALT_S, _HALT_STEPS = 3, 3
 

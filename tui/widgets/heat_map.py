@@ -99,5 +99,7 @@ class HeatMap(Drawn):
     def _legend(self, width: int, is_reduced: bool) -> list[Text]:
         ramp = [(_PATTERNS[level] if self.look.patterns else "█", f"heat{level}") for level in range(HEAT_LEVELS)]
         low, high = map(number, self._scale)
-        scale = Text.assemble((f"{low} or less ", "muted"), *ramp, (f" {high} or more", "muted"))
+        if not self._unit.startswith("%"):  # A share has nothing beyond its scale.
+            low, high = f"{low} or less", f"{high} or more"
+        scale = Text.assemble((f"{low} ", "muted"), *ramp, (f" {high}", "muted"))
         return frame.legend([scale], [self._unit, "highest of each cell" if is_reduced else ""], width, 2)

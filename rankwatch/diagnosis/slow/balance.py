@@ -8,7 +8,7 @@ from rankwatch.diagnosis.slow.shares import OWN_PACE, Share, stragglers, typical
 from rankwatch.hosts.ranges import fold, fold_numbers
 from rankwatch.metrics.probe.records import Work
 
-RECENT = 5  # records
+RECENT = 10  # records
 _MOST_CELLS = 20_000
 _STEPS_TO_COMPARE = 20
 
@@ -66,7 +66,7 @@ def balance(records: Mapping[int, Sequence[Work]], hosts: Mapping[int, str]) -> 
     if not (shares := recent_shares(records)):
         return Balance()
     slow, columns = stragglers(shares), max(RECENT, _MOST_CELLS // len(shares))
-    first = list(records[min(shares)])[-columns:]
+    first = [record for record in records[min(shares)] if record.samples][-columns:]
     ranks = tuple(
         RankBalance(rank, hosts[rank], 100 * share.work, 100 * share.wait, rank in slow, _history(records[rank], first))
         for rank, share in shares.items()

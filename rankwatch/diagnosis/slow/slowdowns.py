@@ -47,9 +47,10 @@ class PaceTracker:
         pace = median(paces)
         if earlier := self.slowdown:
             return None if pace >= _RECOVERY * usual else Slowdown(earlier.since, earlier.step, usual, pace)
-        is_low = [recent < _RECOVERY * usual for recent in paces]
-        if pace > _FALL * usual or sum(is_low) < _RECENT - 1:
+        if pace > _FALL * usual or sum(recent < _RECOVERY * usual for recent in paces) < _RECENT - 1:
             return None
-        first = self._recent[is_low.index(True)]
+        # It began where the records from there on lie furthest below the midway pace. An earlier dip is no part of it.
+        shortfalls = [(usual + pace) / 2 - recent for recent in paces]
+        first = self._recent[max(range(_RECENT), key=lambda start: sum(shortfalls[start:]))]
         step = max(0, first.step - round(first.seconds / first.step_s))
         return Slowdown(first.at - first.seconds, step, usual, pace)
