@@ -41,6 +41,15 @@ def step_times(folder):
     return [float(at) for at in re.findall(r"ended (\d+\.\d{4})", logs)]
 
 
+def await_steps(rankwatch, folder, count=1):
+    """Returns the time of the first."""
+    try:
+        until(lambda: len(step_times(folder)) >= count, 120)
+    except AssertionError:
+        raise SystemExit(f"A job did not start:\n{rankwatch('why', folder.name, check=False).stdout}") from None
+    return step_times(folder)[0]
+
+
 def step_s(folder, start, end):
     until(lambda: step_times(folder)[-1] > end)
     times = [at for at in step_times(folder) if start <= at <= end]
@@ -89,7 +98,7 @@ def trial(rankwatch, folder, kind, rank):
 def faults(options):
     with bench(2) as (_, rankwatch):
         folder = launch(rankwatch, "-H", "n1,n2", "--per-host", 2)
-        until(lambda: len(step_times(folder)) > 30, 180)
+        await_steps(rankwatch, folder, 30)
         results = [trial(rankwatch, folder, kind, turn % 4) for turn in range(options.rounds) for kind in options.kinds]
     right, close = (sum(column) for column in zip(*results, strict=True))
     print(f"rank and cause right in {right} of {len(results)}; cost also within a quarter in {close}")
@@ -100,7 +109,7 @@ def alarms_among(count):
     with bench(1) as (_, rankwatch):
         settings = ["-H", "n1", "--env", "DEVICE_S=0.15", "--env", "LENGTH=8", "--env"]
         folders = [launch(rankwatch, *settings, f"EVALUATE_EVERY={80 * (at % 2)}", forks=[4]) for at in range(count)]
-        began = max(until(lambda folder=folder: step_times(folder), 180)[0] for folder in folders)
+        began = max(await_steps(rankwatch, folder) for folder in folders)
         time.sleep(max(0, began + HEALTHY_S - 10 - time.time()))
         asked = [rankwatch.start("slow", folder.name, "--json", stdout=subprocess.PIPE) for folder in folders]
         reports = [json.loads(process.communicate()[0]) for process in asked]
