@@ -150,7 +150,7 @@ async def timeline(studio: Studio) -> None:
     line = "demo --name unlucky --seconds 240 -H n1,n2 --on-stall restart --restarts 5"
     run = await studio.launch(line, lambda view: view.step)
     for attempt, (rank, number) in enumerate([(1, signal.SIGKILL), (0, signal.SIGSTOP), (1, signal.SIGKILL)], 1):
-        await asyncio.sleep(15 + 5 * attempt)
+        await asyncio.sleep(20 + 7 * attempt)
         os.kill(last_known(run).workers[rank].pid, number)
         await eventually(lambda: (view := last_known(run)).attempt > attempt and view.speed, PATIENCE_S)  # noqa: B023
     await studio.command("run --name next -H n1,n2 --wait --detach -- python3 train.py")
