@@ -6,6 +6,7 @@ import pytest
 
 import rankwatch as api
 from rankwatch.snapshots.ownership import SLACK_S
+from tests.e2e.test_slow import STEPPING
 from tests.lab import Terminal, processes, until
 from tests.lab.jobs import PRELUDE, Job, program
 from tests.snapshots.helpers import train
@@ -144,3 +145,13 @@ def test_a_script_on_the_laptop_queues_a_run_on_the_login_hosts_slurm(slurm, log
         slurm.run("scontrol", "release", status.slurm_job)
         assert run.wait(120).state == "succeeded"
         assert [log.text for log in run.logs()] == ["s1\n", "s2\n"]
+
+
+@pytest.mark.slow
+def test_ranks_are_sampled_and_traced_from_a_laptop(laptops):
+    laptop = laptops[0]
+    job = Job(laptop, STEPPING, hosts="n2,n3")
+    job.until_training()
+    assert [rank["host"] for rank in laptop.json("slow", job.id, "--seconds", 1)["ranks"]] == ["n2", "n3"]
+    until(lambda: not laptop("trace", job.id, "--start", check=False).returncode)
+    assert "No batch has been traced so far" in laptop("trace", job.id, check=False).stderr

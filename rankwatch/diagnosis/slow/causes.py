@@ -13,6 +13,7 @@ _LONGER_INPUTS = 1.15
 _LITTLE_MEMORY, _MANY_FAULTS = 0.1, 20  # the share that is free, and page faults a second that went to the disk
 _SLOW_CLOCK = 0.85
 _BUSY_PCT = 5
+_MOST_STRETCH = 50  # times as long in one place, for want of a CPU
 
 
 class Cause(StrEnum):
@@ -56,13 +57,15 @@ def explain(slow: Sampled, typical: Sampled, excess: float, pace_ratio: float) -
 
     # More work means more time in line too. Only a longer line for the same work is the host's doing.
     crowding = usual.whole.queued_s / usual.whole.cpu_s if usual.whole.cpu_s else 0
-    if min(beyond(own.whole.queued_s, usual.whole.queued_s), _queued_beyond(slow, crowding)) >= least:
+    queued = beyond(own.whole.queued_s, usual.whole.queued_s)
+    if min(queued, _queued_beyond(slow, crowding), _stretched(slow, typical, _MOST_STRETCH)) >= least:
         return Cause.CPU, short_of_cpu(slow)
     if (words := short_of_memory(slow)) and own.major_faults > 2 * usual.major_faults:
         return Cause.MEMORY, words
     if beyond(own.gc_s, usual.gc_s) >= least:
         return Cause.GC, f"garbage collection, for {slow.share(own.gc_s):.0%} of its time"
-    if beyond(own.disk_s, usual.disk_s) >= least:
+    # A crowded host adds a stand in line to each wait for the disk.
+    if beyond(own.disk_s, usual.disk_s) >= max(least / 2, _EXPLAINS * (excess - max(0, queued))):
         return Cause.DISK, f"the disk, which it waits for {slow.share(own.disk_s):.0%} of its time"
     if slow.places.share_of(Doing.LOADING) - typical.places.share_of(Doing.LOADING) * pace_ratio >= least:
         return _longer_inputs(slow, typical, excess) or (Cause.LOADER, "its data loader")
@@ -73,17 +76,18 @@ def _queued_beyond(slow: Sampled, crowding: float) -> float:
     return slow.share(slow.sample.whole.queued_s - crowding * slow.sample.whole.cpu_s)
 
 
+def _stretched(slow: Sampled, typical: Sampled, times: float) -> float:
+    """The excess that is a typical rank's own work, taking up to so many times as long."""
+    extras = ((place, extra) for place, extra in excesses(slow, typical).items() if extra > 0)
+    return sum(min(extra, typical.places.shares.get(place, 0) * (times - 1)) for place, extra in extras)
+
+
 def _longer_inputs(slow: Sampled, typical: Sampled, excess: float) -> tuple[Cause, str] | None:
-    """They excuse up to the square of their length, in places where a typical rank spends time too."""
+    """They excuse up to the square of their length."""
     if not slow.sample.input_size or not typical.sample.input_size:
         return None
     ratio = slow.sample.input_size / typical.sample.input_size
-    excused = sum(
-        min(extra, typical.places.shares.get(place, 0) * (ratio**2 - 1))
-        for place, extra in excesses(slow, typical).items()
-        if extra > 0
-    )
-    if ratio < _LONGER_INPUTS or excused < _EXPLAINS * excess:
+    if ratio < _LONGER_INPUTS or _stretched(slow, typical, ratio**2) < _EXPLAINS * excess:
         return None
     return Cause.INPUTS, f"longer inputs, {ratio:.1f} times the size of a typical rank's"
 

@@ -24,6 +24,7 @@ HOST = {
     [
         (rank(2, log=0.5), "code", "log (train.py:8)", "its own code"),
         (rank(2, log=0.5, fields={"input_size": 200}), "code", "log (train.py:8)", "its own code"),
+        (rank(2, log=0.5, queued=0.4), "code", "log (train.py:8)", "its own code"),
         (rank(2, decode=0.5), "loader", "decode (data.py:16)", "data loader"),
         (rank(2, workers=0.5), "loader", "DataLoader (train.py:28)", "data loader"),
         (rank(2, decode=0.5, fields={"disk_s": 2.4}), "disk", "decode (data.py:16)", "48%"),
