@@ -30,7 +30,8 @@ HEALTHY_S = 50  # A slowdown can be told from about 36 s on.
 
 
 def launch(rankwatch, *options, forks=()):
-    shutil.copy(JOB, rankwatch.cwd)
+    if not (rankwatch.cwd / JOB.name).exists():  # An earlier run may be reading it.
+        shutil.copy(JOB, rankwatch.cwd)
     command = ["--profile", "torch", "--env", "OMP_NUM_THREADS=1", "--", "python3", JOB.name, *forks]
     run = rankwatch.json("run", "--detach", *options, *command)["id"]
     return rankwatch.home / "runs" / run
