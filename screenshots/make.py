@@ -87,6 +87,22 @@ def tab(name: str) -> str:
     return str(list(TABS).index(name) + 1)
 
 
+async def trainer(studio: Studio) -> None:
+    """The steps of docs/walkthrough.md."""
+    await studio.clear_the_hosts()
+    shutil.copytree(HERE.parent / "examples/trainer", "trainer")
+    await studio.command("run -H n1,n2 --profile torch --cwd trainer --detach -- python train.py")
+    run = find_run("last")
+    await eventually(lambda: (last_known(run).step or 0) > 1220, 3 * PATIENCE_S)
+    async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:
+        await studio.take(pilot, "trainer", showing="left")
+        await studio.command("kill last --rank 1 --signal STOP")
+        await studio.take(pilot, "trainer-stalled", showing="restart from")
+        await studio.command("restart last")
+        await eventually(lambda: last_known(run).finished, 3 * PATIENCE_S)
+        await studio.take(pilot, "trainer-snapshots", tab("Snapshots"), showing="checkpoint-2000")
+
+
 async def hang(studio: Studio) -> None:
     shutil.copy(HERE / "uneven.py", "uneven.py")
     line = "run --name uneven -H n1,n2 --per-host 2 --profile torch --detach -- python3 uneven.py"
@@ -253,6 +269,7 @@ async def experiments(studio: Studio) -> None:
 
 
 SCENES = {
+    trainer: ("trainer", "trainer-stalled", "trainer-snapshots"),
     hang: ("stalled", "why", "kill"),
     healthy: ("demo-160x50", "demo-80x24", "help", "light", "logs", "plots", "snapshots"),
     straggler: ("imbalance",),
