@@ -9,7 +9,7 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     every rank's state                   Grid                                       widgets.grid
     a log of any size                    LogView with FileText or MergedText        widgets.log_view
     prose, a stack, an empty screen      TextPane, EmptyState                       widgets.text_pane
-    lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, metrics.plots.data
+    lines over steps, time or ranks      Plot with Chart, Line, Marker              widgets.plot, plots.data
     a plot as a file                     ask_export                                 screens.export
     parts of a whole                     StackedRows, StackedColumns, StackedGroups widgets.stacks
     rank against batch                   HeatMap                                    widgets.heat_map

@@ -65,15 +65,13 @@ class LogFiles:
         return self.job.outputs()
 
     async def read(
-        self, only: frozenset[str] | None = None, explains: bool = False, shelves: bool = False
+        self, only: frozenset[str] | None = None, explains: bool = False, spills: bool = False
     ) -> list[LogFile]:
         """Every point of each file. With `only`, series other than these and the test results may be left out.
 
-        With `shelves`, memory is bounded, and only `Series.pieces` gives every point.
+        With `spills`, memory is bounded, and only `Series.pieces` gives every point.
         """
-        self._read = await places.read_sources(
-            self._fleet, await self._locate(), self._formats, only, explains, shelves
-        )
+        self._read = await places.read_sources(self._fleet, await self._locate(), self._formats, only, explains, spills)
         return [file for _, file in self._read]
 
     @property

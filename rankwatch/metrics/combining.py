@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankwatch.metrics.names import is_test
-from rankwatch.metrics.plots.data import Floats, floats
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.snapshot_names import numbers_in
 from rankwatch.metrics.source import Mention
+from rankwatch.plots.data import Floats, floats
 
 Indexes = NDArray[np.intp]
 _CELLS, _FEWEST_XS = 200_000, 128  # Ranks times points: what combining one series may cost.

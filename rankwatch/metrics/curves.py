@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from rankwatch.metrics.names import is_test
 
 if TYPE_CHECKING:  # Plots need NumPy, which a supervisor without a screen never loads.
-    from rankwatch.metrics.plots.data import Chart, Line
+    from rankwatch.plots.data import Chart, Line
 
 Across = Literal["step", "time"]
 
@@ -27,14 +27,14 @@ class Curves:
     speed_x_label: str | None = None  # The optimizer's pace is by step, though the job may count epochs.
 
     def line(self, name: str, label: str | None = None) -> "Line":
-        from rankwatch.metrics.plots.data import Line
+        from rankwatch.plots.data import Line
 
         xs, ys = (memoryview(column).cast("d") for column in self.points.get(name, (b"", b"")))
         return Line(label or name.replace("test_", "test ", 1), xs, ys)
 
     def chart(self, names: Sequence[str], best: str | None = None) -> "Chart":
         """Those of the series that exist. Snapshots are marked on a test series; `best` is the best one's path."""
-        from rankwatch.metrics.plots.data import Chart, Marker, non_finite
+        from rankwatch.plots.data import Chart, Marker, non_finite
 
         lines = {name: self.line(name) for name in names if name in self.points}
         markers = [Marker("attempt", x) for x in self.attempt_xs]

@@ -12,9 +12,9 @@ from rankwatch.metrics.combining import Ruler, combine, counted_in
 from rankwatch.metrics.curves import Across, Curves
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.metrics.names import COMMON, is_test
-from rankwatch.metrics.plots.data import Line, Piece, floats
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.source import Source, choose_by, named_in
+from rankwatch.plots.data import Line, Piece, floats
 
 
 class History:

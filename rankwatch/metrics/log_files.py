@@ -19,8 +19,8 @@ from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.parsing.reader import LogReader
 from rankwatch.metrics.parsing.unread import UnreadLines
 from rankwatch.metrics.series import Series
-from rankwatch.metrics.shelf import Shelf
 from rankwatch.metrics.source import SeriesKey, Source
+from rankwatch.metrics.spill import SpillFile
 from rankwatch.metrics.structured.event_folders import phase_folder, run_folder
 from rankwatch.metrics.structured.scalars import Scalars
 
@@ -66,20 +66,20 @@ def read_log_files(
     only: frozenset[str] | None = None,
     names: Mapping[str, str] | None = None,
     explains: bool = False,
-    shelves: bool = False,
+    spills: bool = False,
 ) -> list[LogFile]:
     """`only` is as for LogReader. `names` has the true names of copies. `explains` counts unread lines.
 
-    `shelves` bounds the memory for logs' series: see Shelf.
+    `spills` bounds the memory for logs' series: see SpillFile.
     """
     named = {path: (names or {}).get(path, path) for path in expand(sources)}
     files: dict[str, LogFile] = {}
     runs: dict[str, Scalars] = {}
-    shelf, texts = Shelf(), list[LogReader]()
+    spill, texts = SpillFile(), list[LogReader]()
 
     def relieve() -> None:
-        if shelves:
-            shelf.relieve(series for text in texts for series in text.series.values())
+        if spills:
+            spill.relieve(series for text in texts for series in text.series.values())
 
     for path, name in named.items():
         scalars = Scalars(name)

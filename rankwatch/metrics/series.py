@@ -20,7 +20,7 @@ class Columns(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Points that a Shelf has taken out of a series."""
+    """Points that a SpillFile has taken out of a series."""
 
     place: int  # how many of the points in memory come before it
     points: int
@@ -46,7 +46,7 @@ class Series:
     steps: "array[float]" = field(default_factory=_column, repr=False)
     epochs: "array[float]" = field(default_factory=_column, repr=False)
     times: "array[float]" = field(default_factory=_column, repr=False)
-    shelved: list[Stretch] = field(default_factory=list, repr=False)
+    spilled: list[Stretch] = field(default_factory=list, repr=False)
     _xs: "array[float]" = field(default_factory=_column, repr=False)
     _x_offset: float = field(default=0.0, repr=False)
 
@@ -60,7 +60,7 @@ class Series:
         self.values.append(value)
 
     def extend(self, other: "Series", start: int = 0) -> None:
-        self.shelved += [stretch._replace(place=len(self) + stretch.place - start) for stretch in other.shelved]
+        self.spilled += [stretch._replace(place=len(self) + stretch.place - start) for stretch in other.spilled]
         self.steps += other.steps[start:]
         self.epochs += other.epochs[start:]
         self.times += other.times[start:]
@@ -70,17 +70,17 @@ class Series:
         for column in (self.values, self.steps, self.epochs, self.times, self._xs):
             del column[count:]
 
-    def shelve(self, stretch: Stretch) -> None:
+    def spill(self, stretch: Stretch) -> None:
         for column in (self.values, self.steps, self.epochs, self.times):
             del column[stretch.place : stretch.place + stretch.points]
         del self._xs[:]
         self._x_offset = 0.0
-        self.shelved.append(stretch)
+        self.spilled.append(stretch)
 
     def pieces(self, most: int) -> Iterator[Columns]:
-        """Every point in order, the shelved ones too, in pieces that are never empty."""
+        """Every point in order, the spilled ones too, in pieces that are never empty."""
         held, done = Columns(self.values, self.steps, self.epochs), 0
-        for stretch in self.shelved:
+        for stretch in self.spilled:
             yield from _cut(held, done, stretch.place, most)
             yield from _cut(stretch.load(), 0, stretch.points, most)
             done = stretch.place
@@ -89,7 +89,7 @@ class Series:
     @property
     def counts_again(self) -> bool:
         """Whether the step has started anew, as a batch's number does in each epoch."""
-        return self.xs[-1] > self.steps[-1] or any(stretch.falls for stretch in self.shelved)
+        return self.xs[-1] > self.steps[-1] or any(stretch.falls for stretch in self.spilled)
 
     def extend_bytes(self, values: bytes, steps: bytes, epochs: bytes, at: float) -> None:
         """Add many points of one time, from columns of doubles."""

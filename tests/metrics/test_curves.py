@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from rankwatch.metrics.history import History
 from rankwatch.metrics.parsing.catalog import log_formats
 from rankwatch.metrics.parsing.reader import LogReader
-from rankwatch.metrics.plots.export import to_svg
 from rankwatch.metrics.series import Series
+from rankwatch.plots.export import to_svg
 from tests.metrics.parsing.sampled import read
 
 

@@ -9,7 +9,7 @@ from textual.containers import Grid as Tiles
 from textual.containers import Horizontal
 
 from rankwatch.metrics.logs.log_text import FileText
-from rankwatch.metrics.plots.data import Chart, Line, Marker
+from rankwatch.plots.data import Chart, Line, Marker
 from rankwatch.text import number
 from rankwatch.tui import keys
 from rankwatch.tui.charts.sparkline import sparkline

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rankwatch.metrics.plots.data import SMOOTHING, Chart, Line, Marker
-from rankwatch.metrics.plots.layout import Curves
+from rankwatch.plots.data import SMOOTHING, Chart, Line, Marker
+from rankwatch.plots.layout import Curves
 from rankwatch.tui.charts.braille import rasterise
 from rankwatch.tui.charts.lines import Picture
 from rankwatch.tui.charts.sparkline import sparkline

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 import plotext
 
-from rankwatch.metrics.plots.data import Floats
+from rankwatch.plots.data import Floats
 
 BLANK = 0x2800
 _Dots = tuple[tuple[int, int, bool], ...]  # x, y, and whether the dot is joined to the one before

@@ -6,8 +6,8 @@ import numpy as np
 from rich.cells import cell_len
 from rich.text import Text
 
-from rankwatch.metrics.plots.axis import Axis, round_axis
-from rankwatch.metrics.plots.data import Floats
+from rankwatch.plots.axis import Axis, round_axis
+from rankwatch.plots.data import Floats
 from rankwatch.tui.charts.canvas import Canvas
 from rankwatch.tui.safe_text import Words, safe
 

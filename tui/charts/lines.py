@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from rich.text import Text
 
-from rankwatch.metrics.plots.axis import round_axis, row_axis
-from rankwatch.metrics.plots.data import Piece
-from rankwatch.metrics.plots.layout import Curves, Window
+from rankwatch.plots.axis import round_axis, row_axis
+from rankwatch.plots.data import Piece
+from rankwatch.plots.layout import Curves, Window
 from rankwatch.text import duration, number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.braille import BLANK, rasterise

@@ -8,8 +8,8 @@ from typing import Any
 
 from rankwatch import files
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.plots.data import Chart
-from rankwatch.metrics.plots.export import to_csv, to_svg
+from rankwatch.plots.data import Chart
+from rankwatch.plots.export import to_csv, to_svg
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.form import Field, FieldError, Form

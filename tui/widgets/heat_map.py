@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 from rich.text import Text
 
-from rankwatch.metrics.plots.data import Floats, Numbers, drawable, floats
+from rankwatch.plots.data import Floats, Numbers, drawable, floats
 from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas

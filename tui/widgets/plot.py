@@ -10,9 +10,9 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
 
-from rankwatch.metrics.plots.axis import Axis
-from rankwatch.metrics.plots.data import SMOOTHING, Chart, drawable, floats
-from rankwatch.metrics.plots.layout import Curves, Window
+from rankwatch.plots.axis import Axis
+from rankwatch.plots.data import SMOOTHING, Chart, drawable, floats
+from rankwatch.plots.layout import Curves, Window
 from rankwatch.tui.charts import lines
 from rankwatch.tui.safe_text import centred
 from rankwatch.tui.widgets.drawn import Drawn, Options

@@ -10,8 +10,8 @@ from rich.cells import cell_len
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from rankwatch.metrics.plots.axis import row_axis
-from rankwatch.metrics.plots.data import Floats, Numbers, drawable, floats
+from rankwatch.plots.axis import row_axis
+from rankwatch.plots.data import Floats, Numbers, drawable, floats
 from rankwatch.text import number
 from rankwatch.tui.charts import frame
 from rankwatch.tui.charts.canvas import Canvas

@@ -79,7 +79,7 @@ async def _read(args: argparse.Namespace) -> list[SeriesSet]:
     sets = [await _read_run(run, args) for run in {run.id: run for run in runs.values() if run}.values()]
     if files := [source for source, run in runs.items() if run is None]:
         async with source_options.log_files(args, progress := Progress(), files) as logs:
-            sets.append(series_of(await source_options.read(logs, progress, explains=args.explain, shelves=True)))
+            sets.append(series_of(await source_options.read(logs, progress, explains=args.explain, spills=True)))
     return sets
 
 

@@ -34,10 +34,10 @@ async def read(
     progress: Progress,
     only: frozenset[str] | None = None,
     explains: bool = False,
-    shelves: bool = False,
+    spills: bool = False,
 ) -> list[LogFile]:
     with progress:
-        files = await logs.read(only, explains, shelves)
+        files = await logs.read(only, explains, spills)
     for warning in logs.warnings:
         output.say(warning)
     return files

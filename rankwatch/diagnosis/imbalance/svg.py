@@ -7,8 +7,8 @@ import numpy as np
 from rankwatch.diagnosis.imbalance import charts
 from rankwatch.diagnosis.imbalance.charts import Bar, BatchChart, Order, Series
 from rankwatch.diagnosis.imbalance.report import Imbalance
-from rankwatch.metrics.plots.axis import Axis, round_axis
-from rankwatch.metrics.plots.svg import CHARACTER_WIDTH, FAINT, INK, LEFT, WIDTH, Picture, Scale, shorten
+from rankwatch.plots.axis import Axis, round_axis
+from rankwatch.plots.svg import CHARACTER_WIDTH, FAINT, INK, LEFT, WIDTH, Picture, Scale, shorten
 from rankwatch.text import number, plural
 
 # Work is in colours that colour-blind people can tell apart; waiting is grey.

@@ -145,10 +145,10 @@ async def read_sources(
     formats: Formats,
     only: frozenset[str] | None = None,
     explains: bool = False,
-    shelves: bool = False,
+    spills: bool = False,
 ) -> list[tuple[Location, LogFile]]:
     """Every point of each file. The options are as for `read_log_files`."""
     async with at_hand(fleet, locations) as found:
         names = {path: location.name for path, location in found.items()}
-        files = read_log_files(list(found), formats, only, names, explains, shelves)
+        files = read_log_files(list(found), formats, only, names, explains, spills)
         return [(found[file.path], file) for file in files]

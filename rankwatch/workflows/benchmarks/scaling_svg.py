@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from rankwatch.metrics.plots.axis import Axis
-from rankwatch.metrics.plots.data import Chart, Line
-from rankwatch.metrics.plots.export import to_svg
+from rankwatch.plots.axis import Axis
+from rankwatch.plots.data import Chart, Line
+from rankwatch.plots.export import to_svg
 from rankwatch.text import number, plural, printable
 from rankwatch.workflows.benchmarks.scaling import Curve
 

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from rankwatch.api.sweeps import AsyncSweep, SweepStatus, bandwidth, wording
-from rankwatch.metrics.plots.data import Chart, Line
+from rankwatch.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.widgets.plot import Plot

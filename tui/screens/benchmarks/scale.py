@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from rankwatch.api.sweeps import AsyncSweep, PointState, PointStatus, SweepStatus, scaling, wording
-from rankwatch.metrics.plots.data import Chart, Line
+from rankwatch.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.theme import series, state_mark

@@ -4,7 +4,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from rankwatch.api.sweeps import AsyncSweep, PointState, PointStatus, SweepStatus, sparse, wording
-from rankwatch.metrics.plots.data import Chart, Line
+from rankwatch.plots.data import Chart, Line
 from rankwatch.text import number, plural
 from rankwatch.tui.screens.benchmarks.base import SweepScreen
 from rankwatch.tui.theme import state_mark

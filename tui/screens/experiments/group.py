@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 
 from rankwatch.api.curves import Curves, StoredCurves
 from rankwatch.api.experiments import ExperimentStatus, list_experiments, ranked
-from rankwatch.metrics.plots.data import Chart
+from rankwatch.plots.data import Chart
 from rankwatch.text import plural
 from rankwatch.tui.screens.experiments import rows
 from rankwatch.tui.screens.experiments.base import ExperimentsBase

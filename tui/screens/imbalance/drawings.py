@@ -8,7 +8,7 @@ import numpy as np
 from rich.text import Text
 
 from rankwatch.api.traces import SYNC, Imbalance, Order, charts
-from rankwatch.metrics.plots.data import Chart, Floats, Line
+from rankwatch.plots.data import Chart, Floats, Line
 from rankwatch.tui.widgets.stacks import Group, Stack
 
 _POINTS, _HEAT_COLUMNS = 2000, 60

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
 from rankwatch.api.run import Balance
-from rankwatch.metrics.plots.data import Chart, Line
+from rankwatch.plots.data import Chart, Line
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.heat_map import HeatMap
 from rankwatch.tui.widgets.plot import Plot

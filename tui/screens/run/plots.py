@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from rankwatch.api.curves import Across, Curves
-from rankwatch.metrics.plots.data import Chart, non_finite
+from rankwatch.plots.data import Chart, non_finite
 from rankwatch.tui import keys
 from rankwatch.tui.base_app import app_of
 from rankwatch.tui.dialogs.confirm import Choice

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from rankwatch.api.curves import Curves
 from rankwatch.api.snapshots import USABLE, Snapshot, base_name, best, counts_epochs, rank
-from rankwatch.metrics.plots.data import Chart, Line, Marker
+from rankwatch.plots.data import Chart, Line, Marker
 from rankwatch.text import duration, number, size
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.table import Column

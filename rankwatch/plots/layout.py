@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankwatch.metrics.plots.axis import Axis, round_axis
-from rankwatch.metrics.plots.data import Chart, Marker, Piece, drawable, floats, pieces, smooth, thin
+from rankwatch.plots.axis import Axis, round_axis
+from rankwatch.plots.data import Chart, Marker, Piece, drawable, floats, pieces, smooth, thin
 from rankwatch.text import number
 
 Window = tuple[float, float]

@@ -14,7 +14,7 @@ _MOST_POINTS = 3_000_000  # of 32 bytes each
 _KEPT = 16  # at each end of a series: a reader looks at its first and last points
 
 
-class Shelf:
+class SpillFile:
     """Whoever is given these series must read their points with `Series.pieces`."""
 
     def __init__(self) -> None:
@@ -32,14 +32,14 @@ class Shelf:
         import numpy as np
 
         file = self._file = self._file or tempfile.TemporaryFile(buffering=0, prefix="rankwatch-")  # noqa: SIM115
-        start, end = series.shelved[-1].place if series.shelved else _KEPT, len(series) - _KEPT
+        start, end = series.spilled[-1].place if series.spilled else _KEPT, len(series) - _KEPT
         offset = file.seek(0, os.SEEK_END)
         for column in (series.values, series.steps, series.epochs):
             if file.write(column[start:end]) < (end - start) * column.itemsize:
                 return  # The disk is full.
         steps = np.array(series.steps[start - 1 : end + 1])
         falls = bool((steps[1:] < steps[:-1]).any())
-        series.shelve(Stretch(start, end - start, falls, partial(_load, file, offset, end - start)))
+        series.spill(Stretch(start, end - start, falls, partial(_load, file, offset, end - start)))
 
 
 def _load(file: IO[bytes], offset: int, points: int) -> Columns:

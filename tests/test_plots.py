@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.plots.axis import round_axis, row_axis
-from rankwatch.metrics.plots.data import Chart, Line, Marker, pieces, smooth, thin
-from rankwatch.metrics.plots.export import to_csv, to_svg
-from rankwatch.metrics.plots.layout import Curves
+from rankwatch.plots.axis import round_axis, row_axis
+from rankwatch.plots.data import Chart, Line, Marker, pieces, smooth, thin
+from rankwatch.plots.export import to_csv, to_svg
+from rankwatch.plots.layout import Curves
 
 
 def test_thinning_keeps_single_extremes_and_both_ends():

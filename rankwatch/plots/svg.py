@@ -7,7 +7,7 @@ Here a tooltip is a <title>, which browsers show by themselves.
 from collections.abc import Callable, Iterable
 from xml.etree import ElementTree
 
-from rankwatch.metrics.plots.axis import Axis
+from rankwatch.plots.axis import Axis
 from rankwatch.text import printable
 
 WIDTH, LEFT, RIGHT = 1000, 90, 970

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankwatch.metrics.plots.data import Floats
+from rankwatch.plots.data import Floats
 from rankwatch.text import number
 
 Tick = tuple[float, str]

@@ -5,10 +5,10 @@ import io
 from collections.abc import Callable
 
 from rankwatch.errors import RankwatchError
-from rankwatch.metrics.plots.axis import Axis, round_axis
-from rankwatch.metrics.plots.data import Chart
-from rankwatch.metrics.plots.layout import Curves, Window
-from rankwatch.metrics.plots.svg import FAINT, INK, Picture
+from rankwatch.plots.axis import Axis, round_axis
+from rankwatch.plots.data import Chart
+from rankwatch.plots.layout import Curves, Window
+from rankwatch.plots.svg import FAINT, INK, Picture
 from rankwatch.text import csv_cell, number
 
 _COLOURS = ("#0072b2", "#cc7705", "#0ba276", "#bc689b", "#998a47", "#b73907", "#4e42b5", "#545861")
