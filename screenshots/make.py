@@ -100,7 +100,7 @@ async def trainer(studio: Studio) -> None:
         await studio.take(pilot, "trainer-stalled", showing="restart from")
         await studio.command("restart last")
         await eventually(lambda: last_known(run).finished, 3 * PATIENCE_S)
-        await studio.take(pilot, "trainer-snapshots", tab("Snapshots"), showing="checkpoint-2000")
+        await studio.take(pilot, "trainer-snapshots", tab("Snapshots"), showing="20 snapshots")
 
 
 async def hang(studio: Studio) -> None:
