@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
+import textual
 from textual.pilot import Pilot
 
 from rankwatch.api.client import AsyncClient
@@ -32,7 +33,7 @@ from tests.tui.snapshots import using
 HERE = Path(__file__).resolve().parent
 SMALL, MEDIUM, LARGE = (80, 24), (130, 36), (160, 50)
 PATIENCE_S = 120
-PRIVATE = (str(HERE.parent), f"{Path.home()}/", f"{sys.base_prefix}/lib")
+PRIVATE = (str(HERE.parent), f"{Path.home()}/", f"{sys.base_prefix}/lib", str(Path(textual.__file__).parents[1]))
 
 
 class Studio:
@@ -91,7 +92,8 @@ async def trainer(studio: Studio) -> None:
     """The steps of docs/walkthrough.md."""
     await studio.clear_the_hosts()
     shutil.copytree(HERE.parent / "examples/trainer", "trainer")
-    await studio.command("run -H n1,n2 --profile torch --cwd trainer --detach -- python train.py")
+    shared = "--env OMP_NUM_THREADS=1"  # The two hosts share their cores.
+    await studio.command(f"run -H n1,n2 --profile torch --cwd trainer {shared} --detach -- python train.py")
     run = find_run("last")
     await eventually(lambda: (last_known(run).step or 0) > 1220, 3 * PATIENCE_S)
     async with using(RankwatchApp(AsyncClient().run(run.id)), MEDIUM) as pilot:

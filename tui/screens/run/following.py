@@ -8,6 +8,7 @@ from rankwatch.api.curves import Across, Curves
 from rankwatch.api.logs import LogText
 from rankwatch.api.run import AsyncRun, Highlights
 from rankwatch.job.plan import Process
+from rankwatch.tui.screens.run.ranks import worst_first
 
 _FIRST_TRENDS = 64
 
@@ -37,6 +38,8 @@ class Following:
 
     async def fetch_trends(self) -> None:
         """Of a large run, only for the rows that are in sight."""
+        if not self._trends:  # No row has been drawn with one yet, and these come first.
+            self._drawn_ranks |= {process.rank for process in worst_first(self.status)[:_FIRST_TRENDS]}
         ranks, self._drawn_ranks = sorted({*self._drawn_ranks, *range(_FIRST_TRENDS)}), set()
         self._trends |= await self.run.trends(ranks)
 
