@@ -31,7 +31,7 @@ class _State:
         self.has_saved_since_update = False
         self.under_way: List[str] = []
         self.loaded: Set[str] = set()
-        self.may_have_ignored = bool(os.environ.get("RANKWATCH_RESUME_CHECK"))
+        self.must_prove_resume = bool(os.environ.get("RANKWATCH_RESUME_CHECK"))
 
 
 _state = _State()
@@ -54,7 +54,7 @@ def _log_position() -> Optional[int]:
         return None
 
 
-def note_update() -> None:
+def note_optimizer_step() -> None:
     """What the rank prints from one optimizer step to the next is about one state of the model."""
     _state.updates += 1
     _state.log_from = _log_position()
@@ -69,7 +69,7 @@ def note_load(target: object) -> None:
     if path is None or path in _state.loaded:
         return
     is_snapshot = os.path.basename(os.environ.get("RANKWATCH_SNAPSHOT", "/")) in path.split("/")[1:]
-    _state.may_have_ignored &= not is_snapshot
+    _state.must_prove_resume &= not is_snapshot
     if len(_state.loaded) < _MOST_LOADS * (2 if is_snapshot else 1):
         _state.loaded.add(path)
         records.write("load", path=path)
@@ -92,8 +92,8 @@ def _begin(save: Optional[Save]) -> Optional[str]:
         log_from=_state.log_from,
         log_at=_log_position(),
     )
-    if _state.may_have_ignored:  # The supervisor gets the time to stop a restart that is about to overwrite its work.
-        _state.may_have_ignored = False
+    if _state.must_prove_resume:  # The supervisor gets the time to stop a restart that is about to overwrite its work.
+        _state.must_prove_resume = False
         time.sleep(_HOLD_S)
     _state.under_way.append(path)
     return path

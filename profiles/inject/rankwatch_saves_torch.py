@@ -40,7 +40,7 @@ def _source(f: object = None, *args: Any, **kwargs: Any) -> object:
 
 @records.hook
 def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-    saves.note_update()
+    saves.note_optimizer_step()
 
 
 def install(torch: Any) -> None:

@@ -27,8 +27,8 @@ class StallTimer:
     pauses: list[list[float]] = field(default_factory=list)  # length, when last seen, and until when it is allowed for
     excused: bool = False
 
-    def tick(self, seconds: float, stepped: bool, stirred: bool = False, excused: bool = False) -> None:
-        """`stepped`: a step or a value was logged. `stirred`: any other sign of life.
+    def tick(self, seconds: float, stepped: bool, shows_life: bool = False, excused: bool = False) -> None:
+        """`stepped`: a step or a value was logged. `shows_life`: any other sign of life.
 
         `excused`: this quiet has a known cause, such as a stopped rank, and is no habit of the job's.
         """
@@ -36,7 +36,7 @@ class StallTimer:
         self.clock += seconds
         self.quiet_s += seconds
         self.excused |= excused
-        if not (stepped or stirred):
+        if not (stepped or shows_life):
             return
         if self.clock - self.beat_at >= _BURST_S:
             if not self.excused and self.beat_at >= 0:

@@ -39,7 +39,7 @@ class RunLink:
         self._stand_in: Supervisor | None = None
         self._stand_in_users = 0
         self._reaching = asyncio.Lock()
-        self._relief = run.lock("relief")
+        self._make_way = run.lock("relief")
         self._started_at = -math.inf
 
     async def __aenter__(self) -> Self:
@@ -53,7 +53,7 @@ class RunLink:
         if self._channel:
             await self._channel.close()
         await self._dismiss_stand_in()
-        self._relief.release()
+        self._make_way.release()
         if self._owns_fleet:
             await self.fleet.close()
         if hands_over and not self.read_only:
@@ -103,7 +103,7 @@ class RunLink:
         with contextlib.suppress(OSError):
             if connection := start_supervisor(self.run.lock("background"), "run", self.run.id, bool(self._prompter)):
                 self._started_at = time.monotonic()
-                self._relief.release()
+                self._make_way.release()
                 return await channel_over(connection, self._prompter)
         return None
 
@@ -116,9 +116,9 @@ class RunLink:
         """Whoever follows a run sees to it that the run has a supervisor which can reach its hosts."""
         status = await self.ask(NextStatus(after), starts=not self.run.is_closed())
         may_do_better = self._started_at == -math.inf and (self._prompter or not status.needed_a_person)
-        if status.locked_out and may_do_better and not self.read_only and self._relief.descriptor is None:
+        if status.locked_out and may_do_better and not self.read_only and self._make_way.descriptor is None:
             with contextlib.suppress(OSError):
-                self._relief.take()  # The supervisor leaves when it sees this, and we start the next.
+                self._make_way.take()  # The supervisor leaves when it sees this, and we start the next.
         return status
 
     async def refresh(

@@ -14,7 +14,7 @@ from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
 
 _TIMEOUT_SPREAD_S = 2
-_STOPPED = (-signal.SIGINT, -signal.SIGTERM)
+_ASKED_TO_END = (-signal.SIGINT, -signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Observation:
             for index, (process, seen) in enumerate(zip(self.plan.processes, self.processes, strict=True))
             if seen.exit_code and not seen.ended_by
             if not process.is_found
-            or (self._have_succeeded and not seen.is_superseded and seen.exit_code not in _STOPPED)
+            or (self._have_succeeded and not seen.is_superseded and seen.exit_code not in _ASKED_TO_END)
         ]
 
     def outcome(self) -> End | None:

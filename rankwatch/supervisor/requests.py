@@ -38,7 +38,7 @@ _TREND_POINTS = 20
 _HANDOVER_S = 15
 
 
-def _with_hosts(supervisor: Supervisor) -> Supervisor:
+def _if_logged_in(supervisor: Supervisor) -> Supervisor:
     """A supervisor that cannot log in leaves work on the hosts to the client, which may."""
     if supervisor.authority == Authority.ENFORCE and supervisor.status.locked_out:
         raise Declined("It cannot reach the hosts.")
@@ -116,7 +116,7 @@ class Kill(RunRequest[list[str]]):
     assume_gone: tuple[str, ...] = ()
 
     async def perform(self, target: Supervisor, progress: Progress) -> list[str]:
-        run, fleet = _with_hosts(target).run, target.fleet
+        run, fleet = _if_logged_in(target).run, target.fleet
         for label in self.assume_gone:
             killing.assume_gone(run, label)
         if self.process:
@@ -137,7 +137,7 @@ class Signal(RunRequest[list[str]]):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> list[str]:
-        return await killing.send_signal(_with_hosts(target).run, target.fleet, self.name, self.processes)
+        return await killing.send_signal(_if_logged_in(target).run, target.fleet, self.name, self.processes)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Investigate(RunRequest[Why]):
     status: RunStatus
 
     async def perform(self, target: Supervisor, progress: Progress) -> Why:
-        return await investigate(_with_hosts(target).run, target.fleet, self.status)
+        return await investigate(_if_logged_in(target).run, target.fleet, self.status)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class SampleRanks(RunRequest[SlowReport]):
     seconds: float | None
 
     async def perform(self, target: Supervisor, progress: Progress) -> SlowReport:
-        return await slow_ranks.sample(_with_hosts(target), self.seconds)
+        return await slow_ranks.sample(_if_logged_in(target), self.seconds)
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class SetTracing(RunRequest[None]):
     is_on: bool
 
     async def perform(self, target: Supervisor, progress: Progress) -> None:
-        await slow_ranks.set_tracing(_with_hosts(target), self.is_on)
+        await slow_ranks.set_tracing(_if_logged_in(target), self.is_on)
 
 
 @dataclass(frozen=True)
@@ -179,7 +179,7 @@ class PreviewRestart(RunRequest[Resumption]):
     resume_args: list[str] | None
 
     async def perform(self, target: Supervisor, progress: Progress) -> Resumption:
-        return await restarting.preview(_with_hosts(target), self.origin, self.resume_args)
+        return await restarting.preview(_if_logged_in(target), self.origin, self.resume_args)
 
 
 @dataclass(frozen=True)
@@ -190,7 +190,7 @@ class Restart(RunRequest[Restarted]):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> Restarted:
-        return await restarting.restart(_with_hosts(target), self.origin, progress, self.resume_args, self.expected)
+        return await restarting.restart(_if_logged_in(target), self.origin, progress, self.resume_args, self.expected)
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,7 @@ class SaveSnapshot(RunRequest[Snapshot]):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> Snapshot:
-        return await snapshot_now(_with_hosts(target))
+        return await snapshot_now(_if_logged_in(target))
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,7 @@ class ListSnapshotsExactly(RunRequest[Listing]):
     patterns: list[str]
 
     async def perform(self, target: Supervisor, progress: Progress) -> Listing:
-        return await self.list_here(_with_hosts(target).run, target.fleet)
+        return await self.list_here(_if_logged_in(target).run, target.fleet)
 
     async def list_here(self, run: StoredRun, fleet: Fleet) -> Listing:
         formats = formats_of(run, self.profile, self.patterns)
@@ -232,7 +232,7 @@ class PruneSnapshots(RunRequest[Pruned]):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> Pruned:
-        return await prune(_with_hosts(target).run, target.fleet, self.plan)
+        return await prune(_if_logged_in(target).run, target.fleet, self.plan)
 
 
 @dataclass(frozen=True)

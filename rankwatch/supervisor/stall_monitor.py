@@ -94,17 +94,17 @@ class StallMonitor:
             self._begin(observation)
             return
         # Output counts by itself only where there is nothing better, or no way to tell which thread it came from.
-        stirred = wrote and not ((steps or self._has_collectives) and self._sees_main_threads)
+        shows_life = wrote and not ((steps or self._has_collectives) and self._sees_main_threads)
         is_excused = observation.has(ProcessState.STOPPED) or observation.has(ProcessState.UNREACHABLE)
-        self.timer.tick(seconds, stepped, stirred, is_excused)
+        self.timer.tick(seconds, stepped, shows_life, is_excused)
         self._watched_s += seconds
         self._is_held_up = self._has_stopped_process(observation)
         self._stopped_s = self._stopped_s + seconds if self._is_held_up else 0
-        self._still_s = 0 if stepped or stirred else self._still_s + seconds
+        self._still_s = 0 if stepped or shows_life else self._still_s + seconds
         self._since_step_s = 0 if stepped else self._since_step_s + seconds
         if stepped:
             self._standstill.end()
-        if (stepped or stirred) and not self._is_held_up:
+        if (stepped or shows_life) and not self._is_held_up:
             self._stalled, self.waiting, self.holdup = None, {}, ""
         if self._stores and now - self._saved > _SAVE_EVERY_S:
             self._saved = now
@@ -206,7 +206,7 @@ class StallMonitor:
         if change and change.is_at_work:
             # A short gap would teach the timer the rhythm of our looks, and not the job's.
             is_ours = self.timer.quiet_s < _RARE_LOOK_S + _LOOK_EVERY_S
-            self.timer.tick(0, stepped=change.has_communicated, stirred=True, excused=is_ours)
+            self.timer.tick(0, stepped=change.has_communicated, shows_life=True, excused=is_ours)
         if change and (change.is_at_work or change.shows_life):
             self._still_s = 0
         if change and change.has_communicated:

@@ -27,7 +27,7 @@ def test_the_limit_is_five_usual_gaps_and_at_least_ten_seconds(gap):
 
 def test_start_up_has_longer():
     pulse = StallTimer()
-    pulse.tick(1, False, stirred=True)
+    pulse.tick(1, False, shows_life=True)
     assert not pause(pulse, 170)
     assert pause(StallTimer(), 190)
 

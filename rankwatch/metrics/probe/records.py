@@ -72,7 +72,7 @@ class SaveBegun(Record):
     path: str
     step: int | None = None  # as the trainer counts, or as the saved state itself says
     updates: int = 0  # the optimizer steps of this process so far
-    trainer: str | None = None  # "trainer" or "lightning"
+    trainer: str | None = None  # "trainer" (Hugging Face) or "lightning"
     resumable: bool = False  # whether the probe can make that trainer resume from it
     log_from: int | None = None  # where the rank's log stood at the last optimizer step
     log_at: int | None = None  # and where it stands now

@@ -27,7 +27,7 @@ class Situation:
     status: RunStatus
     end: End | None = None
     settlement: Settlement | None = None
-    incident: int = 0  # how many times this attempt has recovered from a stall or a lost host
+    recoveries: int = 0  # how many times this attempt has recovered from a stall or a lost host
     stalled_s: float = 0
     host_lost_s: float = 0
     slowdowns: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ def for_the_command(seen: Situation) -> list[Notice]:
     """--notify hears of each stall, each failure and the finish."""
     status, end, due = seen.status, seen.end, []
     if status.state == RunState.STALLED or (end and end.after_stall):
-        due.append(Notice(f"stall-{seen.incident}" if seen.incident else "stall", "stall"))
+        due.append(Notice(f"stall-{seen.recoveries}" if seen.recoveries else "stall", "stall"))
     if end and end.state == RunState.FAILED and seen.settlement:
         due.append(Notice("failure", "failure"))
     if status.finished:
@@ -62,7 +62,7 @@ def for_people(seen: Situation, job: Job) -> list[Notice]:
 
 
 def _incident(seen: Situation, job: Job) -> Notice | None:
-    status, end, name = seen.status, seen.end, f"incident-{seen.incident}"
+    status, end, name = seen.status, seen.end, f"incident-{seen.recoveries}"
     if status.finished:
         if status.state == RunState.FAILED and job.restarts_allowed and end and end.may_retry:
             return Notice("finish", "gave-up", f"has failed, and rankwatch has given up on it. {status.reason}")

@@ -83,9 +83,7 @@ def notice_for(status: RunStatus, resumes_from: Snapshot | None, best: Snapshot 
         )
     if status.state == RunState.SUCCEEDED and not status.warnings:
         saved = f" The best snapshot is {best.path.rpartition('/')[2]}." if best else ""
-        return Notice(
-            "good", f"It finished in {duration(status.wall_s)}.{saved}", [("5", "see all")] if best else []
-        )
+        return Notice("good", f"It finished in {duration(status.wall_s)}.{saved}", [("5", "see all")] if best else [])
     if status.state == RunState.QUEUED and sentence:
         return Notice("info", sentence, [kill])
     if status.state == RunState.KILLED:
