@@ -32,7 +32,7 @@ lint: .venv/has-tools
 	$(BIN)/lint-imports
 
 torch: .venv/has-rankwatch
-	$(BIN)/pip install -q $(TORCH)
+	$(BIN)/pip install -q --no-compile $(TORCH)
 
 bench: .venv/has-tools .venv/peers
 	$(BIN)/python -m benchmarks $(ARGS)

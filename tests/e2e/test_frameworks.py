@@ -82,7 +82,7 @@ def test_a_torch_rank_in_its_own_code_is_blamed_and_a_killed_one_fails_first(ran
     run = job.until_state("stalled")
     [suspect] = run["suspects"]
     assert (suspect["rank"], suspect["host"]) == (2, "n2")
-    assert re.search("in load_image .* the 3 other ranks wait in all_reduce", suspect["reason"])
+    assert re.search("in load_image .* ranks 0, 1 and 3 wait in all_reduce", suspect["reason"])
     (rankwatch.cwd / "hang").unlink()
     job.until_state("running")
     psutil.Process(run["processes"][3]["pid"]).kill()

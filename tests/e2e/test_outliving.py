@@ -70,6 +70,7 @@ def test_leaving_says_that_the_job_goes_on_and_hands_it_over(rankwatch, tmp_path
     assert (run["state"], run["supervised"], len(rankwatch.job_processes())) == ("running", True, 2)
 
 
+@pytest.mark.slow
 def test_a_run_with_no_controller_is_unsupervised_and_a_frozen_one_is_bypassed(rankwatch):
     job = Job(rankwatch, "train()", hosts="n1")
     job.until_training(1)
@@ -93,6 +94,7 @@ def test_logs_follow_to_the_end_and_reach_a_terminal_as_text(rankwatch):
     ]
 
 
+@pytest.mark.slow
 def test_a_reboot_is_reported_as_one(home, tmp_path):
     boot_id = tmp_path / "boot_id"
     boot_id.write_text("first\n")
@@ -143,6 +145,7 @@ def test_a_full_disk_on_a_node_is_named_and_loses_no_exit_code(small_disk, home,
     assert (run["state"], run["processes"][0]["exit_code"]) == ("failed", 3)
 
 
+@pytest.mark.slow
 def test_a_watcher_takes_over_from_a_controller_that_can_no_longer_log_in(rankwatch, lab, tmp_path):
     key, config = tmp_path / "key", tmp_path / "config"
     key.write_bytes(lab.key.read_bytes())
@@ -157,6 +160,7 @@ def test_a_watcher_takes_over_from_a_controller_that_can_no_longer_log_in(rankwa
     assert job.wait()["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_a_reader_that_has_gone_ends_no_job_and_fakes_no_success(rankwatch):
     def status_into_a_closed_pipe(*words):
         reading, writing = os.pipe()

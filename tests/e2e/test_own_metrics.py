@@ -47,6 +47,7 @@ def test_a_named_table_is_followed_when_it_is_written_anew_and_is_progress(rankw
     assert found(rankwatch, "last") == {"loss": ("m.csv", [0.25]), "xent": ("m.csv", [3])}
 
 
+@pytest.mark.slow
 def test_a_run_remembers_a_chosen_series_and_runs_are_compared(rankwatch):
     for name, value in (("one", 1), ("two", 2)):
         rankwatch("run", "--name", name, "--", "echo", f"step 1/8 loss={value} xent=0.{value} val_acc=0.5")

@@ -49,6 +49,7 @@ def test_a_killed_run_can_be_restarted_by_hand(rankwatch):
     assert job.wait()["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_the_next_controller_makes_a_restart_that_is_due(rankwatch):
     job = Job(rankwatch, "await_file('go'); sys.exit(ATTEMPT == 1)", "--restarts", 1, hosts="n1")
     rankwatch.kill_supervisors()
@@ -73,6 +74,7 @@ def test_the_same_exception_at_the_same_step_ends_the_restarts(rankwatch):
     assert "the same exception" in run["reason"]
 
 
+@pytest.mark.slow
 def test_a_spare_replaces_a_lost_host_which_is_cleaned_when_it_returns(rankwatch, lab):
     with lab.cuttable("c1") as net:
         source = "train('hang' if ATTEMPT == 1 else 'stop'); ATTEMPT == 1 and time.sleep(600)"

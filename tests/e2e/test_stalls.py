@@ -45,7 +45,7 @@ def test_a_stall_is_one_event_whoever_watches_and_while_nobody_can(rankwatch, la
         rankwatch.kill_supervisors()
         job.until_state("stalled")
         victim.resume()
-        until(lambda: job.events()[-1]["kind"] == "moving")
+        job.until(lambda _: job.events()[-1]["kind"] == "moving")  # With no supervisor, it is `status` that looks.
     assert [event["kind"] for event in job.events() if event["kind"] != "host"] == ["started", "stalled", "moving"]
 
 
@@ -89,6 +89,7 @@ def test_the_limit_is_learned_and_a_repeated_warning_is_no_progress(rankwatch):
     assert "nothing singles out" in run["reason"]
 
 
+@pytest.mark.slow
 def test_a_growing_snapshot_is_progress_and_quiet_ranks_are_no_suspects(rankwatch):
     source = """
         if RANK == 0:

@@ -90,7 +90,7 @@ def test_no_spare_replaces_another_machine_until_the_user_gives_the_first_up(ran
     rankwatch.kill_supervisors()
     job.touch("fail")
     with other_lab(tmp_path, lab.home) as other, lab.configured(alias("n7", other)):
-        job.until_state("failed")
+        job.until(lambda status: status["failure"])
         waited = rankwatch.json("wait", job.id, "--timeout", 6, check=False)
         assert (waited["attempt"], "The restart waits" in waited["reason"]) == (1, True)
         lab.crash("n7")
@@ -110,6 +110,7 @@ def test_a_host_that_never_answers_again_can_be_given_up(rankwatch, lab):
         until(lambda: not rankwatch.supervisors())
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_ssh_config_while_that_exists(rankwatch, lab, tmp_path):
     own, wrong = tmp_path / "own", tmp_path / "wrong"
     own.write_text(lab.ssh_config.read_text())

@@ -28,6 +28,7 @@ def points(rankwatch, name, attempt):
     return next((each["points"] for each in series if (each["name"], each["rank"]) == (name, 0)), [])
 
 
+@pytest.mark.slow
 def test_a_launch_says_how_trainers_will_resume_unless_it_was_told(rankwatch):
     def says(*options):
         return "Trainer and Lightning resume" in rankwatch("run", "-H", "n1", "-d", *options, "--", "true").stderr

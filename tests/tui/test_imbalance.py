@@ -66,6 +66,7 @@ async def test_each_chart_at_80x24():
 
 
 @pytest.mark.parametrize(("hosts", "per_host"), [(8, 8), (128, 8)])
+@pytest.mark.slow
 async def test_one_slow_rank_of_many_stands_out(hosts, per_host):
     screen = TabScreen(hosts, per_host)
     lengths = np.random.default_rng(0).integers(90, 110, (hosts * per_host, 30))

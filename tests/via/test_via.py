@@ -14,6 +14,7 @@ from tests.snapshots.helpers import train
 CRASHES_ONCE = "train('crash' if ATTEMPT == 1 else 'stop'); sys.exit(ATTEMPT == 1)"
 
 
+@pytest.mark.slow
 def test_a_run_is_restarted_with_no_laptop_and_seen_from_another(laptops, keeper, tmp_path):
     one, two = laptops
     watching = one.start("run", "-H", "n2,n3", "--restarts", 1, "--name", "job", *program(CRASHES_ONCE))

@@ -71,6 +71,11 @@ class SlurmQueue(Queue):
         run.set_killed(True)
         if run.has_nodes():  # The ranks get their grace time. What that cannot confirm, Slurm does.
             await killing.kill_run(run, self.fleet, grace)
+        return await self._cancel()
+
+    async def _cancel(self) -> list[str]:
+        """Cancel the job, and see it over. Returns what stands in the way."""
+        run = self.run
         try:
             async with asyncio.timeout(_CANCEL_S):
                 while not (job := await self._ask(afresh=True)).is_over:
@@ -116,9 +121,10 @@ class SlurmQueue(Queue):
 
     async def close(self) -> None:
         """Slurm requeues a pre-empted job by itself, even if the run then cannot go on."""
-        if self._job and self._job.is_waiting and self.run.is_closed():
-            with contextlib.suppress(RankwatchError):
-                await slurm.cancel(self._job.id)
+        end = latest.end() if (latest := self.run.latest()) else None
+        may_be_requeued = (end and end.interruption == Interruption.TAKEN_BACK) or (self._job and self._job.is_waiting)
+        if may_be_requeued and self.run.is_closed():
+            await self._cancel()
 
     async def _ask(self, afresh: bool = False) -> BatchJob:
         """Slurm's controller serves the whole cluster, so it is asked seldom."""
