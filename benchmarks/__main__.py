@@ -1,4 +1,4 @@
-"""Measure rankwatch beside its peers, and print the table. Exits 1 if a "must" does not hold.
+"""Measure rankwatch beside its peers, and print the table. Exits 1 if a row is over its limit.
 
 With no part named, all run but the soak, which takes 20 minutes. Keep the machine quiet meanwhile.
 """
@@ -31,7 +31,7 @@ PARTS = {
 def cells(row):
     unit = "x" if row.peer else row.unit
     peer = f"{row.peer_name}: {row.peer:.3g} {row.unit}" if row.peer else ""
-    bounds = ["" if bound is None else f"{bound:g} {unit}" for bound in (row.must, row.aim)]
+    bounds = ["" if bound is None else f"{bound:g} {unit}" for bound in (row.limit, row.goal)]
     ratio = f"{row.figure:.3g} x" if row.peer else ""
     return [row.what, f"{row.ours:.3g} {row.unit}", peer, ratio, *bounds, "yes" if row.holds else "NO"]
 
@@ -46,7 +46,7 @@ def main():
     for name in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED"):
         os.environ.pop(name, None)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}\n")
-    print("| what | rankwatch | beside | ratio | must | aim | holds |\n" + "|---" * 7 + "|")
+    print("| what | rankwatch | beside | ratio | limit | goal | holds |\n" + "|---" * 7 + "|")
     all_hold = True
     for name in names:
         for row in PARTS[name]():

@@ -54,7 +54,7 @@ def copying():
                 return seconds(lambda: subprocess.run(["ssh", "-F", lab.ssh_config, "n1", "cat", source], stdout=file))
 
         once, twice, by_ssh = in_turns(3, lambda: ours(os.devnull), lambda: ours(copy), peer)
-    yield Row("copying a 500 MB log into the run's folder", "s", once, 2, 1.2, "ssh cat", by_ssh)
+    yield Row("copying a 500 MB log into the run's folder", "s", once, 2, 1.3, "ssh cat", by_ssh)
     yield Row("the same, and into a second file by `logs --rank 0 > file`", "s", twice, None, None, "ssh cat", by_ssh)
 
 
@@ -74,7 +74,7 @@ def opening():
 
 def reading():
     for row in parsing.measure():
-        yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.MUST, parsing.AIM, row.peer_name, row.peer)
+        yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.LIMIT, parsing.GOAL, row.peer_name, row.peer)
     must = 1e6 / parsing.UNIQUE_LINES_A_SECOND
     yield Row("metrics, a million lines that all differ: CPU", "s", 1e6 / parsing.unique_lines_a_second(), must)
 

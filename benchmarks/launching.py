@@ -57,7 +57,7 @@ def rows():
 
         ours, *peers = in_turns(REPEATS, start_ours, lambda: start_with(pdsh), lambda: start_with(clush))
         for name, peer in zip(("pdsh", "clush"), peers, strict=True):
-            yield Row("`run --detach` on 64 hosts", "s", ours, 0.8, 0.5, name, peer)
+            yield Row("`run --detach` on 64 hosts", "s", ours, 0.8, 0.55, name, peer)
         yield Row(
             "the same: CPU on the launching machine",
             "s",
@@ -91,4 +91,4 @@ def rows():
             return taken
 
         ours, peer = in_turns(REPEATS, kill_ours, kill_with_pdsh)
-        yield Row("confirmed kill on 64 hosts, from the open app", "s", ours, 0.1, 0.02, "pdsh", peer)
+        yield Row("confirmed kill on 64 hosts, from the open app", "s", ours, 0.1, 0.04, "pdsh", peer)

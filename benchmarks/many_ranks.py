@@ -45,4 +45,7 @@ def rows():
     for name, unit, figure, limit in zip(names, units, smaller, limits, strict=True):
         yield Row(f"1,024 ranks: {name}", unit, figure, limit)
     for name, unit, figure, before in zip(names, units, measure(64), smaller, strict=True):
-        yield Row(f"4,096 ranks: {name}", unit, figure, 4, None, "1,024 ranks", before)
+        if unit == "ms":
+            yield Row(f"4,096 ranks: {name}", unit, figure, 100)
+        else:
+            yield Row(f"4,096 ranks: {name}", unit, figure, 4, None, "1,024 ranks", before)

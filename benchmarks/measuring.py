@@ -26,13 +26,13 @@ LIGHT_RANK = [
 
 
 class Row(NamedTuple):
-    """`must` and `aim` bound the ratio of ours to the peer's; with no peer, they bound ours."""
+    """`limit` and `goal` are for the ratio of ours to the peer's, or with no peer for ours. Only the limit must hold."""
 
     what: str
     unit: str
     ours: float
-    must: float | None = None
-    aim: float | None = None
+    limit: float | None = None
+    goal: float | None = None
     peer_name: str = ""
     peer: float | None = None
 
@@ -42,7 +42,7 @@ class Row(NamedTuple):
 
     @property
     def holds(self):
-        return self.must is None or self.figure <= self.must
+        return self.limit is None or self.figure <= self.limit
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-MUST, AIM = 1.0, 0.5
+LIMIT, GOAL = 1.0, 0.5
 UNIQUE_LINES_A_SECOND = 100_000
 SENTENCE = """the worker opened a file and sent its request to another server which was busy with reading writing or
 checking images from this folder so it waited for more memory before trying again then finished without any error while
@@ -211,10 +211,10 @@ def main() -> int:
             f"{row.what:28} {row.ours:5.2f} s, peer {row.peer:5.2f} s: {row.ratio:.2f} x"
             f" (CPU {row.our_cpu:.2f} s and {row.peer_cpu:.2f} s: {row.our_cpu / row.peer_cpu:.2f} x)"
         )
-    print(f"Each must be at most {MUST} x; the aim is {AIM} x.")
+    print(f"Each must be at most {LIMIT} x; the aim is {GOAL} x.")
     pace = unique_lines_a_second()
     print(f"Lines that all differ: {pace:,.0f} a second. It must be at least {UNIQUE_LINES_A_SECOND:,}.")
-    return pace < UNIQUE_LINES_A_SECOND or any(row.ratio > MUST for row in rows)
+    return pace < UNIQUE_LINES_A_SECOND or any(row.ratio > LIMIT for row in rows)
 
 
 if __name__ == "__main__":
