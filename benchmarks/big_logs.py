@@ -75,8 +75,8 @@ def opening():
 def reading():
     for row in parsing.measure():
         yield Row(f"{row.what}, a million lines", "s", row.ours, parsing.LIMIT, parsing.GOAL, row.peer_name, row.peer)
-    must = 1e6 / parsing.UNIQUE_LINES_A_SECOND
-    yield Row("metrics, a million lines that all differ: CPU", "s", 1e6 / parsing.unique_lines_a_second(), must)
+    limit = 1e6 / parsing.UNIQUE_LINES_A_SECOND
+    yield Row("metrics, a million lines that all differ: CPU", "s", 1e6 / parsing.unique_lines_a_second(), limit)
 
 
 def memory():

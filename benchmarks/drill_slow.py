@@ -134,7 +134,7 @@ def healthy(options):
 def cost(options):
     rows = list(probe.step_rows())
     for row in rows:
-        print(f"{row.what}: {100 * (row.figure - 1):.2f}% (at most {100 * (row.must - 1):.1f}%)")
+        print(f"{row.what}: {100 * (row.figure - 1):.2f}% (at most {100 * (row.limit - 1):.1f}%)")
     return all(row.holds for row in rows)
 
 

@@ -26,7 +26,7 @@ LIGHT_RANK = [
 
 
 class Row(NamedTuple):
-    """`limit` and `goal` are for the ratio of ours to the peer's, or with no peer for ours. Only the limit must hold."""
+    """`limit` and `goal` bound the ratio of ours to the peer's, or with no peer, ours. Only the limit must hold."""
 
     what: str
     unit: str

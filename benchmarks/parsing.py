@@ -211,7 +211,7 @@ def main() -> int:
             f"{row.what:28} {row.ours:5.2f} s, peer {row.peer:5.2f} s: {row.ratio:.2f} x"
             f" (CPU {row.our_cpu:.2f} s and {row.peer_cpu:.2f} s: {row.our_cpu / row.peer_cpu:.2f} x)"
         )
-    print(f"Each must be at most {LIMIT} x; the aim is {GOAL} x.")
+    print(f"Each must be at most {LIMIT} x; the goal is {GOAL} x.")
     pace = unique_lines_a_second()
     print(f"Lines that all differ: {pace:,.0f} a second. It must be at least {UNIQUE_LINES_A_SECOND:,}.")
     return pace < UNIQUE_LINES_A_SECOND or any(row.ratio > LIMIT for row in rows)

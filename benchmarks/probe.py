@@ -81,9 +81,9 @@ def step_rows():
     with _environments() as (bare, probed):
         ours, peer = in_turns(3, lambda: _step_s(probed), lambda: _step_s(bare))
         always, sampling = map(float, subprocess.check_output([sys.executable, "-c", WATCHED], env=probed).split())
-    for what, share, must in (("that logs three values", always, 1.005), ("while it is sampled", sampling, 1.03)):
+    for what, share, limit in (("that logs three values", always, 1.005), ("while it is sampled", sampling, 1.03)):
         step_s = STEP_S * (1 + share) + ours - peer
-        yield Row(f"a step of 50 ms {what}", "ms", 1000 * step_s, must, None, "no probe", 1000 * STEP_S)
+        yield Row(f"a step of 50 ms {what}", "ms", 1000 * step_s, limit, None, "no probe", 1000 * STEP_S)
 
 
 def rows():

@@ -4,7 +4,6 @@ import re
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.files import read_text
@@ -35,8 +34,8 @@ class Profile:
     name: str
     description: str
     launch: LaunchTable | None  # None for a profile that only describes a log format
-    resume: dict[str, Any]
-    log: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    resume: dict[str, object]
+    log: list[dict[str, object]] = field(default_factory=list, repr=False)
     path: Path = field(default=_OURS, repr=False)
     text: str = field(default="", repr=False)
 

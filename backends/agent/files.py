@@ -82,7 +82,7 @@ def glob(patterns: List[str], cwd: Optional[str] = None) -> List[str]:
     return sorted(found)[:_MAX_MATCHES]
 
 
-def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, Any]:
+def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, object]:
     """The folder's absolute path, and each entry's name and whether it is a folder."""
     folder = _resolve(folder, cwd)
     names = sorted(os.listdir(folder))[:_MAX_MATCHES] if os.path.isdir(folder) else []

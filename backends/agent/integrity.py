@@ -63,7 +63,7 @@ def is_open_for_writing(pid: str, descriptor: str) -> bool:
     return bool(flags and int(flags.group(1), 8) & (os.O_WRONLY | os.O_RDWR))
 
 
-def _check_folder(folder: str, report: Dict[str, Any]) -> Optional[str]:
+def _check_folder(folder: str, report: Dict[str, object]) -> Optional[str]:
     """Also gives `report` the total size and the newest time, which hold even for a partial folder."""
     files: Dict[str, os.stat_result] = {}
     faults: List[str] = []

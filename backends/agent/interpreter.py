@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from .shells import login_variables, run
 from .starting import behind_setup, conda_failure, first_folder
@@ -52,7 +52,7 @@ print("\n@MARK" + json.dumps({
 
 def for_job(
     folders: List[str], setup: Optional[str], names: List[str], seconds: float, conda: Optional[str] = None
-) -> Dict[str, Any]:
+) -> Dict[str, object]:
     """`names` are the interpreters to try. `python` is None, and `problem` says why, where none could be run."""
     try:
         folder: Optional[str] = first_folder(folders)
@@ -74,7 +74,7 @@ def for_job(
     }
 
 
-def for_person(names: List[str], seconds: float) -> Optional[Dict[str, Any]]:
+def for_person(names: List[str], seconds: float) -> Optional[Dict[str, object]]:
     """What an interactive login finds."""
     seen = login_variables(("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "CONDA_DEFAULT_ENV"), seconds / 2)
     if "PATH" not in seen or not any(shutil.which(name, path=seen["PATH"]) for name in names):
@@ -86,9 +86,9 @@ def _describing(names: List[str]) -> List[str]:
     return ["/bin/sh", "-c", _CHOOSE, "sh", _DESCRIBE, *map(os.path.expanduser, names)]
 
 
-def _description(said: str) -> Optional[Dict[str, Any]]:
+def _description(said: str) -> Optional[Dict[str, object]]:
     with contextlib.suppress(ValueError):
-        description: Dict[str, Any] = json.loads("{" + said.partition(_MARK + "{")[2].partition("\n")[0])
+        description: Dict[str, object] = json.loads("{" + said.partition(_MARK + "{")[2].partition("\n")[0])
         return description
     return None
 

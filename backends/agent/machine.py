@@ -20,7 +20,7 @@ class OtherMachine(Refusal):
     """The part was started somewhere else."""
 
 
-def identity() -> Dict[str, Any]:
+def identity() -> Dict[str, object]:
     namespace = "/proc/self/ns/pid"
     return {
         "hostname": os.uname()[1],
@@ -40,7 +40,7 @@ def _machine_id() -> str:
         return ""
 
 
-def verify(then: Dict[str, Any], state: Optional[Dict[str, Any]], state_path: str) -> None:
+def verify(then: Dict[str, object], state: Optional[Dict[str, object]], state_path: str) -> None:
     """Refuse unless this is the machine `then`, rebooted or not. `state` is the keeper's record, if it is here."""
     now = identity()
     difference = _difference(then, now, state, state_path)

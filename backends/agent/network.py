@@ -9,7 +9,7 @@ from . import procs
 from .light import Any, Dict, List
 
 
-def identity() -> Dict[str, Any]:
+def identity() -> Dict[str, object]:
     """Which network stack this is, and its addresses, the likeliest to be reachable first."""
     addresses = os.environ.get("SSH_CONNECTION", "").split()[2:3] + _local_addresses()
     usable = [a for a in addresses if not a.startswith(("127.", "::1", "fe80:", "169.254."))]

@@ -37,7 +37,7 @@ class Part:
         attempt: int,
         index: int,
         token: str,
-        machine: Optional[Dict[str, Any]] = None,
+        machine: Optional[Dict[str, object]] = None,
     ) -> None:
         """`machine` is where the part was started. Any other refuses here, before it can look, mark or signal."""
         self.run, self.index = run, index

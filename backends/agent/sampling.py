@@ -60,7 +60,7 @@ def _descendants(root: Process, tree: List[Process]) -> List[Process]:
     return found[:_MAX_CHILDREN]
 
 
-def _child(process: Process, dump: str) -> Dict[str, Any]:
+def _child(process: Process, dump: str) -> Dict[str, object]:
     name = os.fsdecode(procs.read_proc(process.pid, "comm")).strip()
     age_s = time.clock_gettime(_CLOCK_BOOTTIME) - process.started if procs.HAS_PROC else 0
     return {"pid": process.pid, "name": name, "cpu_s": _cpu_s(process), "stack": dump, "age_s": age_s}

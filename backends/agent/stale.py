@@ -18,7 +18,7 @@ _CPU_WINDOW_S = 0.2
 _TAIL = 64 << 10
 
 
-def survey(match: Optional[str], abandoned: Sequence[str] = (), with_live: bool = False) -> Dict[str, Any]:
+def survey(match: Optional[str], abandoned: Sequence[str] = (), with_live: bool = False) -> Dict[str, object]:
     """`abandoned` are runs that the user has removed, which this host may not have heard of."""
     census = Census()
     try:
@@ -43,7 +43,7 @@ def survey(match: Optional[str], abandoned: Sequence[str] = (), with_live: bool 
     return {"machine": _machine(), "newest": census.newest, "live": live, "processes": rows}
 
 
-def of_slurm_job(job: str) -> Dict[str, Any]:
+def of_slurm_job(job: str) -> Dict[str, object]:
     """As `survey`, with the processes that Slurm started for a job on this node. It runs in a step of that job."""
     census = Census()
     wanted = {"SLURM_JOB_ID": job, "SLURMD_NODENAME": os.getenv("SLURMD_NODENAME")}
@@ -64,7 +64,7 @@ def _machine() -> str:
     return "{boot_id} {pid_namespace} {uid}".format(**machine_identity())
 
 
-def _row(census: Census, pid: int) -> Dict[str, Any]:
+def _row(census: Census, pid: int) -> Dict[str, object]:
     process = census.table[pid]
     row = dict(place(pid), pid=pid, parent=process.parent, started=process.started, state=process.state)
     role, _, rank = (procs.variable(pid, TOKEN) or "").rpartition(":")[2].rpartition("-")

@@ -163,7 +163,7 @@ class Log:
         """Under another name. What is still at our path does not count: ranks' logs may begin alike."""
         return any(_was_read(file, mark) for mark in (self.marks[:-1] if self.is_at_path else self.marks))
 
-    def report(self, count: int) -> Dict[str, Any]:
+    def report(self, count: int) -> Dict[str, object]:
         status = self.file.status if self.file else None
         fresh, self.is_fresh = self.is_fresh, False
         report = {"path": self.path, "sent": count, "fresh": fresh, "left": self._left(), "marks": self.marks[-1:]}
@@ -189,7 +189,7 @@ class Session:
         self.skipped: Dict[str, str] = {}
         self._globbed_at: Optional[float] = None
 
-    def poll(self) -> Tuple[Dict[str, Any], List[bytes]]:
+    def poll(self) -> Tuple[Dict[str, object], List[bytes]]:
         unread = {path: log.unread() for path, log in self.logs.items()}
         if self._globbed_at is None or time.monotonic() - self._globbed_at >= _GLOB_EVERY_S or not self.logs:
             self._find_more()

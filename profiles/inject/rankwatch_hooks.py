@@ -44,14 +44,14 @@ class Hooks:
         """In a loop that is already running."""
         raise NotImplementedError
 
-    def after_update(self, updater: Any) -> None:
+    def after_update(self, updater: object) -> None:
         """The probe calls this on hooks that were installed between steps."""
 
     def switch(self, phase: int) -> int:
         """Wait for the work that is queued, and go into a phase. Returns the one that was left."""
         raise NotImplementedError
 
-    def leave(self, outer: int, result: Any) -> None:
+    def leave(self, outer: int, result: object) -> None:
         self.switch(outer)
 
     def count_untimed_as(self, phase: int) -> None:

@@ -45,7 +45,7 @@ SAVE_HOOKS = [
 ]
 TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
 
-_callbacks: "Dict[str, List[Callable[[Any], None]]]" = {}
+_callbacks: "Dict[str, List[Callable[[object], None]]]" = {}
 
 
 class _Finder:

@@ -6,12 +6,12 @@ from typing import Any, Callable, List, Optional, Tuple
 _ABSENT = object()
 
 
-def call_after(owner: Any, name: str, hook: Callable[..., object]) -> None:
+def call_after(owner: object, name: str, hook: Callable[..., object]) -> None:
     """Have `hook` called, with the same arguments, each time that the function or method has returned."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
+    def patched(*args: object, **kwargs: object) -> object:
         result = original(*args, **kwargs)
         hook(*args, **kwargs)
         return result
@@ -23,7 +23,7 @@ class Patches:
     """Changes that can be taken back."""
 
     def __init__(self) -> None:
-        self._made: List[Tuple[Any, str, object, object]] = []
+        self._made: List[Tuple[object, str, object, object]] = []
 
     def set(self, owner: Any, name: str, value: object) -> None:
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), value))

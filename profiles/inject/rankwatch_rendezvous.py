@@ -38,11 +38,11 @@ def _has_flag(name: str) -> bool:
     return any(word.replace("-", "_").partition("=")[0] == "__" + name for word in sys.argv)
 
 
-def _before(owner: Any, name: str, prepare: Callable[[Any], None]) -> None:
+def _before(owner: object, name: str, prepare: Callable[[object], None]) -> None:
     call, guarded = getattr(owner, name), records.hook(prepare)
 
     @functools.wraps(call)
-    def prepared(first: Any, *args: Any, **kwargs: Any) -> Any:
+    def prepared(first: object, *args: object, **kwargs: object) -> object:
         guarded(first)
         return call(first, *args, **kwargs)
 

@@ -113,16 +113,16 @@ def _end(path: str, has_returned: bool) -> None:
     records.write("save_ended", path=path, inode=status.st_ino, **stamp)
 
 
-def reporting_save(call: Callable[..., Any], describe: Callable[..., Optional[Save]]) -> Callable[..., Any]:
+def reporting_save(call: Callable[..., object], describe: Callable[..., Optional[Save]]) -> Callable[..., object]:
     """`describe` is given the call's arguments. It returns None for what is no snapshot."""
 
     @records.hook
     @functools.wraps(describe)
-    def begin(*args: Any, **kwargs: Any) -> Optional[str]:
+    def begin(*args: object, **kwargs: object) -> Optional[str]:
         return _begin(describe(*args, **kwargs))
 
     @functools.wraps(call)
-    def save(*args: Any, **kwargs: Any) -> Any:
+    def save(*args: object, **kwargs: object) -> object:
         path, has_returned = begin(*args, **kwargs), False
         try:
             result = call(*args, **kwargs)
@@ -135,7 +135,7 @@ def reporting_save(call: Callable[..., Any], describe: Callable[..., Optional[Sa
     return save
 
 
-def reporting_load(call: Callable[..., Any], source: Callable[..., object]) -> Callable[..., Any]:
+def reporting_load(call: Callable[..., object], source: Callable[..., object]) -> Callable[..., object]:
     """`source` is given the call's arguments, and returns what is read."""
 
     @records.hook
@@ -144,7 +144,7 @@ def reporting_load(call: Callable[..., Any], source: Callable[..., object]) -> C
         note_load(source(*args, **kwargs))
 
     @functools.wraps(call)
-    def load(*args: Any, **kwargs: Any) -> Any:
+    def load(*args: object, **kwargs: object) -> object:
         result = call(*args, **kwargs)
         note(*args, **kwargs)
         return result

@@ -26,7 +26,7 @@ def _describe(
     return saves.Save(filepath, trainer.global_step, "lightning", resumable=_fits <= 1 and not weights_only)
 
 
-def _source(connector: Any, checkpoint_path: object = None, *args: Any, **kwargs: Any) -> object:
+def _source(connector: object, checkpoint_path: object = None, *args: object, **kwargs: object) -> object:
     return checkpoint_path
 
 

@@ -8,7 +8,7 @@ else:
     import rankwatch_saves as saves
 
 
-def _source(fname: object = None, *args: Any, **kwargs: Any) -> object:
+def _source(fname: object = None, *args: object, **kwargs: object) -> object:
     return fname
 
 

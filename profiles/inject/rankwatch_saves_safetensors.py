@@ -12,7 +12,7 @@ def _describe(tensors: object = None, filename: object = None, *args: Any, **kwa
     return saves.Save(filename)
 
 
-def _source(filename: object = None, *args: Any, **kwargs: Any) -> object:
+def _source(filename: object = None, *args: object, **kwargs: object) -> object:
     return filename
 
 

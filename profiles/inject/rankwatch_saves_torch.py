@@ -34,12 +34,12 @@ def _describe(obj: Any = None, f: object = None, *args: Any, **kwargs: Any) -> O
     return saves.Save(path, next((count for count in counts if type(count) is int), None))
 
 
-def _source(f: object = None, *args: Any, **kwargs: Any) -> object:
+def _source(f: object = None, *args: object, **kwargs: object) -> object:
     return f
 
 
 @records.hook
-def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _after_step(optimizer: object, args: object, kwargs: object) -> None:
     saves.note_optimizer_step()
 
 

@@ -33,7 +33,7 @@ def _snapshot_for(trainer: Any, named: object) -> Optional[str]:
     return None if named else snapshot
 
 
-def _source(trainer: Any, checkpoint: object = None, *args: Any, **kwargs: Any) -> object:
+def _source(trainer: object, checkpoint: object = None, *args: object, **kwargs: object) -> object:
     return checkpoint
 
 

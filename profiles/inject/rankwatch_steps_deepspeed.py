@@ -13,7 +13,7 @@ else:
 
 
 @records.hook
-def _after_set_up(engine: Any, *args: Any, **kwargs: Any) -> None:
+def _after_set_up(engine: object, *args: object, **kwargs: object) -> None:
     steps.note_engine()
 
 

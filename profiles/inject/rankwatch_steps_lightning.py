@@ -35,8 +35,8 @@ def _total_steps(trainer: Any) -> Optional[int]:
 
 class _Listener:
     def __init__(self) -> None:
-        self._scalars: Optional[Mapping[str, Any]] = None  # what Lightning has just read for its loggers
-        self._on_bar: Dict[str, Any] = {}
+        self._scalars: Optional[Mapping[str, object]] = None  # what Lightning has just read for its loggers
+        self._on_bar: Dict[str, object] = {}
         self._has_uneven_turns = False
         self._step: Optional[int] = None
 
@@ -60,7 +60,7 @@ class _Listener:
         new = {name: value for name, value in self._on_bar.items() if value is not earlier.get(name)}
         _note(connector.trainer, new)
 
-    def keep_scalars(self, scalars: Mapping[str, Any]) -> None:
+    def keep_scalars(self, scalars: Mapping[str, object]) -> None:
         if isinstance(scalars, dict):
             self._scalars = scalars
             values.expect_from_trainer([*scalars, "epoch"])

@@ -21,7 +21,7 @@ def _after_update(updater: Any, *args: Any, **kwargs: Any) -> None:
 
 
 @records.hook
-def _after_forward(module: Any, *args: Any, **kwargs: Any) -> None:
+def _after_forward(module: object, *args: object, **kwargs: object) -> None:
     steps.note_batch()
 
 

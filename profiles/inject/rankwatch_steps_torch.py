@@ -19,19 +19,19 @@ else:
 _entered: Dict[int, int] = {}  # the optimizers that are inside step(), by id, with the updates that they made before
 
 
-def _earlier_updates(optimizer: Any) -> int:
+def _earlier_updates(optimizer: object) -> int:
     """Adam and its like keep a count in their state, which a checkpoint brings back."""
     state = next(iter(getattr(optimizer, "state", {}).values()), None)
     return int(values.as_number(state.get("step")) or 0) if isinstance(state, dict) else 0
 
 
 @records.hook
-def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _before_step(optimizer: object, args: object, kwargs: object) -> None:
     _entered[id(optimizer)] = _earlier_updates(optimizer) if steps.current() is None else 0
 
 
 @records.hook
-def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _after_step(optimizer: object, args: object, kwargs: object) -> None:
     # A step() that calls its base class's runs the hooks twice.
     if id(optimizer) in _entered:
         steps.note_update(optimizer, _entered.pop(id(optimizer)))
@@ -39,7 +39,7 @@ def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
 
 
 @records.hook
-def _after_batch(iterator: Any) -> None:
+def _after_batch(iterator: object) -> None:
     steps.note_batch()
 
 

@@ -76,7 +76,7 @@ def as_number(value: Any) -> Optional[float]:
     return None
 
 
-def _position(value: Any) -> Optional[float]:
+def _position(value: object) -> Optional[float]:
     number = as_number(value)
     return number if number is not None and math.isfinite(number) else None
 

@@ -16,8 +16,8 @@ else:
 _STEP_KEYS = ("global_step", "train/global_step", "trainer/global_step", "step", "train/step", "iter", "iteration")
 
 
-def _flattened(data: Mapping[Any, Any], prefix: str = "") -> Dict[str, Any]:
-    flat: Dict[str, Any] = {}
+def _flattened(data: Mapping[object, object], prefix: str = "") -> Dict[str, object]:
+    flat: Dict[str, object] = {}
     for key, value in data.items():
         if isinstance(value, dict):
             flat.update(_flattened(value, f"{prefix}{key}/"))

@@ -2,7 +2,7 @@
 
 import argparse
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Callable, Collection, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Callable, Collection, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 if TYPE_CHECKING or __package__:
     from .bench_names import Refused, check_network
@@ -19,7 +19,7 @@ class Flag(NamedTuple):
     name: str
     default: str  # as typed; empty for "not given"
     help: Optional[str]  # None hides the flag
-    read: Callable[[str], Any] = str  # raises Refused, which says what the text should be
+    read: Callable[[str], object] = str  # raises Refused, which says what the text should be
     choices: Tuple[str, ...] = ()
     switch: bool = False  # takes no value on a command line
 
@@ -27,7 +27,7 @@ class Flag(NamedTuple):
     def key(self) -> str:
         return self.name.replace("-", "_")
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str) -> object:
         """The value of what was typed. Nothing, or "None" where that is the default, gives None."""
         text = text.strip() or self.default
         if not text or (text.lower() == "none" and self.default.lower() in ("", "none")):
@@ -137,13 +137,13 @@ def add_flags(parser: argparse.ArgumentParser, flags: Sequence[Flag]) -> None:
             parser.add_argument("--" + flag.name, help=text)
 
 
-def _typed(value: Any) -> str:
+def _typed(value: object) -> str:
     if isinstance(value, (list, tuple)):
         return ",".join(map(str, value))
     return "" if value is None else str(int(value) if isinstance(value, bool) else value)
 
 
-def read_flags(flags: Sequence[Flag], values: Mapping[str, Any]) -> SimpleNamespace:
+def read_flags(flags: Sequence[Flag], values: Mapping[str, object]) -> SimpleNamespace:
     """`values` are by Flag.key, as text or as read before. One that is missing or empty takes its default."""
     return SimpleNamespace(**{flag.key: flag.parse(_typed(values.get(flag.key))) for flag in flags})
 
