@@ -90,12 +90,17 @@ def timeline(created: float, attempts: Sequence[AttemptTimes], now: float) -> Ti
         if attempt.end and (
             index < len(attempts) - 1 or attempt.end.state == RunState.FAILED or attempt.end.after_stall
         ):
-            incidents.append(
-                Incident(attempt.end.at, index + 1, attempt.end.reason or "It was restarted.", costs[index])
-            )
+            incidents.append(Incident(attempt.end.at, index + 1, _cause(attempt, attempt.end), costs[index]))
     spent = _spent(spans, at - created)
     failures = sum(bool(attempt.end and attempt.end.state == RunState.FAILED) for attempt in attempts)
     return Timeline(spans, sorted(incidents, key=lambda incident: incident.at), spent, _advice(spent, failures))
+
+
+def _cause(attempt: AttemptTimes, end: End) -> str:
+    """A restart by hand is put down to the stall that it ended."""
+    reason = end.reason or "It was restarted."
+    stall = next((stall for stall in attempt.stalls if not stall.over), None)
+    return f"{stall.cause} {reason}" if stall and end.state == RunState.KILLED and not end.after_stall else reason
 
 
 def _spent(spans: Sequence[Span], wall_s: float) -> TimeSpent:

@@ -53,7 +53,7 @@ def passages(diagnosis: Diagnosis) -> list[Passage]:
             )
     if diagnosis.summary:
         told.append(("Where the ranks are", [diagnosis.summary]))
-    for group in diagnosis.groups[:_SHOWN_GROUPS]:
+    for group in _suspects_first(diagnosis)[:_SHOWN_GROUPS]:
         frames = list(group.frames)
         told.append(
             (
@@ -62,6 +62,17 @@ def passages(diagnosis: Diagnosis) -> list[Passage]:
             )
         )
     return told
+
+
+def _suspects_first(diagnosis: Diagnosis) -> list[StackGroup]:
+    """The stack that matters must not be below the fold."""
+    suspected = {(suspect.role, suspect.rank) for suspect in diagnosis.suspects}
+
+    def place(group: StackGroup) -> tuple[bool, bool]:
+        members = {(role, rank) for role, rank in group.members}
+        return not members & suspected, all(role != "worker" for role, _ in members)
+
+    return sorted(diagnosis.groups, key=place)
 
 
 def _more(count: int) -> list[str]:

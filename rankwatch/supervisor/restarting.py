@@ -203,6 +203,11 @@ def _losing(steps: int | None) -> str:
 
 
 def _steps_lost(index: MetricsIndex, snapshot: Snapshot | None, up_to: int | None) -> int | None:
+    # A trainer may log its loss only every 50 steps, but the probe knows each one.
+    probes = (probe for attempt in reversed(index.attempts[:up_to]) for probe in attempt.probes)
+    reached = next((probe.source.step for probe in probes if probe.source.step is not None), None)
+    if reached is not None and snapshot and snapshot.step is not None and not counts_epochs(snapshot.path):
+        return max(0, int(reached) - snapshot.step)
     found = (
         series
         for attempt in reversed(index.attempts[:up_to])

@@ -110,3 +110,10 @@ def test_a_real_restart_costs_time(rankwatch):
     assert run["goodput"] == run["time"]["training_s"] / wall_s
     assert min(run["time"]["redone_s"], run["time"]["restarting_s"]) > 0 == run["time"]["stalled_s"]
     assert "on work done twice" in rankwatch("status", "last").stdout
+
+
+def test_a_restart_by_hand_is_put_down_to_the_stall_before_it():
+    by_hand = End(RunState.KILLED, "It was ended for a restart.", at=50)
+    stalled = AttemptTimes(steps(1, 21, 10), by_hand, [Stall(40, None, "Stalled: rank 1.")])
+    (incident,) = timeline(0, [stalled, AttemptTimes(steps(21, 60, 60))], 100).incidents
+    assert incident.cause == "Stalled: rank 1. It was ended for a restart."

@@ -69,3 +69,16 @@ def test_a_resumed_trainer_on_two_hosts_has_its_true_speed_and_whole_curve(rankw
     series = {(one["name"], one["rank"]): one["points"] for one in rankwatch.json("metrics", resumed["id"])["series"]}
     assert [point["step"] for point in series["loss", 0]] == list(range(11, 21))
     assert all(0 < point["value"] <= 10 for point in series["speed", 1])
+
+
+def test_lost_steps_go_by_the_trainers_step_and_not_by_its_last_logged_one(rankwatch):
+    source = """
+        import rankwatch_steps
+        open("m_10.pt", "w").write("weights")
+        print("step 10 loss=0.5\\nkept m_10.pt")
+        rankwatch_steps.note_trainer_step(17, 100)
+        await_file("stop")
+    """
+    job = Job(rankwatch, source, "--pattern", r"kept (?P<snapshot>\S+)", "--resumes-itself", hosts="n1")
+    job.until_training(17)
+    assert rankwatch.json("restart", job.id)["steps_lost"] == 7

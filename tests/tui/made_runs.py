@@ -25,8 +25,9 @@ from tests.tui.snapshots import until, using
 NOON = 1_800_000_000
 
 
-def stored_run(name="resnet-50", hosts=4, per_host=2, id="abc2345"):
-    run = create_run(Job(["python", "train.py"], [Host(f"n{n + 1}") for n in range(hosts)], name, per_host=per_host))
+def stored_run(name="resnet-50", hosts=4, per_host=2, id="abc2345", **options):
+    names = [Host(f"n{n + 1}") for n in range(hosts)]
+    run = create_run(Job(["python", "train.py"], names, name, per_host=per_host, **options))
     run = StoredRun(run.folder.rename(run.folder.with_name(id)))
     new_attempt(run)
     return run

@@ -185,13 +185,16 @@ async def test_a_run_that_another_shell_removes_offers_no_more_actions(real):
 
 
 async def test_the_form_starts_from_the_run_at_the_cursor():
-    run = stored_run()
+    run = stored_run(notify_url=["http://127.0.0.1/secret"])
     publish(run, running(run, finished=True))
     async with using(RankwatchApp()) as pilot:
         await until(pilot, "resnet-50 (abc2345)")
         await pilot.press("n")
         await until(pilot, "New run, like resnet-50")
         assert re.search(r"(?s)command +python train.py.*hosts +n\[1-4\].*per host +2", screen_text(pilot.app))
+        await pilot.resize_terminal(100, 70)
+        await until(pilot, "that run's 1 hidden URL")
+        assert "secret" not in screen_text(pilot.app)
 
 
 @pytest.mark.slow

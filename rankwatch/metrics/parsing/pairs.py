@@ -12,7 +12,7 @@ from rankwatch.profiles.log_rules import NUMBER
 _MAX_WORDS = 5
 _FILLERS = ("is", "was", "of", "reached")
 _KNOWN_NAMES = ("lr", "time", "norm", "grad_norm", "gnorm", "mfu")
-_NOT_SERIES = ("rank", "percentage", "percent", "progress", "total_steps", "max_steps")
+_NOT_SERIES = ("rank", "percentage", "percent", "progress", "total_steps", "max_steps", "v_num")
 _TESTS = ("val", "test")
 
 _WRAPPER = r"(?:tensor|array|np\.float\d+|Tensor)\(|\((?:ms|s|sec|%|avg|train|val)\)(?= ?[:=])|(?<=\w)'s(?= )"

@@ -215,3 +215,9 @@ def test_a_step_needs_its_epoch_only_where_it_counts_again(places, is_resumed, e
 )
 def test_a_total_is_given_only_where_the_steps_count_towards_it(log, total):
     assert read(log).total_steps == total
+
+
+def test_lightnings_version_is_no_series():
+    reader = LogReader(log_formats())
+    reader.feed(b"Epoch 0:  50%|#####     | 1/2 [00:01<00:01,  4.00it/s, v_num=3, train_loss=0.900]\n")
+    assert {name for name, _ in reader.series} == {"loss", "speed"}

@@ -159,7 +159,7 @@ class RunScreen(BaseScreen[None]):
             self._tab.show(status)
 
     def _show_title(self, status: RunStatus) -> None:
-        elapsed = "" if status.started is None else duration(status.elapsed_s)
+        elapsed = "" if status.started is None else duration(status.wall_s)
         room = self.size.width - len(f" rankwatch  {elapsed} {'read-only ' if self.base_app.read_only else ''}")
         self.title_bar.show(*words.title_parts(status, self.following.highlights.best, room), right=elapsed)
 

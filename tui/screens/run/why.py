@@ -1,14 +1,13 @@
 """Why a run has stalled or failed: suspects, evidence and stacks."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from rankwatch.api.results import Diagnosis, RunStatus, StackGroup
+from rankwatch.api.results import RunStatus
 from rankwatch.api.run import Why
 from rankwatch.api.why import passages
 from rankwatch.errors import RankwatchError
@@ -18,20 +17,9 @@ from rankwatch.tui.screens.run.words import state_of
 from rankwatch.tui.widgets.text_pane import TextPane
 
 
-def _suspects_first(diagnosis: Diagnosis) -> Diagnosis:
-    """On a screen, the stack that matters must not be below the fold."""
-    suspected = {(suspect.role, suspect.rank) for suspect in diagnosis.suspects}
-
-    def place(group: StackGroup) -> tuple[bool, bool]:
-        members = {(role, rank) for role, rank in group.members}
-        return not members & suspected, all(role != "worker" for role, _ in members)
-
-    return replace(diagnosis, groups=tuple(sorted(diagnosis.groups, key=place)))
-
-
 def explanation(status: RunStatus) -> Text:
     diagnosis = status.diagnosis
-    told = passages(_suspects_first(diagnosis)) if diagnosis else []
+    told = passages(diagnosis) if diagnosis else []
     lines = [] if status.suspects or not status.reason else [Text(status.reason), Text()]
     if not status.reason and not status.suspects:
         verdict = "No stall or failure is seen" if status.warnings else "Nothing is seen to be wrong"

@@ -14,6 +14,7 @@ from rankwatch.job.demo import FAULTS, demo_job
 from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, make_job, read_options, with_defaults
 from rankwatch.job.repeating import like
+from rankwatch.text import plural
 from rankwatch.tui.dialogs.form import Field, FieldError, Form
 from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.screens.run.actions import App
@@ -111,7 +112,19 @@ def _demo_from(values: Values) -> Job:
 async def ask_new_run(app: App, typed: dict[str, Any], earlier: Job | None = None) -> None:
     """`typed` fills the form, and is left with what was last submitted. `earlier` gives what a form cannot show."""
     title = f"New run, like {earlier.title}" if earlier else "New run"
-    await _ask(app, title, await asyncio.to_thread(job_fields), partial(job_from, earlier=earlier), typed)
+    fields = await asyncio.to_thread(job_fields)
+    if earlier:
+        fields = [_with_secrets_named(field, earlier) for field in fields]
+    await _ask(app, title, fields, partial(job_from, earlier=earlier), typed)
+
+
+def _with_secrets_named(field: Field, earlier: Job) -> Field:
+    """The new run inherits them, so their fields must not look empty."""
+    if field.name == "notify_url" and earlier.notify_url:
+        return replace(field, placeholder=f"that run's {plural(len(earlier.notify_url), 'hidden URL')}")
+    if field.name == "env_file" and earlier.private_env:
+        return replace(field, placeholder=f"that run's {plural(len(earlier.private_env), 'private variable')}")
+    return field
 
 
 async def ask_demo(app: App) -> None:
