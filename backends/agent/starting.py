@@ -50,8 +50,9 @@ def prepare(
     cwd = first_folder(folders) if folders else target.work_folder
     target.create()
     os.makedirs(cwd, exist_ok=True)
+    for folder in {os.path.dirname(name) for name in files}:
+        os.makedirs(target.path(folder), exist_ok=True)
     for name, text in files.items():
-        os.makedirs(os.path.dirname(target.path(name)), exist_ok=True)
         with open(target.path(name), "wb") as file:
             file.write(os.fsencode(text))
     if stub_ranks:

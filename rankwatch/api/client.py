@@ -1,5 +1,6 @@
 """Finding, listing and launching runs. Listing imports little, so that `rankwatch ls` stays quick."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
 from rankwatch import settings
@@ -11,6 +12,8 @@ from rankwatch.store.listing import RunListing
 from rankwatch.store.run import StoredRun, create_run, find_run
 
 if TYPE_CHECKING:
+    import socket
+
     from rankwatch.api.run import AsyncRun
     from rankwatch.execution.launch.dry_run import DryRun
     from rankwatch.supervisor.link import RunLink
@@ -41,15 +44,23 @@ class AsyncClient:
             return _run_over(self._via_runs.link(name, self.read_only))
         return self._open(find_run(name))
 
-    def _open(self, stored: StoredRun) -> "AsyncRun":
+    def _open(self, stored: StoredRun, connection: "socket.socket | None" = None) -> "AsyncRun":
         from rankwatch.supervisor.link import RunLink
 
-        return _run_over(RunLink(stored, self.prompter, self.read_only))
+        return _run_over(RunLink(stored, self.prompter, self.read_only, connection=connection))
 
     def create(self, job: Job) -> "AsyncRun":
         """Store a new run. Its `launch` starts it."""
         check_job(job)
-        return _run_over(self._via_runs.create(job)) if self._via_runs else self._open(create_run(job))
+        if self._via_runs:
+            return _run_over(self._via_runs.create(job))
+        from rankwatch.supervisor.process import start_supervisor
+
+        # The supervisor loads its modules while we load ours.
+        stored, connection = create_run(job), None
+        with contextlib.suppress(OSError):
+            connection = start_supervisor(stored.lock("background"), "run", stored.id, bool(self.prompter))
+        return self._open(stored, connection)
 
     def stored_runs(self) -> tuple[list[RunStatus], list[str]]:
         """As last known, the newest first; and a sentence for each run that cannot be read. It waits for the disk."""

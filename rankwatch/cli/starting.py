@@ -3,18 +3,20 @@
 import argparse
 import asyncio
 import shlex
+from typing import TYPE_CHECKING
 
 from rankwatch.api.client import plan_launch
 from rankwatch.api.results import RunError, RunState, RunStatus
-from rankwatch.api.run import SLEEP_NOTE, AsyncRun
 from rankwatch.cli import output
-from rankwatch.cli.attach import attach
 from rankwatch.cli.leaving import check_can_detach
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import client_for
 from rankwatch.job.job import Job
 from rankwatch.text import plural
 from rankwatch.typed_json import to_json
+
+if TYPE_CHECKING:  # It is loaded once the supervisor has been started, so that both load at once.
+    from rankwatch.api.run import AsyncRun
 
 
 def add_launch_flags(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +39,9 @@ def start(job: Job, args: argparse.Namespace) -> int:
         async with client_for(progress).create(job) as run:
             status = await _launch(run, progress, args.json)
             if not args.detach:
+                from rankwatch.api.run import SLEEP_NOTE
+                from rankwatch.cli.attach import attach
+
                 if run.pauses_in_sleep:
                     output.say(SLEEP_NOTE)
                 return await attach(run, args.json, args.plain)
@@ -50,7 +55,7 @@ def start(job: Job, args: argparse.Namespace) -> int:
     return asyncio.run(main())
 
 
-async def _launch(run: AsyncRun, progress: Progress, as_json: bool) -> RunStatus:
+async def _launch(run: "AsyncRun", progress: Progress, as_json: bool) -> RunStatus:
     try:
         with progress:
             status = await run.launch(progress)

@@ -37,6 +37,7 @@ _MOMENTS = 1000  # A backlog is read in at most this many rounds, each with one 
 _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 200_000, 128, 20_000
 _CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
 _COMPLAINT = re.compile(r"(?i)warn|error|retry|retrying|timed? ?out|waiting|stalled|fail|^[WE]\d{4} ")
+_PROBES_A_ROUND, _ROUND_S = 256, 0.125  # A round looks at each probe's file, so a large run has fewer of them.
 
 
 def is_complaint(line: str) -> bool:
@@ -97,9 +98,10 @@ class AttemptIndex:
         self.attempt, self._own_files = attempt, OwnFiles(attempt, formats)
         self._logs = [LogReader(formats, process.rank) for process in attempt.plan.workers]
         self.probes = _probes_of(attempt)
+        self._next_round_at = 0.0
         self.offsets = [0] * len(self._logs)
         self.raised: set[int] = set()  # ranks that have printed a traceback
-        self.steps = self.stirs = self.revision = 0
+        self.steps = self.signs_of_life = self.revision = 0
         self.is_warm = self.is_whole = False
         self._paths = [str(attempt.log_path(process)) for process in attempt.plan.workers]
         self._most_points = min(_MOST_POINTS, max(_FEWEST_POINTS, _POINTS_IN_ALL // len(self._logs)))
@@ -147,8 +149,9 @@ class AttemptIndex:
         was_complete = self.is_whole or self.attempt.is_complete()
         if not self.is_whole and self._behind_since is None:
             self._behind_since = time.monotonic()
-        if not self._probe_turns and not self.is_whole:
+        if not self._probe_turns and not self.is_whole and (was_complete or time.monotonic() >= self._next_round_at):
             self._probe_turns.extend(self.probes)
+            self._next_round_at = time.monotonic() + len(self.probes) // _PROBES_A_ROUND * _ROUND_S
             self._is_last_round = was_complete
         was_complete &= self._is_last_round  # An earlier round over the probes may have missed their last records.
         while not self.is_whole and time.monotonic() < deadline:
@@ -188,7 +191,7 @@ class AttemptIndex:
         self._probe_turns.append(probe)
         self.revision += 1
         self.steps += probe.progress != progress
-        self.stirs += probe.active_at != active_at
+        self.signs_of_life += probe.active_at != active_at
         self._thin(
             [*probe.source.values.series.values(), probe.source.speed, probe.counted.speed], self.ranks[probe.rank]
         )
@@ -238,7 +241,7 @@ class AttemptIndex:
             self.steps += 1
             self._thin(reader.series.values(), reader)
         elif (reader.novel != novel or b"\n" not in data) and not is_complaint(reader.last_line):
-            self.stirs += 1
+            self.signs_of_life += 1
 
     def _bytes_read(self) -> int:
         return sum(self.offsets) + sum(probe.offset for probe in self.probes)

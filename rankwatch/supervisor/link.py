@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import socket
 import time
 from typing import Self
 
@@ -26,15 +27,21 @@ _START_AGAIN_S = 5  # A supervisor that keeps dying is not started in a tight lo
 
 
 class RunLink:
-    """A `fleet` that is handed in stays open afterwards."""
+    """A `fleet` that is handed in stays open afterwards. A `connection` leads to a supervisor that was just started."""
 
     def __init__(
-        self, run: StoredRun, prompter: Prompter | None = None, read_only: bool = False, fleet: Fleet | None = None
+        self,
+        run: StoredRun,
+        prompter: Prompter | None = None,
+        read_only: bool = False,
+        fleet: Fleet | None = None,
+        connection: socket.socket | None = None,
     ) -> None:
         self.run, self._prompter, self.read_only = run, prompter, read_only
         self.fleet, self._owns_fleet = fleet or fleet_of(run, prompter), fleet is None
         self.via: str | None = None  # the machine that keeps the run, if it is not this one
         self.wants_logs = False  # whether the logs are read, which matters only where they must be copied for that
+        self._new_socket = connection
         self._channel: Channel | None = None
         self._stand_in: Supervisor | None = None
         self._stand_in_users = 0
@@ -50,6 +57,9 @@ class RunLink:
 
     async def close(self, hands_over: bool = False) -> None:
         """It may be used again afterwards. With `hands_over`, the run is left with a supervisor if it needs one."""
+        if connection := self._new_socket:
+            self._new_socket = None
+            connection.close()
         if self._channel:
             await self._channel.close()
         await self._dismiss_stand_in()
@@ -88,6 +98,9 @@ class RunLink:
 
     async def _reach(self, starts: bool) -> Channel | None:
         async with self._reaching:
+            if connection := self._new_socket:
+                self._new_socket, self._started_at = None, time.monotonic()
+                self._channel = await channel_over(connection, self._prompter)
             if not (self._channel and self._channel.is_open):
                 self._channel = await self._start() if starts else None
                 self._channel = self._channel or await connect(self.run.lock("background"), self._prompter)

@@ -84,7 +84,7 @@ class StallMonitor:
         # A heartbeat may read like a step, so where the probe sees the real ones, the log's are only output.
         steps = sum(probe.active_at or 0 for probe in self.index.probes) or self.index.steps
         saves = sum(facts.saves for facts in observation.facts if facts)
-        writes = self.index.steps + self.index.stirs + saves + unread_bytes
+        writes = self.index.steps + self.index.signs_of_life + saves + unread_bytes
         is_first, stepped, wrote = self._steps is None, steps != self._steps, writes != self._writes
         self._steps, self._writes = steps, writes
         live = [seen for seen in observation.workers if seen.state != ProcessState.EXITED]

@@ -5,8 +5,8 @@ A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 
 import argparse
 import asyncio
+from typing import TYPE_CHECKING
 
-from rankwatch.api.run import AsyncRun
 from rankwatch.api.snapshots import USABLE, SnapshotReport, SnapshotSource, exact_source
 from rankwatch.cli import output
 from rankwatch.cli.options import log_options, source_options
@@ -16,6 +16,9 @@ from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.text import plural, size
 from rankwatch.typed_json import to_json
+
+if TYPE_CHECKING:
+    from rankwatch.api.run import AsyncRun
 
 EXAMPLES = [
     "rankwatch snapshots last",
@@ -66,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
     return asyncio.run(_of_run(stored, args, progress) if stored else _of_files(args))
 
 
-async def _save_now(run: AsyncRun | None, args: argparse.Namespace) -> int:
+async def _save_now(run: "AsyncRun | None", args: argparse.Namespace) -> int:
     if run is None:
         raise InputError("Only a run that rankwatch launched can be asked for a snapshot. `rankwatch ls` lists them.")
     async with run:
@@ -92,7 +95,7 @@ async def _of_files(args: argparse.Namespace) -> int:
         return await _act(source, await source.look(args.by), args)
 
 
-async def _of_run(run: AsyncRun, args: argparse.Namespace, progress: Progress) -> int:
+async def _of_run(run: "AsyncRun", args: argparse.Namespace, progress: Progress) -> int:
     from rankwatch.cli.commands.restart import restart_run
 
     async with run:

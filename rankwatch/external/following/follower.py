@@ -187,7 +187,7 @@ class Follower:
         while True:
             await asyncio.sleep(_TICK_S if self.is_warm else _TICK_S / 5)
             now, earlier = time.monotonic(), counts
-            counts = sum(log.steps for log in self.logs.values()), sum(log.stirs for log in self.logs.values())
+            counts = sum(log.steps for log in self.logs.values()), sum(log.signs_of_life for log in self.logs.values())
             is_warm = all(host in self._looked or host in self.problems for host in self._hosts)
             is_warm &= all(log.is_warm for log in self.logs.values() if isinstance(log, CopiedLog))
             if not self.is_warm:

@@ -44,7 +44,7 @@ class FollowedLog:
         self.text_location = location  # where its text can be read
         self.report = LogReport(location.path)  # the latest
         self.marks: list[Mark] = []
-        self.steps = self.stirs = self.read = 0
+        self.steps = self.signs_of_life = self.read = 0
         self.is_warm = False  # whether what it held at first has been read
         self.has_ended = False  # only a pipe or a packed file says so
         self.grew_at: float | None = None  # by the monotonic clock
@@ -106,7 +106,7 @@ class FollowedLog:
             and (reader.text.novel != novel or b"\n" not in data)
             and not is_complaint(reader.text.last_line)
         ):
-            self.stirs += 1
+            self.signs_of_life += 1
 
     @property
     def metrics(self) -> Source:

@@ -31,6 +31,8 @@ class ProbeReader:
         self.source, self.counted = ProbeSource(rank), CountedPace(rank)
         self.progress = 0
         """Grows as the rank gets on."""
+        self.active_at: float | None = None
+        """When it last made a step or read a batch, on its node's monotonic clock."""
         self._records: dict[type[Record], deque[Record]] = {}
 
     def records(self, kind: type[R]) -> Sequence[R]:
@@ -40,11 +42,6 @@ class ProbeReader:
     def latest(self, kind: type[R]) -> R | None:
         records = self.records(kind)
         return records[-1] if records else None
-
-    @property
-    def active_at(self) -> float | None:
-        """When it last made a step or read a batch, on its node's monotonic clock."""
-        return max((record.clock for record in (self.latest(Step), self.latest(Batch)) if record), default=None)
 
     def read(self) -> bool:
         """Take in a piece of what is new. Returns whether there was any."""
@@ -69,6 +66,8 @@ class ProbeReader:
         if kind not in self._records:
             self._records[kind] = deque(maxlen=kind.KEPT)
         self._records[kind].append(record)
+        if isinstance(record, Step | Batch):
+            self.active_at = max(record.clock, self.active_at or 0)
         if isinstance(record, Step):
             (self.counted if record.counted else self.source).take_step(record)
             self.progress += 1

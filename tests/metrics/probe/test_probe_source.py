@@ -45,10 +45,10 @@ def test_beside_steps_a_logged_value_is_no_progress():
     run, attempt = stored_run()
     report(attempt, 0, "step", step=1, counted=True)
     index = read(run)
-    signs = index.attempts[0].steps, index.attempts[0].stirs
+    signs = index.attempts[0].steps, index.attempts[0].signs_of_life
     report(attempt, 0, "values", via="wandb", values={"gpu_heat": 70})
     index.catch_up()
-    assert (index.attempts[0].steps, index.attempts[0].stirs) == signs == (1, 1)
+    assert (index.attempts[0].steps, index.attempts[0].signs_of_life) == signs == (1, 1)
 
 
 def test_the_time_left_is_not_fooled_by_a_backlog_that_arrived_at_once():
