@@ -46,7 +46,7 @@ def test_a_hook_that_throws_is_a_warning_and_the_job_goes_on(rankwatch):
 
 def test_no_probe_leaves_nothing_of_ours_in_the_job(rankwatch):
     source = """
-        print([name for name in sys.modules if "rankwatch" in name], len(os.listdir("/proc/self/task")))
+        print([name for name in sys.modules if name.startswith("rankwatch")], len(os.listdir("/proc/self/task")))
         print(any(os.path.exists(folder + "/rankwatch_records.py") for folder in sys.path))
         print("step 3 loss=0.5")
     """
