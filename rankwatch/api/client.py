@@ -58,8 +58,9 @@ class AsyncClient:
 
         # The supervisor loads its modules while we load ours.
         stored, connection = create_run(job), None
-        with contextlib.suppress(OSError):
-            connection = start_supervisor(stored.lock("background"), "run", stored.id, bool(self.prompter))
+        if not self.read_only:
+            with contextlib.suppress(OSError):
+                connection = start_supervisor(stored.lock("background"), "run", stored.id, bool(self.prompter))
         return self._open(stored, connection)
 
     def stored_runs(self) -> tuple[list[RunStatus], list[str]]:

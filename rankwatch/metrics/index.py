@@ -37,7 +37,8 @@ _MOMENTS = 1000  # A backlog is read in at most this many rounds, each with one 
 _POINTS_IN_ALL, _FEWEST_POINTS, _MOST_POINTS = 200_000, 128, 20_000
 _CACHE_AFTER_BYTES, _CACHE_EVERY_S = 8 << 20, 60
 _COMPLAINT = re.compile(r"(?i)warn|error|retry|retrying|timed? ?out|waiting|stalled|fail|^[WE]\d{4} ")
-_PROBES_A_ROUND, _ROUND_S = 256, 0.125  # A round looks at each probe's file, so a large run has fewer of them.
+# A round looks at every probe's file, so each 256 probes add this pause before the next round.
+_PROBES_PER_PAUSE, _PAUSE_S = 256, 0.125
 
 
 def is_complaint(line: str) -> bool:
@@ -151,7 +152,7 @@ class AttemptIndex:
             self._behind_since = time.monotonic()
         if not self._probe_turns and not self.is_whole and (was_complete or time.monotonic() >= self._next_round_at):
             self._probe_turns.extend(self.probes)
-            self._next_round_at = time.monotonic() + len(self.probes) // _PROBES_A_ROUND * _ROUND_S
+            self._next_round_at = time.monotonic() + len(self.probes) // _PROBES_PER_PAUSE * _PAUSE_S
             self._is_last_round = was_complete
         was_complete &= self._is_last_round  # An earlier round over the probes may have missed their last records.
         while not self.is_whole and time.monotonic() < deadline:
