@@ -10,9 +10,8 @@ import os
 import time
 
 from . import procs
-from .light import Any, Dict, Iterator, List, Optional, from_json, to_json
+from .light import Iterator, List, Optional, from_json, shapes, to_json
 
-Claim = Dict[str, Any]
 _WAITING_S, _LAUNCHING_S = 120, 3600  # An agent may outlive a supervisor that sleeps, so its claims run out.
 _KEEPS_PLACE_S = 30  # for a supervisor that is killed, and comes back
 _LOCK_S = 2
@@ -27,11 +26,11 @@ def _path(run: str, index: int) -> str:
     return os.path.join(_folder(), "{}-{}.json".format(run, index))
 
 
-def look() -> List[Claim]:
+def look() -> List[shapes.Claim]:
     return _live(sweeps=False)
 
 
-def _live(sweeps: bool) -> List[Claim]:
+def _live(sweeps: bool) -> List[shapes.Claim]:
     """With `sweeps`, which needs the lock, those of our user that no longer count are removed."""
     found = []
     with contextlib.suppress(OSError):
@@ -46,7 +45,7 @@ def _live(sweeps: bool) -> List[Claim]:
     return found
 
 
-def take(claim: Claim, index: int, unless_beside: Optional[List[str]] = None) -> bool:
+def take(claim: shapes.Claim, index: int, unless_beside: Optional[List[str]] = None) -> bool:
     """Make the claim. With `unless_beside`, only if no run but those holds anything here."""
     with contextlib.suppress(OSError), _locked():
         holders = {other["run"] for other in _live(sweeps=False) if not other["is_waiting"]} - {claim["run"]}
@@ -59,7 +58,7 @@ def take(claim: Claim, index: int, unless_beside: Optional[List[str]] = None) ->
     return True
 
 
-def hand_over(claim: Claim, index: int, keeper: int, linger_s: float) -> None:
+def hand_over(claim: shapes.Claim, index: int, keeper: int, linger_s: float) -> None:
     """The claim is the keeper's from now on, and outlasts it by `linger_s`, so that a restart finds its GPUs free."""
     with contextlib.suppress(OSError), _locked():
         _live(sweeps=True)
@@ -78,10 +77,10 @@ def release(run: str, index: int, attempt: int) -> None:
             os.unlink(_path(run, index))
 
 
-def _counts(record: Dict[str, Any], age_s: float) -> bool:
+def _counts(record: shapes.ClaimFile, age_s: float) -> bool:
     if record["boot_id"] != procs.boot_id() or age_s > (record["until_s"] or age_s):
         return False
-    return bool(age_s < record["linger_s"] or _lives(record["pid"], record["started"]))
+    return age_s < record["linger_s"] or _lives(record["pid"], record["started"])
 
 
 def _lives(pid: int, started: float) -> bool:
@@ -94,13 +93,13 @@ def _lives(pid: int, started: float) -> bool:
     return False
 
 
-def _read(path: str) -> Dict[str, Any]:
+def _read(path: str) -> shapes.ClaimFile:
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        record: Dict[str, Any] = from_json((file.read(_LARGEST_FILE) or b"").decode())
+        record: shapes.ClaimFile = from_json((file.read(_LARGEST_FILE) or b"").decode())
     return record
 
 
-def _write(claim: Claim, index: int, pid: int, until_s: Optional[float] = None, linger_s: float = 0) -> None:
+def _write(claim: shapes.Claim, index: int, pid: int, until_s: Optional[float] = None, linger_s: float = 0) -> None:
     holder = procs.look(pid)
     if not holder:
         return

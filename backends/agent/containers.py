@@ -8,11 +8,11 @@ import contextlib
 import os
 
 from . import procs, spawning
-from .light import Any, Dict, Iterable, List, Optional, from_json, to_json
+from .light import Dict, Iterable, List, Optional, from_json, shapes, to_json
 from .part import TOKEN, Part
 from .procs import Process
 
-Client = Dict[str, Any]
+Client = shapes.ContainerClient
 
 _PROGRAMS = ("docker", "nerdctl", "podman-remote")
 _COMMANDS = ("run", "exec", "start", "attach", "wait", "logs", "compose")
@@ -37,7 +37,8 @@ def _client(argv: List[str]) -> Optional[Client]:
 
 
 def _with_variables(client: Client, environment: Dict[str, str], key: str) -> Client:
-    return dict(client, key=key, env={name: environment[name] for name in environment if name.startswith(_VARIABLES)})
+    env = {name: environment[name] for name in environment if name.startswith(_VARIABLES)}
+    return {**client, "key": key, "env": env}
 
 
 def among(processes: Iterable[Process]) -> List[Client]:
@@ -49,12 +50,12 @@ def among(processes: Iterable[Process]) -> List[Client]:
             environment = procs.environment(process.pid)
             clients.append(_with_variables(client, environment, environment.get(TOKEN, "").rpartition(":")[2]))
     running = _running(clients)
-    return [dict(client, containers=_candidates(client, names)) for client, names in zip(clients, running)]
+    return [{**client, "containers": _candidates(client, names)} for client, names in zip(clients, running)]
 
 
 def _candidates(client: Client, running: Optional[List[str]]) -> Optional[List[str]]:
     """None stands for any. A --name may be an argument of the job's, so it counts only if the daemon knows it."""
-    return [client["name"]] if running and client["name"] in running else running or None
+    return [name for name in running or [] if name == client["name"]] or running or None
 
 
 def note_launch(part: Part, key: str, argv: List[str], environment: Dict[str, str]) -> None:

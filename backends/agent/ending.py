@@ -3,9 +3,10 @@
 import os
 import signal
 import time
-from typing import Any, Callable, Dict, List, Optional, Set, Tuple
+from typing import Callable, Dict, List, Optional, Set, Tuple
 
 from . import containers, procs, ranks
+from .light import shapes
 from .part import Part
 from .process_tree import SETTLED_S, latest
 from .procs import Process
@@ -42,7 +43,9 @@ def _launched(part: Part, key: Optional[str]) -> List[Process]:
     state = part.state()
     if not state or state["boot_id"] != procs.boot_id():
         return []
-    records = [record for name, record in ranks.records(part, state).items() if key in (None, name)]
+    records: List[shapes.Identity] = [
+        record for name, record in ranks.records(part, state).items() if key in (None, name)
+    ]
     if key is None:
         records.append(state["keeper"])
     return [process for process in (procs.find(r["pid"], r["started"]) for r in records) if process]
@@ -82,13 +85,13 @@ def _wait_for(processes: List[Process], seconds: float) -> None:
         processes = _still_there(processes)
 
 
-def describe(processes: List[Process]) -> List[Dict[str, Any]]:
+def describe(processes: List[Process]) -> List[Dict[str, object]]:
     return [{"pid": p.pid, "state": p.state, "command": " ".join(procs.arguments(p.pid))[:200]} for p in processes]
 
 
 def kill(
-    part: Dict[str, Any], reason: str, grace: float, key: Optional[str] = None, evidence: bool = False
-) -> Dict[str, Any]:
+    part: shapes.Part, reason: str, grace: float, key: Optional[str] = None, evidence: bool = False
+) -> Dict[str, object]:
     """End the part, or one rank of it. The mark comes first: a keeper that is still starting heeds it."""
     from . import facts, stacks, starting
 
@@ -129,7 +132,7 @@ def kill(
     }
 
 
-def reach(part: Dict[str, Any]) -> None:
+def reach(part: shapes.Part) -> None:
     """Refuse if a kill would: when this is not the part's machine."""
     Part(**part)
 
@@ -151,7 +154,7 @@ def _await_record(part: Part, key: str) -> None:
         time.sleep(0.01)
 
 
-def send(part: Dict[str, Any], key: str, name: str) -> Optional[int]:
+def send(part: shapes.Part, key: str, name: str) -> Optional[int]:
     """Send a signal to the process that was started for a rank. Returns its pid; None when it has ended."""
     launched = _launched(Part(**part), key)
     for process in launched:

@@ -5,7 +5,7 @@ import os
 import time
 
 from . import gpu_use, process_tree, procs, ranks
-from .light import Any, Dict, List, Optional, Tuple
+from .light import Dict, List, Optional, Tuple, shapes
 from .part import Part, size_of
 from .procs import Process
 
@@ -28,7 +28,7 @@ class Meter:
         self._at: Optional[float] = None
         self._last: Dict[int, Tuple[float, int]] = {}
 
-    def read(self, tree: List[Process], logged: int = 0) -> Dict[str, Any]:
+    def read(self, tree: List[Process], logged: int = 0) -> Dict[str, object]:
         """`logged` is how much the tree's log has grown, which does not count as I/O."""
         now = time.monotonic()
         counts = {p.pid: (p.cpu_s, (procs.io_bytes(p.pid) or 0) - dumped.get(p.pid, 0)) for p in tree}
@@ -68,16 +68,16 @@ class Observer:
         if key in self._growth and self._growth[key][0] != size:
             self._growth[key] = (size, time.monotonic())
 
-    def facts(self) -> Dict[str, Any]:
+    def facts(self) -> shapes.Facts:
         state = self.part.state()
-        facts: Dict[str, Any] = {"marks": self.part.marks(), "started": False, "processes": {}}
+        facts: shapes.Facts = {"marks": self.part.marks(), "started": False, "processes": {}}
         if not state:
             return facts
         rebooted = state["boot_id"] != self._boot_id
         keeper = None if rebooted else procs.find(**state["keeper"])
         if not keeper:
             state = self.part.state() or state  # It may have recorded the last exit since we read.
-        facts.update(started=not state.get("launching"), rebooted=rebooted, keeper=keeper is not None)
+        facts.update({"started": not state.get("launching"), "rebooted": rebooted, "keeper": keeper is not None})
         facts["age_s"] = None if rebooted else time.monotonic() - state["began"]
         records = ranks.records(self.part, state)
         superseded = ranks.superseded(records)
@@ -85,13 +85,14 @@ class Observer:
         live = {k: procs.find(r["pid"], r["started"]) for k, r in records.items() if "ended" not in r and not rebooted}
         roots = {key: process for key, process in live.items() if process}
         trees = dict(zip(roots, process_tree.trees(list(roots.values()), NEW_CHILDREN_S, apart=True) if roots else []))
+        silent_s: Dict[str, float] = {}
         for key, record in records.items():
             size = self.part.log_size(key)
             process = facts["processes"][key] = {"pid": record["pid"], "size": size, "state": "running"}
             if "claim" in record:
                 process.update(claim=record["claim"], is_superseded=key in superseded)
             if not rebooted:
-                process["silent_s"] = round(self._silence(key, size, record, state["looked"]), 2)
+                process["silent_s"] = silent_s[key] = round(self._silence(key, size, record, state["looked"]), 2)
             if key in trees:
                 logged = max(0, size - self._metered_size.get(key, size))
                 self._metered_size[key] = size
@@ -102,13 +103,13 @@ class Observer:
                 process["ended_ago"] = None if rebooted else time.monotonic() - record["ended"]
             elif not keeper or "is_found" in record:
                 process.update(state="exited", ended_by=[] if rebooted else self.part.marks(key) + facts["marks"])
-        quiet = bool(trees) and any(facts["processes"][key]["silent_s"] > _QUIET_S for key in trees if "worker" in key)
+        quiet = any(silent_s[key] > _QUIET_S for key in trees if "worker" in key)
         self._look_for_saves([p for tree in trees.values() for p in tree] if quiet else [], state)
         folders = (self.part.folder, state["cwd"])
-        facts.update(saves=self._saves, disk_full=_lacks(folders, *_FULL_DISK), disk_low=_lacks(folders, *_LOW_DISK))
-        return facts
+        is_full, is_low = _lacks(folders, *_FULL_DISK), _lacks(folders, *_LOW_DISK)
+        return {**facts, "saves": self._saves, "disk_full": is_full, "disk_low": is_low}
 
-    def _silence(self, key: str, size: int, record: Dict[str, Any], keeper_looked: float) -> float:
+    def _silence(self, key: str, size: int, record: shapes.Record, keeper_looked: float) -> float:
         if key not in self._growth and "is_found" in record:
             self._growth[key] = (size, self._grew(key, record["claim"]["at"]))
         elif key not in self._growth:
@@ -124,11 +125,12 @@ class Observer:
             age = 0
         return max(not_before, time.monotonic() - max(0, age))
 
-    def _look_for_saves(self, processes: List[Process], state: Dict[str, Any]) -> None:
+    def _look_for_saves(self, processes: List[Process], state: shapes.State) -> None:
         """Count each look at which a file that may be a snapshot has grown."""
         paths = {path for process in processes for path in procs.open_files(process.pid).values()}
-        if processes and state.get("snapshot_dir"):
-            paths.update(_files_under(os.path.join(state["cwd"], os.path.expanduser(state["snapshot_dir"]))))
+        folder = state.get("snapshot_dir")
+        if processes and folder:
+            paths.update(_files_under(os.path.join(state["cwd"], os.path.expanduser(folder))))
         sizes = {path: size_of(path) for path in paths if self._may_be_snapshot(path)}
         if any(size > self._file_sizes.get(path, size) for path, size in sizes.items()):
             self._saves += 1
@@ -158,7 +160,7 @@ def _lacks(folders: Tuple[str, ...], room: int, share: float) -> bool:
     return False
 
 
-def measure(part: Dict[str, Any], seconds: float = 0.3) -> Dict[str, Any]:
+def measure(part: shapes.Part, seconds: float = 0.3) -> shapes.Facts:
     """The facts, with rates taken over a short wait."""
     observer = Observer(Part(**part))
     observer.facts()

@@ -5,7 +5,7 @@ import glob as globbing
 import os
 import shutil
 import time
-from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+from typing import Callable, Dict, Iterator, List, Optional, Tuple
 
 from .part import root_folder
 from .wire import Refusal
@@ -89,17 +89,18 @@ def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, object]:
     return {"folder": folder, "entries": [(name, os.path.isdir(os.path.join(folder, name))) for name in names]}
 
 
-def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, Any]]:
+def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, object]]:
     """Whether each snapshot is there and whole, with its absolute path."""
     from . import integrity
 
     resolved = [_resolve(path, cwd) for path in paths]
     open_for_writing = integrity.being_written(resolved)
-    reports: List[Dict[str, Any]] = [
-        dict(integrity.inspect(path), path=path, open=path in open_for_writing) for path in resolved
-    ]
+    reports = [integrity.inspect(path) for path in resolved]
     now = time.time()  # One time for all, so that ages keep the files' order however long the checks took.
-    return [dict(each, age_s=max(0.0, now - each["mtime"])) if each["mtime"] else each for each in reports]
+    for report in reports:
+        if report["mtime"]:
+            report["age_s"] = max(0.0, now - report["mtime"])
+    return [dict(report, path=path, open=path in open_for_writing) for path, report in zip(resolved, reports)]
 
 
 def delete(paths: List[str]) -> None:

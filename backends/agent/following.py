@@ -7,7 +7,7 @@ import time
 
 from . import channel, wire
 from .facts import Observer
-from .light import Any, Dict, List, Tuple
+from .light import Dict, List, Tuple, shapes
 from .machine import OtherMachine
 from .part import Part, size_of
 
@@ -21,7 +21,7 @@ _WINDOW = 4 * _BATCH
 _followers: Dict[int, "Follower"] = {}
 
 
-def follow(stream: int, part: Dict[str, Any], offsets: Dict[str, int]) -> None:
+def follow(stream: int, part: shapes.Part, offsets: Dict[str, int]) -> None:
     """Start sending events. `offsets` names each file to follow, and how much of it the other side has."""
     try:
         _followers[stream] = Follower(stream, Part(**part), offsets)

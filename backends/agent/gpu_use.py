@@ -4,7 +4,7 @@ import functools
 import os
 import sys
 
-from .light import Any, Dict, List
+from .light import Dict, List
 from .part import KEEPER_NAME
 from .spawning import which
 
@@ -15,17 +15,17 @@ def _can_read() -> bool:
     return sys.argv[-1] != KEEPER_NAME and which("nvidia-smi") is not None
 
 
-def survey(seconds: float) -> Dict[str, Any]:
+def survey(seconds: float) -> Dict[str, object]:
     """A reading as in gpus.py, with `visible`: the CUDA_VISIBLE_DEVICES that an allocation gave us, if any."""
-    reading: Dict[str, Any] = {"gpus": None, "problem": "nvidia-smi is not on the PATH"}
+    reading: Dict[str, object] = {"gpus": None, "problem": "nvidia-smi is not on the PATH"}
     if _can_read():
         from . import gpus
 
-        reading = gpus.gpus(seconds)
+        reading = dict(gpus.gpus(seconds))
     return dict(reading, visible=os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def of_processes(pids: List[int]) -> Dict[str, Any]:
+def of_processes(pids: List[int]) -> Dict[str, object]:
     """The memory that they hold, and the use of the GPU on which they hold most. Never waits."""
     if not _can_read():
         return {}
@@ -35,7 +35,7 @@ def of_processes(pids: List[int]) -> Dict[str, Any]:
     for gpu in gpus.latest()["gpus"] or []:
         memories = [process["memory"] for process in gpu["processes"] or [] if process["pid"] in pids]
         if memories:
-            held.append((None if None in memories else sum(memories), gpu["use_pct"]))
+            held.append((None if None in memories else sum(filter(None, memories)), gpu["use_pct"]))
     if not held:
         return {}
     known = [memory for memory, _ in held if memory is not None]

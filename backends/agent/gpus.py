@@ -1,8 +1,6 @@
 """Readings from `nvidia-smi`, which may be absent or hang for good. Nobody waits for it, and one query runs at a time.
 
-A reading is {"gpus": [...] or None, "problem": why it is None, "age_s": ...}. A host without `nvidia-smi` has
-`ABSENT` as its problem. A GPU has index, uuid, name, use_pct, memory_used, memory_total (bytes), temperature (Celsius)
-and processes, each with pid, user, mine and memory. Whatever the driver does not say is None, the processes too.
+A host without it has `ABSENT` as its problem. Whatever the driver does not say is None, the processes too.
 """
 
 import contextlib
@@ -12,7 +10,9 @@ import re
 import subprocess
 import threading
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
+
+from .light import shapes
 
 ABSENT = "nvidia-smi is not on the PATH"
 NOT_YET = "nvidia-smi has not answered yet"
@@ -21,8 +21,6 @@ _PROCESS_FIELDS = "gpu_uuid,pid,used_gpu_memory"
 _CLOCK_FIELDS = "uuid,clocks.sm,clocks_throttle_reasons.active"
 _THROTTLES = ((0x60, "heat"), (0x88, "its hardware"), (0x04, "its power limit"))  # NVML's bits
 _MIB = 1 << 20
-
-Reading = Dict[str, Any]
 
 
 class _NoReading(Exception):
@@ -36,19 +34,19 @@ class Reader:
         self._query: Optional[threading.Thread] = None
         self._clock_query: Optional[threading.Thread] = None
         self._began = self._ended = float("-inf")
-        self._gpus: Optional[List[Dict[str, Any]]] = None
+        self._gpus: Optional[List[shapes.Gpu]] = None
         self._problem: Optional[str] = NOT_YET
 
-    def latest(self) -> Reading:
+    def latest(self) -> shapes.GpuReading:
         # A driver that is slow to answer is asked less often.
         self._refresh(max(self._every_s, 2 * (self._ended - self._began)) if self._ended > self._began else 0)
         return self._reading()
 
-    def fresh(self, wait_s: float) -> Reading:
+    def fresh(self, wait_s: float) -> shapes.GpuReading:
         self._refresh(0).join(wait_s)
         return self._reading()
 
-    def clocks(self, wait_s: float) -> Dict[str, Dict[str, Any]]:
+    def clocks(self, wait_s: float) -> Dict[str, Dict[str, object]]:
         """By uuid. A query of its own, so that a driver without these fields still gives the other readings."""
         said: List[str] = []
 
@@ -62,7 +60,7 @@ class Reader:
             self._clock_query.join(wait_s)
         return parse_clocks("".join(said))
 
-    def _reading(self) -> Reading:
+    def _reading(self) -> shapes.GpuReading:
         with self._lock:
             now = time.monotonic()
             if self._began > self._ended and now - self._began > self._patience_s:
@@ -87,7 +85,7 @@ class Reader:
         with self._lock:
             self._gpus, self._problem, self._ended = gpus, problem, time.monotonic()
 
-    def _read(self) -> Optional[List[Dict[str, Any]]]:
+    def _read(self) -> Optional[List[shapes.Gpu]]:
         said = self._ask("--query-gpu=" + _GPU_FIELDS)
         gpus = parse_gpus(said)
         if not gpus and "No devices were found" not in said:
@@ -115,7 +113,7 @@ class Reader:
         return done.stdout.decode("utf-8", "replace") or ("exit status %d" % done.returncode if done.returncode else "")
 
 
-def parse_gpus(text: str) -> List[Dict[str, Any]]:
+def parse_gpus(text: str) -> List[shapes.Gpu]:
     """Other lines are skipped: with one GPU off the bus, nvidia-smi complains and still lists the rest."""
     rows = ([cell.strip() for cell in line.split(",", 6)] for line in text.splitlines())
     return [
@@ -134,15 +132,15 @@ def parse_gpus(text: str) -> List[Dict[str, Any]]:
     ]
 
 
-def parse_clocks(text: str) -> Dict[str, Dict[str, Any]]:
-    clocks = {}
+def parse_clocks(text: str) -> Dict[str, Dict[str, object]]:
+    clocks: Dict[str, Dict[str, object]] = {}
     for uuid, megahertz, reasons in re.findall(r"(?m)^(GPU-\S+), (\d{1,6}), 0x([0-9a-fA-F]{1,16})\s*$", text):
         throttle = next((name for bits, name in _THROTTLES if int(reasons, 16) & bits), None)
         clocks[uuid] = {"clock_mhz": int(megahertz), "throttled_by": throttle}
     return clocks
 
 
-def add_processes(gpus: List[Dict[str, Any]], text: str) -> None:
+def add_processes(gpus: List[shapes.Gpu], text: str) -> None:
     rows = [[cell.strip() for cell in line.split(",")] for line in text.splitlines() if line.strip()]
     known = [row for row in rows if len(row) == 3 and _number(row[1]) is not None]
     if rows and not known:
@@ -151,17 +149,18 @@ def add_processes(gpus: List[Dict[str, Any]], text: str) -> None:
         gpu["processes"] = [_process(row) for row in known if row[0] == gpu["uuid"]]
 
 
-def _process(row: List[str]) -> Dict[str, Any]:
-    process: Dict[str, Any] = {"pid": _number(row[1]), "user": None, "mine": None, "memory": _number(row[2], _MIB)}
+def _process(row: List[str]) -> shapes.GpuProcess:
+    pid, memory = _number(row[1]) or 0, _number(row[2], _MIB)
     try:
-        uid = os.stat("/proc/%d" % process["pid"]).st_uid
+        uid = os.stat("/proc/%d" % pid).st_uid
     except OSError:
-        return process  # It has ended, is hidden from us, or lives in another container.
+        # It has ended, is hidden from us, or lives in another container.
+        return {"pid": pid, "user": None, "mine": None, "memory": memory}
     try:
         user = pwd.getpwuid(uid).pw_name
     except KeyError:
         user = str(uid)
-    return dict(process, user=user, mine=uid == os.getuid())
+    return {"pid": pid, "user": user, "mine": uid == os.getuid(), "memory": memory}
 
 
 def _number(cell: str, unit: int = 1) -> Optional[int]:
@@ -176,16 +175,16 @@ def _word(cell: str) -> Optional[str]:
 _reader = Reader()
 
 
-def latest() -> Reading:
+def latest() -> shapes.GpuReading:
     """The last reading, at once. One that is a few seconds old is renewed in the background."""
     return _reader.latest()
 
 
-def clocks(seconds: float) -> Dict[str, Dict[str, Any]]:
+def clocks(seconds: float) -> Dict[str, Dict[str, object]]:
     """Each GPU's `clock_mhz` and what it is `throttled_by`, if nvidia-smi answers within `seconds`."""
     return _reader.clocks(seconds)
 
 
-def gpus(seconds: float = 3) -> Reading:
+def gpus(seconds: float = 3) -> shapes.GpuReading:
     """A new reading if it comes within `seconds`; else the last, with its age."""
     return _reader.fresh(seconds)

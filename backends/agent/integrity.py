@@ -4,28 +4,30 @@ import os
 import re
 import stat
 import time
-from typing import Any, Dict, Iterable, List, Optional, Set
+from typing import Dict, Iterable, List, Optional, Set
 
+from .light import shapes
 from .snapshot_formats import Unsound, check_file, holds_weights
 
 _TEMPORARY = re.compile(r"[._-](te?mp|part|partial|incomplete)$|^\.tmp|\.tempstate\d*$|checkpoint-tmp")
 _SHARD = re.compile(r"(.*-)\d{5}(-of-(\d{5})(?:\.\w+)?)")
 
 
-def inspect(path: str) -> Dict[str, Any]:
+def inspect(path: str) -> shapes.FileReport:
     """`state` is ok, missing or partial; `checked` names the format whose structure was followed; `note` says why."""
-    report: Dict[str, Any] = dict.fromkeys(("state", "size", "age_s", "mtime", "is_dir", "checked", "note"))
+    report: shapes.FileReport = {"size": None, "age_s": None, "mtime": None, "checked": None, "note": None}
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:
         note = None if isinstance(error, FileNotFoundError) else getattr(error, "strerror", None) or str(error)
-        return dict(report, state="missing", is_dir=False, note=note)
-    report.update(state="ok", size=status.st_size, mtime=status.st_mtime, is_dir=stat.S_ISDIR(status.st_mode))
+        return {**report, "state": "missing", "is_dir": False, "note": note}
+    report.update({"state": "ok", "size": status.st_size, "mtime": status.st_mtime})
+    report["is_dir"] = stat.S_ISDIR(status.st_mode)
     try:
         report["checked"] = _check_folder(path, report) if report["is_dir"] else check_file(path, status)
     except Unsound as error:
-        report.update(state="partial", note=str(error))
-    report["age_s"] = max(0.0, time.time() - report["mtime"])
+        report.update({"state": "partial", "note": str(error)})
+    report["age_s"] = max(0.0, time.time() - (report["mtime"] or 0))
     return report
 
 
@@ -63,7 +65,7 @@ def is_open_for_writing(pid: str, descriptor: str) -> bool:
     return bool(flags and int(flags.group(1), 8) & (os.O_WRONLY | os.O_RDWR))
 
 
-def _check_folder(folder: str, report: Dict[str, object]) -> Optional[str]:
+def _check_folder(folder: str, report: shapes.FileReport) -> Optional[str]:
     """Also gives `report` the total size and the newest time, which hold even for a partial folder."""
     files: Dict[str, os.stat_result] = {}
     faults: List[str] = []

@@ -10,7 +10,7 @@ import threading
 import time
 
 from . import containers, procs, spawning, wire
-from .light import Any, Dict, List, Optional, signal, to_json
+from .light import Dict, List, Optional, shapes, signal, to_json
 from .machine import RECORD_EVERY_S
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
@@ -51,7 +51,7 @@ def _launch(channel: int) -> Optional["Keeper"]:
         for request, _ in wire.read_frames(channel):
             if not keeper:
                 keeper = Keeper(Part(**request["part"]), dict(os.environ, **request["env"]))
-                _reply(channel, keeper.check(request))
+                _reply(channel, keeper.check(request["checks"]))
             else:
                 keeper.start(request["processes"], request["settings"])
                 _reply(channel, {})
@@ -70,13 +70,13 @@ class Keeper:
     def __init__(self, part: Part, environment: Dict[str, str]) -> None:
         self.part = part
         self.environment = environment
-        self.state: Dict[str, Any] = {}
+        self.state: shapes.State = {}
         self.lock = threading.Lock()
         self._found_logs = (0, 0.0)  # the size of the logs of ranks that workers started, and when it last grew
 
-    def check(self, request: Dict[str, Any]) -> Dict[str, Any]:
+    def check(self, checks: shapes.Checks) -> Dict[str, object]:
         """Refuse what cannot start. A port of 0 asks for a free one."""
-        for program in map(_from_home, request["programs"]):
+        for program in map(_from_home, checks["programs"]):
             if spawning.which(program, self.environment.get("PATH")):
                 continue
             if os.path.isfile(program) and os.sep in program:
@@ -87,21 +87,21 @@ class Keeper:
             shown = path if len(path) <= _SHOWN_PATH else path[:_SHOWN_PATH].rpartition(":")[0] + ":..."
             where = "in " + os.getcwd() if os.sep in program else "on the PATH ({})".format(shown)
             raise Refusal("no such program: {} is not {}. Give its full path, or use --setup.".format(program, where))
-        port = request["port"]
+        port = checks["port"]
         if port is not None:
             from . import ports
 
             try:
                 port = ports.reserve_port(port)
             except Refusal:
-                if not request.get("port_is_optional"):
+                if not checks.get("port_is_optional"):
                     raise
                 port = None
-        preset = [name for name in request.get("defaults", []) if name in self.environment]
+        preset = [name for name in checks.get("defaults", []) if name in self.environment]
         visible = self.environment.get("CUDA_VISIBLE_DEVICES")
         return {"folder": self.part.folder, "cwd": os.getcwd(), "port": port, "visible": visible, "preset": preset}
 
-    def start(self, processes: List[Dict[str, Any]], settings: Dict[str, Any]) -> None:
+    def start(self, processes: List[shapes.Command], settings: shapes.Settings) -> None:
         if self.part.marks():
             raise Refusal("the run was killed while it was starting.")
         try:
@@ -110,8 +110,17 @@ class Keeper:
             return  # An earlier try, whose reply was lost, has started them.
         # Room for all that will be recorded is taken now, so that a disk that fills later loses no exit code.
         self.room = 4096 + len(to_json(settings)) + 320 * len(processes)
-        self.state = dict(settings, format=FORMAT, boot_id=procs.boot_id(), keeper=_identity(os.getpid()), processes={})
-        self.state.update(began=time.monotonic(), looked=time.monotonic(), cwd=os.getcwd(), launching=True)
+        self.state = {
+            **settings,
+            "format": FORMAT,
+            "boot_id": procs.boot_id(),
+            "keeper": _identity(os.getpid()),
+            "processes": {},
+            "began": time.monotonic(),
+            "looked": time.monotonic(),
+            "cwd": os.getcwd(),
+            "launching": True,
+        }
         self._save(must=True)
         _become_subreaper()
         try:
@@ -136,7 +145,7 @@ class Keeper:
             os.makedirs(self.part.path(name), exist_ok=True)
         pid = spawning.spawn(argv, environment, self.part.path(key + ".log"))
         containers.note_launch(self.part, key, argv, environment)
-        self.state["processes"][key] = dict(_identity(pid), size=0, grew=time.monotonic())
+        self.state["processes"][key] = {**_identity(pid), "size": 0, "grew": time.monotonic()}
 
     def _save(self, must: bool = False) -> None:
         try:
@@ -163,11 +172,12 @@ class Keeper:
             else:
                 ended_by = self.part.marks(key) + self.part.marks()
                 with self.lock:
-                    self.state["processes"][key].update(exit_code=code, ended=time.monotonic(), ended_by=ended_by[:1])
+                    record = self.state["processes"][key]
+                    record.update({"exit_code": code, "ended": time.monotonic(), "ended_by": ended_by[:1]})
                     self._save()
 
     def _watch(self) -> None:
-        deadline = self.state["began"] + self.state["timeout"] if self.state.get("timeout") else float("inf")
+        deadline = self.state["began"] + (self.state.get("timeout") or float("inf"))
         evidence_after, beats = _FIRST_EVIDENCE_S, None
         while time.monotonic() < deadline:
             time.sleep(max(0, min(RECORD_EVERY_S, deadline - time.monotonic())))
@@ -199,10 +209,10 @@ class Keeper:
             for key, record in self.state["processes"].items():
                 size = self.part.log_size(key)
                 if size != record["size"]:
-                    record.update(size=size, grew=now)
+                    record.update({"size": size, "grew": now})
             self.state["looked"] = now
             self._save()
-        return float(now - max(self._found_logs[1], *(record["grew"] for record in self.state["processes"].values())))
+        return now - max(self._found_logs[1], *(record["grew"] for record in self.state["processes"].values()))
 
     def _save_evidence(self) -> None:
         from . import stacks
@@ -215,7 +225,7 @@ def _from_home(program: str) -> str:
     return os.path.expanduser(program) if program.startswith("~/") else program
 
 
-def _identity(pid: int) -> Dict[str, Any]:
+def _identity(pid: int) -> shapes.Record:
     process = procs.look(pid)
     return {"pid": pid, "started": process.started if process else None}
 

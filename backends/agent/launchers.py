@@ -5,9 +5,10 @@ import os
 import shlex
 import sys
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from . import loader
+from .light import shapes
 from .part import Part
 
 _STUBS = ("wait", "rank", "python", "remote")
@@ -26,7 +27,7 @@ def install(part: Part, ranks: List[int]) -> None:
         os.mkfifo(part.path("stubs", "worker-%d.fifo" % rank), 0o600)
 
 
-def daemons(part: Dict[str, Any], names: List[str], seconds: float) -> Dict[str, Any]:
+def daemons(part: shapes.Part, names: List[str], seconds: float) -> Dict[str, object]:
     """The `commands` that mpirun wants run on the hosts that it knows by these names; else None, and what it `said`."""
     target, deadline = Part(**part), time.monotonic() + seconds
     paths = [target.path("stubs", name + ".daemon") for name in names]

@@ -1,6 +1,7 @@
 """`typing`, `signal` and JSON for the modules that a launch waits for.
 
 The real ones import `re` and `enum`, which is a third of the cost of starting an agent or a keeper.
+`shapes` is shapes.pyi to a checker, and a stand-in at run time.
 """
 
 import collections
@@ -24,7 +25,17 @@ else:
     Any = object
     Dict = Iterable = Iterator = List = Optional = Set = Tuple = _Generic()
 
-__all__ = ["Any", "Dict", "Iterable", "Iterator", "List", "NamedTuple", "Optional", "Set", "Tuple", "signal"]
+if MYPY:
+    from . import shapes
+else:
+
+    class _Shapes:
+        def __getattr__(self, _):
+            return object
+
+    shapes = _Shapes()
+
+__all__ = ["Any", "Dict", "Iterable", "Iterator", "List", "NamedTuple", "Optional", "Set", "Tuple", "shapes", "signal"]
 
 
 class _Settings:
@@ -47,7 +58,7 @@ def from_json(text: str) -> Any:
     return json.loads(text)
 
 
-def to_json(value: Any, ensure_ascii: bool = True) -> str:
+def to_json(value: object, ensure_ascii: bool = True) -> str:
     """As json.dumps with no spaces, in the same way."""
     with contextlib.suppress(Exception):
         core = __import__("_json")

@@ -10,8 +10,9 @@ import zlib
 # Checkers take this as true. It spares the node an import that costs more than all the rest of this stage.
 MYPY = False
 if MYPY:
-    from types import ModuleType
-    from typing import Any, BinaryIO
+    from importlib.machinery import ModuleSpec
+    from types import CodeType, ModuleType
+    from typing import BinaryIO
 
 PACKAGE = "rankwatch_agent"
 # Reads one sized payload from the descriptor in its first argument. It has no quote, backslash or "!",
@@ -30,14 +31,14 @@ class Importer:
     def source(self, name: str) -> bytes:
         return zlib.decompress(self.sources[name])
 
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name != PACKAGE and not (name.startswith(PACKAGE + ".") and name[len(PACKAGE) + 1 :] in self.sources):
             return None
         from importlib.machinery import ModuleSpec
 
         return ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
 
-    def create_module(self, spec: "Any") -> None:
+    def create_module(self, spec: object) -> None:
         return None
 
     def exec_module(self, module: "ModuleType") -> None:
@@ -48,7 +49,7 @@ class Importer:
             exec(compiled(name, self.source(name)), vars(module))
 
 
-def compiled(name: str, source: bytes) -> "Any":
+def compiled(name: str, source: bytes) -> "CodeType":
     return compile(source, "<rankwatch>/" + name + ".py", "exec", dont_inherit=True, optimize=0)
 
 

@@ -8,7 +8,7 @@ import os
 import time
 
 from . import procs
-from .light import Any, Dict, Optional
+from .light import Dict, Optional, shapes
 from .wire import Refusal
 
 RECORD_EVERY_S = 5  # how often a keeper rewrites its record
@@ -20,7 +20,7 @@ class OtherMachine(Refusal):
     """The part was started somewhere else."""
 
 
-def identity() -> Dict[str, object]:
+def identity() -> shapes.Machine:
     namespace = "/proc/self/ns/pid"
     return {
         "hostname": os.uname()[1],
@@ -40,7 +40,7 @@ def _machine_id() -> str:
         return ""
 
 
-def verify(then: Dict[str, object], state: Optional[Dict[str, object]], state_path: str) -> None:
+def verify(then: shapes.Machine, state: Optional[shapes.State], state_path: str) -> None:
     """Refuse unless this is the machine `then`, rebooted or not. `state` is the keeper's record, if it is here."""
     now = identity()
     difference = _difference(then, now, state, state_path)
@@ -54,10 +54,10 @@ def verify(then: Dict[str, object], state: Optional[Dict[str, object]], state_pa
 
 
 def _difference(
-    then: Dict[str, Any], now: Dict[str, Any], state: Optional[Dict[str, Any]], state_path: str
+    then: shapes.Machine, now: shapes.Machine, state: Optional[shapes.State], state_path: str
 ) -> Optional[str]:
     def differs(name: str) -> bool:
-        return bool(name in then and then[name] != now[name])
+        return name in then and then.get(name) != now.get(name)
 
     if differs("uid"):
         return "as another user"

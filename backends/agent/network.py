@@ -6,7 +6,7 @@ import os
 import time
 
 from . import procs
-from .light import Any, Dict, List
+from .light import Dict, List
 
 
 def identity() -> Dict[str, object]:
@@ -30,7 +30,7 @@ def _local_addresses() -> List[str]:
     return [before.split()[-1] for before, line in zip(lines, lines[1:]) if "/32 host LOCAL" in line]
 
 
-def routes(addresses: List[str], port: int, timeout: float = 2) -> Dict[str, Any]:
+def routes(addresses: List[str], port: int, timeout: float = 2) -> Dict[str, Dict[str, object]]:
     """For each address that has a route: our own address on it, and whether the other end answers.
 
     A refused connection is an answer. The first address is the preferred one, so its answer ends the wait.
@@ -38,7 +38,7 @@ def routes(addresses: List[str], port: int, timeout: float = 2) -> Dict[str, Any
     import select
     import socket
 
-    found: Dict[str, Any] = {}
+    found: Dict[str, Dict[str, object]] = {}
     pending = {}
     with contextlib.ExitStack() as stack:
         for address in addresses:

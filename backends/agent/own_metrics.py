@@ -5,9 +5,10 @@ import os
 import re
 import socket
 import time
-from typing import Any, Dict, List, Tuple
+from typing import Dict, List, Tuple
 
 from . import integrity, metric_files, process_tree, procs
+from .light import shapes
 from .part import Part
 
 _CLOCK_SLACK_S = 2
@@ -16,7 +17,7 @@ Seen = Dict[int, Tuple[int, float]]  # by pid: the process's rank, and when it l
 _seen: Dict[str, Seen] = {}  # by a part's token
 
 
-def look(part: Dict[str, Any], named: List[str], known: Dict[str, int], searches: bool) -> List[Dict[str, Any]]:
+def look(part: shapes.Part, named: List[str], known: Dict[str, int], searches: bool) -> List[Dict[str, object]]:
     """`known` gives the rank of each file found earlier. With `searches`, the working folder is gone through."""
     own = Part(**part)
     state = own.state()
@@ -46,7 +47,7 @@ def look(part: Dict[str, Any], named: List[str], known: Dict[str, int], searches
     return reports
 
 
-def _held_open(part: Part, state: Dict[str, Any], seen: Seen) -> Dict[str, int]:
+def _held_open(part: Part, state: shapes.State, seen: Seen) -> Dict[str, int]:
     """Also adds the attempt's processes to `seen`."""
     for key, record in state["processes"].items():
         ended_ago = time.monotonic() - record["ended"] if "ended" in record else 0

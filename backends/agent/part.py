@@ -14,7 +14,7 @@ import contextlib
 import os
 import time
 
-from .light import Any, Dict, List, Optional, from_json
+from .light import List, Optional, from_json, shapes
 from .machine import verify
 from .wire import Refusal
 
@@ -37,7 +37,7 @@ class Part:
         attempt: int,
         index: int,
         token: str,
-        machine: Optional[Dict[str, object]] = None,
+        machine: Optional[shapes.Machine] = None,
     ) -> None:
         """`machine` is where the part was started. Any other refuses here, before it can look, mark or signal."""
         self.run, self.index = run, index
@@ -74,7 +74,7 @@ class Part:
     def _mark_path(self, reason: str, key: Optional[str]) -> str:
         return os.path.join(self.attempt_folder, _MARK + reason + ("." + key if key else ""))
 
-    def state(self) -> Optional[Dict[str, Any]]:
+    def state(self) -> Optional[shapes.State]:
         return read_state(self.folder)
 
     def log_size(self, key: str) -> int:
@@ -91,12 +91,12 @@ def read_marks(attempt_folder: str, key: Optional[str] = None) -> List[str]:
     return sorted(reason for reason, _, marked in marks if marked == (key or ""))
 
 
-def read_state(folder: str) -> Optional[Dict[str, Any]]:
+def read_state(folder: str) -> Optional[shapes.State]:
     """The keeper's record; None where it has started nothing."""
     for _ in range(50):
         try:
             with open(os.path.join(folder, "state.json")) as file:
-                state: Dict[str, Any] = from_json(file.read())
+                state: shapes.State = from_json(file.read())
         except FileNotFoundError:
             return None
         except ValueError:

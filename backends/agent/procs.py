@@ -45,7 +45,7 @@ def look(pid: int) -> Optional[Process]:
     return Process(pid, int(fields[1]), fields[0].decode(), int(fields[19]) / TICKS, cpu_s, int(fields[21]) * _PAGE)
 
 
-def find(pid: int, started: float) -> Optional[Process]:
+def find(pid: int, started: Optional[float]) -> Optional[Process]:
     """The process, unless it has ended or its pid has gone to another."""
     process = look(pid)
     return process if process and process.started == started else None

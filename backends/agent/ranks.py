@@ -5,11 +5,11 @@ import os
 import time
 
 from . import procs
-from .light import Any, Dict, List, from_json
+from .light import Dict, List, from_json, shapes
 from .part import Part
 
 
-def claims(part: Part) -> Dict[str, Dict[str, Any]]:
+def claims(part: Part) -> Dict[str, shapes.RankClaim]:
     """By key. A worker that is a rank itself, under another number than it was given, has one too."""
     found = {}
     with contextlib.suppress(OSError):
@@ -20,9 +20,9 @@ def claims(part: Part) -> Dict[str, Dict[str, Any]]:
     return found
 
 
-def records(part: Part, state: Dict[str, Any]) -> Dict[str, Dict[str, Any]]:
+def records(part: Part, state: shapes.State) -> Dict[str, shapes.Record]:
     """The keeper's records of its processes, and one like them for each rank that was found. Those have a `claim`."""
-    found = {key: dict(record) for key, record in state["processes"].items()}
+    found = {key: record.copy() for key, record in state["processes"].items()}
     for key, claim in claims(part).items():
         if key not in found:
             found[key] = {"pid": claim["pid"], "started": claim["ticks"] / procs.TICKS, "is_found": True}
@@ -31,7 +31,7 @@ def records(part: Part, state: Dict[str, Any]) -> Dict[str, Dict[str, Any]]:
     return found
 
 
-def _end_of(part: Part, key: str, pid: int) -> Dict[str, Any]:
+def _end_of(part: Part, key: str, pid: int) -> shapes.Record:
     path = part.path("ranks", "%d.exit" % pid)
     try:
         with open(path) as file:
@@ -43,7 +43,7 @@ def _end_of(part: Part, key: str, pid: int) -> Dict[str, Any]:
     return {"exit_code": int(code), "ended": float(ended), "ended_by": ended_by[:1]}
 
 
-def superseded(found: Dict[str, Dict[str, Any]]) -> List[str]:
+def superseded(found: Dict[str, shapes.Record]) -> List[str]:
     """The keys of the ranks that had ended before the last one here began: their launcher has gone on without them."""
     latest = max((record["claim"]["at"] for record in found.values() if "claim" in record), default=0)
     return [key for key, record in found.items() if "is_found" in record and record.get("ended", latest) < latest]

@@ -6,9 +6,10 @@ It only asks the probes and reads /proc, so it does no harm to a job that is wel
 import os
 import re
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from . import facts, probes, procs, ras, stacks
+from .light import shapes
 from .part import Part
 from .procs import Process
 
@@ -18,7 +19,7 @@ _CLOCK_BOOTTIME = 7  # Python 3.6 has no name for it.
 _WAITS_FOR_CHILD = re.compile(r"/(?:dataloader\.py|subprocess\.py|multiprocessing/(?!spawn|process|popen)|concurrent/)")
 
 
-def take(part: Dict[str, Any]) -> Dict[str, Dict[str, Any]]:
+def take(part: shapes.Part) -> Dict[str, Dict[str, object]]:
     """By key."""
     folder = Part(**part).path("probe")
     trees = stacks.trees_of(Part(**part))
@@ -39,7 +40,7 @@ def take(part: Dict[str, Any]) -> Dict[str, Dict[str, Any]]:
     }
 
 
-def nccl_status(part: Dict[str, Any]) -> Dict[str, Any]:
+def nccl_status(part: shapes.Part) -> Dict[str, object]:
     """NCCL's RAS report on the whole job, if a process here serves one, and the pids of this part by key."""
     trees = stacks.trees_of(Part(**part))
     pids = {key: [process.pid for process in tree] for key, tree in trees.items()}

@@ -4,9 +4,10 @@ import contextlib
 import json
 import os
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from . import facts, probes, process_tree, procs, ranks
+from .light import shapes
 from .part import Part
 from .procs import Process
 from .spawning import which
@@ -15,22 +16,22 @@ _WAIT_S = 1.5
 _QUICK_WAIT_S = 0.3
 
 
-def take(part: Dict[str, Any], keys: Optional[List[str]] = None) -> Dict[str, str]:
+def take(part: shapes.Part, keys: Optional[List[str]] = None) -> Dict[str, str]:
     """A dump for each of the part's processes that can give one."""
     return _of_part(Part(**part), keys)
 
 
-def saved(part: Dict[str, Any]) -> Optional[Dict[str, Any]]:
+def saved(part: shapes.Part) -> Optional[Dict[str, object]]:
     """What the keeper saved during a silence, or before a time-out."""
     try:
         with open(Part(**part).path("evidence.json")) as file:
-            evidence: Dict[str, Any] = json.load(file)
+            evidence: Dict[str, object] = json.load(file)
     except (OSError, ValueError):
         return None
     return evidence
 
 
-def evidence(part: Part, quickly: bool = False) -> Optional[Dict[str, Any]]:
+def evidence(part: Part, quickly: bool = False) -> Optional[Dict[str, object]]:
     """The facts and stacks of a part that still runs. A kill has no time to measure rates."""
     observer = facts.Observer(part)
     seen = observer.facts()

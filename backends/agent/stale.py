@@ -3,10 +3,11 @@
 import os
 import re
 import time
-from typing import Any, Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence
 
 from . import containers, ending, process_tree, procs, stacks
 from .facts import Meter
+from .light import shapes
 from .machine import identity as machine_identity
 from .part import TOKEN, size_of
 from .procs import Process
@@ -29,18 +30,16 @@ def survey(match: Optional[str], abandoned: Sequence[str] = (), with_live: bool 
     for folder in endings:
         if folder and _attempt(folder)[0] in abandoned:
             endings[folder] = "which was removed"
-    rows = [
-        dict(_row(census, pid), attempt=_attempt(folder), ending=endings[folder], matches=pid in matching)
+    rows = {
+        pid: dict(_row(census, pid), attempt=_attempt(folder), ending=endings[folder], matches=pid in matching)
         for pid, folder in census.folders.items()
         if (endings[folder] or with_live) and pid not in census.spared
-    ]
+    }
     if match:
-        rows += [
-            dict(_row(census, pid), top=top, matches=pid in matching) for pid, top in census.foreign(matching).items()
-        ]
-    _add_cpu(rows)
+        for pid, top in census.foreign(matching).items():
+            rows[pid] = dict(_row(census, pid), top=top, matches=pid in matching)
     live = [_attempt(folder) for folder, why in endings.items() if not why]
-    return {"machine": _machine(), "newest": census.newest, "live": live, "processes": rows}
+    return {"machine": _machine(), "newest": census.newest, "live": live, "processes": _with_cpu(census, rows)}
 
 
 def of_slurm_job(job: str) -> Dict[str, object]:
@@ -49,9 +48,8 @@ def of_slurm_job(job: str) -> Dict[str, object]:
     wanted = {"SLURM_JOB_ID": job, "SLURMD_NODENAME": os.getenv("SLURMD_NODENAME")}
     own = {pid for pid in census.table if all(procs.variable(pid, name) == wanted[name] for name in wanted)}
     tops = census.foreign({pid for pid in own if not census.is_shell(pid)})
-    rows = [dict(_row(census, pid), top=top, matches=True) for pid, top in tops.items()]
-    _add_cpu(rows)
-    return {"machine": _machine(), "newest": census.newest, "live": [], "processes": rows}
+    rows = {pid: dict(_row(census, pid), top=top, matches=True) for pid, top in tops.items()}
+    return {"machine": _machine(), "newest": census.newest, "live": [], "processes": _with_cpu(census, rows)}
 
 
 def _attempt(folder: str) -> List[str]:
@@ -79,18 +77,17 @@ def _row(census: Census, pid: int) -> Dict[str, object]:
     return dict(row, rss=process.rss, age_s=age_s, started_here=own == ours)
 
 
-def _add_cpu(rows: List[Dict[str, Any]]) -> None:
-    if not rows:
-        return
-    began, before = time.monotonic(), [procs.find(row["pid"], row["started"]) for row in rows]
-    time.sleep(_CPU_WINDOW_S)
-    for row, earlier in zip(rows, before):
-        now = procs.find(row["pid"], row["started"])
+def _with_cpu(census: Census, rows: Dict[int, Dict[str, object]]) -> List[Dict[str, object]]:
+    began, before = time.monotonic(), [procs.find(pid, census.table[pid].started) for pid in rows]
+    time.sleep(_CPU_WINDOW_S if rows else 0)
+    for (pid, row), earlier in zip(rows.items(), before):
+        now = procs.find(pid, census.table[pid].started)
         used = now.cpu_s - earlier.cpu_s if now and earlier else None
         row["cpu_pct"] = None if used is None else round(100 * used / (time.monotonic() - began), 1)
+    return list(rows.values())
 
 
-def end(targets: List[List[Any]], machine: str, newest: float, grace: float) -> List[Dict[str, Any]]:
+def end(targets: List[shapes.Target], machine: str, newest: float, grace: float) -> List[Dict[str, object]]:
     """End processes, each given as pid and start time, and what they have started since the survey.
 
     Returns the survivors.
@@ -119,25 +116,26 @@ def _same_run(process: Process, ancestor: Process) -> bool:
     return own in ("", inherited)
 
 
-def examine(targets: List[List[Any]], looks: int, pause: float) -> Dict[str, Any]:
+def examine(targets: List[shapes.Target], looks: int, pause: float) -> Dict[str, Dict[str, object]]:
     """For each pid that is still there: its state, the end of its output, and its stack at each of several looks."""
     meters = {pid: Meter() for pid, _ in targets}
-    seen: Dict[str, Any] = {}
+    seen: Dict[str, Dict[str, object]] = {}
+    samples: Dict[str, List[Dict[str, object]]] = {}
+    outputs: Dict[str, Optional[str]] = {}
     for look in range(looks):
         time.sleep(pause if look else 0)
         roots = [process for process in (procs.find(*identity) for identity in targets) if process]
         trees = {str(tree[0].pid): tree for tree in process_tree.trees(roots)}
         dumps = stacks.of_processes({key: stacks.trainer(tree) for key, tree in trees.items()})
-        seen = {key: seen.get(key, {"looks": []}) for key in trees}
-        for key, tree in trees.items():
-            output = _output_file(tree[0].pid)
-            seen[key].update(meters[tree[0].pid].read(tree), output=output)
+        seen = {key: meters[tree[0].pid].read(tree) for key, tree in trees.items()}
+        outputs = {key: _output_file(tree[0].pid) for key, tree in trees.items()}
+        for key, output in outputs.items():
             sample = {"stack": dumps.get(key, ""), "wchan": seen[key]["wchan"], "written": size_of(output or "")}
-            seen[key]["looks"].append(sample)
-    outputs = [report["output"] for report in seen.values()]
-    for report in seen.values():
+            samples.setdefault(key, []).append(sample)
+    for key, output in outputs.items():
         # A file that several ranks share says nothing of one of them.
-        report["tail"] = _tail(report["output"]) if report["output"] and outputs.count(report["output"]) == 1 else ""
+        is_own = list(outputs.values()).count(output) == 1
+        seen[key].update(output=output, looks=samples[key], tail=_tail(output) if output and is_own else "")
     return seen
 
 

@@ -10,7 +10,7 @@ import os
 import sys
 
 from . import claims, gpu_use, loader, logind, machine, spawning, wire
-from .light import Any, Dict, List, Optional, Tuple
+from .light import Dict, List, Optional, Tuple, shapes
 from .part import FOLDER, KEEPER_NAME, TOKEN, Part
 from .wire import Refusal
 
@@ -31,15 +31,15 @@ _waiting: Dict[str, _socket.socket] = {}
 
 
 def prepare(
-    part: Dict[str, Any],
+    part: shapes.Part,
     folders: Optional[List[str]],
     env: Dict[str, str],
     setup: Optional[str],
     files: Dict[str, str],
-    checks: Dict[str, Any],
+    checks: shapes.Checks,
     conda: Optional[str] = None,
     stub_ranks: Optional[List[int]] = None,
-) -> Dict[str, Any]:
+) -> Dict[str, object]:
     """`folders` are the places to work in, the first that exists; None for the run's own.
 
     `stub_ranks` are those that mpirun or torchrun will start here.
@@ -62,16 +62,16 @@ def prepare(
     logout_warning = logind.outlive_login()
     channel = _start_keeper(target, cwd, env, setup, conda)
     _waiting[target.folder] = channel
-    place = _ask(target, channel, dict(checks, part=part, env=env))
+    place = _ask(target, channel, {"part": part, "env": env, "checks": checks})
     gpus = dict(gpu_use.survey(_GPUS_S), visible=place.pop("visible"))
     return dict(place, gpus=gpus, logout_warning=logout_warning, hostname=os.uname()[1], machine=machine.identity())
 
 
 def start(
-    part: Dict[str, Any],
-    processes: List[Dict[str, Any]],
-    settings: Dict[str, Any],
-    claim: Optional[Dict[str, Any]] = None,
+    part: shapes.Part,
+    processes: List[shapes.Command],
+    settings: shapes.Settings,
+    claim: Optional[shapes.Claim] = None,
     linger_s: float = 0,
 ) -> Dict[str, int]:
     """Returns the pids. A repeat starts nothing."""
@@ -88,7 +88,7 @@ def start(
     return {key: record["pid"] for key, record in state["processes"].items()}
 
 
-def abandon(part: Dict[str, Any]) -> None:
+def abandon(part: shapes.Part) -> None:
     """Let a waiting keeper go."""
     channel = _waiting.pop(Part(**part).folder, None)
     if channel:

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from typing import Any, Dict, Iterable, List, Optional, Set
+from typing import Dict, Iterable, List, Optional, Set
 
 from . import procs
 from .part import FOLDER, KEEPER_NAME, TOKEN, read_marks, read_state
@@ -128,7 +128,7 @@ class Census:
         return _programs(self.arguments[pid])[0]
 
 
-def place(pid: int) -> Dict[str, Any]:
+def place(pid: int) -> Dict[str, object]:
     """A process's role, rank and job, by the variables that launchers set. None is unknown."""
     variables = procs.environment(pid)
     rank, size = (

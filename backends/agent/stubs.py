@@ -15,7 +15,10 @@ import select
 import signal
 import sys
 import time
-from typing import Any, Dict, List, NoReturn, Optional
+from typing import TYPE_CHECKING, Dict, List, NoReturn, Optional
+
+if TYPE_CHECKING:
+    from .shapes import Record
 
 _POLL_S = 0.1
 _PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
@@ -25,7 +28,7 @@ def _fail(why: str) -> NoReturn:
     sys.exit("rankwatch: " + why)
 
 
-def _records(folder: str) -> Dict[str, Any]:
+def _records(folder: str) -> Dict[str, "Record"]:
     """The keeper's; none while it rewrites them."""
     try:
         with open(os.path.join(folder, "state.json")) as file:
@@ -96,13 +99,13 @@ def rank(folder: str, *argv: str) -> None:
 
 def _wait_for_rank(folder: str, key: str, caught: List[int]) -> int:
     """Pass the launcher's signals on until the rank has ended. Returns its exit code."""
-    record: Optional[Dict[str, Any]] = None
+    record: Optional[Record] = None
     gone_at = None
     while True:
         if not record or not os.path.exists("/proc/%d" % record["pid"]) or caught:
             record = _records(folder).get(key, record)
         if record and "exit_code" in record:
-            return int(record["exit_code"])
+            return record["exit_code"]
         try:
             # When rankwatch ends the rank, it has had its TERM, and a second could cut its saving short.
             if record:

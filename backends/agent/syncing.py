@@ -11,9 +11,10 @@ import hashlib
 import os
 import shutil
 import time
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Dict, Iterator, List, Optional, Tuple
 
 from .files import checksum
+from .light import shapes
 from .part import Part, root_folder
 from .wire import Refusal
 
@@ -24,7 +25,7 @@ _SHARED_DISK_LAG_S = 70  # NFS may trust a folder's old listing for a minute.
 _drafts: Dict[str, "_Draft"] = {}
 
 
-def locate(part: Dict[str, Any]) -> Dict[str, Any]:
+def locate(part: shapes.Part) -> Dict[str, object]:
     """The copy's folder, whether it is there, and a name for its disk that hosts which share it agree on."""
     target = Part(**part)
     target.create()
@@ -40,7 +41,7 @@ def _is_there(part: Part) -> bool:
     return name in os.listdir(parent)
 
 
-def wait(part: Dict[str, Any]) -> None:
+def wait(part: shapes.Part) -> None:
     """Until a copy that another host has made shows here."""
     target, deadline = Part(**part), time.monotonic() + _SHARED_DISK_LAG_S
     while not _is_there(target):
@@ -49,7 +50,7 @@ def wait(part: Dict[str, Any]) -> None:
         time.sleep(0.2)
 
 
-def begin(part: Dict[str, Any], entries: List[List[Any]]) -> List[str]:
+def begin(part: shapes.Part, entries: List[shapes.SyncEntry]) -> List[str]:
     """Returns the checksums of the contents that have to be sent."""
     target = Part(**part)
     with _dropped_on_failure(part):
@@ -57,7 +58,7 @@ def begin(part: Dict[str, Any], entries: List[List[Any]]) -> List[str]:
     return _drafts[target.folder].missing
 
 
-def put(part: Dict[str, Any], pieces: List[List[Any]], data: bytes = b"") -> None:
+def put(part: shapes.Part, pieces: List[Tuple[str, int, int]], data: bytes = b"") -> None:
     """Each piece is [checksum, offset, count], and has its bytes next in `data`."""
     draft, at = _draft_of(part), 0
     for content, offset, count in pieces:
@@ -67,7 +68,7 @@ def put(part: Dict[str, Any], pieces: List[List[Any]], data: bytes = b"") -> Non
         at += count
 
 
-def finish(part: Dict[str, Any]) -> None:
+def finish(part: shapes.Part) -> None:
     draft = _draft_of(part)
     del _drafts[draft.part.folder]
     with _dropped_on_failure(part):
@@ -75,7 +76,7 @@ def finish(part: Dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def _dropped_on_failure(part: Dict[str, Any]) -> Iterator[None]:
+def _dropped_on_failure(part: shapes.Part) -> Iterator[None]:
     """Half a copy must not keep a disk full."""
     try:
         yield
@@ -84,7 +85,7 @@ def _dropped_on_failure(part: Dict[str, Any]) -> Iterator[None]:
         raise
 
 
-def _draft_of(part: Dict[str, Any]) -> "_Draft":
+def _draft_of(part: shapes.Part) -> "_Draft":
     try:
         return _drafts[Part(**part).folder]
     except KeyError:
@@ -92,10 +93,10 @@ def _draft_of(part: Dict[str, Any]) -> "_Draft":
 
 
 class _Draft:
-    def __init__(self, part: Part, cache: str, entries: List[List[Any]]) -> None:
+    def __init__(self, part: Part, cache: str, entries: List[shapes.SyncEntry]) -> None:
         self.part, self.cache = part, cache
         self.folder = os.path.join(part.attempt_folder, "sync")
-        self.entries = [[os.path.join(self.folder, path), *rest] for path, *rest in entries]
+        self.entries = [(os.path.join(self.folder, entry[0]), *entry[1:]) for entry in entries]
         self.first: Dict[str, str] = {}  # Where each content is first needed.
         shutil.rmtree(self.folder, ignore_errors=True)
         os.mkdir(self.folder)

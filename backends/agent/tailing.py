@@ -10,9 +10,10 @@ import re
 import stat
 import time
 import zlib
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional, Tuple
+from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from . import metric_files
+from .light import shapes
 from .wire import Refusal
 
 MOST_FILES = 400
@@ -33,7 +34,7 @@ def expand(pattern: str) -> List[str]:
     return [os.path.abspath(path) for path in metric_files.expand(pattern)]
 
 
-def start(session: str, patterns: List[str], marks: Dict[str, List[Any]]) -> None:
+def start(session: str, patterns: List[str], marks: Dict[str, List[shapes.TailMark]]) -> None:
     """`marks` are those last reported for each path, when an earlier connection was lost."""
     _sessions[session] = Session(patterns, marks)
 
@@ -183,7 +184,7 @@ def _age_order(path: str, file: File) -> Tuple[float, int]:
 
 
 class Session:
-    def __init__(self, patterns: List[str], marks: Dict[str, List[Any]]) -> None:
+    def __init__(self, patterns: List[str], marks: Dict[str, List[shapes.TailMark]]) -> None:
         self.patterns = patterns
         self.logs = {path: Log(path, [Mark(*mark) for mark in own]) for path, own in marks.items()}
         self.skipped: Dict[str, str] = {}

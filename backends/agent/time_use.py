@@ -8,26 +8,27 @@ import json
 import os
 import pwd
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from . import gpus, procs, vitals
+from .light import shapes
 from .part import TOKEN, Part
 from .procs import Process
 
 _LATE_S = 4  # A probe looks for requests once a second.
 _OTHERS = 20
 
-Document = Dict[str, Any]
+Document = Dict[str, object]
 
 
-def set_tracing(part: Dict[str, Any], is_on: bool) -> None:
+def set_tracing(part: shapes.Part, is_on: bool) -> None:
     path = Part(**part).path("tracing")
     with open(path + ".new", "w") as file:
         file.write("on" if is_on else "off")
     os.replace(path + ".new", path)
 
 
-def sample(part: Dict[str, Any], ranks: List[int], seconds: float) -> Document:
+def sample(part: shapes.Part, ranks: List[int], seconds: float) -> Document:
     own = Part(**part)
     folder, name = own.path("sampling"), os.urandom(6).hex()
     os.makedirs(folder, exist_ok=True)
@@ -100,11 +101,11 @@ def _describe(pid: int) -> Document:
     return {"pid": pid, "name": name, "user": user, "cpus": cpus}
 
 
-def _gpu_of(pid: int, reading: List[Document], clocks: Dict[str, Document], part: Part) -> Optional[Document]:
+def _gpu_of(pid: object, reading: List[shapes.Gpu], clocks: Dict[str, Document], part: Part) -> Optional[Document]:
     """The GPU on which the process holds most memory."""
     held = [(use["memory"] or 0, gpu) for gpu in reading for use in gpu["processes"] or [] if use["pid"] == pid]
     if not held:
         return None
     gpu = max(held, key=lambda pair: pair[0])[1]
-    others = [_describe(use["pid"]) for use in gpu["processes"] if not _is_the_jobs(use["pid"], part)]
-    return dict(clocks.get(gpu["uuid"], {}), index=gpu["index"], name=gpu["name"], others=others)
+    others = [_describe(use["pid"]) for use in gpu["processes"] or [] if not _is_the_jobs(use["pid"], part)]
+    return dict(clocks.get(gpu["uuid"] or "", {}), index=gpu["index"], name=gpu["name"], others=others)

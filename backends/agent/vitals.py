@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional
 
 from . import gpus
 from .part import root_folder
@@ -16,7 +16,7 @@ def clock() -> float:
     return time.time()
 
 
-def read() -> Dict[str, Any]:
+def read() -> Dict[str, object]:
     reading = gpus.latest()
     if reading["gpus"] is None and reading["problem"] == gpus.NOT_YET:
         reading = gpus.gpus(1)
