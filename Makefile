@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest -q -n $(or $(JOBS),4) --dist worksteal
 install = UV_NATIVE_TLS=1 $(BIN)/uv pip install -q --python $(BIN)/python -c requirements.lock $(1) \
 	|| $(BIN)/pip install -q -c requirements.lock $(1)
 
-.PHONY: demo test test-slow lint torch bench drill screenshots lock
+.PHONY: demo test test-slow test-gpu lint torch bench drill screenshots lock
 
 demo: .venv/has-mxnet
 	@if $(BIN)/python -c 'import numpy; numpy.bool = bool; import mxnet' 2>/dev/null; then \
@@ -20,10 +20,13 @@ demo: .venv/has-mxnet
 	fi
 
 test: .venv/has-tools
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow and not gpu" $(ARGS)
 
 test-slow: .venv/has-tools
 	$(PYTEST) -m slow $(ARGS)
+
+test-gpu: .venv/has-tools torch
+	$(BIN)/python -m pytest -q tests/gpu $(ARGS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check

@@ -30,11 +30,12 @@ def program(source):
 
 
 class Job:
-    """A detached run of `source`. It works in the folder that `rankwatch` is run in."""
+    """A detached run of `source`, or of a command as a list. It works in the folder that `rankwatch` is run in."""
 
     def __init__(self, rankwatch, source, *options, hosts="n1,n2"):
         self.rankwatch = rankwatch
-        self.id = rankwatch.json("run", "--detach", "-H", hosts, *options, *program(source))["id"]
+        command = program(source) if isinstance(source, str) else ["--", *source]
+        self.id = rankwatch.json("run", "--detach", "-H", hosts, *options, *command)["id"]
         self.folder = rankwatch.home / "runs" / self.id
 
     def status(self):
