@@ -8,7 +8,7 @@ import sys
 
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
-    from types import CodeType, FrameType
+    from types import CodeType, FrameType, ModuleType
     from typing import Any, Dict, List, Optional, Tuple
 
     Document = Dict[str, Any]
@@ -62,7 +62,7 @@ def describe(exchange: "Optional[Document]") -> str:
         return ""  # These are PyTorch's private names, and the stacks are still of use without them.
 
 
-def _dump(native: "Any", recorder: str) -> "Document":
+def _dump(native: "ModuleType", recorder: str) -> "Document":
     """The counts cost next to nothing. The entries hold the GIL for longer, so they are read only in a standstill."""
 
     def read(with_entries: bool) -> "Document":

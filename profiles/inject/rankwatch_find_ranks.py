@@ -3,38 +3,28 @@
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Optional
+
+import rankwatch_patching as patching
+import rankwatch_rank
+import rankwatch_records as records
 
 if TYPE_CHECKING:
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-else:
-    import rankwatch_rank
-    import rankwatch_records as records
+    from torch.distributed import ProcessGroup
+    from torch.multiprocessing import ProcessContext
 
 
 @records.hook
-def _note_group(c10d: Any, group: Any) -> None:
+def _note_group(c10d: ModuleType, group: "Optional[ProcessGroup]") -> None:
     if group is not None and c10d.get_backend(group) != "fake":  # A fake group only pretends to have peers.
         rankwatch_rank.note_process_group(group.rank(), group.size())
         if os.environ.get("RANKWATCH_SHARDS"):
             __import__("rankwatch_shards").take_own(str(group.rank()))
 
 
-def _watch_groups(c10d: Any) -> None:
-    """Unlike a wrapper of init_process_group, this is not on the stack while a rank waits there, or fails."""
-    update = c10d._update_default_pg
-
-    @functools.wraps(update)
-    def _update_default_pg(pg: Any) -> None:
-        update(pg)
-        _note_group(c10d, pg)
-
-    c10d._update_default_pg = _update_default_pg
-
-
 @records.hook
-def _note_joined(context: Any) -> None:
+def _note_joined(context: "ProcessContext") -> None:
     """A spawned rank's traceback goes only to its parent, which prints one at most. Each belongs in its rank's log."""
     import pickle
 
@@ -52,11 +42,11 @@ def _note_joined(context: Any) -> None:
 _noted: "set[int]" = set()
 
 
-def _watch_spawned(spawn: Any) -> None:
+def _watch_spawned(spawn: ModuleType) -> None:
     join = spawn.ProcessContext.join
 
     @functools.wraps(join)
-    def joining(context: Any, *args: Any, **kwargs: Any) -> Any:
+    def joining(context: "ProcessContext", *args: object, **kwargs: object) -> object:
         try:
             return join(context, *args, **kwargs)
         finally:
@@ -68,25 +58,19 @@ def _watch_spawned(spawn: Any) -> None:
 def _watch_children() -> None:
     import subprocess
 
-    popen: Any = subprocess.Popen
-    handle, note_exit, is_finalizing = (
-        popen._handle_exitstatus,
-        records.hook(rankwatch_rank.note_exit),
-        sys.is_finalizing,
-    )
+    note_exit, is_finalizing = records.hook(rankwatch_rank.note_exit), sys.is_finalizing
 
-    @functools.wraps(handle)
-    def _handle_exitstatus(child: Any, *args: Any, **kwargs: Any) -> None:
-        handle(child, *args, **kwargs)
+    def after_exit(child: "subprocess.Popen[bytes]", *args: object, **kwargs: object) -> None:
         if not is_finalizing():
             note_exit(child.pid, child.returncode)
 
-    popen._handle_exitstatus = _handle_exitstatus
+    patching.call_after(subprocess.Popen, "_handle_exitstatus", after_exit)
 
 
-def install(module: Any) -> None:
+def install(module: ModuleType) -> None:
     if module.__name__ == "torch.multiprocessing.spawn":
         _watch_spawned(module)
     else:
         _watch_children()
-        _watch_groups(module)
+        # Unlike a wrapper of init_process_group, this is not on the stack while a rank waits there, or fails.
+        patching.call_after(module, "_update_default_pg", lambda pg: _note_group(module, pg))

@@ -3,29 +3,30 @@
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any, Callable, Iterator, Optional
+from types import ModuleType
+from typing import TYPE_CHECKING, Callable, Dict, Iterator, Optional, Sequence
+
+import rankwatch_hooks as hooks
+import rankwatch_patching as patching
+import rankwatch_trace as trace
 
 if TYPE_CHECKING:
-    from . import rankwatch_hooks as hooks
-    from . import rankwatch_patching as patching
-    from . import rankwatch_trace as trace
-else:
-    import rankwatch_hooks as hooks
-    import rankwatch_patching as patching
-    import rankwatch_trace as trace
+    from mxnet.gluon import Trainer
+    from mxnet.io import DataBatch, DataIter
+    from mxnet.module import BaseModule
 
 
 class _TimedData:
     """Stands for the training iterator inside `fit`."""
 
-    def __init__(self, data: Any, owner: "MXNetHooks") -> None:
+    def __init__(self, data: "DataIter", owner: "MXNetHooks") -> None:
         self._data = data
         self._next = owner.timed(next, trace.BATCH_READ)
         self._reset = owner.timed(lambda: data.reset(), trace.BATCH_READ)
         self._recorder = owner.recorder
-        self._batches: Optional[Iterator[Any]] = None
+        self._batches: Optional[Iterator[object]] = None
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._data, name)
 
     def __iter__(self) -> "_TimedData":
@@ -34,7 +35,7 @@ class _TimedData:
         self._batches = iter(self._data)
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return self._next(self._batches)
 
     def reset(self) -> None:
@@ -43,7 +44,7 @@ class _TimedData:
 
 
 class MXNetHooks(hooks.Hooks):
-    def __init__(self, mxnet: Any, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
+    def __init__(self, mxnet: ModuleType, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
         super().__init__("mxnet", folder, numbering)
         self._reads_untimed = False  # in a `fit` that began before we did, whose iterator is out of reach
         self._network: Optional[int] = None  # the id of the first Gluon block in a batch
@@ -58,10 +59,10 @@ class MXNetHooks(hooks.Hooks):
         self._mxnet.nd.waitall()
         return self.recorder.switch(phase)
 
-    def timed(self, call: Callable[..., Any], phase: int) -> Callable[..., Any]:
+    def timed(self, call: Callable[..., object], phase: int) -> Callable[..., object]:
         return self.wrap(call, lambda args, kwargs: self.switch(phase), self.leave)
 
-    def _before_forward(self, args: Any, kwargs: Any) -> int:
+    def _before_forward(self, args: Sequence["DataBatch"], kwargs: Dict[str, "DataBatch"]) -> int:
         batch = args[0] if args else kwargs["data_batch"]
         self._tracelen = sum(
             patching.input_size(part.data) or 0 for part in (batch if isinstance(batch, list) else [batch])
@@ -70,17 +71,17 @@ class MXNetHooks(hooks.Hooks):
             self.count_untimed_as(trace.BATCH_READ)
         return self.switch(trace.FORWARD)
 
-    def _before_updater(self, args: Any, kwargs: Any) -> Optional[int]:
+    def _before_updater(self, args: object, kwargs: object) -> Optional[int]:
         """An optimizer that runs on this worker counts as optimizer time. One on a server counts as waiting."""
         return self.switch(trace.OPTIMIZER) if self.recorder.current == trace.GRADIENT_ALLREDUCE else None
 
-    def _after_update(self, module: Any, outer: int) -> None:
+    def _after_update(self, module: "BaseModule", outer: int) -> None:
         self.switch(outer)
         if self._arsize is None:
             self._arsize = _gradient_values(module)
         self.recorder.end_batch(self._tracelen, self._arsize)
 
-    def _timed_methods(self, module: Any) -> Any:
+    def _timed_methods(self, module: "BaseModule") -> Dict[str, Callable[..., object]]:
         self._arsize = None
         return {
             "forward_backward": self.wrap(module.forward_backward, self._before_forward, self.leave),
@@ -97,7 +98,7 @@ class MXNetHooks(hooks.Hooks):
         untimed_fit = base.fit
 
         @functools.wraps(untimed_fit)
-        def fit(module: Any, train_data: Any, *args: Any, **kwargs: Any) -> Any:
+        def fit(module: "BaseModule", train_data: "DataIter", *args: object, **kwargs: object) -> object:
             self._reads_untimed = False
             methods = self.guarded(self._timed_methods, module)
             if methods is None:
@@ -137,7 +138,7 @@ class MXNetHooks(hooks.Hooks):
         self.patch(trainer, "_allreduce_grads", self._before_gluon_sync, self.leave)
         self.patch(trainer, "_update", self._before_gluon_update, self._after_gluon_update)
 
-    def _before_record(self, args: Any, kwargs: Any) -> None:
+    def _before_record(self, args: object, kwargs: object) -> None:
         if self.recorder.current == trace.UNTIMED:
             if self._network is None:  # Set-up time does not count toward the first batch.
                 self.recorder.restart_batch()
@@ -145,7 +146,7 @@ class MXNetHooks(hooks.Hooks):
             self._tracelen = 0
         self.switch(trace.FORWARD)
 
-    def _before_block(self, args: Any, kwargs: Any) -> Optional[bool]:
+    def _before_block(self, args: Sequence[object], kwargs: object) -> Optional[bool]:
         if self.recorder.current == trace.FORWARD and not self._tracelen:
             self._network, self._tracelen = id(args[0]), patching.input_size(args[1:]) or 0
         is_evaluation = self.recorder.current == trace.UNTIMED and id(args[0]) == self._network
@@ -155,23 +156,23 @@ class MXNetHooks(hooks.Hooks):
         self.switch(trace.UNTIMED)
         self.recorder.restart_batch()
 
-    def _before_gluon_backward(self, args: Any, kwargs: Any) -> int:
+    def _before_gluon_backward(self, args: object, kwargs: object) -> int:
         if self.recorder.current == trace.UNTIMED:  # The job took `record` by name before we could wrap it.
             self.count_untimed_as(trace.FORWARD)
         self.switch(trace.BACKWARD)
         return trace.OPTIMIZER
 
-    def _before_gluon_sync(self, args: Any, kwargs: Any) -> int:
+    def _before_gluon_sync(self, args: object, kwargs: object) -> int:
         return self.switch(trace.GRADIENT_ALLREDUCE)
 
-    def _before_gluon_update(self, args: Any, kwargs: Any) -> Any:
+    def _before_gluon_update(self, args: Sequence["Trainer"], kwargs: object) -> "Optional[Trainer]":
         """A second trainer's update, with no backward() of its own, begins no row."""
         if self.recorder.current == trace.UNTIMED:
             return None
         self.switch(trace.GRADIENT_ALLREDUCE)
         return args[0]
 
-    def _after_gluon_update(self, trainer: Any, result: Any) -> None:
+    def _after_gluon_update(self, trainer: "Trainer", result: object) -> None:
         self.switch(trace.UNTIMED)
         if self._arsize is None:
             reduced = [weight for weight in trainer._params if weight.grad_req != "null"] if trainer._kvstore else []
@@ -179,7 +180,7 @@ class MXNetHooks(hooks.Hooks):
         self.recorder.end_batch(self._tracelen, self._arsize)
 
 
-def _gradient_values(module: Any) -> int:
+def _gradient_values(module: "BaseModule") -> int:
     module = getattr(module, "_curr_module", module)  # a BucketingModule
     if getattr(module, "_kvstore", None) is None:
         return 0
@@ -189,5 +190,5 @@ def _gradient_values(module: Any) -> int:
 HOOKS = MXNetHooks
 
 
-def install(mxnet: Any) -> None:
+def install(mxnet: ModuleType) -> None:
     MXNetHooks(mxnet, os.environ["RANKWATCH_TRACE_DIR"]).install()

@@ -7,16 +7,17 @@ Time in collectives, in DDP's buffer broadcast and in its wait at the end of bac
 
 import os
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Callable, Dict, List, Optional, Tuple
+from types import ModuleType
+from typing import TYPE_CHECKING, Callable, Dict, List, Optional, Sequence, Tuple
+
+import rankwatch_hooks as hooks
+import rankwatch_patching as patching
+import rankwatch_trace as trace
 
 if TYPE_CHECKING:
-    from . import rankwatch_hooks as hooks
-    from . import rankwatch_patching as patching
-    from . import rankwatch_trace as trace
-else:
-    import rankwatch_hooks as hooks
-    import rankwatch_patching as patching
-    import rankwatch_trace as trace
+    from torch import Tensor
+    from torch.optim import Optimizer
+    from torch.utils.hooks import RemovableHandle
 
 _COLLECTIVES = (
     "all_gather all_gather_into_tensor all_gather_object all_reduce all_to_all all_to_all_single barrier broadcast "
@@ -26,10 +27,11 @@ _COLLECTIVES = (
 # Two reads this close together fill one batch (zipped loaders, read-ahead). Further apart, with no backward()
 # between them, the first was evaluation.
 _SAME_BATCH_SECONDS = 0.0005
+_Backward = Tuple["RemovableHandle", List[float]]  # our hook on the loss, and when the gradients were computed
 
 
 class TorchHooks(hooks.Hooks):
-    def __init__(self, torch: Any, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
+    def __init__(self, torch: ModuleType, folder: str, numbering: Optional[Callable[[], int]] = None) -> None:
         super().__init__("torch", folder, numbering)
         self._torch = torch
         self._is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
@@ -52,7 +54,7 @@ class TorchHooks(hooks.Hooks):
         self._wait_for_gpu()
         return self.recorder.switch(phase)
 
-    def _before_read(self, args: Any, kwargs: Any) -> Optional[bool]:
+    def _before_read(self, args: object, kwargs: object) -> Optional[bool]:
         recorder = self.recorder
         if recorder.current == trace.BATCH_READ:
             return None
@@ -65,17 +67,17 @@ class TorchHooks(hooks.Hooks):
         self._has_read = self._has_begun = True
         return bool(training)
 
-    def _after_iter(self, training: bool, iterator: Any) -> None:
+    def _after_iter(self, training: bool, iterator: object) -> None:
         self.switch(trace.UNTIMED)
 
-    def _after_next(self, training: bool, batch: Any) -> None:
+    def _after_next(self, training: bool, batch: object) -> None:
         if batch is None:
             self.switch(trace.UNTIMED)
             return
         self.switch(trace.FORWARD)
         self._tracelen += patching.input_size(batch) or 0
 
-    def _before_ddp_forward(self, args: Any, kwargs: Any) -> Optional[int]:
+    def _before_ddp_forward(self, args: Sequence[object], kwargs: object) -> Optional[int]:
         if self.recorder.current in (trace.UNTIMED, trace.OPTIMIZER) and self._torch.is_grad_enabled():
             if not self._has_begun:  # Set-up time does not count toward the first batch.
                 self._has_begun = True
@@ -86,11 +88,11 @@ class TorchHooks(hooks.Hooks):
             self.switch(trace.FORWARD)
         return self._before_wait(args, kwargs)
 
-    def _before_wait(self, args: Any, kwargs: Any) -> int:
+    def _before_wait(self, args: object, kwargs: object) -> int:
         for_gradients = self.recorder.current in (trace.BACKWARD, trace.OPTIMIZER, trace.GRADIENT_ALLREDUCE)
         return self.switch(trace.GRADIENT_ALLREDUCE if for_gradients else trace.LOSS_ALLREDUCE)
 
-    def _before_backward(self, args: Any, kwargs: Any) -> Optional[Tuple[Any, List[float]]]:
+    def _before_backward(self, args: Sequence["Tensor"], kwargs: Dict[str, "Tensor"]) -> Optional[_Backward]:
         if self.recorder.current == trace.BACKWARD:
             return None  # checkpointing calls backward() again from within
         roots = args[0] if args else kwargs["tensors"]
@@ -113,7 +115,7 @@ class TorchHooks(hooks.Hooks):
         self.switch(trace.BACKWARD)
         return handle, computed_at
 
-    def _after_backward(self, token: Tuple[Any, List[float]], result: Any) -> None:
+    def _after_backward(self, token: _Backward, result: object) -> None:
         handle, computed_at = token
         handle.remove()
         if computed_at:
@@ -121,7 +123,7 @@ class TorchHooks(hooks.Hooks):
         self.switch(trace.OPTIMIZER)
         self._has_gradients = self._has_begun = True
 
-    def _after_step(self, optimizer: Any) -> None:
+    def _after_step(self, optimizer: "Optimizer") -> None:
         if not self._has_gradients:
             return
         self.switch(trace.UNTIMED)
@@ -129,7 +131,7 @@ class TorchHooks(hooks.Hooks):
         self._tracelen = 0
         self._has_read = self._has_gradients = False
 
-    def _arsize(self, optimizer: Any) -> int:
+    def _arsize(self, optimizer: "Optimizer") -> int:
         distributed = self._torch.distributed
         if not (distributed.is_available() and distributed.is_initialized()):
             return 0
@@ -139,7 +141,7 @@ class TorchHooks(hooks.Hooks):
             self._arsizes[id(optimizer)] = sum(weight.numel() * weight.element_size() for weight in weights) // 4
         return self._arsizes[id(optimizer)]
 
-    def after_update(self, updater: Any) -> None:
+    def after_update(self, updater: object) -> None:
         self.guarded(self._after_step, updater)
 
     def install_between_steps(self) -> None:
@@ -166,7 +168,7 @@ class TorchHooks(hooks.Hooks):
                 self.patch(torch.distributed, name, self._before_wait, self.leave)
 
 
-def _check_ranks(distributed: Any) -> None:
+def _check_ranks(distributed: ModuleType) -> None:
     """Ranks that were not found would share their worker's file, or write files that nobody follows."""
     if "RANKWATCH_RANK" in os.environ or "RANKWATCH_RANK_FROM" in os.environ:  # found, or started through our stubs
         return
@@ -179,7 +181,7 @@ def _check_ranks(distributed: Any) -> None:
 HOOKS = TorchHooks
 
 
-def install(torch: Any) -> None:
+def install(torch: ModuleType) -> None:
     from torch.optim.optimizer import register_optimizer_step_post_hook
 
     from_launch = TorchHooks(torch, os.environ["RANKWATCH_TRACE_DIR"])

@@ -2,14 +2,13 @@
 
 import functools
 import threading
-from typing import TYPE_CHECKING, Any, Callable, List, Optional, Set
+from typing import Callable, List, Optional, Set, TypeVar
 
-if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_trace as trace
-else:
-    import rankwatch_patching as patching
-    import rankwatch_trace as trace
+import rankwatch_patching as patching
+import rankwatch_trace as trace
+
+Result = TypeVar("Result")
+Token = TypeVar("Token")
 
 _untraced: Set[str] = set()
 _installed: "List[Hooks]" = []
@@ -60,7 +59,7 @@ class Hooks:
         spent[phase] += spent[trace.UNTIMED]
         spent[trace.UNTIMED] = 0.0
 
-    def guarded(self, step: Callable[..., Any], *args: Any) -> Any:
+    def guarded(self, step: Callable[..., Result], *args: object) -> Optional[Result]:
         """Run our own code. If it fails, tracing stops and the job goes on."""
         if not self.is_on():
             return None
@@ -77,15 +76,18 @@ class Hooks:
         return False
 
     def wrap(
-        self, call: Callable[..., Any], before: Callable[..., Any], after: Callable[[Any, Any], None]
-    ) -> Callable[..., Any]:
+        self,
+        call: Callable[..., Result],
+        before: Callable[..., Optional[Token]],
+        after: Callable[[Token, object], None],
+    ) -> Callable[..., Result]:
         """`before(args, kwargs)` returns a token, or None to skip `after(token, result)`.
 
         If the call raises, the result is None.
         """
 
         @functools.wraps(call)
-        def traced(*args: Any, **kwargs: Any) -> Any:
+        def traced(*args: object, **kwargs: object) -> Result:
             token = self.guarded(before, args, kwargs)
             if token is None:
                 return call(*args, **kwargs)
@@ -98,7 +100,9 @@ class Hooks:
 
         return traced
 
-    def patch(self, owner: Any, name: str, before: Callable[..., Any], after: Callable[[Any, Any], None]) -> None:
+    def patch(
+        self, owner: object, name: str, before: Callable[..., Optional[Token]], after: Callable[[Token, object], None]
+    ) -> None:
         self.patches.set(owner, name, self.wrap(getattr(owner, name), before, after))
 
 

@@ -4,7 +4,9 @@ import sys
 
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
-    from typing import Any, Callable, Dict, List
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any, Callable, Dict, List, Optional
 
 # The job's module, and a module of ours whose `install` is then called with it.
 RANK_HOOKS = [
@@ -45,7 +47,7 @@ SAVE_HOOKS = [
 ]
 TRACE_HOOKS = [("mxnet", "rankwatch_hook_mxnet"), ("torch", "rankwatch_hook_torch")]
 
-_callbacks: "Dict[str, List[Callable[[object], None]]]" = {}
+_callbacks: "Dict[str, List[Callable[[ModuleType], None]]]" = {}
 
 
 class _Finder:
@@ -54,14 +56,14 @@ class _Finder:
     def __init__(self) -> None:
         self._asking: List[str] = []
 
-    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "Optional[ModuleSpec]":
         if name not in _callbacks or name in self._asking:
             return None
         from importlib.util import find_spec
 
         self._asking.append(name)
         try:
-            spec: Any = find_spec(name)
+            spec = find_spec(name)
         finally:
             self._asking.remove(name)
         # Only a loader made for this one module may be changed.
@@ -71,7 +73,7 @@ class _Finder:
 
 
 def _call_back_after_loading(loader: "Any", name: str) -> None:
-    def exec_module(module: "Any") -> None:
+    def exec_module(module: "ModuleType") -> None:
         del loader.exec_module
         loader.exec_module(module)
         for callback in _callbacks.pop(name, []):
@@ -81,7 +83,7 @@ def _call_back_after_loading(loader: "Any", name: str) -> None:
 
 
 def _install_after_import(name: str, ours: str, on_error: "Callable[[str, str, Exception], None]") -> None:
-    def install(module: "Any") -> None:
+    def install(module: "ModuleType") -> None:
         try:
             __import__(ours).install(module)
         except Exception as error:

@@ -7,7 +7,7 @@ import sys
 
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
-    from typing import Any, Dict, Optional, Tuple
+    from typing import Dict, Optional, Tuple
 
 # A process, since a thread would lose the last words of a rank that crashes. It is left to the keeper, so that the
 # rank has no child that it did not start. It outlasts a TERM, and ends when the rank's output does.
@@ -58,8 +58,8 @@ def _reopen(name: str, descriptor: int) -> None:
     if old is not getattr(sys, f"__{name}__"):
         return
     old.flush()
-    buffer: Any = open(descriptor, "wb", 0 if isinstance(old.buffer, io.FileIO) else -1, closefd=False)  # noqa: SIM115
-    getattr(buffer, "raw", buffer).name = old.name
+    buffer = open(descriptor, "wb", 0 if isinstance(old.buffer, io.FileIO) else -1, closefd=False)  # noqa: SIM115
+    vars(getattr(buffer, "raw", buffer))["name"] = old.name
     is_unbuffered = getattr(old, "write_through", isinstance(old.buffer, io.FileIO))
     new = io.TextIOWrapper(buffer, old.encoding, old.errors, "\n", old.line_buffering, is_unbuffered)
     vars(new)["mode"] = "w"

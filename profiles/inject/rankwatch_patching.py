@@ -1,7 +1,7 @@
 """For a framework that has no public hook where we need one."""
 
 import functools
-from typing import Any, Callable, List, Optional, Tuple
+from typing import Callable, List, Optional, Tuple
 
 _ABSENT = object()
 
@@ -19,13 +19,25 @@ def call_after(owner: object, name: str, hook: Callable[..., object]) -> None:
     setattr(owner, name, patched)
 
 
+def with_result(call: Callable[..., object], hook: Callable[..., object]) -> Callable[..., object]:
+    """As `call`, but `hook` is shown each result."""
+
+    @functools.wraps(call)
+    def patched(*args: object, **kwargs: object) -> object:
+        result = call(*args, **kwargs)
+        hook(result)
+        return result
+
+    return patched
+
+
 class Patches:
     """Changes that can be taken back."""
 
     def __init__(self) -> None:
         self._made: List[Tuple[object, str, object, object]] = []
 
-    def set(self, owner: Any, name: str, value: object) -> None:
+    def set(self, owner: object, name: str, value: object) -> None:
         self._made.append((owner, name, vars(owner).get(name, _ABSENT), value))
         setattr(owner, name, value)
 
@@ -39,7 +51,7 @@ class Patches:
                 setattr(owner, name, earlier)
 
 
-def input_size(batch: Any, depth: int = 4) -> Optional[int]:
+def input_size(batch: object, depth: int = 4) -> Optional[int]:
     """The number of values in a batch's first array: it grows with sequence length, whatever the layout."""
     if hasattr(batch, "shape"):
         size = 1

@@ -15,18 +15,16 @@ import gc
 import posix  # gevent and eventlet replace the functions of `os`.
 import sys
 
+import rankwatch_collectives
+import rankwatch_threads
+
 TYPE_CHECKING = False  # `typing` is too slow to import in every Python
 if TYPE_CHECKING:
     import signal
     from types import FrameType
     from typing import List, Optional
-
-    from . import rankwatch_collectives, rankwatch_threads
 else:
     import _signal as signal  # `signal` itself imports enum, which takes milliseconds
-
-    import rankwatch_collectives
-    import rankwatch_threads
 
 # These two are the same in backends/agent/probes.py.
 _SIGNAL_OFFSET = 8  # from SIGRTMIN

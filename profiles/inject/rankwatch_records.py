@@ -11,12 +11,14 @@ import functools
 import json
 import os
 import time
-from typing import TYPE_CHECKING, Any, Callable, Dict, Optional, Tuple, TypeVar
+from typing import TYPE_CHECKING, Callable, Dict, Optional, Tuple, TypeVar
+
+import rankwatch_rank
 
 if TYPE_CHECKING:
-    from . import rankwatch_rank
-else:
-    import rankwatch_rank
+    from typing import ParamSpec
+
+    Given = ParamSpec("Given")
 
 Result = TypeVar("Result")
 
@@ -78,12 +80,12 @@ def report_fault(name: str, error: BaseException) -> None:
     write("fault", hook=name, error=f"{type(error).__name__}: {error}"[:300])
 
 
-def hook(function: Callable[..., Result]) -> Callable[..., Optional[Result]]:
+def hook(function: "Callable[Given, Result]") -> "Callable[Given, Optional[Result]]":
     """For all code of ours that the job calls. At its first error it is reported, and from then on it does nothing."""
     has_failed = False
 
     @functools.wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> Optional[Result]:
+    def guarded(*args: "Given.args", **kwargs: "Given.kwargs") -> Optional[Result]:
         nonlocal has_failed
         if has_failed:
             return None

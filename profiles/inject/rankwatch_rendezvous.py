@@ -6,14 +6,20 @@ A launcher is told only if it is to span as many machines as the run has, and th
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any, Callable, List, NamedTuple, Optional
+from types import ModuleType
+from typing import TYPE_CHECKING, Callable, List, NamedTuple, Optional, TypeVar
+
+import rankwatch_patching as patching
+import rankwatch_rank
+import rankwatch_records as records
 
 if TYPE_CHECKING:
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-else:
-    import rankwatch_rank
-    import rankwatch_records as records
+    from argparse import Namespace
+
+    from lightning.fabric.connector import _Connector
+    from torch.distributed.launcher.api import elastic_launch
+
+First = TypeVar("First")
 
 _LIGHTNING = "RANKWATCH_LIGHTNING"  # set once Lightning is to start the ranks, for those ranks to see
 
@@ -38,18 +44,18 @@ def _has_flag(name: str) -> bool:
     return any(word.replace("-", "_").partition("=")[0] == "__" + name for word in sys.argv)
 
 
-def _before(owner: object, name: str, prepare: Callable[[object], None]) -> None:
+def _before(owner: object, name: str, prepare: Callable[[First], None]) -> None:
     call, guarded = getattr(owner, name), records.hook(prepare)
 
     @functools.wraps(call)
-    def prepared(first: object, *args: object, **kwargs: object) -> object:
+    def prepared(first: First, *args: object, **kwargs: object) -> object:
         guarded(first)
         return call(first, *args, **kwargs)
 
     setattr(owner, name, prepared)
 
 
-def _tell_torchrun(launch: Any) -> None:
+def _tell_torchrun(launch: "elastic_launch") -> None:
     config, place = launch._config, _place()
     if not place or place.nodes == 1 or not config.min_nodes <= place.nodes <= config.max_nodes:
         return
@@ -63,7 +69,7 @@ def _tell_torchrun(launch: Any) -> None:
         config.rdzv_endpoint, config.rdzv_configs["rank"] = endpoint, place.node
 
 
-def _tell_accelerate(args: Any) -> None:
+def _tell_accelerate(args: "Namespace") -> None:
     """A config file's rank and address give way: one file serves all hosts, so they cannot be right."""
     place = _place()
     if not place or not args.num_machines == place.nodes > 1:
@@ -78,7 +84,7 @@ def _tell_accelerate(args: Any) -> None:
         args.deepspeed_multinode_launcher = "standard"  # Each host has its launcher, so none logs in to the others.
 
 
-def _tell_deepspeed(runner: Any, args: Any) -> None:
+def _tell_deepspeed(runner: ModuleType, args: "Namespace") -> None:
     place = _place()
     if not place or place.nodes == 1 or args.node_rank >= 0:
         return
@@ -93,7 +99,7 @@ def _tell_deepspeed(runner: Any, args: Any) -> None:
         args.master_addr, args.master_port = place.address, place.port
 
 
-def _write_hostfile(runner: Any, args: Any, nodes: int) -> None:
+def _write_hostfile(runner: ModuleType, args: "Namespace", nodes: int) -> None:
     """deepspeed sets CUDA_VISIBLE_DEVICES anew from what it includes, so the devices in use are named there."""
     accelerator = runner.get_accelerator()
     visible = os.environ.get(accelerator.visible_devices_envs()[0], "")
@@ -109,19 +115,7 @@ def _write_hostfile(runner: Any, args: Any, nodes: int) -> None:
     args.include = "@".join(f"{name}:{','.join(map(str, devices))}" for name in names)
 
 
-def _install_deepspeed(runner: Any) -> None:
-    parse, tell = runner.parse_args, records.hook(_tell_deepspeed)
-
-    @functools.wraps(parse)
-    def parse_args(*args: Any, **kwargs: Any) -> Any:
-        parsed = parse(*args, **kwargs)
-        tell(runner, parsed)
-        return parsed
-
-    runner.parse_args = parse_args
-
-
-def _free_lightning(connector: Any) -> None:
+def _free_lightning(connector: "_Connector") -> None:
     """Lightning takes our variables for torchrun's, and then refuses more devices than we started workers.
 
     Without them, it starts a rank for each device as it would anywhere.
@@ -138,7 +132,7 @@ def _free_lightning(connector: Any) -> None:
         connector._cluster_environment_flag = sys.modules[type(connector).__module__].LightningEnvironment()
 
 
-def install(module: Any) -> None:
+def install(module: ModuleType) -> None:
     name = module.__name__
     if name == "torch.distributed.launcher.api":
         _before(module.elastic_launch, "__call__", _tell_torchrun)
@@ -146,7 +140,8 @@ def install(module: Any) -> None:
         for function in ("prepare_simple_launcher_cmd_env", "prepare_multi_gpu_env", "prepare_deepspeed_cmd_env"):
             _before(module, function, _tell_accelerate)
     elif name == "deepspeed.launcher.runner":
-        _install_deepspeed(module)
+        tell = functools.partial(records.hook(_tell_deepspeed), module)
+        vars(module)["parse_args"] = patching.with_result(module.parse_args, tell)
     else:
         connector = getattr(module, "_AcceleratorConnector", None) or module._Connector
         _before(connector, "_choose_and_init_cluster_environment", _free_lightning)

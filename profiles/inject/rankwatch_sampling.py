@@ -10,20 +10,13 @@ import os
 import resource
 import sys
 import time
-from typing import TYPE_CHECKING, Any, Dict, List, Optional, Set, Tuple
+from typing import Dict, List, Optional, Set, Tuple
 
-if TYPE_CHECKING:
-    from . import rankwatch_activity as activity
-    from . import rankwatch_patching as patching
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-else:
-    import rankwatch_activity as activity
-    import rankwatch_patching as patching
-    import rankwatch_rank
-    import rankwatch_records as records
-    import rankwatch_steps as steps
+import rankwatch_activity as activity
+import rankwatch_patching as patching
+import rankwatch_rank
+import rankwatch_records as records
+import rankwatch_steps as steps
 
 _MAX_STACKS, _MAX_SIZES = 400, 10_000
 _LOADERS = ("_SingleProcessDataLoaderIter", "_MultiProcessingDataLoaderIter")
@@ -124,17 +117,9 @@ class Sampler:
     def _measure_inputs(self) -> None:
         loading = sys.modules.get("torch.utils.data.dataloader")
         for loader in filter(None, (getattr(loading, name, None) for name in _LOADERS)):
-            self._patches.set(loader, "_next_data", self._measuring(loader._next_data))
-
-    def _measuring(self, next_data: Any) -> Any:
-        note = records.hook(self._note_batch)
-
-        def measured(iterator: Any) -> Any:
-            batch = next_data(iterator)
-            note(batch)
-            return batch
-
-        return measured
+            self._patches.set(
+                loader, "_next_data", patching.with_result(loader._next_data, records.hook(self._note_batch))
+            )
 
     def _note_batch(self, batch: object) -> None:
         size = patching.input_size(batch)

@@ -4,14 +4,11 @@ import functools
 import os
 import stat
 import time
-from typing import TYPE_CHECKING, Any, Callable, List, NamedTuple, Optional, Set
+from typing import Callable, List, NamedTuple, Optional, Set
 
-if TYPE_CHECKING:
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-else:
-    import rankwatch_rank
-    import rankwatch_records as records
+import rankwatch_patching as patching
+import rankwatch_rank
+import rankwatch_records as records
 
 _MOST_SAVES, _MOST_LOADS = 50000, 20
 _HOLD_S = 5
@@ -113,8 +110,9 @@ def _end(path: str, has_returned: bool) -> None:
     records.write("save_ended", path=path, inode=status.st_ino, **stamp)
 
 
-def reporting_save(call: Callable[..., object], describe: Callable[..., Optional[Save]]) -> Callable[..., object]:
+def report_saves(owner: object, name: str, describe: Callable[..., Optional[Save]]) -> None:
     """`describe` is given the call's arguments. It returns None for what is no snapshot."""
+    call = getattr(owner, name)
 
     @records.hook
     @functools.wraps(describe)
@@ -132,24 +130,18 @@ def reporting_save(call: Callable[..., object], describe: Callable[..., Optional
             if path:
                 _end(path, has_returned)
 
-    return save
+    setattr(owner, name, save)
 
 
-def reporting_load(call: Callable[..., object], source: Callable[..., object]) -> Callable[..., object]:
+def report_loads(owner: object, name: str, source: Callable[..., object]) -> None:
     """`source` is given the call's arguments, and returns what is read."""
 
     @records.hook
     @functools.wraps(source)
-    def note(*args: Any, **kwargs: Any) -> None:
+    def note(*args: object, **kwargs: object) -> None:
         note_load(source(*args, **kwargs))
 
-    @functools.wraps(call)
-    def load(*args: object, **kwargs: object) -> object:
-        result = call(*args, **kwargs)
-        note(*args, **kwargs)
-        return result
-
-    return load
+    patching.call_after(owner, name, note)
 
 
 def snapshot_for(trainer: str) -> Optional[str]:

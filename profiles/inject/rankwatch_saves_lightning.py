@@ -4,20 +4,20 @@ import functools
 import inspect
 import os
 import re
-from typing import TYPE_CHECKING, Any, Optional
+from types import ModuleType
+from typing import TYPE_CHECKING, Callable, Dict, Optional, Sequence
+
+import rankwatch_records as records
+import rankwatch_saves as saves
 
 if TYPE_CHECKING:
-    from . import rankwatch_records as records
-    from . import rankwatch_saves as saves
-else:
-    import rankwatch_records as records
-    import rankwatch_saves as saves
+    from lightning.pytorch import Trainer
 
 _fits = 0
 
 
 def _describe(
-    trainer: Any, filepath: object = None, weights_only: object = None, *args: Any, **kwargs: Any
+    trainer: "Trainer", filepath: object = None, weights_only: object = None, *args: object, **kwargs: object
 ) -> Optional[saves.Save]:
     # Every rank makes the call. Unless the strategy has its own way of saving, only the first writes.
     if not trainer.is_global_zero and trainer.strategy.save_checkpoint.__qualname__ == "Strategy.save_checkpoint":
@@ -31,7 +31,9 @@ def _source(connector: object, checkpoint_path: object = None, *args: object, **
 
 
 @records.hook
-def _with_snapshot(fit: Any, args: Any, kwargs: Any) -> Optional[inspect.BoundArguments]:
+def _with_snapshot(
+    fit: Callable[..., object], args: Sequence["Trainer"], kwargs: Dict[str, object]
+) -> Optional[inspect.BoundArguments]:
     global _fits
     if _is_tuning(args[0]):
         return None
@@ -52,7 +54,7 @@ def _with_snapshot(fit: Any, args: Any, kwargs: Any) -> Optional[inspect.BoundAr
     return call
 
 
-def _keep_folder(trainer: Any, folder: str) -> None:
+def _keep_folder(trainer: "Trainer", folder: str) -> None:
     """In a new version_N, ModelCheckpoint would forget its best score, and call a worse model the best."""
     if re.search(r"/version_\d+/checkpoints$", folder):
         for saver in trainer.checkpoint_callbacks:
@@ -60,19 +62,19 @@ def _keep_folder(trainer: Any, folder: str) -> None:
                 saver.dirpath = folder
 
 
-def _is_tuning(trainer: Any) -> bool:
+def _is_tuning(trainer: "Trainer") -> bool:
     """A Tuner calls fit with a finder that ends it early."""
     return any(getattr(callback, "_early_exit", False) for callback in trainer.callbacks)
 
 
-def install(module: Any) -> None:
+def install(module: ModuleType) -> None:
     fit, connector = module.Trainer.fit, module._CheckpointConnector
 
     @functools.wraps(fit)
-    def fit_or_resume(*args: Any, **kwargs: Any) -> Any:
+    def fit_or_resume(*args: "Trainer", **kwargs: object) -> object:
         call = _with_snapshot(fit, args, kwargs)
         return fit(*call.args, **call.kwargs) if call else fit(*args, **kwargs)
 
-    module.Trainer.save_checkpoint = saves.reporting_save(module.Trainer.save_checkpoint, _describe)
-    connector.resume_start = saves.reporting_load(connector.resume_start, _source)
+    saves.report_saves(module.Trainer, "save_checkpoint", _describe)
+    saves.report_loads(connector, "resume_start", _source)
     module.Trainer.fit = fit_or_resume

@@ -4,14 +4,11 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Callable, Optional
+from types import ModuleType
+from typing import Optional
 
-if TYPE_CHECKING:
-    from . import rankwatch_records as records
-    from . import rankwatch_saves as saves
-else:
-    import rankwatch_records as records
-    import rankwatch_saves as saves
+import rankwatch_records as records
+import rankwatch_saves as saves
 
 _STEP_KEYS = ("global_step", "step", "iter_num", "iteration", "iter")
 _STATE_KEY = re.compile(r"model|state|optim|epoch|net|weight|bias|^(global_)?step$|^iter")
@@ -26,7 +23,7 @@ def _is_state(saved: object) -> bool:
     return isinstance(saved, sys.modules["torch"].nn.Module)
 
 
-def _describe(obj: Any = None, f: object = None, *args: Any, **kwargs: Any) -> Optional[saves.Save]:
+def _describe(obj: object = None, f: object = None, *args: object, **kwargs: object) -> Optional[saves.Save]:
     path = saves.local_path(f)
     if path is None or not (_is_state(obj) or _MODEL_NAME.search(os.path.basename(path))):
         return None
@@ -43,11 +40,12 @@ def _after_step(optimizer: object, args: object, kwargs: object) -> None:
     saves.note_optimizer_step()
 
 
-def install(torch: Any) -> None:
+def install(torch: ModuleType) -> None:
+    saves.report_saves(torch, "save", _describe)
+    saves.report_loads(torch, "load", _source)
     # Under both names, since pickle finds a function by the module that defines it.
-    torch.save = torch.serialization.save = saves.reporting_save(torch.save, _describe)
-    torch.load = torch.serialization.load = saves.reporting_load(torch.load, _source)
+    torch.serialization.save, torch.serialization.load = torch.save, torch.load
     optimizers = sys.modules["torch.optim.optimizer"]
     if hasattr(optimizers, "register_optimizer_step_post_hook"):  # PyTorch 2
-        uncompiled: Callable[[Any], Any] = getattr(torch, "_disable_dynamo", lambda hook: hook)
+        uncompiled = getattr(torch, "_disable_dynamo", lambda hook: hook)
         optimizers.register_optimizer_step_post_hook(uncompiled(_after_step))

@@ -2,19 +2,21 @@
 
 import functools
 import os
-from typing import TYPE_CHECKING, Any, Optional
+from types import ModuleType
+from typing import TYPE_CHECKING, Optional
+
+import rankwatch_records as records
+import rankwatch_saves as saves
 
 if TYPE_CHECKING:
-    from . import rankwatch_records as records
-    from . import rankwatch_saves as saves
-else:
-    import rankwatch_records as records
-    import rankwatch_saves as saves
+    from transformers import Trainer
 
 _trainings = 0
 
 
-def _describe(trainer: Any, model: object = None, trial: object = None, *args: Any, **kwargs: Any) -> saves.Save:
+def _describe(
+    trainer: "Trainer", model: object = None, trial: object = None, *args: object, **kwargs: object
+) -> saves.Save:
     step = trainer.state.global_step
     folder = os.path.join(trainer._get_output_dir(trial=trial), "checkpoint-{}".format(step))
     # A later training, such as a second fold, cannot be told which snapshot is its own.
@@ -22,7 +24,7 @@ def _describe(trainer: Any, model: object = None, trial: object = None, *args: A
 
 
 @records.hook
-def _snapshot_for(trainer: Any, named: object) -> Optional[str]:
+def _snapshot_for(trainer: "Trainer", named: object) -> Optional[str]:
     global _trainings
     _trainings += 1
     snapshot = saves.snapshot_for("trainer") if _trainings == 1 else None
@@ -37,14 +39,16 @@ def _source(trainer: object, checkpoint: object = None, *args: object, **kwargs:
     return checkpoint
 
 
-def install(module: Any) -> None:
+def install(module: ModuleType) -> None:
     train = module.Trainer.train
 
     @functools.wraps(train)
-    def train_or_resume(self: Any, resume_from_checkpoint: object = None, *args: Any, **kwargs: Any) -> Any:
+    def train_or_resume(
+        self: "Trainer", resume_from_checkpoint: object = None, *args: object, **kwargs: object
+    ) -> object:
         return train(self, _snapshot_for(self, resume_from_checkpoint) or resume_from_checkpoint, *args, **kwargs)
 
     trainer = module.Trainer
-    trainer._save_checkpoint = saves.reporting_save(trainer._save_checkpoint, _describe)
-    trainer._load_optimizer_and_scheduler = saves.reporting_load(trainer._load_optimizer_and_scheduler, _source)
+    saves.report_saves(trainer, "_save_checkpoint", _describe)
+    saves.report_loads(trainer, "_load_optimizer_and_scheduler", _source)
     trainer.train = train_or_resume

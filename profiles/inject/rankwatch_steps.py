@@ -3,16 +3,11 @@
 import os
 import time
 import weakref
-from typing import TYPE_CHECKING, Callable, List, NamedTuple, Optional
+from typing import Callable, List, NamedTuple, Optional
 
-if TYPE_CHECKING:
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-    from . import rankwatch_ticker as ticker
-else:
-    import rankwatch_rank
-    import rankwatch_records as records
-    import rankwatch_ticker as ticker
+import rankwatch_rank
+import rankwatch_records as records
+import rankwatch_ticker as ticker
 
 _MANY_RANKS = 64
 on_first_step: List[Callable[[], object]] = []

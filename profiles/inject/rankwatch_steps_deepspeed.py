@@ -1,15 +1,17 @@
 """Counts the updates of DeepSpeed's engine. Under ZeRO, one update steps the optimizer for each group of parameters."""
 
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import rankwatch_patching as patching
+import rankwatch_records as records
+import rankwatch_steps as steps
 
 if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-else:
-    import rankwatch_patching as patching
-    import rankwatch_records as records
-    import rankwatch_steps as steps
+    from typing import Protocol
+
+    class Engine(Protocol):
+        global_steps: int
 
 
 @records.hook
@@ -18,10 +20,10 @@ def _after_set_up(engine: object, *args: object, **kwargs: object) -> None:
 
 
 @records.hook
-def _after_update(engine: Any, *args: Any, **kwargs: Any) -> None:
+def _after_update(engine: "Engine", *args: object, **kwargs: object) -> None:
     steps.note_engine_update(engine, engine.global_steps - 1)
 
 
-def install(engine: Any) -> None:
+def install(engine: ModuleType) -> None:
     patching.call_after(engine.DeepSpeedEngine, "_configure_optimizer", _after_set_up)  # only in one that trains
     patching.call_after(engine.DeepSpeedEngine, "_take_model_step", _after_update)

@@ -4,23 +4,21 @@ We listen to its logger connector, which sees values after Lightning itself has 
 A callback of our own would be announced in the job's log, and pickled for ddp_spawn.
 """
 
-import functools
 import math
-from typing import TYPE_CHECKING, Any, Dict, Mapping, Optional
+from types import ModuleType
+from typing import TYPE_CHECKING, Dict, Mapping, Optional
+
+import rankwatch_patching as patching
+import rankwatch_records as records
+import rankwatch_steps as steps
+import rankwatch_values as values
 
 if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-    from . import rankwatch_values as values
-else:
-    import rankwatch_patching as patching
-    import rankwatch_records as records
-    import rankwatch_steps as steps
-    import rankwatch_values as values
+    from lightning.pytorch import Trainer
+    from lightning.pytorch.trainer.connectors.logger_connector import _LoggerConnector as Connector
 
 
-def _total_steps(trainer: Any) -> Optional[int]:
+def _total_steps(trainer: "Trainer") -> Optional[int]:
     """In the unit of global_step, which counts each optimizer's steps apart."""
     limits = [trainer.max_steps]
     if trainer.lightning_module.automatic_optimization and len(trainer.optimizers) == 1:
@@ -40,13 +38,13 @@ class _Listener:
         self._has_uneven_turns = False
         self._step: Optional[int] = None
 
-    def on_batch_start(self, connector: Any, *args: Any, **kwargs: Any) -> None:
+    def on_batch_start(self, connector: "Connector", *args: object, **kwargs: object) -> None:
         trainer = connector.trainer
         if trainer.training and trainer.global_step != self._step:  # a new fit, or a resumed one
             self._step, self._has_uneven_turns = trainer.global_step, False
             steps.note_trainer_start(trainer.global_step, None)
 
-    def on_batch_end(self, connector: Any) -> None:
+    def on_batch_end(self, connector: "Connector") -> None:
         trainer = connector.trainer
         if trainer.training:
             total = None if self._has_uneven_turns else _total_steps(trainer)
@@ -54,7 +52,7 @@ class _Listener:
             steps.note_trainer_step(trainer.global_step, total)
             self.note_bar(connector)
 
-    def note_bar(self, connector: Any) -> None:
+    def note_bar(self, connector: "Connector") -> None:
         """A value for the progress bar is read at every step, though no bar is drawn. An old one is the same object."""
         earlier, self._on_bar = self._on_bar, dict(connector._progress_bar_metrics)
         new = {name: value for name, value in self._on_bar.items() if value is not earlier.get(name)}
@@ -65,31 +63,24 @@ class _Listener:
             self._scalars = scalars
             values.expect_from_trainer([*scalars, "epoch"])
 
-    def on_log(self, connector: Any, metrics: Mapping[str, Any], step: Optional[int] = None) -> None:
+    def on_log(self, connector: "Connector", metrics: Mapping[str, object], step: Optional[int] = None) -> None:
         scalars, self._scalars = self._scalars, None
         given = metrics if scalars is None else scalars
         _note(connector.trainer, {name: value for name, value in given.items() if name not in self._on_bar})
 
 
-def _note(trainer: Any, named: Mapping[str, Any]) -> None:
+def _note(trainer: "Trainer", named: Mapping[str, object]) -> None:
     if named and not trainer.sanity_checking:
         own = {name: value for name, value in named.items() if name not in ("epoch", "step")}
         values.note("trainer", own, trainer.global_step, trainer.current_epoch)
 
 
-def install(module: Any) -> None:
+def install(module: ModuleType) -> None:
     listener = _Listener()
     connector = getattr(module, "_LoggerConnector", None) or module.LoggerConnector  # Lightning 1
     patching.call_after(connector, "on_batch_start", records.hook(listener.on_batch_start))
     patching.call_after(connector, "on_batch_end", records.hook(listener.on_batch_end))
     patching.call_after(connector, "on_epoch_end", records.hook(listener.note_bar))
     patching.call_after(connector, "log_metrics", records.hook(listener.on_log))
-    convert, keep_scalars = module.convert_tensors_to_scalars, records.hook(listener.keep_scalars)
-
-    @functools.wraps(convert)
-    def convert_and_keep(data: Any) -> Any:
-        scalars = convert(data)
-        keep_scalars(scalars)
-        return scalars
-
-    module.convert_tensors_to_scalars = convert_and_keep
+    convert = patching.with_result(module.convert_tensors_to_scalars, records.hook(listener.keep_scalars))
+    vars(module)["convert_tensors_to_scalars"] = convert

@@ -1,20 +1,14 @@
 """Counts the steps of any PyTorch loop by its optimizers, and takes each batch that is read as a sign of life."""
 
 import sys
-from typing import TYPE_CHECKING, Any, Callable, Dict
+from types import ModuleType
+from typing import Dict
 
-if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-    from . import rankwatch_tracing as tracing
-    from . import rankwatch_values as values
-else:
-    import rankwatch_patching as patching
-    import rankwatch_records as records
-    import rankwatch_steps as steps
-    import rankwatch_tracing as tracing
-    import rankwatch_values as values
+import rankwatch_patching as patching
+import rankwatch_records as records
+import rankwatch_steps as steps
+import rankwatch_tracing as tracing
+import rankwatch_values as values
 
 _entered: Dict[int, int] = {}  # the optimizers that are inside step(), by id, with the updates that they made before
 
@@ -43,9 +37,9 @@ def _after_batch(iterator: object) -> None:
     steps.note_batch()
 
 
-def install(torch: Any) -> None:
+def install(torch: ModuleType) -> None:
     # torch.compile must run our hooks as they are, and not trace them into a graph.
-    uncompiled: Callable[[Any], Any] = getattr(torch, "_disable_dynamo", lambda hook: hook)
+    uncompiled = getattr(torch, "_disable_dynamo", lambda hook: hook)
     optimizers = sys.modules["torch.optim.optimizer"]
     if not hasattr(optimizers, "register_optimizer_step_post_hook"):
         return  # PyTorch 1

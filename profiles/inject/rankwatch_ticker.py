@@ -5,13 +5,10 @@ import atexit
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Callable, List, Optional
+from typing import Callable, List, Optional
 
-if TYPE_CHECKING:
-    from . import rankwatch_rank, rankwatch_threads
-else:
-    import rankwatch_rank
-    import rankwatch_threads
+import rankwatch_rank
+import rankwatch_threads
 
 Callback = Callable[[bool], object]
 """It is told whether this is the last tick."""

@@ -7,13 +7,11 @@ import os
 import sys
 from typing import TYPE_CHECKING, Optional
 
+import rankwatch_records as records
+import rankwatch_ticker as ticker
+
 if TYPE_CHECKING:
-    from . import rankwatch_records as records
-    from . import rankwatch_ticker as ticker
-    from .rankwatch_hooks import Hooks
-else:
-    import rankwatch_records as records
-    import rankwatch_ticker as ticker
+    from rankwatch_hooks import Hooks
 
 _folder = os.environ.get("RANKWATCH_PROBE", "")
 

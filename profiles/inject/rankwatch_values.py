@@ -4,16 +4,11 @@ import math
 import numbers
 import os
 import time
-from typing import TYPE_CHECKING, Any, Dict, Iterable, Mapping, Optional, Set, Tuple
+from typing import Any, Dict, Iterable, Mapping, Optional, Set, Tuple
 
-if TYPE_CHECKING:
-    from . import rankwatch_rank
-    from . import rankwatch_records as records
-    from . import rankwatch_ticker as ticker
-else:
-    import rankwatch_rank
-    import rankwatch_records as records
-    import rankwatch_ticker as ticker
+import rankwatch_rank
+import rankwatch_records as records
+import rankwatch_ticker as ticker
 
 # Bytes at once, and bytes a second after that. Past them only each name's latest value is written, as there is room.
 _BUDGET_OF_RANK_0, _BUDGET_OF_OTHERS = (8_000_000, 100), (1_000_000, 5)
@@ -81,7 +76,7 @@ def _position(value: object) -> Optional[float]:
     return number if number is not None and math.isfinite(number) else None
 
 
-def note(via: str, named: Mapping[Any, Any], step: Any, epoch: Any = None) -> None:
+def note(via: str, named: Mapping[str, object], step: object, epoch: object = None) -> None:
     values, place = _own_values(), (via, _position(step), _position(epoch))
     for name, value in named.items():
         number = as_number(value)

@@ -1,18 +1,16 @@
 """The scalars given to a SummaryWriter, PyTorch's or tensorboardX's, once the writer has read them from tensors."""
 
 import os
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Dict, Optional
 
+import rankwatch_patching as patching
+import rankwatch_records as records
+import rankwatch_steps as steps
+import rankwatch_values as values
+
 if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-    from . import rankwatch_values as values
-else:
-    import rankwatch_patching as patching
-    import rankwatch_records as records
-    import rankwatch_steps as steps
-    import rankwatch_values as values
+    from torch.utils.tensorboard import FileWriter
 
 _PHASE_FOLDERS = ("train", "training", "val", "valid", "validation", "eval")
 _NOT_RESULTS = ("hp_metric",)  # Lightning's placeholder
@@ -40,7 +38,7 @@ def _scalar(value: Any) -> Optional[float]:
 
 
 @records.hook
-def _after_summary(writer: Any, summary: Any, global_step: Any = None, walltime: Any = None) -> None:
+def _after_summary(writer: "FileWriter", summary: object, global_step: object = None, walltime: object = None) -> None:
     for value in getattr(summary, "value", ()):
         number = _scalar(value)
         if number is not None and value.tag not in _NOT_RESULTS and not values.is_from_trainer(value.tag):
@@ -48,5 +46,5 @@ def _after_summary(writer: Any, summary: Any, global_step: Any = None, walltime:
             values.note("tensorboard", {_name(value.tag, str(writer.get_logdir())): number}, step)
 
 
-def install(writer: Any) -> None:
+def install(writer: ModuleType) -> None:
     patching.call_after(writer.FileWriter, "add_summary", _after_summary)

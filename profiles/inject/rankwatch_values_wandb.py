@@ -1,17 +1,12 @@
 """The numbers given to wandb.log."""
 
-from typing import TYPE_CHECKING, Any, Dict, Mapping
+from types import ModuleType
+from typing import Dict, Mapping
 
-if TYPE_CHECKING:
-    from . import rankwatch_patching as patching
-    from . import rankwatch_records as records
-    from . import rankwatch_steps as steps
-    from . import rankwatch_values as values
-else:
-    import rankwatch_patching as patching
-    import rankwatch_records as records
-    import rankwatch_steps as steps
-    import rankwatch_values as values
+import rankwatch_patching as patching
+import rankwatch_records as records
+import rankwatch_steps as steps
+import rankwatch_values as values
 
 _STEP_KEYS = ("global_step", "train/global_step", "trainer/global_step", "step", "train/step", "iter", "iteration")
 
@@ -27,7 +22,9 @@ def _flattened(data: Mapping[object, object], prefix: str = "") -> Dict[str, obj
 
 
 @records.hook
-def _after_log(run: Any, data: Mapping[Any, Any], step: Any = None, *args: Any, **kwargs: Any) -> None:
+def _after_log(
+    run: object, data: Mapping[object, object], step: object = None, *args: object, **kwargs: object
+) -> None:
     named = _flattened(data)
     own_steps = [named.pop(key) for key in _STEP_KEYS if key in named]
     if step is None:  # wandb's own step would only count these calls.
@@ -39,5 +36,5 @@ def _after_log(run: Any, data: Mapping[Any, Any], step: Any = None, *args: Any, 
     values.note("wandb", own, step, epoch)
 
 
-def install(wandb_run: Any) -> None:
+def install(wandb_run: ModuleType) -> None:
     patching.call_after(wandb_run.Run, "log", _after_log)

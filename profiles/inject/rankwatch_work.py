@@ -3,20 +3,13 @@
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Dict, Optional
+from typing import Dict, Optional
 
-if TYPE_CHECKING:
-    from . import rankwatch_activity as activity
-    from . import rankwatch_records as records
-    from . import rankwatch_sampling as sampling
-    from . import rankwatch_steps as steps
-    from . import rankwatch_ticker as ticker
-else:
-    import rankwatch_activity as activity
-    import rankwatch_records as records
-    import rankwatch_sampling as sampling
-    import rankwatch_steps as steps
-    import rankwatch_ticker as ticker
+import rankwatch_activity as activity
+import rankwatch_records as records
+import rankwatch_sampling as sampling
+import rankwatch_steps as steps
+import rankwatch_ticker as ticker
 
 _EVERY_S, _SAMPLING_EVERY_S = 0.1, 0.01
 _GOLDEN = 0.6180339887  # Uneven pauses cannot fall in time with the steps. `random` belongs to the job.

@@ -3,15 +3,17 @@
 import logging
 import time
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
+
+import rankwatch_trace as trace
 
 if TYPE_CHECKING:
-    from ..inject import rankwatch_trace as trace
+    from numpy.typing import NDArray
+
     from .bench_flags import BANDWIDTH, OTHER_OPTIMIZERS, check_bandwidth, is_distributed
     from .bench_networks import argument_shapes, make_symbol, own_symbols
     from .bench_runtime import choose_devices, fail, meet, mx, open_store, run
 else:
-    import rankwatch_trace as trace
     from bench_flags import BANDWIDTH, OTHER_OPTIMIZERS, check_bandwidth, is_distributed
     from bench_networks import argument_shapes, make_symbol, own_symbols
     from bench_runtime import choose_devices, fail, meet, mx, open_store, run
@@ -34,7 +36,7 @@ class Gradients:
         self.sizes = [int(np.prod(shape)) for shape in shapes]
         self._pool = np.random.RandomState(0).uniform(-1, 1, max(self.sizes) + self.WINDOWS).astype("float32")
 
-    def of(self, worker: int, device: int, key: int) -> Any:
+    def of(self, worker: int, device: int, key: int) -> "NDArray[np.float32]":
         start = np.random.RandomState([worker, device, key]).randint(self.WINDOWS)
         return self._pool[start : start + self.sizes[key]].reshape(self.shapes[key])
 
@@ -51,7 +53,7 @@ class Reference:
         self._update = mx.optimizer.get_updater(mx.optimizer.create(optimizer)) if optimizer else None
         self._weights = [mx.nd.zeros(shape) for shape in gradients.shapes] if optimizer else []
 
-    def step_and_compare(self, scale: float, pulled: Sequence[Sequence[Any]]) -> float:
+    def step_and_compare(self, scale: float, pulled: Sequence[Sequence["mx.nd.NDArray"]]) -> float:
         difference = size = 0.0
         for key, copies in enumerate(pulled):
             expected = self._sums[key] * scale
@@ -73,7 +75,7 @@ def why_unchecked(args: SimpleNamespace) -> Optional[str]:
     return None
 
 
-def prepare_store(args: SimpleNamespace, shapes: Sequence[Tuple[int, ...]]) -> Any:
+def prepare_store(args: SimpleNamespace, shapes: Sequence[Tuple[int, ...]]) -> "mx.kv.KVStore":
     store = open_store(args.kv_store)
     logging.info("kvstore = %s, workers = %d, kvstore rank = %d", args.kv_store, store.num_workers, store.rank)
     if args.gc_type:
@@ -88,7 +90,7 @@ def prepare_store(args: SimpleNamespace, shapes: Sequence[Tuple[int, ...]]) -> A
     return store
 
 
-def exchange(store: Any, pushed: List[List[Any]], pulled: List[List[Any]]) -> float:
+def exchange(store: "mx.kv.KVStore", pushed: List[List["mx.nd.NDArray"]], pulled: List[List["mx.nd.NDArray"]]) -> float:
     meet(store)  # so that nobody's time includes another worker's checking
     trace.recorder.restart_batch()
     start = time.perf_counter()

@@ -98,13 +98,13 @@ def _fill(draft: IO[bytes], address: str, path: str) -> None:
 class _Progress:
     """A reply that logs a bar as it is read. The bar grows by lines, since its output is a log file."""
 
-    def __init__(self, reply: Any) -> None:
+    def __init__(self, reply: http.client.HTTPResponse) -> None:
         self._reply = reply
         self._total = reply.length
         self._done = self._shown = 0
 
     def read(self, size: int) -> bytes:
-        data: bytes = self._reply.read(size)
+        data = self._reply.read(size)
         self._done += len(data)
         mark = _BAR * self._done // self._total if self._total else self._done >> 22
         if mark > self._shown:

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from typing import TYPE_CHECKING, Any, Dict, List, Sequence, Tuple
+from typing import TYPE_CHECKING, Dict, List, Sequence, Tuple
 
 if TYPE_CHECKING:
     from .bench_names import DEEP_RESNETS, Refused, built_in, check_network
@@ -18,7 +18,7 @@ def own_symbols() -> List[str]:
     return [name[:-3] for name in os.listdir("symbols") if name.endswith(".py")] if os.path.isdir("symbols") else []
 
 
-def make_symbol(name: str, image_shape: Sequence[int], classes: int, layers: int = 50) -> Any:
+def make_symbol(name: str, image_shape: Sequence[int], classes: int, layers: int = 50) -> "mx.sym.Symbol":
     check_network(name, min(image_shape[1:]), own_symbols(), layers)
     known = built_in(name, layers)
     if known is None:
@@ -27,7 +27,7 @@ def make_symbol(name: str, image_shape: Sequence[int], classes: int, layers: int
     return mx.sym.SoftmaxOutput(_block(known, classes)(mx.sym.var("data")), name="softmax")
 
 
-def argument_shapes(symbol: Any, image_shape: Sequence[int]) -> List[Tuple[str, Tuple[int, ...]]]:
+def argument_shapes(symbol: "mx.sym.Symbol", image_shape: Sequence[int]) -> List[Tuple[str, Tuple[int, ...]]]:
     try:
         shapes = symbol.infer_shape(data=(1, *image_shape))[0]
     except mx.MXNetError as error:
@@ -36,7 +36,7 @@ def argument_shapes(symbol: Any, image_shape: Sequence[int]) -> List[Tuple[str, 
     return list(zip(symbol.list_arguments(), shapes))
 
 
-def _block(name: str, classes: int) -> Any:
+def _block(name: str, classes: int) -> "mx.gluon.HybridBlock":
     nn, zoo = mx.gluon.nn, mx.gluon.model_zoo.vision
     if name in DEEP_RESNETS:
         return zoo.ResNetV2(zoo.BottleneckV2, DEEP_RESNETS[name], [64, 256, 512, 1024, 2048], classes=classes)
@@ -53,7 +53,7 @@ def _block(name: str, classes: int) -> Any:
     return block
 
 
-def _from_file(name: str, offered: Dict[str, Any]) -> Any:
+def _from_file(name: str, offered: Dict[str, object]) -> "mx.sym.Symbol":
     sys.path.insert(0, os.getcwd())
     get_symbol = getattr(importlib.import_module("symbols." + name), "get_symbol", None)
     if get_symbol is None:

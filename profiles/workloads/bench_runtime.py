@@ -6,7 +6,7 @@ import os
 import sys
 import traceback
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, Callable, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Callable, List, Optional, Sequence, Tuple
 
 if TYPE_CHECKING:
     from .bench_flags import Flag, add_flags, is_distributed, read_flags
@@ -25,10 +25,10 @@ try:
 except ImportError as missing:
     sys.exit(f"Error: {sys.executable} cannot import MXNet ({missing}). Name a Python that has it with --python.")
 
-mx: Any = mxnet
+mx = mxnet
 
 
-def choose_devices(wish: str, ids: Sequence[int]) -> List[Any]:
+def choose_devices(wish: str, ids: Sequence[int]) -> List["mxnet.Context"]:
     """The contexts for `--device`. Says which kind they are, since every report must."""
     try:
         found = 0 if wish == "cpu" else mx.context.num_gpus()
@@ -41,22 +41,22 @@ def choose_devices(wish: str, ids: Sequence[int]) -> List[Any]:
     return [mx.Context(kind, index) for index in ids]
 
 
-def open_store(name: Optional[str]) -> Any:
+def open_store(name: str) -> "mxnet.kv.KVStore":
     if is_distributed(name) and "DMLC_ROLE" not in os.environ:
         raise Refused(f"The {name} store needs a scheduler and servers. Run this under the mxnet profile.")
     if name == "nccl" and not mx.runtime.Features().is_enabled("NCCL"):
         raise Refused("This MXNet was built without NCCL. Use --kv-store device.")
-    return mx.kv.create(name) if name else None
+    return mx.kv.create(name)
 
 
-def place(store: Any) -> Tuple[int, int]:
+def place(store: Optional["mxnet.kv.KVStore"]) -> Tuple[int, int]:
     """This worker's rank, and how many there are. MXNet's own rank is not the launch order, so ours comes first."""
     if store and is_distributed(store.type):
         return int(os.environ.get("RANK", store.rank)), store.num_workers
     return int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
 
 
-def meet(store: Any) -> None:
+def meet(store: Optional["mxnet.kv.KVStore"]) -> None:
     """Wait for this worker's queued work, then for the other workers."""
     mx.nd.waitall()
     if store and is_distributed(store.type):

@@ -4,15 +4,15 @@ import itertools
 import logging
 import time
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, List
+from typing import TYPE_CHECKING, List
+
+import rankwatch_trace as trace
 
 if TYPE_CHECKING:
-    from ..inject import rankwatch_trace as trace
     from .bench_flags import SCALE_POINT, is_distributed
     from .bench_networks import argument_shapes, make_symbol
     from .bench_runtime import choose_devices, meet, mx, open_store, run
 else:
-    import rankwatch_trace as trace
     from bench_flags import SCALE_POINT, is_distributed
     from bench_networks import argument_shapes, make_symbol
     from bench_runtime import choose_devices, meet, mx, open_store, run
@@ -21,7 +21,7 @@ else:
 SECONDS_PER_LINE = 0.5
 
 
-def make_module(args: SimpleNamespace, devices: List[Any], images: int) -> Any:
+def make_module(args: SimpleNamespace, devices: List["mx.Context"], images: int) -> "mx.mod.Module":
     symbol = make_symbol(args.network, args.image_shape, args.num_classes)
     argument_shapes(symbol, args.image_shape)  # refuses a size that does not fit
     labels = [name for name in symbol.list_arguments() if name.endswith("label")]
@@ -31,14 +31,14 @@ def make_module(args: SimpleNamespace, devices: List[Any], images: int) -> Any:
     return module
 
 
-def make_batch(module: Any, classes: int) -> Any:
+def make_batch(module: "mx.mod.Module", classes: int) -> "mx.io.DataBatch":
     pinned = mx.cpu_pinned()
     data = [mx.nd.random.uniform(-1, 1, shape).as_in_context(pinned) for _, shape in module.data_shapes]
     labels = [mx.nd.random.uniform(0, classes - 1, shape).round() for _, shape in module.label_shapes or []]
     return mx.io.DataBatch(data, labels)
 
 
-def train_step(module: Any, batch: Any, update_phase: str) -> None:
+def train_step(module: "mx.mod.Module", batch: "mx.io.DataBatch", update_phase: str) -> None:
     """All is queued before anything is awaited, so that timing leaves the exchange overlapping the backward pass."""
     with trace.phase("forward"):
         module.forward_backward(batch)

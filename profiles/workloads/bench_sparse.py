@@ -5,16 +5,16 @@ import os
 import tempfile
 import time
 from types import SimpleNamespace
-from typing import IO, TYPE_CHECKING, Any, List, Optional
+from typing import IO, TYPE_CHECKING, List, Optional
+
+import rankwatch_trace as trace
 
 if TYPE_CHECKING:
-    from ..inject import rankwatch_trace as trace
     from .bench_datasets import open_dataset
     from .bench_flags import SPARSE, check_sparse
     from .bench_libsvm import write_part
     from .bench_runtime import choose_devices, meet, mx, open_store, place, run
 else:
-    import rankwatch_trace as trace
     from bench_datasets import open_dataset
     from bench_flags import SPARSE, check_sparse
     from bench_libsvm import write_part
@@ -27,7 +27,14 @@ shown = logging.getLogger("shown")
 class Model:
     """Each step waits for its own work, since the next depends on it anyway; so the trace is exact."""
 
-    def __init__(self, data: Any, classes: int, devices: List[Any], store: Any, workers: int) -> None:
+    def __init__(
+        self,
+        data: "mx.io.DataIter",
+        classes: int,
+        devices: List["mx.Context"],
+        store: Optional["mx.kv.KVStore"],
+        workers: int,
+    ) -> None:
         rows, features = data.provide_data[0].shape
         weight = mx.sym.var("weight", shape=(features, classes), stype="row_sparse")
         scores = mx.sym.sparse.dot(mx.sym.var("data", stype="csr"), weight)
@@ -44,7 +51,7 @@ class Model:
         else:
             self._module.init_optimizer(None, "sgd", sgd)
 
-    def pull(self, batch: Any) -> None:
+    def pull(self, batch: "mx.io.DataBatch") -> None:
         if self._store:
             with trace.phase("gradient_allreduce"):
                 # A dist_* store can pull rows to one device only.
@@ -54,7 +61,7 @@ class Model:
                     first.copyto(other)
                 mx.nd.waitall()
 
-    def compute(self, batch: Any, metric: Any) -> None:
+    def compute(self, batch: "mx.io.DataBatch", metric: Optional["mx.metric.Accuracy"]) -> None:
         with trace.phase("forward"):
             self._module.forward(batch, is_train=True)
             if metric:
@@ -73,13 +80,15 @@ class Model:
             mx.nd.waitall()
 
     @staticmethod
-    def _wait(arrays: List[Any]) -> None:
+    def _wait(arrays: List["mx.nd.NDArray"]) -> None:
         for array in arrays:
             array.wait_to_read()
 
 
 class Job:
-    def __init__(self, args: SimpleNamespace, devices: List[Any], store: Any, part: IO[bytes]) -> None:
+    def __init__(
+        self, args: SimpleNamespace, devices: List["mx.Context"], store: Optional["mx.kv.KVStore"], part: IO[bytes]
+    ) -> None:
         self._args = args
         rank, workers = place(store)
         self._rows = args.batch_size * len(devices)
@@ -120,7 +129,7 @@ class Job:
         return float(metric.get()[1])
 
 
-def start_profiler(args: SimpleNamespace, devices: List[Any], rank: int, workers: int) -> str:
+def start_profiler(args: SimpleNamespace, devices: List["mx.Context"], rank: int, workers: int) -> str:
     device = "cpu" if devices[0].device_type == "cpu" else f"gpu{len(devices)}"
     sizes = f"nworker{workers}_batchsize{args.batch_size}_outdim{args.output_dim}"
     # The name is the same on every worker, and workers may share a folder.
@@ -156,7 +165,7 @@ def main(args: SimpleNamespace) -> None:
     check_sparse(args)
     wish = "cpu" if args.device == "auto" and not args.num_gpu else args.device
     devices = choose_devices(wish, range(max(1, args.num_gpu)))
-    store = open_store(args.kvstore)
+    store = open_store(args.kvstore) if args.kvstore else None
     rank, workers = place(store)
     shown.setLevel(args.sparse_log_level if rank in args.enable_logging_for else "ERROR")
     mx.random.seed(1)

@@ -7,7 +7,7 @@ import argparse
 import os
 import random
 import time
-from typing import Any, List, Tuple
+from typing import List
 
 STEPS, SNAPSHOT_EVERY = 320, 20
 BATCH, FEATURES, HIDDEN, CLASSES, TRAIN_SAMPLES = 32, 20, 256, 4, 200
@@ -29,11 +29,6 @@ def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     args.pace = args.seconds / STEPS / (1 + STRAGGLE * (args.fault == "straggler"))
     args.log_every = max(1, round(0.3 / args.pace))
     return args
-
-
-def split(inputs: Any, labels: Any) -> Tuple[Any, Any]:
-    """The training samples, and the test samples."""
-    return (inputs[:TRAIN_SAMPLES], labels[:TRAIN_SAMPLES]), (inputs[TRAIN_SAMPLES:], labels[TRAIN_SAMPLES:])
 
 
 def load_batch(step: int, args: argparse.Namespace) -> List[int]:

@@ -4,10 +4,15 @@ import argparse
 import logging
 import os
 import time
-from typing import TYPE_CHECKING, Any, Dict, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Optional, Tuple
 
 if TYPE_CHECKING:
+    from numpy import float32, intp
+    from numpy.typing import NDArray
+
     from . import demo_common as demo
+
+    Samples = Tuple[NDArray[float32], NDArray[intp]]
 else:
     import demo_common as demo
 
@@ -34,17 +39,18 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def make_data() -> Tuple[Any, Any]:
+def make_data() -> Tuple["Samples", "Samples"]:
     random = np.random.RandomState(1)
     inputs = random.randn(demo.TRAIN_SAMPLES + TEST_SAMPLES, demo.FEATURES).astype("float32")
     labels = inputs.dot(random.randn(demo.FEATURES, demo.CLASSES)).argmax(1)
     wrong = random.rand(len(labels)) < demo.WRONG_LABELS
     labels[wrong] = random.randint(demo.CLASSES, size=wrong.sum())
-    return demo.split(inputs, labels)
+    cut = demo.TRAIN_SAMPLES
+    return (inputs[:cut], labels[:cut]), (inputs[cut:], labels[cut:])
 
 
 class Batches(mx.io.DataIter):  # type: ignore[misc]
-    def __init__(self, data: Any, args: argparse.Namespace) -> None:
+    def __init__(self, data: "Samples", args: argparse.Namespace) -> None:
         super().__init__(demo.BATCH)
         self.provide_data = [mx.io.DataDesc("data", (demo.BATCH, demo.FEATURES))]
         self.provide_label = [mx.io.DataDesc("softmax_label", (demo.BATCH,))]
@@ -55,7 +61,7 @@ class Batches(mx.io.DataIter):  # type: ignore[misc]
     def reset(self) -> None:
         self.last_step = self.step + EPOCH_STEPS
 
-    def next(self) -> Any:
+    def next(self) -> mx.io.DataBatch:
         if self.step == self.last_step:
             raise StopIteration
         self.step += 1
@@ -66,22 +72,22 @@ class Batches(mx.io.DataIter):  # type: ignore[misc]
 class PacedModule(mx.mod.Module):  # type: ignore[misc]
     pace = 0.0
 
-    def forward(self, data_batch: Any, is_train: Optional[bool] = None) -> None:
+    def forward(self, data_batch: mx.io.DataBatch, is_train: Optional[bool] = None) -> None:
         super().forward(data_batch, is_train)
         if is_train:
             time.sleep(self.pace * demo.FORWARD)
 
-    def backward(self, out_grads: Any = None) -> None:
+    def backward(self, out_grads: object = None) -> None:
         super().backward(out_grads)
         time.sleep(self.pace * demo.BACKWARD)
 
 
-def make_network() -> Any:
+def make_network() -> mx.sym.Symbol:
     hidden = mx.sym.relu(mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=demo.HIDDEN, name="fc1"))
     return mx.sym.SoftmaxOutput(mx.sym.FullyConnected(hidden, num_hidden=demo.CLASSES, name="fc2"), name="softmax")
 
 
-def resume(network: Any, kv: Any, prefix: str, epoch: int) -> Dict[str, Any]:
+def resume(network: mx.sym.Symbol, kv: mx.kv.KVStore, prefix: str, epoch: int) -> Dict[str, mx.nd.NDArray]:
     """The saved weights. Only rank 0 needs the file: the others add zeros to its push, and all pull the sum."""
     shapes = dict(zip(network.list_arguments(), network.infer_shape(data=(demo.BATCH, demo.FEATURES))[0]))
     weights = {name: mx.nd.zeros(shape) for name, shape in shapes.items() if name.startswith("fc")}

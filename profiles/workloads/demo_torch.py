@@ -3,7 +3,7 @@
 import argparse
 import os
 import time
-from typing import TYPE_CHECKING, Any, Iterator, Tuple
+from typing import TYPE_CHECKING, Iterator, Tuple
 
 import torch
 import torch.distributed as dist
@@ -14,28 +14,30 @@ else:
     import demo_common as demo
 
 TEST_SAMPLES = 2000
+Samples = Tuple[torch.Tensor, torch.Tensor]  # inputs and labels
 
 
-def make_data() -> Tuple[Any, Any]:
+def make_data() -> Tuple[Samples, Samples]:
     torch.manual_seed(1)
     inputs = torch.randn(demo.TRAIN_SAMPLES + TEST_SAMPLES, demo.FEATURES)
     labels = (inputs @ torch.randn(demo.FEATURES, demo.CLASSES)).argmax(1)
     wrong = torch.rand(len(labels)) < demo.WRONG_LABELS
     labels[wrong] = torch.randint(demo.CLASSES, labels.shape)[wrong]
-    return demo.split(inputs, labels)
+    cut = demo.TRAIN_SAMPLES
+    return (inputs[:cut], labels[:cut]), (inputs[cut:], labels[cut:])
 
 
 class Batches(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    def __init__(self, data: Any, first_step: int, args: argparse.Namespace) -> None:
+    def __init__(self, data: Samples, first_step: int, args: argparse.Namespace) -> None:
         self.data, self.first_step, self.args = data, first_step, args
 
-    def __iter__(self) -> Iterator[Tuple[Any, Any]]:
+    def __iter__(self) -> Iterator[Samples]:
         for step in range(self.first_step, demo.STEPS + 1):
             chosen = demo.load_batch(step, self.args)
             yield self.data[0][chosen], self.data[1][chosen]
 
 
-def resume(network: Any) -> int:
+def resume(network: torch.nn.Module) -> int:
     """The steps already done. Only rank 0 needs the file: DDP hands its weights to the others."""
     done = torch.zeros(1, dtype=torch.long)
     path = os.environ.get("RANKWATCH_SNAPSHOT")
@@ -48,7 +50,7 @@ def resume(network: Any) -> int:
     return int(done)
 
 
-def test_and_save(network: Any, data: Any, step: int, folder: str) -> None:
+def test_and_save(network: torch.nn.Module, data: Samples, step: int, folder: str) -> None:
     with torch.no_grad():
         scores = network(data[0])
         loss = torch.nn.functional.cross_entropy(scores, data[1])
