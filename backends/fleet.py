@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from rankwatch.backends.link import Link, NodeError
 from rankwatch.backends.protocol.files import Files
@@ -49,7 +49,7 @@ class Fleet:
 
     async def call(
         self, host: Host, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: object
-    ) -> Any:
+    ) -> object:
         """For the stubs in backends/protocol. Use those."""
         return await (await self.link(host)).call(op, data, wait_s=wait_s, **arguments)
 

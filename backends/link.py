@@ -5,7 +5,6 @@ import contextlib
 import itertools
 import logging
 from collections.abc import Callable
-from typing import Any
 
 from rankwatch.backends.agent import loader, wire
 from rankwatch.backends.packing import agent_payload
@@ -55,7 +54,7 @@ class Link:
                 raise HostError(host, "unreachable", f"python3 did not answer in {_HANDSHAKE_S} s. {advice}") from None
             raise
 
-    async def call(self, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: object) -> Any:
+    async def call(self, op: str, data: bytes = b"", *, wait_s: float | None = 60, **arguments: object) -> object:
         """Run `module.function` of the agent. Raises NodeError when it refuses, HostError when the host is lost."""
         if self.lost.done():
             raise self.lost.result()

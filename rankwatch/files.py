@@ -82,7 +82,7 @@ def move_aside(path: Path) -> Path:
     return path.rename(next(free for free in map(path.with_name, names) if not os.path.lexists(free)))
 
 
-def write_json(path: Path, document: Any, durable: bool = False) -> None:
+def write_json(path: Path, document: object, durable: bool = False) -> None:
     """Store a document that only its owner can read."""
     write_atomically(path, json.dumps(document), 0o600, durable)
 
@@ -97,7 +97,7 @@ def read_json(path: Path) -> Any:
         raise RankwatchError(f"{path} is damaged. Restore it from a backup, or remove its folder.") from None
 
 
-def create_json(path: Path, document: Any) -> bool:
+def create_json(path: Path, document: object) -> bool:
     """Store a document unless there is one. Of several writers, exactly one gets True."""
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
     write_json(draft, document, durable=True)

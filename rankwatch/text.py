@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 _SEQUENCE = re.compile(
     r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]"  # CSI: colours and cursor moves
@@ -32,7 +31,7 @@ def csv_cell(text: str) -> str:
     return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def strict_json(document: Any) -> str:
+def strict_json(document: object) -> str:
     """NaN and infinity become null."""
     try:
         return json.dumps(document, allow_nan=False)
@@ -40,7 +39,7 @@ def strict_json(document: Any) -> str:
         return json.dumps(_finite(document))
 
 
-def _finite(value: Any) -> Any:
+def _finite(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None
     if isinstance(value, dict):

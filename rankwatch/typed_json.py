@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 T = TypeVar("T")
-Document = dict[str, Any]
+Document = dict[str, object]
 
 
 def to_json(value: object) -> Any:

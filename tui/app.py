@@ -19,7 +19,7 @@ from rankwatch.tui.screens.run.screen import RunScreen
 _LAST_LOOK_S = 10
 
 
-class RankwatchApp(BaseApp[None]):
+class RankwatchApp(BaseApp[object]):
     def __init__(
         self, run: AsyncRun | None = None, read_only: bool = False, screen: Screen[None] | None = None
     ) -> None:

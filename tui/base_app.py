@@ -5,8 +5,8 @@ import os
 from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import Any, ClassVar, TypeVar, cast
+from pathlib import Path, PurePath
+from typing import ClassVar, TypeVar, cast
 
 from textual.actions import ActionParseResult
 from textual.app import App, SystemCommand
@@ -55,7 +55,7 @@ class BaseApp(App[Result]):
     """
 
     TITLE = "rankwatch"
-    CSS_PATH: ClassVar[list[Any]] = [Path(__file__).with_name("base.tcss")]
+    CSS_PATH: ClassVar[list[str | PurePath]] = [Path(__file__).with_name("base.tcss")]
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark", "help", "help"),
         Binding("ctrl+p", "command_palette", "command palette", show=False, priority=True),
@@ -104,7 +104,7 @@ class BaseApp(App[Result]):
         except (RankwatchError, OSError) as error:
             self.report(str(error), "bad")
 
-    def carry_out(self, what: str, errand: Coroutine[Any, Any, str]) -> asyncio.Task[None]:
+    def carry_out(self, what: str, errand: Coroutine[object, object, str]) -> asyncio.Task[None]:
         """Do something that must not be cut short, such as a kill, and show the sentence that it returns.
 
         It outlasts its screen, and the app: the sentence is then printed.
@@ -162,7 +162,7 @@ class BaseApp(App[Result]):
             return False
         return await super().run_action(action, default_namespace, namespaces)
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         for node, binding, labels in live_keys(screen):
             if not binding.action.startswith(_NOT_IN_THE_PALETTE):
                 title = escape(f"{binding.tooltip or binding.description}  ({labels[0]})")

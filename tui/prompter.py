@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from textual.app import App
 
@@ -13,6 +13,7 @@ from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.prompt import Prompt
 
 Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
 class AppPrompter:
@@ -21,7 +22,7 @@ class AppPrompter:
     One question shows at a time. A login that is given up takes its question with it, and a closed app answers no.
     """
 
-    def __init__(self, app: App[Any]) -> None:
+    def __init__(self, app: App[Result]) -> None:
         self._app = app
         self._turn = asyncio.Lock()
 

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from html import escape
-from typing import Any
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -37,7 +36,7 @@ _LAYERS = {
 }
 
 
-def _rows(app: App[Any]) -> list[list[Segment]]:
+def _rows(app: App[object]) -> list[list[Segment]]:
     # Textual's own export goes the same way; it has no public call that gives the cells.
     update = app.screen._compositor.render_update(full=True, screen_stack=app._background_screens)
     options = app.console.options.update_dimensions(*app.size)
@@ -45,11 +44,11 @@ def _rows(app: App[Any]) -> list[list[Segment]]:
     return [[segment for segment in row if not segment.control] for row in rows]
 
 
-def screen_text(app: App[Any]) -> str:
+def screen_text(app: App[object]) -> str:
     return "".join("".join(segment.text for segment in row).rstrip() + "\n" for row in _rows(app))
 
 
-def screen_svg(app: App[Any], title: str = "rankwatch") -> str:
+def screen_svg(app: App[object], title: str = "rankwatch") -> str:
     theme = app.current_theme
     ink, paper = theme.foreground or "#ffffff", theme.background or "#000000"
     paths: dict[tuple[str, str], list[str]] = defaultdict(list)

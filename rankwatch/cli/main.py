@@ -6,7 +6,7 @@ import gc
 import importlib
 import os
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from rankwatch import __version__
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
@@ -68,7 +68,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}\nSee `{self.prog} --help`.")
 
-    def _check_value(self, action: argparse.Action, value: Any) -> None:
+    def _check_value(self, action: argparse.Action, value: object) -> None:
         if action.choices is not None and value not in action.choices:
             choices = list(map(str, action.choices))
             self.error(f"There is no {value!r}.{did_you_mean(str(value), choices)} Choose from {', '.join(choices)}")

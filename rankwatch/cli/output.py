@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
 from rankwatch.errors import InputError, describe
 from rankwatch.text import printable, strict_json
@@ -17,7 +17,7 @@ def is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()
 
 
-def print_json(document: Any) -> None:
+def print_json(document: object) -> None:
     global _printed_json
     print(strict_json(document))
     _printed_json = True

@@ -3,22 +3,18 @@
 import importlib.util
 import shlex
 import sys
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job import values
 from rankwatch.job.job import Job
-from rankwatch.job.options import make_job
+from rankwatch.job.options import Options, make_job
 
 FAULTS = ("hang", "crash", "straggler")
 FRAMEWORKS = ("mxnet", "torch")
 
 
-def demo_job(
-    options: Mapping[str, Any], seconds: object = 60, fault: str | None = None, framework: str | None = None
-) -> Job:
+def demo_job(options: Options, seconds: object = 60, fault: str | None = None, framework: str | None = None) -> Job:
     """`options` are checked ones, as for `make_job`."""
     try:
         length = values.positive_seconds(seconds)

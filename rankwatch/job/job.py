@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from rankwatch import settings
 from rankwatch.backends.transports import kinds
@@ -59,7 +59,7 @@ class Job:
     """A file of profiles/workloads to run, with `command` as its arguments."""
     own_folder: bool = False
     """Work in a folder that belongs to the run, as with `--sync`."""
-    tags: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, object] = field(default_factory=dict)
     """What the run is part of, for the sweep or experiment that made it."""
 
     # Where the job was given, so that a restart from another terminal launches the same thing.

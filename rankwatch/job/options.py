@@ -117,13 +117,13 @@ def read_options(given: Mapping[str, object], file: Path | None = None) -> Optio
     return options
 
 
-def _from_folder(path: str | list[str], folder: Path) -> Any:
+def _from_folder(path: str | list[str], folder: Path) -> object:
     if isinstance(path, list):
         return [_from_folder(item, folder) for item in path]
     return os.path.abspath(folder / os.path.expanduser(path))
 
 
-def read_job_file(path: Path) -> dict[str, Any]:
+def read_job_file(path: Path) -> dict[str, object]:
     """A job file's TOML, unchecked."""
     import tomllib
 

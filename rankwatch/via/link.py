@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import NodeError
@@ -73,7 +72,7 @@ class _RelayedFleet(Fleet):
     def is_here(self, host: Host) -> bool:
         return False  # localhost is the machine that keeps the run.
 
-    async def call(self, host: Host, op: str, data: bytes = b"", **arguments: Any) -> Any:
+    async def call(self, host: Host, op: str, data: bytes = b"", **arguments: object) -> object:
         reply = await self._connection.ask(requests.CallAgent(self._handle, host, op, data, arguments))
         if reply.refusal is not None:
             raise NodeError(host, reply.refusal)

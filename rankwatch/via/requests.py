@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rankwatch.backends.link import NodeError
 from rankwatch.errors import InputError
@@ -18,7 +18,6 @@ from rankwatch.store.run import RunRecord, StoredRun, find_run, runs_folder
 from rankwatch.store.status import RunStatus, last_known
 from rankwatch.supervisor.channel import Progress, Request, request_named
 from rankwatch.supervisor.link import RunLink, refresh_unsupervised
-from rankwatch.typed_json import Document
 from rankwatch.via import mirror
 from rankwatch.via.mirror import Changes, Piece, Stamps
 
@@ -249,7 +248,7 @@ class CallAgent(ViaRequest[AgentReply]):
     host: Host
     op: str
     data: bytes
-    arguments: Document
+    arguments: dict[str, Any]
 
     async def perform(self, target: Server, progress: Progress) -> AgentReply:
         try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 from rich.text import Text
 from textual import events
@@ -19,7 +19,7 @@ from rankwatch.tui.dialogs.inputs import LineInput, LinesInput, Picker
 from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")
-Values = dict[str, Any]  # what was typed, by the fields' names
+Values = dict[str, str | bool]  # what was typed, by the fields' names
 _FEW_FIELDS = 20
 
 

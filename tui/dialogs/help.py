@@ -1,7 +1,7 @@
 """Help, made from the keys that are live on a screen."""
 
 from inspect import cleandoc
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -20,7 +20,7 @@ _SHARED_LINES = {"tab": "choose a tab", "move(-1)": "up, down", "move(1)": "up, 
 _SHARED_LINES |= {"page": "a page up, down"}
 
 
-def _describe(screen: Screen[Any]) -> Text:
+def _describe(screen: Screen[object]) -> Text:
     keys: dict[tuple[str, str], list[str]] = {}  # by group and words
     for node, binding, labels in live_keys(screen):
         group = "Everywhere" if node is screen.app else "This panel" if node is screen.focused else "This screen"
@@ -47,7 +47,7 @@ def _in_columns(entries: list[Text]) -> list[Text]:
 class HelpScreen(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("q,question_mark", "cancel")]
 
-    def __init__(self, about: Screen[Any]) -> None:
+    def __init__(self, about: Screen[object]) -> None:
         super().__init__("Help", [("esc close", "cancel")])
         self._text = _describe(about)
 

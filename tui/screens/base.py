@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -70,7 +70,7 @@ class BaseScreen(Screen[Result]):
         self.base_app.errand_ended.subscribe(self, lambda _: resumed.set())
         self.run_worker(repeat())
 
-    def ask(self, asking: Coroutine[Any, Any, None]) -> None:
+    def ask(self, asking: Awaitable[None]) -> None:
         """Put a question to the user, in place of any earlier one."""
 
         async def ask() -> None:

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from rankwatch import files
 from rankwatch.errors import RankwatchError
@@ -12,7 +11,7 @@ from rankwatch.plots.data import Chart
 from rankwatch.plots.export import to_csv, to_svg
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 from rankwatch.tui.widgets.plot import Plot
 
 _WHOLE = "End the name in .svg for the picture, or in .csv for every point."
@@ -22,8 +21,8 @@ _THINNED = (
 )
 
 
-def _path(values: dict[str, Any]) -> Path:
-    path = Path(os.path.abspath(os.path.expanduser(values["file"].strip())))
+def _path(values: Values) -> Path:
+    path = Path(os.path.abspath(os.path.expanduser(str(values["file"]).strip())))
     if path.suffix.lower() not in (".svg", ".csv"):
         raise FieldError("file", "Nothing was written: end the name in .svg or .csv.")
     if not os.path.isdir(path.parent):
@@ -31,7 +30,9 @@ def _path(values: dict[str, Any]) -> Path:
     return path
 
 
-async def ask_export(app: BaseApp[Any], plot: Plot, title: str, name: str, whole: Callable[[], Chart] | None) -> None:
+async def ask_export(
+    app: BaseApp[object], plot: Plot, title: str, name: str, whole: Callable[[], Chart] | None
+) -> None:
     """Await it in a worker. `whole` reads every point again, in a thread; without it the plot's own are written."""
     chart, window = plot.chart, plot.window
 

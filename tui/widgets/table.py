@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
 
 from rich.text import Text
 from textual import events
@@ -13,6 +13,9 @@ from rankwatch.text import matcher
 from rankwatch.tui.safe_text import Words, cells, centred, fit, spread
 from rankwatch.tui.widgets.drawn import Options, scroll_mark
 from rankwatch.tui.widgets.searching import Searching
+
+if TYPE_CHECKING:
+    from _typeshed import SupportsRichComparison
 
 Item = TypeVar("Item")
 _GAP = 2
@@ -26,7 +29,7 @@ class Column(Generic[Item]):
     right: bool = False  # align to the right, as numbers want
     flex: int = 0  # its share of the spare width
     drop: int = 0  # when the table is too narrow the highest goes first; 0 always stays
-    sort: Callable[[Item], Any] | None = None  # makes it sortable; None and NaN come last
+    sort: Callable[[Item], "SupportsRichComparison | None"] | None = None  # makes it sortable; None and NaN come last
 
 
 def layout(columns: Sequence[Column[Item]], width: int) -> list[tuple[Column[Item], int]]:
@@ -60,11 +63,11 @@ class Table(Searching, Generic[Item]):
 
     @dataclass
     class _RowMessage(Message):
-        table: "Table[Any]"
-        item: Any
+        table: Searching
+        item: Any  # Textual hands a message to whichever handler has its name.
 
         @property
-        def control(self) -> "Table[Any]":
+        def control(self) -> Searching:
             return self.table
 
     class Highlighted(_RowMessage):
@@ -136,7 +139,7 @@ class Table(Searching, Generic[Item]):
             rows = [item for item in rows if matches(self._search(item))]
         if value_of := next((column.sort for column in self.columns if column.title == self._order), None):
             pairs = [(value_of(item), item) for item in rows]
-            known = [pair for pair in pairs if pair[0] is not None and pair[0] == pair[0]]
+            known = [(value, item) for value, item in pairs if value is not None and value == value]
             known.sort(key=lambda pair: pair[0], reverse=self._descending)
             rows = [item for _, item in known] + [item for value, item in pairs if value is None or value != value]
         self.rows = rows

@@ -1,7 +1,6 @@
 """Which ciphers and key exchanges to offer: those that the config allows, the cheapest first."""
 
 import functools
-from typing import Any
 
 from asyncssh import encryption, kex, mac, public_key
 
@@ -22,7 +21,7 @@ _KINDS = {
 }
 
 
-def algorithms(target: Target, known: Known) -> dict[str, Any]:
+def algorithms(target: Target, known: Known) -> dict[str, list[str]]:
     """Arguments for `asyncssh.connect`."""
     ciphers, exchanges, macs, host_keys = (_allowed(kind, target.option(kind.lower())) for kind in _KINDS)
     # A server has several keys. Ask for one that we can check, and else for the type that ssh would store.

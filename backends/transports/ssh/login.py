@@ -6,7 +6,6 @@ import os
 import shlex
 import socket
 from pathlib import Path
-from typing import Any
 
 import asyncssh
 
@@ -94,7 +93,7 @@ class Login:
                 client.on_lost = on_failure.pop_all().close
                 return connection
 
-    def _arguments(self, known: Known) -> dict[str, Any]:
+    def _arguments(self, known: Known) -> dict[str, object]:
         target = self._target
         families = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
         return {

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-from typing import Any
 
 from rankwatch.cli import main, output
 from rankwatch.errors import InputError
@@ -64,7 +63,7 @@ def _script(shell: str) -> str:
     return re.sub(r'(?m)^  "\(\*\)::?', '  "*:', script) if shell == "zsh" else script
 
 
-def _completers() -> dict[str, Any]:
+def _completers() -> dict[str, object]:
     """By an argument's name, or else its placeholder."""
     import shtab
 
@@ -78,7 +77,7 @@ def _completers() -> dict[str, Any]:
     }
 
 
-def _offer(kind: str, and_files: bool = False) -> dict[str, Any]:
+def _offer(kind: str, and_files: bool = False) -> dict[str, object]:
     """Like `shtab.cmd`, whose zsh form runs every such command as the script loads."""
     ask, function = f"rankwatch completion --names {kind}", f"_rankwatch_{kind}{'_and_files' if and_files else ''}"
     files = {"bash": '; compgen -f -- "$1"', "zsh": "; _files", "fish": "; __fish_complete_path (commandline -ct)"}

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from typing import Any
 
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
@@ -10,9 +9,9 @@ from rankwatch.hosts.resolve import resolve
 
 
 class _JoinSpecs(argparse.Action):
-    def __call__(self, parser: Any, namespace: argparse.Namespace, spec: Any, option: str | None = None) -> None:
+    def __call__(self, parser: object, namespace: argparse.Namespace, spec: object, option: str | None = None) -> None:
         # Checked here, since an unset shell variable would vanish among other specs.
-        if not spec.strip():
+        if not str(spec).strip():
             raise InputError("-H is empty. Name at least one host, such as node1 or localhost.")
         namespace.hosts = spec if namespace.hosts is None else f"{namespace.hosts},{spec}"
 

@@ -3,11 +3,10 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from rankwatch.cli.options.host_options import add_host_options
 from rankwatch.job.job import Job
-from rankwatch.job.options import OPTIONS, merge, read_job_file, read_options
+from rankwatch.job.options import OPTIONS, Options, merge, read_job_file, read_options
 
 _NO_FLAG = ("command", "hosts", "hostfile")
 
@@ -37,7 +36,7 @@ def add_transport_flag(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--transport", type=read, default=Job.transport, metavar=option.metavar, help=option.help)
 
 
-def options_from(args: argparse.Namespace, job_file: str | None = None) -> dict[str, Any]:
+def options_from(args: argparse.Namespace, job_file: str | None = None) -> Options:
     """Checked options: the job file's, with the flags and the command laid over them."""
     stored = read_options(read_job_file(Path(job_file)), Path(job_file)) if job_file else {}
     given = {name: getattr(args, name) for name in (*args.job_flags, "hosts", "hostfile")}

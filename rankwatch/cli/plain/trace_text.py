@@ -30,13 +30,12 @@ def _print_csv(runs: list[Imbalance]) -> None:
 
 
 def _flat(document: Document) -> Document:
-    document["stragglers"] = [f"{one['rank']}:{one['phase']}" for one in document["stragglers"]]
     row: Document = {}
     for key, value in document.items():
         if isinstance(value, dict):
             row |= {f"{key}_{inner}": figure for inner, figure in value.items()}
         elif isinstance(value, list):
-            row[key] = " ".join(map(str, value))
+            row[key] = " ".join(f"{one['rank']}:{one['phase']}" if key == "stragglers" else str(one) for one in value)
         else:
             row[key] = csv_cell(value) if isinstance(value, str) else value
     return row

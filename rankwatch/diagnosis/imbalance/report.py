@@ -1,7 +1,6 @@
 """A trace's whole analysis, and how it reads in words and in JSON."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -117,7 +116,7 @@ class Imbalance:
             lines.append(f"all-reduce: {size(figures.allreduce_bytes)}, {each} a batch{rate}")
         return lines
 
-    def document(self) -> dict[str, Any]:
+    def document(self) -> dict[str, object]:
         layout, figures, verdict = self.layout, self.figures, self.verdict
         ppn = layout.ppn or (self.ranks // layout.nodes if layout.nodes and self.ranks % layout.nodes == 0 else None)
         nodes = layout.nodes or (self.ranks // ppn if ppn and self.ranks % ppn == 0 else None)
@@ -209,6 +208,6 @@ def _describe_all(verdict: Verdict) -> str:
     return f"{ranks}{where} are slow in {phases}; with all of them mended the run is {verdict.gain_pct:.0f}% faster"
 
 
-def _document(breakdown: Breakdown) -> dict[str, Any]:
+def _document(breakdown: Breakdown) -> dict[str, object]:
     per_sample = breakdown.ms_per_sample or dict.fromkeys(PARTS)
     return {"tps": breakdown.tps, "ntps": breakdown.ntps, **per_sample, "total_s": breakdown.total_s}

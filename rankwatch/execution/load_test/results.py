@@ -45,5 +45,5 @@ class LoadReport:
 
     def to_json(self) -> Document:
         document: Document = to_json(self)
-        links = [{"from": link.pop("sender"), "to": link.pop("receiver"), **link} for link in document["links"]]
+        links = [{"from": link.pop("sender"), "to": link.pop("receiver"), **link} for link in to_json(self.links)]
         return document | {"links": links}

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rankwatch.errors import InputError
 from rankwatch.job import values as job_values
@@ -79,7 +79,7 @@ def read_grid(entries: Iterable[str]) -> dict[str, list[str]]:
 def read_file(path: Path, is_parameter: Callable[[str], bool] = lambda _: False) -> ExperimentRequest:
     """A job file. `is_parameter` says which keys at its top are a recipe's parameters."""
     stages: list[StageRequest] = []
-    settings: Document = {}
+    settings: dict[str, Any] = {}
     parameters: Document = {}
     options = {}
     for spelled, value in read_job_file(path).items():

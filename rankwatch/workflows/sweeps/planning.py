@@ -10,12 +10,11 @@ from types import SimpleNamespace
 from rankwatch.errors import InputError
 from rankwatch.job.demo import demo_job
 from rankwatch.job.job import Job
-from rankwatch.job.options import make_job
+from rankwatch.job.options import Options, make_job
 from rankwatch.profiles import benchmarks
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, DEVICE, SPARSE, Flag, as_arguments, whole
 from rankwatch.text import plural
-from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.scaling import Point, points
 from rankwatch.workflows.sweeps.store import JobChanges, SweepKind, SweepPlan, Trial
 
@@ -31,7 +30,7 @@ _SERVERS_PER_HOST = 2
 _DEMO_NETWORKS = ["mlp:1024:28", "lenet:32:28"]
 
 
-def plan_scale(options: Document, networks: Sequence[str], values: Mapping[str, object]) -> SweepPlan:
+def plan_scale(options: Options, networks: Sequence[str], values: Mapping[str, object]) -> SweepPlan:
     """`options` are a job's, checked, with the user's command if there is one. `values` are those of SCALE."""
     if bool(networks) == bool(options.get("command")):
         raise InputError("Give either --networks NAME:BATCH:SIZE, such as alexnet:512:224, or a command after `--`.")
@@ -40,7 +39,7 @@ def plan_scale(options: Document, networks: Sequence[str], values: Mapping[str, 
     return _scale(make_job(options, workload="bench_scale.py" if networks else None), networks, values)
 
 
-def plan_demo(options: Document, framework: str | None = None) -> SweepPlan:
+def plan_demo(options: Options, framework: str | None = None) -> SweepPlan:
     """Two small networks on CPUs; without MXNet, the demo's PyTorch program."""
     one_thread = {"env": ["OMP_NUM_THREADS=1", *options.get("env", [])]}
     job = demo_job(options | one_thread, POINT_TIMEOUT_S, framework=framework)
@@ -91,7 +90,7 @@ def _command_trial(job: Job, point: Point) -> Trial:
     return Trial(job.title, point.nodes, changes, point.per_host)
 
 
-def plan_bandwidth(options: Document, values: Mapping[str, object]) -> SweepPlan:
+def plan_bandwidth(options: Options, values: Mapping[str, object]) -> SweepPlan:
     job = make_job({"per_host": 1} | options, workload="bench_bandwidth.py")
     settings = benchmarks.bandwidth_settings(values, _symbols(job, str(values.get("network") or "")))
     command, profile = as_arguments(BANDWIDTH, settings), benchmarks.profile_for(settings.kv_store)
@@ -101,7 +100,7 @@ def plan_bandwidth(options: Document, values: Mapping[str, object]) -> SweepPlan
     return SweepPlan(SweepKind.BANDWIDTH, name, job, [trial], settings=vars(settings))
 
 
-def plan_sparse(options: Document, values: Mapping[str, object]) -> SweepPlan:
+def plan_sparse(options: Options, values: Mapping[str, object]) -> SweepPlan:
     """`values` may have `breakdown`, and `out` for the profiler's files."""
     job = make_job({"per_host": 1} | options, workload="bench_sparse.py")
     settings = benchmarks.sparse_settings(values)

@@ -148,7 +148,7 @@ class Sweep(Workflow):
 
     def job_of(self, index: int) -> Job:
         job, trial = self.plan.job, self.plan.trials[index]
-        tags = {"sweep": self.id, "kind": self.plan.kind, "point": trial.label}
+        tags: dict[str, object] = {"sweep": self.id, "kind": self.plan.kind, "point": trial.label}
         return replace(job, hosts=job.hosts[: trial.nodes], tags=tags, **trial.changes)
 
     def claim(self, index: int) -> Claim | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from rankwatch.api.sweeps import SweepPlan, bench_flags, planning
 from rankwatch.errors import InputError
 from rankwatch.job.options import OPTIONS, read_options
-from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 from rankwatch.typed_json import Document
 
 _HOSTS = Field("hosts", "hosts", placeholder="this machine, or the allocation", help=OPTIONS["hosts"].help)
@@ -45,14 +45,14 @@ def _option_fields(*names: str) -> list[Field]:
 
 
 def _form(
-    title: str, own: list[Field], job: list[Field], make: Callable[[Document, Document], SweepPlan]
+    title: str, own: list[Field], job: list[Field], make: Callable[[Document, Values], SweepPlan]
 ) -> Form[SweepPlan]:
     fields = [_HOSTS, *own, *job]
     options = {"hosts", "command", *(field.name for field in job)} & {field.name for field in fields}
 
-    def build(values: Document) -> SweepPlan:
+    def build(values: Values) -> SweepPlan:
         try:
-            return make(read_options({name: values[name].strip() or None for name in options}), values)
+            return make(read_options({name: str(values[name]).strip() or None for name in options}), values)
         except InputError as error:
             blamed = (flag.replace("-", "_") for flag in re.findall(r"--([\w-]+)", str(error)))
             raise FieldError(next((name for name in blamed if name in values), ""), str(error)) from None
@@ -65,7 +65,7 @@ def scale_form() -> Form[SweepPlan]:
         "New scaling sweep",
         [*_SCALE, *_flag_fields(planning.SCALE)],
         _option_fields("profile", "servers_per_host", *_WHERE),
-        lambda options, values: planning.plan_scale(options, values["networks"].split(), values),
+        lambda options, values: planning.plan_scale(options, str(values["networks"]).split(), values),
     )
 
 

@@ -62,8 +62,9 @@ class CheckScreen(SurveyingScreen):
 
     def action_options(self) -> None:
         def build(values: Values) -> Job:
-            given: Values = {name: value.strip() or None for name, value in values.items()}
-            return replace(self._job, **given)
+            given = {name: str(value).strip() or None for name, value in values.items()}
+            setup, conda, python, cwd = (given[name] for name in ("setup", "conda", "python", "cwd"))
+            return replace(self._job, setup=setup, conda=conda, python=python, cwd=cwd)
 
         def use(job: Job | None) -> None:
             if job:

@@ -34,20 +34,24 @@ _FILE = Field(
 async def edit(app: BaseApp[object], name: str | None, hosts: Sequence[Host] = ()) -> str | None:
     """With no name, make a new list."""
 
+    def read(values: Values) -> list[Host]:
+        return parse_file_text(str(values["hosts"]), "hosts")
+
     def build(values: Values) -> Values:
         try:
-            return values | {"parsed": parse_file_text(values["hosts"], "hosts")}
+            read(values)
         except RankwatchError as error:
             raise FieldError("hosts", str(error)) from None
+        return values
 
     fields = [replace(_NAME, value=name or ""), replace(_HOSTS, value="\n".join(entries(hosts)))]
     title = f"Edit @{name}" if name else "New host list"
-    return await _until_saved(app, title, fields, build, lambda values: values["parsed"], name)
+    return await _until_saved(app, title, fields, build, read, name)
 
 
 async def import_file(app: BaseApp[object]) -> str | None:
     def read(values: Values) -> list[Host]:
-        return resolve(None, values["file"].strip(), {})
+        return resolve(None, str(values["file"]).strip(), {})
 
     return await _until_saved(app, "Import a host file", [_FILE, _NAME], dict, read)
 

@@ -5,7 +5,6 @@ Await the `ask_` functions in a worker.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
 
 from rankwatch.api.results import NotConfirmed, ProcessState, RunState, RunStatus
 from rankwatch.api.run import AsyncRun, Resumption, signal_name
@@ -17,7 +16,7 @@ from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Choice, Confirm
 from rankwatch.tui.dialogs.working import Working
 
-App = BaseApp[Any]
+App = BaseApp[object]
 _PROBLEMS_SHOWN = 20
 _SILENT_WAIT_S = 0.5
 
@@ -120,7 +119,7 @@ async def ask_signal(app: App, status: RunStatus, process: Process | None) -> No
         Field("signal", "signal", placeholder="USR1, INT, STOP, CONT", help="A name or a number.", required=True),
         Field("to", "to", "choice", targets[0], targets, help="Left and right choose."),
     ]
-    form = Form("Send a signal", fields, lambda given: (signal_name(given["signal"].strip()), given["to"]), "next")
+    form = Form("Send a signal", fields, lambda given: (signal_name(str(given["signal"]).strip()), given["to"]), "next")
     if not (answer := await app.push_screen_wait(form)):
         return
     name, whom = answer

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -39,7 +39,7 @@ def _processes(row: Row) -> Text:
     return Text("  ").join(state_mark(state, f"{count} {state}") for state, count in counts)
 
 
-def _figure(title: str, field: str, show: Callable[[Any], str], drop: int, mean: bool = False) -> Column[Row]:
+def _figure(title: str, field: str, show: Callable[[float | None], str], drop: int, mean: bool = False) -> Column[Row]:
     def cell(row: Row) -> Text:
         return Text(show(row.total(field, mean)), "" if row.host.reachable else "muted")
 

@@ -1,7 +1,7 @@
 """The run screen's tabs. Each is made when it is first chosen."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 from textual.app import ComposeResult
 
@@ -20,7 +20,7 @@ from rankwatch.tui.widgets.tab_body import TabBody
 class Tab(Protocol):
     """A widget. `show` is called while it is visible, about once a second."""
 
-    display: Any
+    display: bool
 
     @property
     def is_mounted(self) -> bool: ...

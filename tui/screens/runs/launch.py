@@ -2,24 +2,22 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from rankwatch.api.client import check_job, launchable_profiles
 from rankwatch.api.run import AsyncRun
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job.demo import FAULTS, demo_job
 from rankwatch.job.job import Job
-from rankwatch.job.options import OPTIONS, make_job, read_options, with_defaults
+from rankwatch.job.options import OPTIONS, Options, make_job, read_options, with_defaults
 from rankwatch.job.repeating import like
 from rankwatch.text import plural
-from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 from rankwatch.tui.dialogs.working import Working
 from rankwatch.tui.screens.run.actions import App
 
-Values = Mapping[str, Any]
 _COMMON = (
     "command",
     "hosts",
@@ -67,8 +65,9 @@ def job_fields() -> list[Field]:
     return [_field(name) for name in dict.fromkeys([*_COMMON, *OPTIONS])]
 
 
-def _options(values: Values) -> dict[str, Any]:
-    options: dict[str, Any] = {}
+def _options(values: Values) -> Options:
+    options: Options = {}
+    value: object
     for name, value in values.items():
         if isinstance(value, str):
             lines = [line for line in value.splitlines() if line.strip()]
@@ -105,11 +104,11 @@ def _demo_fields() -> list[Field]:
 
 
 def _demo_from(values: Values) -> Job:
-    fault = None if values["fault"] == "none" else values["fault"]
+    fault = None if values["fault"] == "none" else str(values["fault"])
     return demo_job(_options({"hosts": values["hosts"]}), values["seconds"], fault)
 
 
-async def ask_new_run(app: App, typed: dict[str, Any], earlier: Job | None = None) -> None:
+async def ask_new_run(app: App, typed: Values, earlier: Job | None = None) -> None:
     """`typed` fills the form, and is left with what was last submitted. `earlier` gives what a form cannot show."""
     title = f"New run, like {earlier.title}" if earlier else "New run"
     fields = await asyncio.to_thread(job_fields)
@@ -137,12 +136,10 @@ def _filled(field: Field, value: str | bool) -> Field:
     return replace(field, value=value, choices=list(choices))
 
 
-async def _ask(
-    app: App, title: str, fields: Sequence[Field], build: Callable[[Values], Job], typed: dict[str, Any]
-) -> None:
+async def _ask(app: App, title: str, fields: Sequence[Field], build: Callable[[Values], Job], typed: Values) -> None:
     """A launch that fails comes back to the form, with all that was typed."""
 
-    def submit(values: dict[str, Any]) -> Job:
+    def submit(values: Values) -> Job:
         typed.update(values)
         return build(values)
 

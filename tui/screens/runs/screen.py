@@ -5,7 +5,7 @@ import contextlib
 import os
 import time
 from collections import Counter
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -63,7 +63,7 @@ class RunsScreen(BaseScreen[None]):
         self._statuses: list[RunStatus] = []
         self._drawn: object = None
         self._waiting: list[Unsupervised] = []
-        self._typed: dict[str, Any] = {}
+        self._typed: dict[str, str | bool] = {}
         self._typed_from: Job | None = None
         self._banner, self._details = Banner(), TextPane(title="")
         self._empty = EmptyState("No runs yet")

@@ -1,25 +1,24 @@
 """Pruning snapshots: how many to keep, the list of what goes, then the deed."""
 
 import asyncio
-from typing import Any
 
 from rankwatch.api.snapshots import Pruning, SnapshotSource
 from rankwatch.errors import RankwatchError
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm
-from rankwatch.tui.dialogs.form import Field, FieldError, Form
+from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 
 _MOST_REASONS = 4
 _HELP = "Keep how many of the best? The newest and the picked one stay too. You see the list first."
 
 
-def _count(values: dict[str, Any]) -> int:
-    if not (typed := values["keep"].strip()).isdecimal() or len(typed) > 9:
+def _count(values: Values) -> int:
+    if not (typed := str(values["keep"]).strip()).isdecimal() or len(typed) > 9:
         raise FieldError("keep", "Give a whole number, such as 3.")
     return int(typed)
 
 
-async def ask_prune(app: BaseApp[Any], source: SnapshotSource, by: str | None) -> None:
+async def ask_prune(app: BaseApp[object], source: SnapshotSource, by: str | None) -> None:
     """Await it in a worker."""
 
     async def prune(plan: Pruning) -> str:
