@@ -100,7 +100,7 @@ def test_inside_a_batch_script(slurm):
     [("cgroup", False, False), ("linuxproc", True, False), ("pgid", True, True)],
 )
 def test_how_long_a_detached_process_lives(tmp_path, proctrack, outlives_a_plain_step, outlives_slurm):
-    """This is the table in docs/ssh.md."""
+    """This is what docs/ssh.md says of --transport srun."""
     if reason := Slurm.obstacle(proctrack):
         pytest.skip(reason)
 
