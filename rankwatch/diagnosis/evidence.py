@@ -66,6 +66,11 @@ class Process:
         return (self.runs and self.stack.main_finished) or (self.seen.state == "exited" and self.seen.exit_code == 0)
 
     @property
+    def has_left(self) -> bool:
+        """Whether it has made its last collective."""
+        return self.finished or self.stack.where == "destroy_process_group"
+
+    @property
     def waits(self) -> bool:
         """Whether its stack shows it to wait for others, or it has died of that."""
         return self.failure.secondary if self.failure else self.runs and self.stack.waits

@@ -8,12 +8,13 @@ from rankwatch.backends.protocol.facts import Sample
 from rankwatch.diagnosis import hang_wording
 from rankwatch.diagnosis.activity import Activity, Interval
 from rankwatch.diagnosis.collectives import JobCalls
-from rankwatch.diagnosis.stalls import StallTimer
+from rankwatch.diagnosis.stalls import START_UP_S, StallTimer
 from rankwatch.diagnosis.suspects import Finding
 from rankwatch.diagnosis.waiting import collective_counts
 
 BRIEF_S = 3  # A rank that does nothing for this long, while others wait, is reported.
 _LONG_OPERATION_S = 60
+_WINDING_DOWN_S = START_UP_S  # A last save or upload, or Python's exit on a crowded host, keeps no rhythm either.
 _KEPT_PLACES = 1000
 _LAG_S = 2  # We hear of a step after it was made.
 
@@ -39,6 +40,11 @@ class Change:
     @property
     def is_at_work(self) -> bool:
         return self.has_communicated or Activity.WORKING in self.activities.values()
+
+    @property
+    def spins_in_place(self) -> bool:
+        """As a rank does that waits inside MPI, where its stack shows only its own line."""
+        return any(doing == Activity.SPINNING and rank not in self.moved for rank, doing in self.activities.items())
 
 
 class Standstill:
@@ -96,6 +102,8 @@ class Standstill:
             return False
         if finding.is_deadlock:
             return True
+        if finding.is_winding_down and not change.spins_in_place:
+            return timer.quiet_s > (timer.stall_after or max(timer.limit_s, _WINDING_DOWN_S))
         # A suspect that has exited shows nothing, so the others then say how long to wait.
         ranks = change.activities if change.activities.keys().isdisjoint(finding.awaited) else finding.awaited
         activities = {change.activities.get(rank, Activity.UNKNOWN) for rank in ranks}

@@ -26,6 +26,7 @@ class Finding:
     awaited: Mapping[int, str] = field(default_factory=dict)  # by rank: where each suspect is
     is_deadlock: bool = False
     suspects_are_in_calls: bool = False
+    is_winding_down: bool = False  # At least half of the ranks have ended well, and no other is seen to wait.
 
 
 def find_suspects(evidence: Sequence[Evidence]) -> Diagnosis:
@@ -56,10 +57,18 @@ def examine(evidence: Sequence[Evidence], counted: JobCalls | None = None) -> Fi
     )
     awaited = {process.seen.rank: whereabouts.place(process) for process, _ in blamed if process.seen.role == "worker"}
     if not hang:
-        return Finding(diagnosis, waiting, awaited)
+        is_winding_down = not (stopped or cut_off or failed) and _is_winding_down(workers)
+        return Finding(diagnosis, waiting, awaited, is_winding_down=is_winding_down)
     in_calls = {culprit.rank for culprit in hang.culprits if culprit.own_call}
     is_proven = not counted and is_deadlock(hang, workers)
     return Finding(diagnosis, waiting, awaited, is_proven, bool(awaited) and awaited.keys() <= in_calls)
+
+
+def _is_winding_down(workers: list[Process]) -> bool:
+    staying = [worker for worker in workers if not worker.has_left]
+    if 2 * len(staying) > len(workers) or any(worker.waits or spins_on_gpu(worker) for worker in staying):
+        return False
+    return any(worker.finished for worker in workers)
 
 
 def without_blame(evidence: Sequence[Evidence]) -> Diagnosis:

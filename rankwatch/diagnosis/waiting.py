@@ -65,7 +65,7 @@ def blame_for(hang: Hang, workers: list[Process]) -> tuple[Blame, str]:
     by_rank = {worker.seen.rank: worker for worker in workers}
     culprits = [(by_rank[culprit.rank], culprit) for culprit in hang.culprits if culprit.rank in by_rank]
     waiters = [by_rank[rank] for rank in hang.collective.waiting if rank in by_rank]
-    if culprits and len(culprits) > len(hang.waiting) and all(_has_left(worker) for worker, _ in culprits):
+    if culprits and len(culprits) > len(hang.waiting) and all(worker.has_left for worker, _ in culprits):
         reason = "is in {}, which the other ranks ended without calling"
         return [(worker, reason.format(whereabouts.place(worker))) for worker in waiters], hang_wording.UNEVEN_LOOPS
     # A recv from any rank is not recorded, so a rank that seems absent may be waiting too.
@@ -76,7 +76,7 @@ def blame_for(hang: Hang, workers: list[Process]) -> tuple[Blame, str]:
     culprits.sort(key=lambda pair: pair[0].is_busy)
     blame = [(worker, _reason(worker, culprit, waiters)) for worker, culprit in culprits]
     worker, culprit = culprits[0]
-    if _has_left(worker) or _left_its_loop(worker, waiters):
+    if worker.has_left or _left_its_loop(worker, waiters):
         return blame, hang_wording.UNEVEN_LOOPS
     return blame, (not culprit.own_call and hang_wording.remedy_at(worker.stack)) or hang_wording.remedy(hang)
 
@@ -95,10 +95,6 @@ def is_deadlock(hang: Hang, workers: list[Process]) -> bool:
         return all(map(is_blocked, hang.cycle))
     has_exited = any(by_rank[rank].seen.state == "exited" for rank in hang.collective.missing if rank in by_rank)
     return has_exited and hang.collective.op.startswith("all_")
-
-
-def _has_left(worker: Process) -> bool:
-    return worker.finished or worker.stack.where == "destroy_process_group"
 
 
 def _left_its_loop(worker: Process, waiters: list[Process]) -> bool:

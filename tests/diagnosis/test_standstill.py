@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from rankwatch.backends.protocol.facts import Child, Sample
+from rankwatch.diagnosis.evidence import Evidence
 from rankwatch.diagnosis.stalls import StallTimer
 from rankwatch.diagnosis.standstill import Look, Standstill, holdup
-from rankwatch.diagnosis.suspects import Finding
+from rankwatch.diagnosis.suspects import Finding, examine
 from rankwatch.store.diagnosis import Diagnosis
 from tests.diagnosis.dumps import dump, with_collectives
 
@@ -128,3 +129,40 @@ def test_a_rank_that_computes_on_after_its_peer_has_exited_gets_its_time():
     finding = Finding(Diagnosis(), waiting={0: "barrier"}, awaited={2: "an unknown place"})
     standstill, change = compared(IN_LIBRARY, busy(IN_LIBRARY), finding=finding)
     assert not standstill.is_stalled(finding, change, timer(30))
+
+
+LEAVING = Sample(dump("torch/distributed/c10d.py destroy_process_group"), main_io=0)
+ENDINGS = {  # A rank's two samples, beside some that have exited with code 0.
+    "waits for an upload": (3, OWN, OWN, 181),
+    "is in one long save": (1, IN_LIBRARY, busy(IN_LIBRARY), 181),
+    "computes in its own code": (1, OWN, busy(NEXT_LINE), 181),
+    "is slow to leave its group": (1, LEAVING, LEAVING, 181),
+    "is slow to exit": (1, EXITING, EXITING, 181),
+    "is too far gone to give a stack": (1, Sample(), Sample(), 181),
+    "waits in a collective": (1, WAITER, WAITER, 11),
+    "spins as in MPI": (3, OWN, busy(OWN), 11),
+}
+
+
+def first_stalled_at(evidence, before, after, stall_after=None):
+    finding, standstill = examine(evidence), Standstill()
+    standstill.compare(Look(0, {0: before}), finding, {})
+    change = standstill.compare(Look(2, {0: after}), finding, {})
+    timers = (replace(timer(quiet_s), stall_after=stall_after) for quiet_s in (4, 11, 61, 181))
+    return next(timer.quiet_s for timer in timers if standstill.is_stalled(finding, change, timer))
+
+
+def ranks(running, exited, stack, exit_code=0):
+    live = [Evidence("worker", rank, "n1", "running", stack=stack) for rank in range(running)]
+    return live + [Evidence("worker", running + rank, "n1", "exited", exit_code) for rank in range(exited)]
+
+
+@pytest.mark.parametrize(("exited", "before", "after", "stalled_at"), ENDINGS.values(), ids=ENDINGS)
+def test_a_rank_that_outlasts_its_peers_gets_time_unless_it_waits_for_them(exited, before, after, stalled_at):
+    assert first_stalled_at(ranks(1, exited, after.stack), before, after) == stalled_at
+
+
+def test_an_early_leaver_a_failure_or_a_given_limit_is_no_slow_end():
+    assert first_stalled_at(ranks(3, 1, OWN.stack), OWN, OWN) == 11
+    assert first_stalled_at(ranks(1, 1, OWN.stack, exit_code=1), OWN, OWN) == 11
+    assert first_stalled_at(ranks(1, 1, OWN.stack), OWN, OWN, stall_after=30) == 61
