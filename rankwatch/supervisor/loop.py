@@ -15,7 +15,7 @@ from rankwatch.errors import InputError
 from rankwatch.metrics.index import MetricsIndex
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
-from rankwatch.store.status import RunStatus, blank_status, last_known, publish
+from rankwatch.store.status import FRESH_S, RunStatus, blank_status, last_known, publish
 from rankwatch.supervisor.assess import assess
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
@@ -107,6 +107,12 @@ class Supervisor:
     def is_fetching(self) -> bool:
         """Whether we have yet to get what the hosts had logged when we began."""
         return not all(monitor.has_answers for monitor in self.monitors.values())
+
+    @property
+    def is_deserted(self) -> bool:
+        """Whether the one that has control is frozen or cannot log in. Then no more logs will come."""
+        is_frozen = self.status.supervised and time.time() - self.status.at > FRESH_S
+        return not self.has_control and (is_frozen or self.status.locked_out)
 
     async def _keep_up(self) -> None:
         caught_up_at = time.monotonic()

@@ -5,7 +5,7 @@ import contextlib
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rankwatch.errors import InputError, RankwatchError
@@ -80,9 +80,8 @@ async def preview(supervisor: Supervisor, origin: str = "latest", resume_args: l
         shell.check_reach(run.job.command, resume_args or [])
         preflight.check_room(run)
         await preflight.check_reachable(run.attempt(), supervisor.fleet, hosts)
-        with contextlib.suppress(TimeoutError):
-            if not supervisor.status.caught_up:
-                await within(supervisor.until(lambda status: status.caught_up), _LAST_LOGS_S)
+        if not supervisor.status.caught_up:
+            await _await_logs(supervisor, lambda: supervisor.status.caught_up)
         resume = await find_resumption(run, supervisor.fleet, hosts, origin, logs=await _logs_of(supervisor.index))
     outcome = _outcome(supervisor, resume, origin, resume_args)
     return replace(outcome, follows=follows, was_killed=was_killed)
@@ -120,8 +119,7 @@ async def restart(
             heading = f"Run {run.id} is not restarted on top of what may be left:"
             raise RankwatchError("\n".join([heading, *problems, "Restart it again once that is gone."]))
         # The last lines may name one more snapshot.
-        with contextlib.suppress(TimeoutError):
-            await within(supervisor.until(lambda _: old.is_complete()), _LAST_LOGS_S)
+        await _await_logs(supervisor, old.is_complete)
         resume = await find_resumption(run, fleet, old.plan.hosts, origin, logs=await _logs_of(supervisor.index))
         snapshot = resume.snapshot if resume else None
         if expected.snapshot and not snapshot:
@@ -153,6 +151,11 @@ def _nothing_ended(run: StoredRun) -> Iterator[None]:
     except RankwatchError as error:
         kind = InputError if isinstance(error, InputError) else RankwatchError
         raise kind(f"Run {run.id} is not restarted, and nothing was ended:\n{error}") from None
+
+
+async def _await_logs(supervisor: Supervisor, are_in: Callable[[], bool]) -> None:
+    with contextlib.suppress(TimeoutError):
+        await within(supervisor.until(lambda _: are_in() or supervisor.is_deserted), _LAST_LOGS_S)
 
 
 async def _logs_of(index: MetricsIndex) -> Sequence[Source] | None:

@@ -1,5 +1,6 @@
 """The supervisor as a process of its own, and its clients."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -7,6 +8,8 @@ import subprocess
 import psutil
 import pytest
 
+from rankwatch.api.client import AsyncClient
+from rankwatch.supervisor import restarting
 from tests.lab import Rankwatch, Terminal, until
 from tests.lab.jobs import Job, program
 
@@ -85,6 +88,15 @@ def test_a_kill_passes_a_frozen_supervisor_which_then_kills_nothing_of_the_next_
     supervisor.resume()
     run = job.until(lambda status: status["attempt"] == 2 and (status["step"] or 0) > 10)
     assert (run["state"], run["supervisor"]["pid"]) == ("running", supervisor.pid)
+
+
+@pytest.mark.slow
+async def test_a_restart_waits_for_no_logs_from_a_frozen_supervisor(rankwatch, monkeypatch):
+    monkeypatch.setattr(restarting, "_LAST_LOGS_S", 3600)
+    job = Job(rankwatch, "train()", hosts="n1")
+    psutil.Process(job.status()["supervisor"]["pid"]).suspend()
+    async with asyncio.timeout(60), AsyncClient().run(job.id) as run:
+        assert (await run.restart()).attempt == 2
 
 
 def test_a_logins_question_goes_to_the_terminal_and_the_answer_outlasts_it(rankwatch, lab, tmp_path):
