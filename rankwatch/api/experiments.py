@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.api.results import Prompter
 from rankwatch.api.workflows import AsyncWorkflow
-from rankwatch.errors import InputError
+from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.connect import fleet_for
 from rankwatch.metrics.logs.log_text import FileText as FileText
 from rankwatch.profiles.caffe_recipe import parameters as caffe
 from rankwatch.profiles.recipe import load_recipe
-from rankwatch.text import plural
+from rankwatch.supervisor.channel import Unavailable
+from rankwatch.supervisor.process import channel_over, start_supervisor
 from rankwatch.workflows.experiments import beginning, planning
 from rankwatch.workflows.experiments.beginning import DryRun as DryRun
 from rankwatch.workflows.experiments.request import ExperimentRequest as ExperimentRequest
@@ -26,7 +27,7 @@ from rankwatch.workflows.experiments.status import list_experiments as list_expe
 from rankwatch.workflows.experiments.status import ranked as ranked
 from rankwatch.workflows.experiments.status import status_of
 from rankwatch.workflows.experiments.status import varying as varying
-from rankwatch.workflows.experiments.store import Experiment
+from rankwatch.workflows.experiments.store import Experiment, batch_lock
 from rankwatch.workflows.experiments.store import command_for as command_for
 from rankwatch.workflows.experiments.store import how_to_resume as how_to_resume
 from rankwatch.workflows.states import StageState as StageState
@@ -109,28 +110,36 @@ def _read_caffe_file(path: Path) -> ExperimentRequest:
     return replace(request, defaults=request.defaults | found)
 
 
-@dataclass(frozen=True)
-class Begun:
-    keys: list[str]
-    remarks: list[str]
-    dry_runs: list[DryRun]
+async def dry_run(
+    request: ExperimentRequest, prompter: Prompter | None, progress: Callable[[str], None]
+) -> tuple[list[DryRun], list[str]]:
+    """Check the experiments and set them up, but store nothing here. Also returns what the user should know."""
+    shared = planning.outline(request)
+    progress(f"setting up on {shared.home.hosts[0].label}")
+    async with fleet_for(shared.home, prompter) as fleet:
+        drafts = await planning.draft(request, shared, fleet)
+        return [await beginning.dry_run(draft) for draft in drafts], beginning.remarks_on(drafts)
 
 
 async def begin(
-    request: ExperimentRequest, prompter: Prompter | None, progress: Callable[[str], None], dry_run: bool = False
-) -> Begun:
-    """Check the experiments, set them up, and store them; attaching starts them. A `dry_run` stores nothing here."""
+    request: ExperimentRequest, prompter: Prompter | None, progress: Callable[[str], None]
+) -> tuple[AsyncExperiments, list[str]]:
+    """Check, set up and store the experiments; attaching starts them. Also returns what the user should know."""
     shared = planning.outline(request)
-    async with fleet_for(shared.home, prompter) as fleet:
-        progress(f"setting up on {shared.home.hosts[0].label}")
-        drafts = await planning.draft(request, shared, fleet)
-        remarks = list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
-        if dry_run:
-            return Begun([], remarks, [await beginning.dry_run(draft) for draft in drafts])
-        experiments = await beginning.begin(drafts)
-    plan = drafts[0].plan
-    if len(drafts) > 1:
-        remarks.append(f"Group {plan.group}: {len(drafts)} experiments over {plural(len(plan.pool), 'host')}.")
-    else:
-        remarks.append(f"Experiment {plan.label}, in {drafts[0].set_up.folder.path}: {', '.join(plan.chosen)}.")
-    return Begun([experiment.key for experiment in experiments], remarks, [])
+    progress(f"setting up on {shared.home.hosts[0].label}")
+    lock = batch_lock(shared.batch)
+    connection = start_supervisor(lock, Experiment.kind, shared.batch, asks=bool(prompter))
+    assert connection  # The batch's name is new.
+    with connection:
+        channel = await channel_over(connection.dup(), prompter)
+        try:
+            stored = await channel.ask(beginning.Begin(request, shared))
+        except Unavailable:
+            raise RankwatchError(
+                f"The supervisor died during the set-up. See {lock.path.with_suffix('.log')}."
+            ) from None
+        finally:
+            await channel.close()
+        experiments = AsyncExperiments(stored.keys, prompter)
+        experiments.hold_back(shared.batch, connection.dup())
+    return experiments, stored.remarks

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -37,6 +38,11 @@ class AsyncWorkflow:
         self._channels: dict[str, Channel] = {}  # by the supervisor's name
         self._starts = Counter[str]()
         self._attaching = asyncio.Lock()
+        self._hold: socket.socket | None = None
+
+    def hold_back(self, name: str, connection: socket.socket) -> None:
+        """Keep a supervisor that we have started waiting until `attach`, when its logins' questions can be taken."""
+        self._hold, self._starts[name] = connection, 1
 
     def command(self, flag: str) -> str:
         """The command line that does this to it, in backticks."""
@@ -57,6 +63,8 @@ class AsyncWorkflow:
             for name in active.keys() - connected.keys():
                 if channel := await self._reach(name, active[name]):
                     self._channels[name] = channel
+            if self._hold:
+                self._hold.close()
 
     async def _reach(self, name: str, workflow: Workflow) -> Channel | None:
         lock = workflow.lock()

@@ -99,9 +99,9 @@ def start_supervisor(lock: Lock, kind: str, name: str, asks: bool = False) -> so
     return ours
 
 
-def start_unattended(lock: Lock, kind: str, name: str) -> None:
+def start_unattended(lock: Lock, kind: str, name: str, asks: bool = False) -> None:
     """Start a supervisor that has no client, unless another holds the lock."""
-    if connection := start_supervisor(lock, kind, name):
+    if connection := start_supervisor(lock, kind, name, asks):
         connection.close()
 
 
@@ -142,6 +142,7 @@ class Clients:
 
     def __init__(self) -> None:
         self._channels: list[Channel] = []
+        self._first: Channel | None = None
 
     def __bool__(self) -> bool:
         return any(channel.is_open for channel in self._channels)
@@ -159,7 +160,8 @@ class Clients:
         with contextlib.suppress(OSError), _socket_path(lock) as path:
             server = await asyncio.start_unix_server(accept, path)
         if first is not None:
-            self._channels.append(await channel_over(socket.socket(fileno=first), target))
+            self._first = await channel_over(socket.socket(fileno=first), target)
+            self._channels.append(self._first)
         try:
             yield
         finally:
@@ -168,6 +170,10 @@ class Clients:
                 with contextlib.suppress(OSError):
                     lock.path.with_suffix(".sock").unlink()
             await asyncio.gather(*(channel.close() for channel in self._channels))
+
+    async def until_first_leaves(self) -> None:
+        if self._first:
+            await self._first.until_closed()
 
     async def secret(self, prompt: str, echo: bool) -> str | None:
         return await self._ask(AskSecret(prompt, echo))

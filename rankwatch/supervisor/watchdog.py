@@ -18,7 +18,7 @@ _AFTER_A_BUG_S, _REPLACE_AFTER_S = 30, 1
 
 
 @contextlib.asynccontextmanager
-async def watchdog(lock: Lock, kind: str, name: str) -> AsyncIterator[None]:
+async def watchdog(lock: Lock, kind: str, name: str, asks: bool = False) -> AsyncIterator[None]:
     """If this process dies inside the block, another supervisor is started. The lock keeps that from being a second."""
     command = [
         "/bin/sh",
@@ -31,6 +31,7 @@ async def watchdog(lock: Lock, kind: str, name: str) -> AsyncIterator[None]:
         str(lock.path),
         kind,
         name,
+        *(["asks"] if asks else []),
     ]
     reading, writing = os.pipe()
 
@@ -58,4 +59,4 @@ async def watchdog(lock: Lock, kind: str, name: str) -> AsyncIterator[None]:
 
 if __name__ == "__main__":
     with contextlib.suppress(FileNotFoundError):
-        start_unattended(Lock(Path(sys.argv[1])), *sys.argv[2:])
+        start_unattended(Lock(Path(sys.argv[1])), sys.argv[2], sys.argv[3], asks="asks" in sys.argv[4:])

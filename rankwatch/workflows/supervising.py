@@ -1,15 +1,36 @@
 """A workflow's supervisor process. It holds nothing that the store does not, so it may die at any instant."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.transport import Prompter
 from rankwatch.execution.connect import fleet_for
 from rankwatch.hosts.host import Host
-from rankwatch.supervisor.channel import Progress, Request
+from rankwatch.job.job import Job
+from rankwatch.locks import Lock
+from rankwatch.supervisor.channel import Declined, Progress, Request
 from rankwatch.supervisor.process import Clients, Inheritance
+from rankwatch.supervisor.watchdog import watchdog
 from rankwatch.workflows.workflow import Workflow
+
+
+class Links:
+    """A supervisor's one fleet. The first job that it sees says how hosts are reached."""
+
+    def __init__(self, prompter: Prompter | None) -> None:
+        self._prompter = prompter
+        self.fleet: Fleet | None = None
+
+    def fleet_for(self, job: Job) -> Fleet:
+        self.fleet = self.fleet or fleet_for(job, self._prompter)
+        return self.fleet
+
+    async def aclose(self) -> None:
+        if self.fleet:
+            await self.fleet.close()
 
 
 @dataclass(frozen=True)
@@ -19,22 +40,23 @@ class Logins:
 
 
 @dataclass(frozen=True)
-class LogIn(Request[Fleet, Logins]):
+class LogIn(Request[Links, Logins]):
     """Open links to these hosts now, while the client is there to answer."""
 
     hosts: list[Host]
 
-    async def perform(self, target: Fleet, progress: Progress) -> Logins:
-        links = await for_all(self.hosts, target.link)
-        return Logins([str(link) for link in links if isinstance(link, Exception)], target.needed_a_person)
+    async def perform(self, target: Links, progress: Progress) -> Logins:
+        if not (fleet := target.fleet):
+            raise Declined("It has nothing to supervise.")
+        links = await for_all(self.hosts, fleet.link)
+        return Logins([str(link) for link in links if isinstance(link, Exception)], fleet.needed_a_person)
 
 
 class _PausingPrompter:
     """Passes a login's question to a client. With none attached it cancels the work, which would otherwise fail."""
 
-    work: asyncio.Task[None]
-
     def __init__(self, clients: Clients) -> None:
+        self.work: asyncio.Task[None] | None = None
         self._clients = clients
 
     async def secret(self, prompt: str, echo: bool) -> str | None:
@@ -48,22 +70,36 @@ class _PausingPrompter:
         return agreed
 
     def _pause_if_alone(self) -> None:
-        if not self._clients and not self.work.cancelling():
+        if self.work and not self._clients and not self.work.cancelling():
             self.work.cancel()
 
 
 async def supervise_workflows(
-    find: Callable[[], Sequence[Workflow]], work: Callable[[Fleet], Coroutine[None, None, None]], inherited: Inheritance
+    lock: Lock,
+    kind: str,
+    name: str,
+    find: Callable[[], Sequence[Workflow]],
+    work: Callable[[Fleet], Coroutine[None, None, None]],
+    inherited: Inheritance,
 ) -> None:
-    """`find` gives the workflows of this supervisor, and `work` returns when they have nothing left to do."""
-    if not (workflows := find()):
-        return
-    lock, clients, first = workflows[0].lock(), Clients(), inherited.client
+    """`find` gives the workflows of this supervisor, and `work` returns when they have nothing left to do.
+
+    While there are none, the first client may make some. Work begins when that client lets go.
+    """
+    clients, first = Clients(), inherited.client
     lock.descriptor, prompter = inherited.lock, _PausingPrompter(clients)
-    async with fleet_for(workflows[0].jobs()[0], prompter if inherited.asks else None) as fleet:
+    links = Links(prompter if inherited.asks else None)
+    # The next supervisor has nobody to ask either, so it must pause at a question as this one would.
+    async with watchdog(lock, kind, name, inherited.asks), contextlib.aclosing(links):
         while True:
-            async with clients.served(lock, fleet, first):
-                prompter.work = asyncio.create_task(work(fleet))
+            if workflows := find():
+                links.fleet_for(workflows[0].jobs()[0])
+            async with clients.served(lock, links, first):
+                if not workflows:
+                    await clients.until_first_leaves()
+                    if not (workflows := find()):
+                        return
+                prompter.work = asyncio.create_task(work(links.fleet_for(workflows[0].jobs()[0])))
                 await asyncio.wait([prompter.work])
             if prompter.work.cancelled():
                 return

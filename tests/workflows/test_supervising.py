@@ -61,6 +61,18 @@ def test_a_dead_supervisor_is_revived_and_a_suspended_command_stops_nothing(rank
     assert len(rankwatch.json("ls")["runs"]) == 2
 
 
+def test_a_supervisor_that_is_killed_comes_back_with_no_command_run(rankwatch, workflow, home):
+    rankwatch(*workflow.line("--detach"))
+    workflow.wait_for_launch(home)
+    until(rankwatch.watchdogs)
+    (first,) = rankwatch.supervisors()
+    first.kill()
+    workflow.release()
+    workflow.wait_for("ended-2")
+    until(lambda: not (rankwatch.supervisors() or rankwatch.watchdogs()))
+    assert [run["state"] for run in rankwatch.json("ls")["runs"]] == ["succeeded"] * 2
+
+
 def test_a_stop_needs_no_supervisor(rankwatch, workflow, home):
     rankwatch(*workflow.line("--detach"))
     workflow.wait_for_launch(home)
@@ -115,12 +127,17 @@ def answer(terminal):
     terminal.press("123456\r")
 
 
-def test_a_login_that_nobody_answers_pauses_a_sweep_until_the_app_is_back(rankwatch, n2_asks, home):
+@pytest.mark.parametrize("is_revived", [False, True])
+def test_a_login_that_nobody_answers_pauses_a_sweep_until_the_app_is_back(rankwatch, n2_asks, home, is_revived):
     sweep = Started(rankwatch, SWEEP)
     with Terminal(rankwatch, *sweep.line("--plain")) as terminal:
         sweep.wait_for_launch(home)
         terminal.press("\x03")
         terminal.sees("goes on")
+    if is_revived:
+        (first,) = rankwatch.supervisors()
+        first.kill()
+        until(lambda: set(rankwatch.supervisors()) - {first})
     sweep.release()
     until(lambda: rankwatch.json("scale", "--list")["sweeps"][0]["state"] == "paused")
     with Terminal(rankwatch, "scale", "--resume") as terminal:
@@ -134,9 +151,16 @@ def test_a_login_that_nobody_answers_pauses_a_sweep_until_the_app_is_back(rankwa
 def test_detaching_answers_the_logins_first(rankwatch, n2_asks):
     experiment = Started(rankwatch, EXPERIMENT)
     with Terminal(rankwatch, *experiment.line("--detach")) as terminal:
-        answer(terminal)  # for the set-up
-        answer(terminal)  # for the supervisor
+        answer(terminal)  # once, for the set-up and the stages alike
         terminal.sees("A login needed your answer")
         assert terminal.exit_status() == 0
     experiment.release()
     until(lambda: rankwatch.json("experiments", "last")["state"] == "succeeded")
+
+
+def test_a_refused_set_up_leaves_no_supervisor_and_no_file(rankwatch, home):
+    line = Started(rankwatch, EXPERIMENT).line("--grid", "a=1,2", "--directory-format", "same")
+    command = rankwatch.start(*line)
+    assert "would share the id" in command.communicate()[1] and command.returncode == 2
+    until(lambda: not (rankwatch.supervisors() or rankwatch.watchdogs()))
+    assert not list(home.glob("experiments/.batches/*"))

@@ -6,7 +6,15 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rankwatch.api.experiments import AsyncExperiments, DryRun, ExperimentRequest, begin, read_assignments, read_grid
+from rankwatch.api.experiments import (
+    AsyncExperiments,
+    DryRun,
+    ExperimentRequest,
+    begin,
+    dry_run,
+    read_assignments,
+    read_grid,
+)
 from rankwatch.api.workflows import CUT_SHORT
 from rankwatch.cli import output
 from rankwatch.cli.leaving import check_can_detach
@@ -47,14 +55,18 @@ def start(request: ExperimentRequest, args: argparse.Namespace) -> int:
         chosen=args.stages,
         pick=args.pick,
     )
-    with Progress() as progress:
-        begun = asyncio.run(begin(request, prompter_for(progress), progress, args.dry_run))
-    for remark in begun.remarks:
-        output.say(remark)
     if args.dry_run:
-        _print_dry_runs(begun.dry_runs, bool(request.grid), args.json)
+        with Progress() as progress:
+            dry_runs, remarks = asyncio.run(dry_run(request, prompter_for(progress), progress))
+        for remark in remarks:
+            output.say(remark)
+        _print_dry_runs(dry_runs, bool(request.grid), args.json)
         return 0
-    return follow(AsyncExperiments(begun.keys, prompter_for()), args, as_group=bool(request.grid))
+    with Progress() as progress:
+        experiments, remarks = asyncio.run(begin(request, prompter_for(progress), progress))
+    for remark in remarks:
+        output.say(remark)
+    return follow(experiments, args, as_group=bool(request.grid))
 
 
 def follow(experiments: AsyncExperiments, args: argparse.Namespace, as_group: bool) -> int:
@@ -76,11 +88,11 @@ def follow(experiments: AsyncExperiments, args: argparse.Namespace, as_group: bo
 
 def _print_dry_runs(dry_runs: list[DryRun], as_group: bool, as_json: bool) -> None:
     if as_json:
-        known = [{key: value for key, value in to_json(dry_run).items() if value is not None} for dry_run in dry_runs]
+        known = [{key: value for key, value in to_json(found).items() if value is not None} for found in dry_runs]
         documents = [document | {"dry_run": True} for document in known]
         output.print_json({"experiments": documents} if as_group else documents[0])
         return
-    for dry_run in dry_runs:
-        output.show(f"{dry_run.model_dir} is set up. Nothing is started; its stages would run:")
-        for step in dry_run.commands:
+    for found in dry_runs:
+        output.show(f"{found.model_dir} is set up. Nothing is started; its stages would run:")
+        for step in found.commands:
             output.show(f"{step.stage} on {','.join(step.hosts)}: {shlex.join(step.command) or 'built into rankwatch'}")

@@ -11,8 +11,9 @@ from rankwatch.store.run import find_run
 from rankwatch.store.state import RunState
 from rankwatch.supervisor.link import refresh_unsupervised
 from rankwatch.supervisor.process import Inheritance
+from rankwatch.workflows.experiments import beginning  # noqa: F401  (A request is known once its class is defined.)
 from rankwatch.workflows.experiments.stages import StageRunner
-from rankwatch.workflows.experiments.store import Experiment, ExperimentPlan, all_experiments
+from rankwatch.workflows.experiments.store import Experiment, ExperimentPlan, all_experiments, batch_lock
 from rankwatch.workflows.states import WorkflowState
 from rankwatch.workflows.supervising import supervise_workflows
 
@@ -24,7 +25,13 @@ async def supervise(batch: str, inherited: Inheritance) -> None:
     def members() -> list[Experiment]:
         return [experiment for experiment, plan in all_experiments() if plan.batch == batch]
 
-    await supervise_workflows(members, lambda fleet: _work_through(members(), fleet), inherited)
+    lock = batch_lock(batch)
+    await supervise_workflows(
+        lock, Experiment.kind, batch, members, lambda fleet: _work_through(members(), fleet), inherited
+    )
+    if not members():  # Its set-up was refused.
+        lock.path.with_suffix(".log").unlink(missing_ok=True)
+        lock.path.unlink(missing_ok=True)
 
 
 async def _work_through(experiments: list[Experiment], fleet: Fleet) -> None:

@@ -3,13 +3,24 @@
 from dataclasses import dataclass, replace
 
 from rankwatch.errors import InputError
+from rankwatch.supervisor.channel import Progress, Request
 from rankwatch.supervisor.link import refresh
+from rankwatch.text import plural
+from rankwatch.workflows.experiments import planning
 from rankwatch.workflows.experiments.best import rank_snapshots
 from rankwatch.workflows.experiments.folder import best_values
 from rankwatch.workflows.experiments.planning import Draft
+from rankwatch.workflows.experiments.request import ExperimentRequest
 from rankwatch.workflows.experiments.setting_up import job_for
-from rankwatch.workflows.experiments.store import Experiment, ExperimentProgress, StageProgress, command_for
+from rankwatch.workflows.experiments.store import (
+    Experiment,
+    ExperimentPlan,
+    ExperimentProgress,
+    StageProgress,
+    command_for,
+)
 from rankwatch.workflows.states import FINISHED, StageState, WorkflowState
+from rankwatch.workflows.supervising import Links
 
 
 @dataclass(frozen=True)
@@ -28,6 +39,34 @@ class DryRun:
     commands: list[StageCommand]
     best_snapshot: str | None
     best_loss: float | None
+
+
+@dataclass(frozen=True)
+class Stored:
+    keys: list[str]
+    remarks: list[str]
+
+
+@dataclass(frozen=True)
+class Begin(Request[Links, Stored]):
+    """Check, set up and store. The batch's supervisor does it, so that its logins serve the stages too."""
+
+    request: ExperimentRequest
+    shared: ExperimentPlan
+    is_repeatable = False
+
+    async def perform(self, target: Links, progress: Progress) -> Stored:
+        drafts = await planning.draft(self.request, self.shared, target.fleet_for(self.shared.home))
+        experiments, plan = await begin(drafts), drafts[0].plan
+        if len(drafts) > 1:
+            what = f"Group {plan.group}: {len(drafts)} experiments over {plural(len(plan.pool), 'host')}."
+        else:
+            what = f"Experiment {plan.label}, in {drafts[0].set_up.folder.path}: {', '.join(plan.chosen)}."
+        return Stored([experiment.key for experiment in experiments], [*remarks_on(drafts), what])
+
+
+def remarks_on(drafts: list[Draft]) -> list[str]:
+    return list(dict.fromkeys(remark for draft in drafts for remark in draft.remarks))
 
 
 async def refuse_if_under_way(draft: Draft) -> None:

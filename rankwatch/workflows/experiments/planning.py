@@ -134,7 +134,7 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
         for name, file in recipe.inputs.items()
         if name in parameters and (name in given or file not in entries)
     }
-    copies = {name: await _read_input(name, path, folder) for name, path in copied.items()}
+    copies = {name: await _read_input(name, path, shared.home.origin, folder) for name, path in copied.items()}
     new_id = shared.id or names.new_id(request.directory_format, parameters | {names.GROUP: shared.group})
     plan = replace(shared, id=new_id, parameters=parameters, copied=copied, created=time.time())
     is_repeated = known and (known.asked or known.chosen) == plan.chosen and progress.state not in FINISHED
@@ -183,11 +183,11 @@ def _unused(request: ExperimentRequest, plan: ExperimentPlan, given: dict[str, s
     return [f"No stage uses {{{name}}}, so it only goes into config.txt." for name in unused]
 
 
-async def _read_input(parameter: str, path: str, folder: Folder) -> bytes:
+async def _read_input(parameter: str, path: str, origin: str, folder: Folder) -> bytes:
     """From this machine if it has the file, else from the host."""
     try:
         try:
-            with Path(path).expanduser().open("rb") as file:
+            with Path(origin, os.path.expanduser(path)).open("rb") as file:
                 return file.read(_LARGEST_INPUT)
         except FileNotFoundError:
             return await folder.read(folder.absolute(path), _LARGEST_INPUT)

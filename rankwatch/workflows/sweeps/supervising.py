@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import partial
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.supervisor.process import Inheritance
@@ -16,7 +17,9 @@ from rankwatch.workflows.sweeps.wording import point_line
 
 async def supervise(sweep_id: str, inherited: Inheritance) -> None:
     sweep = find_sweep(sweep_id)
-    await supervise_workflows(lambda: [sweep], lambda fleet: work_through(sweep, fleet), inherited)
+    await supervise_workflows(
+        sweep.lock(), sweep.kind, sweep.id, lambda: [sweep], partial(work_through, sweep), inherited
+    )
 
 
 async def work_through(sweep: Sweep, fleet: Fleet) -> None:

@@ -48,14 +48,13 @@ def test_it_goes_on_when_the_user_leaves_and_after_a_crash(rankwatch, project, f
         (project / f"hold-{stage}").touch()
     watcher = rankwatch.start(*NEW, "-H", "n1")
     until(lambda: stages_called(folder) == ["prepare"])
-    (driver,) = psutil.Process(watcher.pid).children()
     watcher.send_signal(signal.SIGINT)
     assert "goes on" in watcher.communicate()[1] and watcher.returncode == 130
     (project / "hold-prepare").unlink()
     until(lambda: stages_called(folder) == ["prepare", "train"])
     wait_until_launched("train")
     assert "under way" in rankwatch(*AGAIN, "--stages", "export", check=False).stderr
-    driver.kill()
+    rankwatch.kill_supervisors()
     until(lambda: shown(rankwatch)["state"] == "interrupted")
     for listing in (["experiments"], ["experiments", "one"], ["ls"]):
         told = rankwatch(*listing)
