@@ -4,7 +4,6 @@ import json
 import signal
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from rankwatch.workflows.experiments.store import all_experiments
