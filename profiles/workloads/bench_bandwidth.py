@@ -3,22 +3,15 @@
 import logging
 import time
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, List, Optional, Sequence, Tuple
+from typing import List, Optional, Sequence, Tuple
 
 import rankwatch_trace as trace
+from bench_flags import BANDWIDTH, OTHER_OPTIMIZERS, check_bandwidth, is_distributed
+from bench_networks import argument_shapes, make_symbol, own_symbols
+from bench_runtime import choose_devices, fail, meet, mx, open_store, run
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from .bench_flags import BANDWIDTH, OTHER_OPTIMIZERS, check_bandwidth, is_distributed
-    from .bench_networks import argument_shapes, make_symbol, own_symbols
-    from .bench_runtime import choose_devices, fail, meet, mx, open_store, run
-else:
-    from bench_flags import BANDWIDTH, OTHER_OPTIMIZERS, check_bandwidth, is_distributed
-    from bench_networks import argument_shapes, make_symbol, own_symbols
-    from bench_runtime import choose_devices, fail, meet, mx, open_store, run
-
-import numpy as np
+# isort: split
+import numpy as np  # Last, since bench_runtime says what to do if it is missing.
 
 LARGEST_ERROR = 1e-4  # rounding gives about 1e-7
 
@@ -36,7 +29,7 @@ class Gradients:
         self.sizes = [int(np.prod(shape)) for shape in shapes]
         self._pool = np.random.RandomState(0).uniform(-1, 1, max(self.sizes) + self.WINDOWS).astype("float32")
 
-    def of(self, worker: int, device: int, key: int) -> "NDArray[np.float32]":
+    def of(self, worker: int, device: int, key: int) -> "np.typing.NDArray[np.float32]":
         start = np.random.RandomState([worker, device, key]).randint(self.WINDOWS)
         return self._pool[start : start + self.sizes[key]].reshape(self.shapes[key])
 

@@ -10,7 +10,7 @@ import shutil
 import urllib.request
 from typing import IO, TYPE_CHECKING, Any, Iterator, NamedTuple, Tuple
 
-if TYPE_CHECKING or __package__:
+if __package__ and not TYPE_CHECKING:
     from .bench_libsvm import read_lines
     from .bench_names import Refused
 else:

@@ -4,7 +4,7 @@ import argparse
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Callable, Collection, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-if TYPE_CHECKING or __package__:
+if __package__ and not TYPE_CHECKING:
     from .bench_names import Refused, check_network
 else:
     from bench_names import Refused, check_network

@@ -8,7 +8,7 @@ import codecs
 import math
 from typing import IO, TYPE_CHECKING, Iterable, Iterator, List, NamedTuple, Tuple
 
-if TYPE_CHECKING or __package__:
+if __package__ and not TYPE_CHECKING:
     from .bench_names import Refused
 else:
     from bench_names import Refused

@@ -4,14 +4,10 @@ import importlib
 import inspect
 import os
 import sys
-from typing import TYPE_CHECKING, Dict, List, Sequence, Tuple
+from typing import Dict, List, Sequence, Tuple
 
-if TYPE_CHECKING:
-    from .bench_names import DEEP_RESNETS, Refused, built_in, check_network
-    from .bench_runtime import mx
-else:
-    from bench_names import DEEP_RESNETS, Refused, built_in, check_network
-    from bench_runtime import mx
+from bench_names import DEEP_RESNETS, Refused, built_in, check_network
+from bench_runtime import mx
 
 
 def own_symbols() -> List[str]:

@@ -6,14 +6,10 @@ import os
 import sys
 import traceback
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Callable, List, Optional, Sequence, Tuple
+from typing import Callable, List, Optional, Sequence, Tuple
 
-if TYPE_CHECKING:
-    from .bench_flags import Flag, add_flags, is_distributed, read_flags
-    from .bench_names import Refused
-else:
-    from bench_flags import Flag, add_flags, is_distributed, read_flags
-    from bench_names import Refused
+from bench_flags import Flag, add_flags, is_distributed, read_flags
+from bench_names import Refused
 
 try:
     import numpy as np

@@ -4,18 +4,12 @@ import itertools
 import logging
 import time
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, List
+from typing import List
 
 import rankwatch_trace as trace
-
-if TYPE_CHECKING:
-    from .bench_flags import SCALE_POINT, is_distributed
-    from .bench_networks import argument_shapes, make_symbol
-    from .bench_runtime import choose_devices, meet, mx, open_store, run
-else:
-    from bench_flags import SCALE_POINT, is_distributed
-    from bench_networks import argument_shapes, make_symbol
-    from bench_runtime import choose_devices, meet, mx, open_store, run
+from bench_flags import SCALE_POINT, is_distributed
+from bench_networks import argument_shapes, make_symbol
+from bench_runtime import choose_devices, meet, mx, open_store, run
 
 # Lines come by the clock, not by the batch: a batch takes from a millisecond to a minute.
 SECONDS_PER_LINE = 0.5

@@ -5,20 +5,13 @@ import os
 import tempfile
 import time
 from types import SimpleNamespace
-from typing import IO, TYPE_CHECKING, List, Optional
+from typing import IO, List, Optional
 
 import rankwatch_trace as trace
-
-if TYPE_CHECKING:
-    from .bench_datasets import open_dataset
-    from .bench_flags import SPARSE, check_sparse
-    from .bench_libsvm import write_part
-    from .bench_runtime import choose_devices, meet, mx, open_store, place, run
-else:
-    from bench_datasets import open_dataset
-    from bench_flags import SPARSE, check_sparse
-    from bench_libsvm import write_part
-    from bench_runtime import choose_devices, meet, mx, open_store, place, run
+from bench_datasets import open_dataset
+from bench_flags import SPARSE, check_sparse
+from bench_libsvm import write_part
+from bench_runtime import choose_devices, meet, mx, open_store, place, run
 
 # These lines follow --enable-logging-for and --sparse-log-level. The root logger's come from every rank.
 shown = logging.getLogger("shown")

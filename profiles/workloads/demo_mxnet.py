@@ -6,15 +6,7 @@ import os
 import time
 from typing import TYPE_CHECKING, Dict, Optional, Tuple
 
-if TYPE_CHECKING:
-    from numpy import float32, intp
-    from numpy.typing import NDArray
-
-    from . import demo_common as demo
-
-    Samples = Tuple[NDArray[float32], NDArray[intp]]
-else:
-    import demo_common as demo
+import demo_common as demo
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MXNET_CPU_WORKER_NTHREADS"):
     os.environ[variable] = "1"
@@ -28,6 +20,8 @@ import mxnet as mx  # noqa: E402
 
 EPOCH_STEPS = demo.SNAPSHOT_EVERY
 TEST_SAMPLES = 1024
+if TYPE_CHECKING:
+    Samples = Tuple[np.typing.NDArray[np.float32], np.typing.NDArray[np.intp]]  # inputs and labels
 
 
 def parse_arguments() -> argparse.Namespace:

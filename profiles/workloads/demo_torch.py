@@ -3,15 +3,11 @@
 import argparse
 import os
 import time
-from typing import TYPE_CHECKING, Iterator, Tuple
+from typing import Iterator, Tuple
 
+import demo_common as demo
 import torch
 import torch.distributed as dist
-
-if TYPE_CHECKING:
-    from . import demo_common as demo
-else:
-    import demo_common as demo
 
 TEST_SAMPLES = 2000
 Samples = Tuple[torch.Tensor, torch.Tensor]  # inputs and labels
