@@ -1,6 +1,5 @@
 """An experiment's folder on the node."""
 
-import itertools
 import os
 from typing import Dict, List, Optional
 
@@ -50,5 +49,5 @@ def _move_aside(log: str) -> None:
         folder = os.path.dirname(log)
         # After the highest number, not in a gap: the numbers give the order.
         numbers = (name[len("optim") : -len(".log")] for name in os.listdir(folder) if name.startswith("optim"))
-        highest = max(itertools.chain([-1], (int(number) for number in numbers if number.isdecimal())))
+        highest = max((int(number) for number in numbers if number.isdecimal()), default=-1)
         os.rename(log, os.path.join(folder, "optim{}.log".format(highest + 1)))

@@ -4,10 +4,9 @@ import contextlib
 import glob as globbing
 import os
 import shutil
-import time
 from typing import Callable, Dict, Iterator, List, Optional, Tuple
 
-from .part import root_folder
+from .part import root_folder, size_of
 from .wire import Refusal
 
 DRAFT = ".rankwatch-partial"
@@ -90,17 +89,17 @@ def listing(folder: str, cwd: Optional[str] = None) -> Dict[str, object]:
 
 
 def inspect(paths: List[str], cwd: Optional[str] = None) -> List[Dict[str, object]]:
-    """Whether each snapshot is there and whole, with its absolute path."""
+    """Whether each is there, and whether a process is writing it."""
     from . import integrity
 
     resolved = [_resolve(path, cwd) for path in paths]
-    open_for_writing = integrity.being_written(resolved)
-    reports = [integrity.inspect(path) for path in resolved]
-    now = time.time()  # One time for all, so that ages keep the files' order however long the checks took.
-    for report in reports:
-        if report["mtime"]:
-            report["age_s"] = max(0.0, now - report["mtime"])
-    return [dict(report, path=path, open=path in open_for_writing) for path, report in zip(resolved, reports)]
+    written = integrity.being_written(resolved)
+    return [
+        {"path": path, "state": "ok", "size": size_of(path), "open": path in written}
+        if os.path.exists(path)
+        else {"path": path, "state": "missing"}
+        for path in resolved
+    ]
 
 
 def delete(paths: List[str]) -> None:

@@ -60,9 +60,8 @@ def _held_open(part: Part, state: shapes.State, seen: Seen) -> Dict[str, int]:
             seen[pid] = (rank, time.time())
             for descriptor, path in procs.open_files(pid).items():
                 is_of_metrics = metric_files.is_events(path) or os.path.basename(path) in metric_files.TABLES
-                with contextlib.suppress(OSError):
-                    if is_of_metrics and integrity.is_open_for_writing(str(pid), descriptor):
-                        found[path] = rank
+                if is_of_metrics and integrity.is_open_for_writing(pid, descriptor):
+                    found[path] = rank
     return found
 
 

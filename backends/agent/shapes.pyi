@@ -120,15 +120,6 @@ class GpuReading(TypedDict):
     problem: str | None  # why there are none
     age_s: float | None
 
-class FileReport(TypedDict, total=False):
-    state: str
-    size: int | None
-    age_s: float | None
-    mtime: float | None
-    is_dir: bool
-    checked: str | None
-    note: str | None
-
 # These arrive as lists.
 Target: TypeAlias = tuple[int, float]  # a pid and its start time
 SyncEntry: TypeAlias = tuple[str, str, str, int, float]

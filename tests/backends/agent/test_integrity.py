@@ -1,3 +1,4 @@
+import contextlib
 import importlib.util
 import io
 import json
@@ -13,7 +14,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rankwatch.backends.agent.integrity import being_written, inspect
+from rankwatch.backends.agent import snapshot_files
+from rankwatch.backends.agent.integrity import absent_companions, being_written
+from rankwatch.backends.agent.snapshot_formats import Unsound, check_file
 
 RECORDED = Path(__file__).parents[4] / "shared/data/recorded/caffe"
 
@@ -60,15 +63,20 @@ SAMPLES = {
 }
 
 
+def described(path):
+    return snapshot_files.describe([str(path)], [])["found"][0]
+
+
 def cuts_called_ok(path):
     """Check that a file is whole, then cut it to every shorter length."""
-    whole = inspect(str(path))
-    assert (whole["state"], whole["note"], whole["size"]) == ("ok", None, path.stat().st_size)
-    assert whole["checked"]
+    (whole,) = described(path)["files"]
+    assert (whole.get("fault"), whole["size"]) == (None, path.stat().st_size)
+    assert whole["is_checked"]
     missed = []
     for length in reversed(range(whole["size"])):
         os.truncate(path, length)
-        if inspect(str(path))["state"] != "partial":
+        with contextlib.suppress(Unsound):
+            check_file(str(path), path.stat())
             missed.append(length)
     return missed
 
@@ -90,8 +98,7 @@ def test_every_cut_of_a_real_file_is_seen(tmp_path, library):
 
 @pytest.mark.skipif(not RECORDED.exists(), reason="no recorded Caffe snapshots")
 def test_what_caffe_wrote():
-    reports = [inspect(str(path)) for path in RECORDED.glob("*/_iter_*")]
-    assert {(report["state"], report["checked"]) for report in reports} == {("ok", "caffemodel"), ("ok", "solverstate")}
+    assert {check_file(str(path), path.stat()) for path in RECORDED.glob("*/_iter_*")} == {"caffemodel", "solverstate"}
 
 
 @given(st.sampled_from(list(SAMPLES)), st.integers(0, 300), st.binary(min_size=1, max_size=8))
@@ -100,8 +107,8 @@ def test_damage_never_raises(tmp_path, name, at, noise):
     at %= len(data)
     data[at : at + len(noise)] = noise
     (tmp_path / name).write_bytes(data)
-    report = inspect(str(tmp_path / name))
-    assert (report["state"], bool(report["note"])) in {("ok", False), ("partial", True)}
+    (report,) = described(tmp_path / name)["files"]
+    assert ("is_checked" in report) != bool(report.get("fault"))
 
 
 def test_an_inner_archive_does_not_pass_for_the_outer(tmp_path):
@@ -114,9 +121,10 @@ def test_files_of_no_known_structure(tmp_path):
     (tmp_path / "old.pt").write_bytes(b"\x80\x02 a pickle")
     (tmp_path / "hole.pt").write_bytes(bytes(100))
     os.mkfifo(tmp_path / "pipe.pt")
-    reports = [inspect(str(tmp_path / name)) for name in ("old.pt", "hole.pt", "pipe.pt", "absent")]
-    assert [report["state"] for report in reports] == ["ok", "partial", "partial", "missing"]
-    assert {report["checked"] for report in reports} == {None}
+    reports = [described(tmp_path / name)["files"][0] for name in ("old.pt", "hole.pt", "pipe.pt")]
+    assert ["fault" in report for report in reports] == [False, True, True]
+    assert not any(report.get("is_checked") for report in reports)
+    assert "place" not in described(tmp_path / "absent")
 
 
 @pytest.mark.parametrize(
@@ -134,14 +142,18 @@ def test_files_of_no_known_structure(tmp_path):
 )
 def test_folders(tmp_path, extra, note):
     (tmp_path / "assets").mkdir()
-    assert inspect(str(tmp_path))["state"] == "partial"
+    assert described(tmp_path)["files"] == []
     contents = {"a.safetensors": safetensors_bytes(), **extra}
     for name, data in contents.items():
         (tmp_path / name).write_bytes(data)
         os.utime(tmp_path / name, (0, 2000 if name == "a.safetensors" else 1000))
-    report = inspect(str(tmp_path))
-    assert (report["state"], report["note"]) == ("partial" if note else "ok", note)
-    assert (report["size"], report["mtime"], report["is_dir"]) == (sum(map(len, contents.values())), 2000, True)
+    found = described(tmp_path)
+    files = {file["name"]: file for file in found["files"]}
+    faults = [found["fault"], *(f"{name}: {file['fault']}" for name, file in files.items() if "fault" in file)]
+    faults += [f"{name} is missing" for name in absent_companions(set(files))]
+    assert list(filter(None, faults)) == ([note] if note else [])
+    assert {name: file["size"] for name, file in files.items()} == {name: len(data) for name, data in contents.items()}
+    assert (max(file["mtime"] for file in files.values()), found["is_dir"]) == (2000, True)
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc"), reason="needs /proc")
