@@ -1,8 +1,9 @@
 """Counts the steps of any PyTorch loop by its optimizers, and takes each batch that is read as a sign of life."""
 
 import sys
+import weakref
 from types import ModuleType
-from typing import Dict
+from typing import Dict, List
 
 import rankwatch_patching as patching
 import rankwatch_records as records
@@ -11,6 +12,9 @@ import rankwatch_tracing as tracing
 import rankwatch_values as values
 
 _entered: Dict[int, int] = {}  # the optimizers that are inside step(), by id, with the updates that they made before
+# A step that is captured in a CUDA graph is made at each replay, with no call of step().
+_in_graph: "weakref.WeakKeyDictionary[object, List[object]]" = weakref.WeakKeyDictionary()  # each one's optimizers
+_capturing: List[object] = []  # the graph whose capture has begun; one that fails never ends
 
 
 def _earlier_updates(optimizer: object) -> int:
@@ -27,9 +31,31 @@ def _before_step(optimizer: object, args: object, kwargs: object) -> None:
 @records.hook
 def _after_step(optimizer: object, args: object, kwargs: object) -> None:
     # A step() that calls its base class's runs the hooks twice.
-    if id(optimizer) in _entered:
-        steps.note_update(optimizer, _entered.pop(id(optimizer)))
+    if id(optimizer) not in _entered:
+        return
+    earlier_updates = _entered.pop(id(optimizer))
+    if _capturing and sys.modules["torch.cuda"].is_current_stream_capturing():
+        _in_graph[_capturing[0]].append(optimizer)
+    else:
+        steps.note_update(optimizer, earlier_updates)
         tracing.after_update("torch", optimizer)
+
+
+@records.hook
+def _after_capture_begin(graph: object, *args: object, **kwargs: object) -> None:
+    _in_graph[graph] = []
+    _capturing[:] = [graph]
+
+
+@records.hook
+def _after_capture_end(graph: object) -> None:
+    _capturing.clear()
+
+
+@records.hook
+def _after_replay(graph: object) -> None:
+    for optimizer in _in_graph.get(graph, ()):
+        steps.note_update(optimizer)
 
 
 @records.hook
@@ -47,3 +73,6 @@ def install(torch: ModuleType) -> None:
     optimizers.register_optimizer_step_post_hook(uncompiled(_after_step))
     # Not __next__: a rank that waits for data should have no frame of ours in its stack.
     patching.call_after(torch.utils.data.dataloader._BaseDataLoaderIter, "_next_index", _after_batch)
+    patching.call_after(torch.cuda.CUDAGraph, "capture_begin", uncompiled(_after_capture_begin))
+    patching.call_after(torch.cuda.CUDAGraph, "capture_end", uncompiled(_after_capture_end))
+    patching.call_after(torch.cuda.CUDAGraph, "replay", uncompiled(_after_replay))

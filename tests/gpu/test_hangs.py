@@ -49,8 +49,10 @@ def test_ras_names_the_rank_where_there_is_no_probe(rankwatch, launch):
     assert (suspects(why), why["collective"]["missing"]) == ([1], [1])
 
 
-def test_a_long_kernel_gets_no_other_rank_blamed(launch):
-    run = stalled(launch("ddp.py long-kernel", "--stall-after", 8, ranks=3))
+@pytest.mark.parametrize("timing", [0, 1])
+def test_a_long_kernel_gets_no_other_rank_blamed(launch, timing):
+    options = ("--stall-after", 8, "--env", f"TORCH_NCCL_ENABLE_TIMING={timing}")
+    run = stalled(launch("ddp.py long-kernel", *options, ranks=3))
     assert run["state"] == "stalled" and suspects(run) in ([], [1])
 
 

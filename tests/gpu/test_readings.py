@@ -48,5 +48,7 @@ def test_stale_ends_a_process_that_holds_the_gpu(rankwatch, tmp_path):
 
 
 def test_hosts_test_times_an_all_reduce_over_nccl(rankwatch, nccl_setup):
-    shown = rankwatch("hosts", "test", "-H", "n1,n2", "--all-reduce", "--setup", nccl_setup, "--yes", check=False)
-    assert "nccl" in shown.stdout.lower() and "No all-reduce" not in shown.stdout
+    found = rankwatch.json("hosts", "test", "-H", "n1,n2", "--all-reduce", "--setup", nccl_setup, "--yes", check=False)
+    assert [(link["all_reduce_backend"], link["all_reduce_gb_per_s"] > 0) for link in found["links"]] == [
+        ("nccl", True)
+    ] * 2
