@@ -73,6 +73,6 @@ def install(torch: ModuleType) -> None:
     optimizers.register_optimizer_step_post_hook(uncompiled(_after_step))
     # Not __next__: a rank that waits for data should have no frame of ours in its stack.
     patching.call_after(torch.utils.data.dataloader._BaseDataLoaderIter, "_next_index", _after_batch)
-    patching.call_after(torch.cuda.CUDAGraph, "capture_begin", uncompiled(_after_capture_begin))
-    patching.call_after(torch.cuda.CUDAGraph, "capture_end", uncompiled(_after_capture_end))
-    patching.call_after(torch.cuda.CUDAGraph, "replay", uncompiled(_after_replay))
+    patching.call_after(torch.cuda.CUDAGraph, "capture_begin", _after_capture_begin)
+    patching.call_after(torch.cuda.CUDAGraph, "capture_end", _after_capture_end)
+    patching.call_after(torch.cuda.CUDAGraph, "replay", _after_replay)
