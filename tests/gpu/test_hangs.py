@@ -1,4 +1,8 @@
-"""Hangs and failures under NCCL, and jobs that only look hung."""
+"""Hangs and failures under NCCL, and jobs that only look hung.
+
+The ranks share a GPU, which those that wait keep busy. So one that sleeps seems to compute, and without --stall-after
+it would take a minute to be called stalled.
+"""
 
 import pytest
 
@@ -19,7 +23,7 @@ def stalled(job):
     ids=["ddp", "fsdp", "torchrun"],
 )
 def test_the_rank_that_never_arrives_is_named(rankwatch, launch, command):
-    job = launch(command, ranks=1 if "torch.distributed.run" in command else 3)
+    job = launch(command, "--stall-after", 12, ranks=1 if "torch.distributed.run" in command else 3)
     assert suspects(stalled(job)) == [1]
     why = rankwatch.json("why", job.id)
     assert "read_batch" in why["suspects"][0]["reason"]
@@ -33,7 +37,7 @@ def test_a_rank_that_never_joins_is_named(launch):
 
 
 def test_a_rank_that_skips_a_send_is_named(launch):
-    assert suspects(stalled(launch("ddp.py skips-a-send"))) == [1]
+    assert suspects(stalled(launch("ddp.py skips-a-send", "--stall-after", 12))) == [1]
 
 
 def test_a_rank_that_runs_out_of_batches_is_named_and_the_deadlock_is_ended(launch):
@@ -56,8 +60,9 @@ def test_a_long_kernel_gets_no_other_rank_blamed(launch, timing):
     assert run["state"] == "stalled" and suspects(run) in ([], [1])
 
 
-def test_a_silent_rank_that_sleeps_while_its_gpu_works_is_no_stall(launch):
-    job = launch("ddp.py long-evaluation", "--on-stall", "kill")
+@pytest.mark.parametrize("command", ["ddp.py long-evaluation", "graphed.py"])
+def test_a_healthy_job_that_is_silent_is_no_stall(launch, command):
+    job = launch(command, "--on-stall", "kill")
     assert job.wait()["state"] == "succeeded"
     assert [event for event in job.events() if "stall" in event["kind"]] == []
 

@@ -47,6 +47,12 @@ def test_stale_ends_a_process_that_holds_the_gpu(rankwatch, tmp_path):
             process.kill()
 
 
+def test_a_silent_rank_that_sleeps_while_its_gpu_works_is_no_stall(launch):
+    job = launch("ddp.py long-evaluation", "--on-stall", "kill", ranks=1)
+    assert job.wait()["state"] == "succeeded"
+    assert [event for event in job.events() if "stall" in event["kind"]] == []
+
+
 def test_hosts_test_times_an_all_reduce_over_nccl(rankwatch, nccl_setup):
     found = rankwatch.json("hosts", "test", "-H", "n1,n2", "--all-reduce", "--setup", nccl_setup, "--yes", check=False)
     assert [(link["all_reduce_backend"], link["all_reduce_gb_per_s"] > 0) for link in found["links"]] == [

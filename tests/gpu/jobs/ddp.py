@@ -1,4 +1,4 @@
-"""A data-parallel job in which rank 1 has the fault that is named. It prints nothing."""
+"""A data-parallel job in which rank 1, or the only rank, has the fault that is named. It prints nothing."""
 
 import argparse
 import os
@@ -16,7 +16,7 @@ parser.add_argument("--timeout", type=int, default=600)
 parser.add_argument("--fsdp", action="store_true")
 parser.add_argument("--compile", action="store_true")
 args = parser.parse_args()
-fault = args.fault if os.environ["RANK"] == "1" else None
+fault = args.fault if os.environ["RANK"] == "1" or os.environ["WORLD_SIZE"] == "1" else None
 os.environ["NCCL_HOSTID"] += os.environ["RANK"]  # torchrun starts several on one host.
 
 
