@@ -5,8 +5,9 @@ Commands and forms both pass the text that was typed, by Flag.key, so both get t
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from types import SimpleNamespace
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError
 from rankwatch.profiles.workloads import bench_flags as flags
@@ -15,8 +16,7 @@ from rankwatch.profiles.workloads.bench_names import Refused, check_network
 _TRIPLE = "NAME:BATCH:SIZE, with the batch per device and the image's edge, such as alexnet:512:224"
 
 
-@dataclass(frozen=True)
-class Network:
+class Network(Struct, frozen=True):
     name: str
     batch: int
     edge: int

@@ -2,8 +2,9 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.files import read_text
@@ -15,29 +16,27 @@ _KEYS = {"description": str, "launch": dict, "resume": dict, "log": list}
 _FORMS = {"description": 'description = "..."', "launch": "[launch]", "resume": "[resume]", "log": "[[log]]"}
 
 
-@dataclass(frozen=True)
-class LaunchTable:
+class LaunchTable(Struct, frozen=True):
     """A profile's [launch]. docs/launching.md describes it."""
 
-    env: dict[str, object] = field(default_factory=dict)
-    defaults: dict[str, object] = field(default_factory=dict)
+    env: dict[str, object] = {}
+    defaults: dict[str, object] = {}
     launcher: str | None = None
-    launcher_env: dict[str, object] = field(default_factory=dict)
+    launcher_env: dict[str, object] = {}
     scheduler: bool = False
     servers_per_host: int = 0
     own_gpus: bool = False
     snapshot_signal: str | int | None = None
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Struct, frozen=True):
     name: str
     description: str
     launch: LaunchTable | None  # None for a profile that only describes a log format
     resume: dict[str, object]
-    log: list[dict[str, object]] = field(default_factory=list, repr=False)
-    path: Path = field(default=_OURS, repr=False)
-    text: str = field(default="", repr=False)
+    log: list[dict[str, object]] = []
+    path: Path = _OURS
+    text: str = ""
 
     @property
     def is_ours(self) -> bool:

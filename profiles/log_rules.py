@@ -3,9 +3,10 @@
 import re
 import string
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError, did_you_mean
 
@@ -38,8 +39,7 @@ class RuleError(InputError):
         self.key = key
 
 
-@dataclass(eq=False)
-class Rule:
+class Rule(Struct, eq=False, dict=True):
     """The keys are described in docs/log-formats.md."""
 
     format: str
@@ -60,7 +60,7 @@ class Rule:
     confirms: bool = False
     best_by: Sequence[str] = ()
     triggers: Sequence[str] = ()
-    rename: Mapping[str, str] = field(default_factory=dict)
+    rename: Mapping[str, str] = {}
     results_contain: Sequence[str] = ()
     by_user: bool = False
     timeouts: int = 0

@@ -2,8 +2,9 @@
 
 import importlib
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 Values = Mapping[str, str]
 """The parameters, and experiment_dir, snapshots_dir, experiment_id and, where a stage uses it, best_snapshot."""
@@ -16,12 +17,11 @@ class InputFile(NamedTuple):
     origin: str  # what errors call it
 
 
-@dataclass(frozen=True)
-class Prepared:
-    files: dict[str, bytes] = field(default_factory=dict)  # by their names in the experiment's folder
-    folders: list[str] = field(default_factory=list)
-    log: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+class Prepared(Struct, frozen=True):
+    files: dict[str, bytes] = {}  # by their names in the experiment's folder
+    folders: list[str] = []
+    log: list[str] = []
+    warnings: list[str] = []
 
 
 class Recipe:

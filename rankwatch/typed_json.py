@@ -12,7 +12,7 @@ Document = dict[str, object]
 
 
 def to_json(value: object) -> Any:
-    """Dataclasses become objects, named tuples become arrays, and enums become their values."""
+    """Structs become objects, named tuples become arrays, and enums become their values."""
     return msgspec.to_builtins(value)
 
 

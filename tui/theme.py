@@ -5,10 +5,10 @@ when they draw, so text follows the theme. The meanings are text, muted, faint, 
 `series(n)`. Style sheets have $foreground, $muted, $faint, $primary, $success, $warning and $error.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
+from msgspec import Struct
 from rich.style import Style
 from rich.text import Text
 from textual.color import Color
@@ -52,8 +52,7 @@ _COLOURS = {
 }
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     """What the terminal can show, and on which background."""
 
     dark: bool = True

@@ -1,12 +1,11 @@
 """The runs that hold a machine or its GPUs, or wait for them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     run: str
     attempt: int
     gpus: tuple[str, ...] | None  # by UUID where that is known; None for the whole machine

@@ -1,14 +1,13 @@
 """Ending and signalling a part's processes."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import Mark, PartEvidence, PartFacts
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Part
 
 
-@dataclass(frozen=True)
-class Survivor:
+class Survivor(Struct, frozen=True):
     """A process that is still there after KILL."""
 
     pid: int
@@ -17,8 +16,7 @@ class Survivor:
     host: str = ""
 
 
-@dataclass(frozen=True)
-class Killed:
+class Killed(Struct, frozen=True):
     facts: PartFacts | None = None
     survivors: tuple[Survivor, ...] = ()
     doubt: str | None = None  # what the host still cannot vouch for, such as a container

@@ -1,13 +1,13 @@
 """An experiment's folder on a host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Struct, frozen=True):
     """Where a relative path starts, and where `~` leads."""
 
     cwd: str

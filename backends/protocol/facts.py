@@ -1,7 +1,8 @@
 """What a host says of its part's processes. Ages are on the host's own monotonic clock."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Part
@@ -22,8 +23,7 @@ class Mark(StrEnum):
     CLEANUP = "cleanup"
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """What a rank that a worker started, or that has another number than it was given, says of itself."""
 
     slot: int
@@ -31,8 +31,7 @@ class Claim:
     world_size: int
 
 
-@dataclass(frozen=True)
-class ProcessFacts:
+class ProcessFacts(Struct, frozen=True):
     """Of a process with all its descendants. None is unknown."""
 
     state: ProcessState
@@ -54,10 +53,9 @@ class ProcessFacts:
     is_superseded: bool = False  # It has ended, and its launcher has started ranks since.
 
 
-@dataclass(frozen=True)
-class PartFacts:
+class PartFacts(Struct, frozen=True):
     started: bool = False
-    processes: dict[str, ProcessFacts] = field(default_factory=dict)  # by key
+    processes: dict[str, ProcessFacts] = {}  # by key
     marks: tuple[Mark, ...] = ()
     rebooted: bool = False
     age_s: float | None = None
@@ -68,16 +66,14 @@ class PartFacts:
     behind: bool = False  # logs that were written before these facts have yet to be sent
 
 
-@dataclass(frozen=True)
-class PartEvidence:
+class PartEvidence(Struct, frozen=True):
     """What a host saves by itself before a kill or a time-out."""
 
     facts: PartFacts
     stacks: dict[str, str]
 
 
-@dataclass(frozen=True)
-class Child:
+class Child(Struct, frozen=True):
     pid: int
     name: str
     cpu_s: float = 0
@@ -85,8 +81,7 @@ class Child:
     age_s: float = 0
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     """One look at a process. The counts are totals so far, with its descendants'."""
 
     stack: str = ""
@@ -96,10 +91,9 @@ class Sample:
     children: tuple[Child, ...] = ()
 
 
-@dataclass(frozen=True)
-class NcclStatus:
+class NcclStatus(Struct, frozen=True):
     report: str = ""  # RAS's JSON
-    pids: dict[str, list[int]] = field(default_factory=dict)  # by key
+    pids: dict[str, list[int]] = {}  # by key
 
 
 class Sampling(AgentModule):

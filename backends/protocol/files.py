@@ -1,9 +1,10 @@
 """Files on a host. A path may start with `~`; a relative one starts at `cwd` where that is given."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
@@ -13,8 +14,7 @@ class Entry(NamedTuple):
     is_dir: bool
 
 
-@dataclass(frozen=True)
-class FolderListing:
+class FolderListing(Struct, frozen=True):
     folder: str  # absolute
     entries: tuple[Entry, ...]  # none where the folder does not exist
 
@@ -25,8 +25,7 @@ class FileState(StrEnum):
     PARTIAL = "partial"
 
 
-@dataclass(frozen=True)
-class FileReport:
+class FileReport(Struct, frozen=True):
     """Whether a file or a folder is there and whole. A folder has its files' total size and newest time."""
 
     path: str  # absolute

@@ -1,7 +1,8 @@
 """The stream of a part's logs, traces and facts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.link import Link
 from rankwatch.backends.protocol.facts import PartFacts
@@ -12,8 +13,7 @@ Chunks = tuple[tuple[str, int, int], ...]
 """Each is a file's name, an offset and a length. The event's frame has their bytes."""
 
 
-@dataclass(frozen=True)
-class StreamEvent:
+class StreamEvent(Struct, frozen=True):
     """It has facts, or chunks, or an error."""
 
     facts: PartFacts | None = None

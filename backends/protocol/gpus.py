@@ -1,20 +1,18 @@
 """What nvidia-smi says of a host's GPUs. None is unknown."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class GpuProcess:
+class GpuProcess(Struct, frozen=True):
     pid: int
     user: str | None
     mine: bool | None
     memory: int | None
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(Struct, frozen=True):
     index: int
     uuid: str | None
     name: str | None
@@ -25,8 +23,7 @@ class Gpu:
     processes: tuple[GpuProcess, ...] | None
 
 
-@dataclass(frozen=True)
-class GpuSurvey:
+class GpuSurvey(Struct, frozen=True):
     gpus: tuple[Gpu, ...] | None
     problem: str | None  # why there are none
     age_s: float | None = None

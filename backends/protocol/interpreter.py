@@ -1,13 +1,13 @@
 """What a job would find on a host: its Python, and whether it would outlive the login."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class Python:
+class Python(Struct, frozen=True):
     name: str  # the word that found it
     path: str
     version: str
@@ -17,8 +17,7 @@ class Python:
     conda: str | None
 
 
-@dataclass(frozen=True)
-class JobPython:
+class JobPython(Struct, frozen=True):
     folder: str | None
     python: Python | None
     problem: str | None  # why there is no Python

@@ -1,13 +1,13 @@
 """Loading a host for a moment, to measure it. Rates are in bytes a second."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class Transfer:
+class Transfer(Struct, frozen=True):
     latency_s: float  # the best round trip
     rate: float
 

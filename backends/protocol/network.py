@@ -1,18 +1,16 @@
 """The addresses by which hosts reach each other."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class NetworkIdentity:
+class NetworkIdentity(Struct, frozen=True):
     stack: str  # the same for two names of one machine
     addresses: tuple[str, ...]  # the likeliest to be reachable first
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Struct, frozen=True):
     own: str  # the host's own address on it
     answers: bool
 

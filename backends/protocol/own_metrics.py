@@ -1,14 +1,14 @@
 """The files in which an attempt's processes write their metrics."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Part
 
 
-@dataclass(frozen=True)
-class FoundFile:
+class FoundFile(Struct, frozen=True):
     path: str
     rank: int  # whose it is; -1 for one that was only named
     size: int

@@ -1,13 +1,12 @@
 """One host's part of an attempt."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 Machine = dict[str, str | int | float]
 """What tells a machine from another. Only the agent looks inside."""
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     root: str | None  # None for the node's own state folder
     run: str
     attempt: int

@@ -1,12 +1,11 @@
 """Asking Slurm about a job."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class ShownJob:
+class ShownJob(Struct, frozen=True):
     said: str  # scontrol's output and errors
     srun: str  # the program's path
 

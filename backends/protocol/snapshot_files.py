@@ -1,8 +1,9 @@
 """Snapshots' files on a host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 
@@ -13,16 +14,14 @@ class FolderEntry(NamedTuple):
     inode: int
 
 
-@dataclass(frozen=True)
-class Pointer:
+class Pointer(Struct, frozen=True):
     """The file in which DeepSpeed or Megatron names its newest whole snapshot."""
 
     step: int | None
     mtime: float
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(Struct, frozen=True):
     path: str
     key: str  # its real path, from the working folder if it lies there: the same on every host
     identity: str | None = None  # the same on hosts that share it; None where it is not there
@@ -31,8 +30,7 @@ class Folder:
     problem: str | None = None
 
 
-@dataclass(frozen=True)
-class FoundFile:
+class FoundFile(Struct, frozen=True):
     name: str  # inside its folder; "" for a plain file
     size: int
     mtime: float
@@ -41,8 +39,7 @@ class FoundFile:
     fault: str | None = None
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     """A file, or a folder with all that is in it."""
 
     path: str
@@ -59,8 +56,7 @@ class Found:
         return f"{self.path}/{file.name}" if file.name else self.path
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(Struct, frozen=True):
     found: tuple[Found, ...]
     now: float  # on the host's clock
 

@@ -1,7 +1,8 @@
 """Listing, examining and ending processes by pid, whatever started them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.ending import Survivor
 from rankwatch.backends.protocol.facts import ProcessFacts
@@ -10,8 +11,7 @@ from rankwatch.backends.protocol.module import AgentModule, remote
 Target = tuple[int, float]  # a pid and its start time
 
 
-@dataclass(frozen=True)
-class ListedProcess:
+class ListedProcess(Struct, frozen=True):
     pid: int
     parent: int
     started: float
@@ -32,8 +32,7 @@ class ListedProcess:
     top: int | None = None  # otherwise, the pid at the top of its tree
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(Struct, frozen=True):
     machine: str  # equal for two names that lead to the same processes
     newest: float  # the start time of the youngest process
     live: tuple[tuple[str, ...], ...]  # the attempts that go on
@@ -44,15 +43,13 @@ class Census:
         return tuple(sorted({attempt[0] for attempt in self.live if attempt}))
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     stack: str
     wchan: str | None
     written: int  # the size of its output file
 
 
-@dataclass(frozen=True)
-class Examined(ProcessFacts):
+class Examined(ProcessFacts, frozen=True):
     looks: tuple[Sample, ...] = ()
     tail: str = ""
 

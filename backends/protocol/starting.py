@@ -1,7 +1,8 @@
 """Starting a part: its copy of `--sync`, its keeper, and its processes."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.claims import Claim
 from rankwatch.backends.protocol.gpus import GpuSurvey
@@ -9,16 +10,14 @@ from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Machine, Part
 
 
-@dataclass(frozen=True)
-class Checks:
+class Checks(Struct, frozen=True):
     programs: list[str]
     port: int | None = None  # one to reserve; 0 for any
     port_is_optional: bool = False
     defaults: tuple[str, ...] = ()  # variables that the host may have set already
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     folder: str
     cwd: str
     port: int | None
@@ -29,15 +28,13 @@ class Prepared:
     machine: Machine
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     key: str
     argv: list[str]
     env: dict[str, str]
 
 
-@dataclass(frozen=True)
-class KeeperSettings:
+class KeeperSettings(Struct, frozen=True):
     timeout: float | None
     grace: float
     stacks: bool
@@ -71,8 +68,7 @@ class Starting(AgentModule):
     async def abandon(self, part: Part) -> None: ...
 
 
-@dataclass(frozen=True)
-class Daemons:
+class Daemons(Struct, frozen=True):
     commands: list[str] | None
     said: str = ""  # by mpirun, when it asked for none
 
@@ -98,8 +94,7 @@ class Piece(NamedTuple):
     length: int
 
 
-@dataclass(frozen=True)
-class SyncTarget:
+class SyncTarget(Struct, frozen=True):
     folder: str
     disk: str  # the same for hosts that share it
     is_there: bool

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.typed_json import from_json
@@ -20,8 +21,7 @@ class Mark(NamedTuple):
     mtime: float
 
 
-@dataclass(frozen=True)
-class LogReport:
+class LogReport(Struct, frozen=True):
     path: str
     size: int = 0
     sent: int = 0  # the bytes that come with this report
@@ -39,8 +39,7 @@ class Skipped(StrEnum):
     TOO_MANY = "too many"
 
 
-@dataclass(frozen=True)
-class Poll:
+class Poll(Struct, frozen=True):
     logs: list[LogReport]
     skipped: dict[str, Skipped]  # by path
 

@@ -1,14 +1,14 @@
 """Where the ranks' time goes, and what else their host is doing meanwhile."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.module import AgentModule, remote
 from rankwatch.backends.protocol.part import Part
 
 
-@dataclass(frozen=True)
-class Totals:
+class Totals(Struct, frozen=True):
     samples: int
     seconds: float
     wait_s: float  # for other ranks, or for its GPU
@@ -17,15 +17,13 @@ class Totals:
     queued_s: float = 0  # ready to run, with no CPU free
 
 
-@dataclass(frozen=True)
-class SampledStack:
+class SampledStack(Struct, frozen=True):
     activity: Literal["work", "wait", "aside", "engine"]
     seconds: float
     frames: tuple[int, ...]  # places in the rank's `frames`, the innermost first
 
 
-@dataclass(frozen=True)
-class OtherProcess:
+class OtherProcess(Struct, frozen=True):
     pid: int
     name: str
     user: str | None = None
@@ -34,8 +32,7 @@ class OtherProcess:
     rss: int = 0
 
 
-@dataclass(frozen=True)
-class RankGpu:
+class RankGpu(Struct, frozen=True):
     index: int
     name: str | None
     others: tuple[OtherProcess, ...] = ()
@@ -43,8 +40,7 @@ class RankGpu:
     throttled_by: str | None = None
 
 
-@dataclass(frozen=True)
-class RankSample:
+class RankSample(Struct, frozen=True):
     rank: int
     whole: Totals
     first_half: Totals
@@ -60,8 +56,7 @@ class RankSample:
     gpu: RankGpu | None = None
 
 
-@dataclass(frozen=True)
-class HostSample:
+class HostSample(Struct, frozen=True):
     ranks: tuple[RankSample, ...]
     others: tuple[OtherProcess, ...] = ()
     memory_total: int | None = None

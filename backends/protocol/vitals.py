@@ -1,13 +1,12 @@
 """A host's load, memory, disk and GPUs. None is unknown, and sizes are in bytes."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.gpus import Gpu
 from rankwatch.backends.protocol.module import AgentModule, remote
 
 
-@dataclass(frozen=True)
-class Readings:
+class Readings(Struct, frozen=True):
     load: float | None
     cpus: int | None
     memory_total: int | None

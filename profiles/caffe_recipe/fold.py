@@ -4,9 +4,9 @@ At inference both multiply each channel by a constant and add another, which the
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.profiles.caffe_recipe.caffemodel import Array, Weights
 from rankwatch.profiles.caffe_recipe.layers import layer_type, layers, used_in_testing
@@ -16,8 +16,7 @@ _SETTINGS = {"Convolution": "convolution_param", "InnerProduct": "inner_product_
 _DEFAULT_EPS = 1e-5
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     net: bytes  # merged.pbtxt
     weights: bytes  # merged.caffemodel
     folded: dict[str, str]  # each layer that is gone -> the layer that took it in
@@ -35,21 +34,19 @@ def fold(inference: Document, snapshot: bytes, snapshot_name: str) -> Merged:
     return Merged(inference.for_caffe(), merger.weights.to_bytes(), merger.folded, merger.left)
 
 
-@dataclass(eq=False)
-class _Blob:
+class _Blob(Struct, eq=False):
     """One value of a blob. A layer that works in place reads one and writes the next, under the same name."""
 
     writer: "_Layer | None"
-    readers: list["_Layer"] = field(default_factory=list)
+    readers: list["_Layer"] = []
 
 
-@dataclass(eq=False)
-class _Layer:
+class _Layer(Struct, eq=False):
     block: Block
     name: str
     type: str
-    inputs: list[_Blob] = field(default_factory=list)
-    outputs: list[_Blob] = field(default_factory=list)
+    inputs: list[_Blob] = []
+    outputs: list[_Blob] = []
 
 
 class _CannotFold(Exception):

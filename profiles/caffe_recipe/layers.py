@@ -1,6 +1,6 @@
 """Finding layers in a net, in today's spelling (`layer`) or the old one (`layers`, with types in capitals)."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.profiles.caffe_recipe.tree import Block, Document, Scalar
 
@@ -24,8 +24,7 @@ def used_in_testing(layer: Block) -> bool:
     return not any(rule.text("phase") in ("TEST", "1") and len(rule.fields) == 1 for rule in layer.blocks("exclude"))
 
 
-@dataclass(frozen=True)
-class DataFile:
+class DataFile(Struct, frozen=True):
     """An LMDB that a layer reads."""
 
     layer: Block

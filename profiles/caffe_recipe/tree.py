@@ -3,7 +3,8 @@
 import codecs
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError
 from rankwatch.text import printable
@@ -16,12 +17,11 @@ _NEWLINE = re.compile(r"\r\n|\r|\n")
 _BOOLEANS = {"true": True, "True": True, "t": True, "1": True, "false": False, "False": False, "f": False, "0": False}
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """The text that a tree was read from, for messages."""
 
     name: str
-    text: str = field(repr=False)
+    text: str
 
     def error(self, offset: int, problem: str) -> InputError:
         lines = _NEWLINE.split(self.text[:offset])
@@ -32,8 +32,7 @@ class Source:
         return "\r\n" if "\r\n" in self.text else "\n"
 
 
-@dataclass(eq=False)
-class Node:
+class Node(Struct, eq=False):
     source: Source
     offset: int
 
@@ -42,8 +41,7 @@ class Node:
         return self.source.error(self.offset, problem)
 
 
-@dataclass(eq=False)
-class Scalar(Node):
+class Scalar(Node, eq=False):
     """A number, a word or a string, as it was spelled."""
 
     raw: str
@@ -86,8 +84,7 @@ class Scalar(Node):
         return _BOOLEANS[self.raw]
 
 
-@dataclass(eq=False)
-class Item:
+class Item(Struct, eq=False):
     """A value in a list, with the blanks and comments around it."""
 
     before: str
@@ -95,8 +92,7 @@ class Item:
     after: str
 
 
-@dataclass(eq=False)
-class Items:
+class Items(Struct, eq=False):
     """`[a, b]`: short for repeating a field."""
 
     items: list[Item]
@@ -106,8 +102,7 @@ class Items:
         return "[" + ",".join(f"{item.before}{item.value}{item.after}" for item in self.items) + self.tail + "]"
 
 
-@dataclass(eq=False)
-class Field:
+class Field(Struct, eq=False):
     before: str  # blanks and comments
     name: str
     colon: str  # with the blanks and comments around it
@@ -121,12 +116,11 @@ class Field:
         return [item.value for item in self.value.items] if isinstance(self.value, Items) else [self.value]
 
 
-@dataclass(eq=False)
-class Block(Node):
+class Block(Node, eq=False):
     """The fields between `{}` or `<>`, or those of a whole file."""
 
     opener: str = ""
-    fields: list[Field] = field(default_factory=list)
+    fields: list[Field] = []
     tail: str = ""
     closer: str = ""
 
@@ -220,8 +214,7 @@ class Block(Node):
         self.fields.append(Field(content + gap, name, colon, value))
 
 
-@dataclass(eq=False)
-class Document:
+class Document(Struct, eq=False):
     """A whole file."""
 
     root: Block

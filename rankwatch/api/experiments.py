@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.api.results import Prompter
@@ -12,6 +11,7 @@ from rankwatch.execution.connect import fleet_for
 from rankwatch.metrics.logs.log_text import FileText as FileText
 from rankwatch.profiles.caffe_recipe import parameters as caffe
 from rankwatch.profiles.recipe import load_recipe
+from rankwatch.structs import replace
 from rankwatch.supervisor.channel import Unavailable
 from rankwatch.supervisor.process import channel_over, start_supervisor
 from rankwatch.workflows.experiments import beginning, planning

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -15,6 +14,7 @@ from rankwatch.hosts.resolve import resolve
 from rankwatch.metrics.log_files import STANDARD_INPUT as STANDARD_INPUT
 from rankwatch.metrics.log_files import LogFile as LogFile
 from rankwatch.metrics.parsing.catalog import log_formats
+from rankwatch.structs import replace
 
 if TYPE_CHECKING:  # Reading a file here should not wait for these imports.
     from rankwatch.api.followed import FollowedLogs, PipedInput

@@ -1,6 +1,6 @@
 """What the API gives about a run. Each result is frozen, and its attributes are the keys of the commands' JSON."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import ProcessState as ProcessState
 from rankwatch.backends.transport import Prompter as Prompter
@@ -19,15 +19,13 @@ from rankwatch.store.status import ProcessStatus as ProcessStatus
 from rankwatch.store.status import RunStatus as RunStatus
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     step: int | float | None
     epoch: int | float | None
     value: float
 
 
-@dataclass(frozen=True)
-class Metric:
+class Metric(Struct, frozen=True):
     """One series of one rank."""
 
     name: str

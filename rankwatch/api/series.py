@@ -1,7 +1,8 @@
 """Every point of a run or of some files, in columns, which hold a million points at little cost."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.metrics.explaining import Explanation as Explanation
 from rankwatch.metrics.explaining import SeriesOrigin as SeriesOrigin
@@ -13,8 +14,7 @@ from rankwatch.metrics.series import Series as Series
 from rankwatch.metrics.series import whole as whole
 
 
-@dataclass(frozen=True)
-class SeriesSet:
+class SeriesSet(Struct, frozen=True):
     run: str | None  # its id; None for files
     series: list[Series]  # the common ones first
     total_steps: float | None

@@ -5,7 +5,6 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import replace
 
 from rankwatch.api.followed import FollowedLogs, FollowedState, FollowedView, PipedInput, passages
 from rankwatch.api.log_files import STANDARD_INPUT
@@ -16,6 +15,7 @@ from rankwatch.cli.plain import run_text
 from rankwatch.cli.plain.ticker import Ticker
 from rankwatch.cli.progress import Progress
 from rankwatch.errors import InputError
+from rankwatch.structs import replace
 
 
 async def watch_logs(args: argparse.Namespace) -> int:

@@ -2,14 +2,13 @@
 
 import argparse
 import asyncio
-from dataclasses import asdict
 
 from rankwatch import text
 from rankwatch.api.hosts import Connections, HostCheck, Report, check, compare
 from rankwatch.cli import output
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.job.job import Job
-from rankwatch.typed_json import Document
+from rankwatch.typed_json import Document, to_json
 
 _WORDS = {"good": "ok", "warn": "look", "bad": "FAIL"}
 _WIDEST_HOSTS = 32
@@ -19,7 +18,7 @@ def check_hosts(args: argparse.Namespace, job: Job) -> int:
     checks = asyncio.run(_check(args, job))
     report = compare(checks, job)
     if args.json:
-        output.print_json({"hosts": [_document(found, job) for found in checks], **asdict(report)})
+        output.print_json({"hosts": [_document(found, job) for found in checks], **to_json(report)})
     else:
         _show(report)
     return 1 if report.level == "bad" else 0
@@ -32,7 +31,7 @@ async def _check(args: argparse.Namespace, job: Job) -> list[HostCheck]:
 
 
 def _document(found: HostCheck, job: Job) -> Document:
-    facts = asdict(found)
+    facts = to_json(found)
     seen = {key: facts[key] for key in ("folder", "python", "interactive_python", "reaches", "vitals")}
     return {**facts["host"], "ok": found.error(job) is None, "error": found.error(job), **seen}
 

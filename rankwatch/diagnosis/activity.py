@@ -1,9 +1,10 @@
 """Whether a rank that makes no progress is at work, from two samples of it."""
 
 import math
-from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import Sample
 from rankwatch.diagnosis.stacks import Stack, parse_dump
@@ -22,8 +23,7 @@ class Activity(Enum):
     UNKNOWN = auto()
 
 
-@dataclass(frozen=True)
-class Interval:
+class Interval(Struct, frozen=True, dict=True):
     """One rank between two samples."""
 
     before: Sample

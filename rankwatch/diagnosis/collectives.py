@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from itertools import takewhile
+
+from msgspec import Struct
 
 from rankwatch.store.diagnosis import Collective, CollectiveKind
 
@@ -13,8 +14,7 @@ from rankwatch.store.diagnosis import Collective, CollectiveKind
 _NEEDS_EVERY_RANK = ("all_", "reduce_scatter", "barrier")
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     """A collective, or a send or a recv."""
 
     group: str
@@ -34,15 +34,13 @@ class Call:
         return f"{self.op} {'to' if self.op == 'send' else 'from'} rank {self.peer}"
 
 
-@dataclass(frozen=True)
-class RankCalls:
+class RankCalls(Struct, frozen=True):
     unfinished: tuple[Call, ...] = ()  # oldest first
-    reached: Mapping[str, int] = field(default_factory=dict)  # by group: the last collective that it has called
+    reached: Mapping[str, int] = {}  # by group: the last collective that it has called
     routine: int = 0  # how many of its last calls, up to the first unfinished one, repeat an earlier sequence
 
 
-@dataclass(frozen=True)
-class JobCalls:
+class JobCalls(Struct, frozen=True):
     ranks: Mapping[int, RankCalls]  # those of which anything is known
     members: Mapping[str, tuple[int, ...]]  # by group, where known
 
@@ -54,24 +52,21 @@ class Fault(Enum):
     LEFT_BEHIND = auto()  # Its peers have finished a call that it has not, so its own device has stopped.
 
 
-@dataclass(frozen=True)
-class Culprit:
+class Culprit(Struct, frozen=True):
     rank: int
     fault: Fault
     own_call: Call | None
     collective: Collective  # the one that it holds up
 
 
-@dataclass(frozen=True)
-class Hang:
+class Hang(Struct, frozen=True):
     collective: Collective
     culprits: tuple[Culprit, ...]  # none where nothing tells the ranks apart
     waiting: Mapping[int, Call]  # the other ranks that are in a call
     cycle: frozenset[int] = frozenset()  # ranks that wait for each other, and for nothing else
 
 
-@dataclass(frozen=True, eq=False)
-class _Meeting:
+class _Meeting(Struct, frozen=True, eq=False, dict=True):
     """One call, as all its ranks see it."""
 
     call: Call

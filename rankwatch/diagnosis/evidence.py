@@ -1,9 +1,10 @@
 """What is known of a job's processes."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import Child
 from rankwatch.diagnosis.failures import ends_in_traceback, explain_process
@@ -14,8 +15,7 @@ K = TypeVar("K", bound=Hashable)
 _BUSY_PCT = 20  # A spinning rank on a crowded host gets far less than a whole core.
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """One process. None is unknown."""
 
     role: str
@@ -40,8 +40,7 @@ class Evidence:
     children: tuple[Child, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Process:
+class Process(Struct, frozen=True, eq=False, dict=True):
     """One process, with what its evidence amounts to."""
 
     seen: Evidence

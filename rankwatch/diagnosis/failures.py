@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 from rankwatch.diagnosis.exit_codes import kind_of_exit
 from rankwatch.diagnosis.failure_kinds import (
@@ -20,6 +19,7 @@ from rankwatch.diagnosis.failure_kinds import (
 from rankwatch.diagnosis.incidents import BUFFERED_STEPS, Incident, Scanner
 from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.store.diagnosis import Failure
+from rankwatch.structs import replace
 from rankwatch.text import printable
 
 _SIGABRT, _SIGKILL, _SIGTERM = -6, -9, -15

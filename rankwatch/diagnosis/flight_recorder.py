@@ -4,10 +4,12 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
 
 from rankwatch.diagnosis.collectives import Call, JobCalls, RankCalls
 from rankwatch.diagnosis.stacks import Frame
+from rankwatch.structs import replace
 from rankwatch.text import printable
 
 _EXCHANGE = re.compile(r"(send|recv) \d+(?:->|<-)(\d{1,7})$")  # The peer is numbered within the group.
@@ -16,15 +18,13 @@ _SAME_SIZE_EVERYWHERE = ("all_reduce", "broadcast", "reduce", "all_gather_base",
 _LONGEST_ROUTINE = 24  # The probe sends more than twice as many entries.
 
 
-@dataclass(frozen=True)
-class _Frame:
+class _Frame(Struct, frozen=True):
     name: str = ""
     filename: str = ""
     line: int = 0
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Struct, frozen=True):
     process_group: tuple[str, str]  # its name, which is the same on every rank, and its description
     profiling_name: str  # BACKEND:OP
     pg_id: int = -1  # the group's number in this process alone
@@ -36,9 +36,9 @@ class _Entry:
     state: str = ""
     retired: bool = False
     time_created_ns: int = 0
-    input_sizes: list[list[int]] = field(default_factory=list)
-    input_dtypes: list[str] = field(default_factory=list)
-    frames: list[_Frame] = field(default_factory=list)
+    input_sizes: list[list[int]] = []
+    input_dtypes: list[str] = []
+    frames: list[_Frame] = []
 
     @property
     def group(self) -> str:
@@ -73,27 +73,24 @@ class _Entry:
         return printable(f"{elements:,} {'/'.join(dict.fromkeys(self.input_dtypes))}")
 
 
-@dataclass(frozen=True)
-class _Group:
+class _Group(Struct, frozen=True):
     ranks: str = ""  # such as "[0, 1]"
 
 
-@dataclass(frozen=True)
-class _Counts:
+class _Counts(Struct, frozen=True):
     """They are strings in JSON."""
 
     last_enqueued_collective: int | str = -1
     last_completed_collective: int | str = -1
 
 
-@dataclass(frozen=True)
-class Dump:
+class Dump(Struct, frozen=True):
     """One backend's recorder on one rank."""
 
     version: str
-    entries: list[_Entry] = field(default_factory=list)
-    pg_config: dict[str, _Group] = field(default_factory=dict)  # by name
-    pg_status: dict[str, _Counts] = field(default_factory=dict)  # by pg_id
+    entries: list[_Entry] = []
+    pg_config: dict[str, _Group] = {}  # by name
+    pg_status: dict[str, _Counts] = {}  # by pg_id
 
 
 def calls_in(dumps: Mapping[int, Sequence[Dump]]) -> JobCalls:
@@ -152,8 +149,7 @@ def _reached(entries: list[_Entry]) -> dict[str, int]:
     return {entry.group: entry.seq for entry in entries if not entry.is_exchange}
 
 
-@dataclass
-class _OpenCalls:
+class _OpenCalls(Struct):
     """A group's unfinished collectives, on the ranks that have some."""
 
     pg_id: int

@@ -2,8 +2,9 @@
 
 import re
 from collections import deque
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from rankwatch.diagnosis.exit_codes import SIGNALS, kind_of_exit
 from rankwatch.diagnosis.failure_kinds import (
@@ -80,8 +81,7 @@ _AT_BUILD_LOCK = re.compile(r'file_baton\.py", line \d+, in wait')
 _HOROVOD_ABSENT = re.compile(r"(\d{1,7})!?: \[(.*)\]$")
 
 
-@dataclass
-class Incident:
+class Incident(Struct):
     order: int
     rank: int | None
     kind: Kind
@@ -99,11 +99,10 @@ class Incident:
         return self.steps_after >= _STEPS_TO_OUTLIVE
 
 
-@dataclass
-class _Speaker:
+class _Speaker(Struct):
     """One rank, or one host, or all that has no prefix."""
 
-    incidents: list[Incident] = field(default_factory=list)
+    incidents: list[Incident] = []
     nan: Incident | None = None
     traceback: deque[str] | None = None  # while one is being printed
     first_frame: str = ""

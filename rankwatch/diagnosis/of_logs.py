@@ -3,7 +3,6 @@
 import contextlib
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from rankwatch.diagnosis.failures import causes_first, explain_blocks
@@ -11,13 +10,13 @@ from rankwatch.diagnosis.log_warnings import warnings_in
 from rankwatch.diagnosis.timeouts import compare_timeouts
 from rankwatch.metrics.log_files import read_pieces
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
+from rankwatch.structs import replace
 
 _BLOCK = 64 << 10  # and the most that is kept of one line
 _START_BLOCKS = 16
 
 
-@dataclass(frozen=True)
-class LogDiagnosis(Diagnosis):
+class LogDiagnosis(Diagnosis, frozen=True):
     failures: tuple[Failure, ...] = ()  # all of them, the first cause first
     warnings: tuple[str, ...] = ()
 

@@ -4,7 +4,8 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rankwatch.diagnosis.collectives import Call, JobCalls, RankCalls
 from rankwatch.typed_json import from_json
@@ -13,27 +14,24 @@ _MISSING_COMMA = re.compile(r'(?<=[\w"])(?=\s*\n\s*")')  # NCCL 2.28.9 leaves on
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
-@dataclass(frozen=True)
-class _Member:
+class _Member(Struct, frozen=True):
     host: str  # an address
     pid: int
-    collective_counts: dict[str, int] = field(default_factory=dict)  # by operation
+    collective_counts: dict[str, int] = {}  # by operation
 
     @property
     def count(self) -> int:
         return sum(self.collective_counts.values())
 
 
-@dataclass(frozen=True)
-class _Communicator:
+class _Communicator(Struct, frozen=True):
     hash: str
     secondary_hash: str = ""
-    ranks: list[_Member] = field(default_factory=list)
-    missing_ranks: list[_Member] = field(default_factory=list)  # those that did not answer
+    ranks: list[_Member] = []
+    missing_ranks: list[_Member] = []  # those that did not answer
 
 
-@dataclass(frozen=True)
-class _Report:
+class _Report(Struct, frozen=True):
     communicators: list[_Communicator]
 
 

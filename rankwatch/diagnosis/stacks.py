@@ -1,10 +1,11 @@
 """Where a Python process is, from a dump by the probe, faulthandler or py-spy."""
 
 import re
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.text import printable
 
@@ -71,8 +72,7 @@ class Frame(NamedTuple):
         return f"{self.function} ({path}{'' if self.line is None else f':{self.line}'})"
 
 
-@dataclass(frozen=True)
-class Stack:
+class Stack(Struct, frozen=True, dict=True):
     """The main thread's frames, innermost first. With no frames and `main_finished` false, nothing is known."""
 
     frames: tuple[Frame, ...] = ()

@@ -1,7 +1,8 @@
 """Whether a job has been quiet for too long, by its own rhythm. Time is handed in, so clocks cannot mislead it."""
 
-from dataclasses import dataclass, field
 from statistics import median
+
+from msgspec import Struct
 
 SHORTEST_LIMIT_S = 10
 START_UP_S = 180
@@ -14,17 +15,16 @@ _KEPT_GAPS, _KEPT_PAUSES = 40, 12
 _STEPS_TO_START, _LINES_TO_START = 3, 20
 
 
-@dataclass
-class StallTimer:
-    """Plain values only, so that `vars` of it can be stored."""
+class StallTimer(Struct):
+    """Plain values only, so that it can be stored."""
 
     stall_after: float | None = None
     quiet_s: float = 0
     clock: float = 0
     beat_at: float = -_BURST_S
     steps: int = 0
-    gaps: list[float] = field(default_factory=list)
-    pauses: list[list[float]] = field(default_factory=list)  # length, when last seen, and until when it is allowed for
+    gaps: list[float] = []
+    pauses: list[list[float]] = []  # length, when last seen, and until when it is allowed for
     excused: bool = False
 
     def tick(self, seconds: float, stepped: bool, shows_life: bool = False, excused: bool = False) -> None:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import Sample
 from rankwatch.diagnosis import hang_wording
@@ -19,8 +20,7 @@ _KEPT_PLACES = 1000
 _LAG_S = 2  # We hear of a step after it was made.
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     at: float  # on the monotonic clock
     samples: Mapping[int, Sample]  # by rank
     writes: int = 0  # a count of the job's new lines, and of its files' growth
@@ -28,8 +28,7 @@ class Look:
     since_step_s: float = math.inf
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """What happened between two looks."""
 
     activities: Mapping[int, Activity]  # by rank

@@ -3,7 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rankwatch.diagnosis import hang_wording, overview, whereabouts
 from rankwatch.diagnosis.collectives import Hang, JobCalls, follow_waits
@@ -17,13 +18,12 @@ _CLOSED_SOCKET = re.compile(r"(?i)connection ?(?:reset|closed|aborted|refused)|b
 _NAMED_WAITS = 3
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     """A diagnosis, with what it takes to judge whether the job has stalled at all."""
 
     diagnosis: Diagnosis
-    waiting: Mapping[int, str] = field(default_factory=dict)  # by rank: what it waits in
-    awaited: Mapping[int, str] = field(default_factory=dict)  # by rank: where each suspect is
+    waiting: Mapping[int, str] = {}  # by rank: what it waits in
+    awaited: Mapping[int, str] = {}  # by rank: where each suspect is
     is_deadlock: bool = False
     suspects_are_in_calls: bool = False
     is_winding_down: bool = False  # At least half of the ranks have ended well, and no other is seen to wait.

@@ -4,8 +4,9 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.metrics.series import Series
 from rankwatch.store.attempt import End
@@ -30,38 +31,33 @@ class Activity(StrEnum):
 _BETWEEN_ATTEMPTS = (Activity.QUEUED, Activity.RESTARTING)
 
 
-@dataclass(frozen=True)
-class Stall:
+class Stall(Struct, frozen=True):
     noticed: float
     over: float | None  # None if it has not moved since
     cause: str
 
 
-@dataclass(frozen=True)
-class AttemptTimes:
+class AttemptTimes(Struct, frozen=True):
     steps: Series | None  # one with a point for each step that was logged
     end: End | None = None
     stalls: Sequence[Stall] = ()
     queued_until: float | None = None
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     activity: Activity
     start: float
     end: float
 
 
-@dataclass(frozen=True)
-class Incident:
+class Incident(Struct, frozen=True):
     at: float
     attempt: int
     cause: str
     cost_s: float  # the stall, the restart that followed, and the work that it threw away
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     spans: list[Span]
     incidents: list[Incident]
     time: TimeSpent

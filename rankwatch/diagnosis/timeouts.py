@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
 
 from rankwatch.diagnosis.failure_kinds import MISMATCH, MISSING_RANK, NCCL_TIMEOUT
 from rankwatch.store.diagnosis import Failure
+from rankwatch.structs import replace
 
 _CALL = re.compile(r"SeqNum=\d+, OpType=\w+(?:, NumelIn=\d+)?")
 _COUNTS = re.compile(r"[Ll]ast enqueued NCCL work: (-?\d{1,18}), last completed NCCL work: (-?\d{1,18})")

@@ -2,13 +2,15 @@
 
 import contextlib
 import json
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.diagnosis import hang_wording, whereabouts
 from rankwatch.diagnosis.collectives import Call, Culprit, Fault, Hang, RankCalls, follow_waits
 from rankwatch.diagnosis.evidence import Blame, Process
 from rankwatch.diagnosis.flight_recorder import Dump, calls_in
 from rankwatch.store.diagnosis import CollectiveKind
+from rankwatch.structs import replace
 from rankwatch.text import plural
 from rankwatch.typed_json import from_json
 
@@ -17,14 +19,12 @@ _MARK = "\nCollectives: "  # as the probe writes it
 _UNKNOWN_ROUTINE = 3
 
 
-@dataclass(frozen=True)
-class _Exchange:
+class _Exchange(Struct, frozen=True):
     op: str  # send or recv
     peer: int
 
 
-@dataclass(frozen=True)
-class _Report:
+class _Report(Struct, frozen=True):
     rank: int
     dumps: list[Dump]
     exchange: _Exchange | None = None  # the one that its main thread is in

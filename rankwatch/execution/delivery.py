@@ -4,8 +4,9 @@ import asyncio
 import posixpath
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct, field
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.snapshot_files import Found, FoundFile, SnapshotFiles
@@ -21,8 +22,7 @@ from rankwatch.store.run import StoredRun
 from rankwatch.text import fill
 
 
-@dataclass(frozen=True)
-class SnapshotDelivery:
+class SnapshotDelivery(Struct, frozen=True, dict=True):
     run: StoredRun
     fleet: Fleet
     saved: SnapshotSet
@@ -110,8 +110,7 @@ class SnapshotDelivery:
             self.run.write("copied", self._copied() | {copy.target: copy.file.mtime})
 
 
-@dataclass(frozen=True)
-class _Copy:
+class _Copy(Struct, frozen=True):
     host: Host
     source: Found
     file: FoundFile

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import signal
-from dataclasses import replace
 from weakref import WeakSet
 
 from rankwatch.backends.fleet import Fleet, for_all
@@ -17,6 +16,7 @@ from rankwatch.job.plan import Process
 from rankwatch.store.attempt import Attempt, Cleanup, End
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 
 _MARKS = {RunState.KILLED: Mark.KILL, RunState.TIMED_OUT: Mark.TIMEOUT}
 _BEYOND_GRACE_S = 30

@@ -3,7 +3,8 @@
 import posixpath
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
@@ -181,8 +182,7 @@ async def launch_from(
         run.note("restart", f"Attempt {number} is given no snapshot to resume from.", number)
 
 
-@dataclass(frozen=True)
-class _WentBack:
+class _WentBack(Struct, frozen=True):
     at: float | None = None
     path: str | None = None
 

@@ -6,8 +6,9 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch import files, settings
 from rankwatch.backends.agent.slurm import find_program
@@ -31,8 +32,7 @@ _OVER = (
 FORGOTTEN = "FORGOTTEN"  # Ours: neither the controller nor accounting knows the job any more.
 
 
-@dataclass(frozen=True)
-class BatchJob:
+class BatchJob(Struct, frozen=True):
     id: str
     state: str
     reason: str = ""

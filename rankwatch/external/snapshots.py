@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from rankwatch.backends.fleet import Fleet
@@ -20,6 +19,7 @@ from rankwatch.snapshots.model import Snapshot, SnapshotSet
 from rankwatch.snapshots.pruning import prune
 from rankwatch.snapshots.source import SnapshotSource
 from rankwatch.snapshots.values import Values
+from rankwatch.structs import replace
 
 _LOST = "others of its folder were found, and it was not; give --dir to count it as missing"
 

@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.diagnosis.imbalance.charts import Order
 from rankwatch.diagnosis.imbalance.layout import Layout, from_name
@@ -20,8 +21,7 @@ _PIECE = 4 << 20
 _OVERLAP = 256
 
 
-@dataclass
-class _FollowedFile:
+class _FollowedFile(Struct):
     reader: TraceReader
     stamp: tuple[int, int, int] | None = None
     offset: int = 0

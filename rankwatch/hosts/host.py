@@ -1,13 +1,12 @@
 """One machine in a host list."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 LOCALHOST = "localhost"
 Identity = tuple[str, str | None, int | None]
 
 
-@dataclass(frozen=True, slots=True)
-class Host:
+class Host(Struct, frozen=True):
     name: str
     user: str | None = None
     port: int | None = None

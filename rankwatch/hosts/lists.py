@@ -1,7 +1,8 @@
 """The host lists that there are to look at."""
 
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError
 from rankwatch.hosts import saved
@@ -9,8 +10,7 @@ from rankwatch.hosts.host import LOCALHOST, Host
 from rankwatch.hosts.resolve import allocation
 
 
-@dataclass(frozen=True)
-class HostList:
+class HostList(Struct, frozen=True):
     title: str
     hosts: tuple[Host, ...]
     name: str | None = None  # of a saved list

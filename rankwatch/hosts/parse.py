@@ -4,12 +4,12 @@ import ipaddress
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import LOCALHOST, Host, Identity
 from rankwatch.hosts.ranges import MAX_HOSTS, expand
+from rankwatch.structs import replace
 
 MAX_SLOTS = 65_536
 _MAX_MENTIONS = 4 * MAX_HOSTS  # bounds the work when ranges repeat the same hosts

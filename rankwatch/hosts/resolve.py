@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch import files
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import LOCALHOST, Host
 from rankwatch.hosts.parse import parse_file_text, parse_spec
+from rankwatch.structs import replace
 
 _TASKS = re.compile(r"([1-9][0-9]{0,4})(?:\(x([0-9]{1,5})\))?")
 # Without one of these, Slurm fills SLURM_TASKS_PER_NODE with the number of CPUs.

@@ -4,21 +4,23 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch import files, settings
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import MAX_HOSTS, fold
 from rankwatch.locks import Lock
+from rankwatch.structs import replace
+from rankwatch.typed_json import to_json
 
 _VERSION = 1
 _LIST_NAME = re.compile(r"\w[\w.-]{0,49}")
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(Struct, frozen=True):
     host: Host
     disabled: bool = False
 
@@ -120,7 +122,7 @@ def _existing_path(name: str) -> Path:
 
 def _store(name: str, members: list[Member]) -> None:
     if members:
-        files.write_json(_path(name), {"version": _VERSION, "hosts": list(map(asdict, members))}, durable=True)
+        files.write_json(_path(name), {"version": _VERSION, "hosts": list(map(to_json, members))}, durable=True)
     else:
         _path(name).unlink(missing_ok=True)
 

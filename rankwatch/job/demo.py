@@ -3,12 +3,12 @@
 import importlib.util
 import shlex
 import sys
-from dataclasses import replace
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job import values
 from rankwatch.job.job import Job
 from rankwatch.job.options import Options, make_job
+from rankwatch.structs import replace
 
 FAULTS = ("hang", "crash", "straggler")
 FRAMEWORKS = ("mxnet", "torch")

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.job.plan import MAX_PROCESSES, LaunchPlan, Process, Role
+from rankwatch.structs import replace
 
 
-@dataclass(frozen=True)
-class FoundRank:
+class FoundRank(Struct, frozen=True):
     launcher: int  # the rank of the worker that it descends from, or is
     slot: int  # its place under that worker, which a rank that is started again takes over
     rank: int

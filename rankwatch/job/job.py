@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from rankwatch import settings
 from rankwatch.backends.transports import kinds
@@ -11,10 +12,10 @@ from rankwatch.hosts.host import Host
 
 _INTERPRETERS = ("python", "torchrun", "bash", "sh", "env")
 _STALL_RESTARTS = 3
+DEFAULT_TRANSPORT = kinds.DEFAULT
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """The options of `run` are described in options.py."""
 
     command: list[str]
@@ -24,7 +25,7 @@ class Job:
     per_host: int | None = None
     servers_per_host: int | None = None
     cwd: str | None = None
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = {}
     setup: str | None = None
     conda: str | None = None
     python: str | None = None
@@ -35,31 +36,31 @@ class Job:
     stall_after: float | None = None
     on_stall: Literal["warn", "kill", "restart"] = "warn"
     restarts: int | None = None
-    spare: list[Host] = field(default_factory=list)
+    spare: list[Host] = []
     snapshot_dir: str | None = None
     resume_args: list[str] | None = None
     resumes_itself: bool = False
     notify: list[str] | None = None
-    notify_url: list[str] = field(default_factory=list, repr=False)
-    pattern: list[str] = field(default_factory=list)
-    metrics: list[str] = field(default_factory=list)
+    notify_url: list[str] = []
+    pattern: list[str] = []
+    metrics: list[str] = []
     trace: bool = False
     no_stacks: bool = False
     no_probe: bool = False
     address: str | None = None
     port: int | None = None
-    transport: str = kinds.DEFAULT
+    transport: str = DEFAULT_TRANSPORT
     slurm: list[str] | None = None
     """With it, `hosts` are only stand-ins for those of an allocation."""
     wait: bool = False
 
-    private_env: dict[str, str] = field(default_factory=dict, repr=False)
+    private_env: dict[str, str] = {}
     """From `--env NAME` and `--env-file`. Never shown."""
     workload: str | None = None
     """A file of profiles/workloads to run, with `command` as its arguments."""
     own_folder: bool = False
     """Work in a folder that belongs to the run, as with `--sync`."""
-    tags: dict[str, object] = field(default_factory=dict)
+    tags: dict[str, object] = {}
     """What the run is part of, for the sweep or experiment that made it."""
 
     # Where the job was given, so that a restart from another terminal launches the same thing.
@@ -67,6 +68,12 @@ class Job:
     ssh_config: str | None = field(default_factory=settings.ssh_config)
     slurm_job: str | None = field(default_factory=lambda: os.environ.get("SLURM_JOB_ID"))
     local_env: dict[str, str] = field(default_factory=lambda: _search_paths())
+
+    def __repr__(self) -> str:
+        return f"<Job {self.title}>"  # Its variables and notice URLs may be secrets.
+
+    def __rich_repr__(self) -> list[tuple[str, object]]:
+        return [("title", self.title)]
 
     @property
     def title(self) -> str:

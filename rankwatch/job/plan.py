@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError
 from rankwatch.hosts.host import Host
@@ -57,15 +58,14 @@ class Process(NamedTuple):
         return short_name(self.role, self.rank, self.is_launcher)
 
 
-@dataclass(frozen=True)
-class LaunchPlan:
+class LaunchPlan(Struct, frozen=True, dict=True):
     """Workers come first, so a worker's index is its rank."""
 
     hosts: list[Host]
     processes: list[Process]
-    gpus: list[list[str]] = field(default_factory=list)
+    gpus: list[list[str]] = []
     """With `--gpus`: each host's, as CUDA_VISIBLE_DEVICES names them."""
-    log_keys: list[str] = field(default_factory=list)
+    log_keys: list[str] = []
     """Once ranks were found: whose log each number in the attempt's `order` file stands for."""
     local_ranks: int | None = None
     """Where each host's one worker is a launcher: how many ranks it is to start, or 0 to leave that to it."""

@@ -3,11 +3,13 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import asdict
 
 from rankwatch.hosts.write import to_spec
 from rankwatch.job.job import Job
 from rankwatch.job.options import OPTIONS, Options, make_job, merge
+from rankwatch.structs import replace
 
 _SECRET = ("notify_url",)
 
@@ -15,7 +17,7 @@ _SECRET = ("notify_url",)
 def options_of(job: Job) -> dict[str, object]:
     """Those that are not at their defaults. Secrets are left out."""
     plain = Job([], [])
-    options = {name: value for name, value in vars(job).items() if name in OPTIONS and value != getattr(plain, name)}
+    options = {name: value for name, value in asdict(job).items() if name in OPTIONS and value != getattr(plain, name)}
     for name in options.keys() & {"hosts", "spare"}:
         options[name] = to_spec(getattr(job, name))
     if job.slurm is not None:

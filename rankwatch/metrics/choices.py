@@ -1,13 +1,13 @@
 """The user's word on which series is the loss, the test loss or the speed."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from rankwatch.errors import InputError
 from rankwatch.metrics.names import better_of, counts_steps
 from rankwatch.metrics.series import Series
 from rankwatch.metrics.source import SeriesKey
 from rankwatch.store.run import StoredRun
+from rankwatch.structs import replace
 
 CHOOSABLE = ("loss", "test_loss", "speed")
 Choices = Mapping[str, str]

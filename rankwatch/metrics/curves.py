@@ -1,8 +1,9 @@
 """A run's series as lines to plot, frozen, with its ranks combined and its attempts one after another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from rankwatch.metrics.names import is_test
 
@@ -12,16 +13,15 @@ if TYPE_CHECKING:  # Plots need NumPy, which a supervisor without a screen never
 Across = Literal["step", "time"]
 
 
-@dataclass(frozen=True)
-class Curves:
-    names: list[str] = field(default_factory=list)
+class Curves(Struct, frozen=True):
+    names: list[str] = []
     """Of all series, the common ones first. Only those that were asked for have points."""
     x_label: str = "step"
     has_times: bool = False
-    points: dict[str, tuple[bytes, bytes]] = field(default_factory=dict)  # the xs and the ys, as doubles
-    units: dict[str, str] = field(default_factory=dict)
-    attempt_xs: list[float] = field(default_factory=list)  # where each later attempt began
-    snapshot_xs: dict[str, float] = field(default_factory=dict)  # by path, as the logs give it
+    points: dict[str, tuple[bytes, bytes]] = {}  # the xs and the ys, as doubles
+    units: dict[str, str] = {}
+    attempt_xs: list[float] = []  # where each later attempt began
+    snapshot_xs: dict[str, float] = {}  # by path, as the logs give it
     has_output: bool = False  # whether the logs hold anything at all
     revision: int = 0
     speed_x_label: str | None = None  # The optimizer's pace is by step, though the job may count epochs.

@@ -1,7 +1,8 @@
 """Showing where each series came from, and which lines gave none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.metrics.log_files import LogFile
 from rankwatch.metrics.parsing.unread import UnreadLine
@@ -11,8 +12,7 @@ from rankwatch.text import printable
 _MOST_UNREAD = 5
 
 
-@dataclass(frozen=True)
-class SeriesOrigin:
+class SeriesOrigin(Struct, frozen=True):
     name: str
     rank: int | None
     source: str
@@ -21,8 +21,7 @@ class SeriesOrigin:
     sample: str | None  # the first line that gave it a value; binary files have none
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(Struct, frozen=True):
     origins: list[SeriesOrigin]
     unread: list[UnreadLine]
 

@@ -7,9 +7,10 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile
+
+from msgspec import Struct
 
 from rankwatch.backends.agent import metric_files
 from rankwatch.errors import InputError
@@ -31,8 +32,7 @@ GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = {b"BZh9": "bzcat", b"\xfd7zXZ": "xzcat", b"\x28\xb5\x2f\xfd": "zstdcat", b"PK\x03\x04": "unzip -p"}
 
 
-@dataclass(frozen=True)
-class LogFile:
+class LogFile(Struct, frozen=True):
     """A file, or the event files of one run."""
 
     name: str

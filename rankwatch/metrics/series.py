@@ -3,8 +3,11 @@
 import math
 from array import array
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from rankwatch.structs import replace
 
 Better = Literal["min", "max"] | None
 
@@ -28,8 +31,7 @@ class Stretch(NamedTuple):
     load: Callable[[], Columns]
 
 
-@dataclass(slots=True, eq=False)
-class Series:
+class Series(Struct, eq=False):
     """Parallel columns, in the log's order. A step, epoch or time that is not known is NaN."""
 
     name: str
@@ -42,13 +44,13 @@ class Series:
     sample: str | None = None  # the first line of that file that gave it a value
     goes_back: bool = False  # A step that falls within an epoch is a restart, and not a count that begins again.
     is_counted: bool = False  # Its steps are the probe's count, and may differ from those of the job's own series.
-    values: "array[float]" = field(default_factory=_column, repr=False)
-    steps: "array[float]" = field(default_factory=_column, repr=False)
-    epochs: "array[float]" = field(default_factory=_column, repr=False)
-    times: "array[float]" = field(default_factory=_column, repr=False)
-    spilled: list[Stretch] = field(default_factory=list, repr=False)
-    _xs: "array[float]" = field(default_factory=_column, repr=False)
-    _x_offset: float = field(default=0.0, repr=False)
+    values: "array[float]" = field(default_factory=_column)
+    steps: "array[float]" = field(default_factory=_column)
+    epochs: "array[float]" = field(default_factory=_column)
+    times: "array[float]" = field(default_factory=_column)
+    spilled: list[Stretch] = []
+    _xs: "array[float]" = field(default_factory=_column)
+    _x_offset: float = 0.0
 
     def __len__(self) -> int:
         return len(self.values)

@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.metrics.names import better_of, is_test
@@ -14,8 +15,7 @@ from rankwatch.metrics.snapshot_names import base_name, is_companion_name, is_sn
 SeriesKey = tuple[str, int | None]  # a name and a rank
 
 
-@dataclass(frozen=True, slots=True)
-class Mention:
+class Mention(Struct, frozen=True):
     """A source's word that a snapshot was saved."""
 
     path: str
@@ -23,7 +23,7 @@ class Mention:
     rank: int | None = None
     at_step: float | None = None
     at_epoch: float | None = None
-    points_before: dict[str, int] = field(default_factory=dict, hash=False)  # tells apart runs that share a log
+    points_before: dict[str, int] = {}  # tells apart runs that share a log
 
 
 class Source(Protocol):

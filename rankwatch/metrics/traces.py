@@ -4,10 +4,10 @@ import codecs
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from rankwatch.errors import InputError
@@ -29,8 +29,7 @@ _LIMITS = {"rank": MAX_RANK, "timestamp": math.inf}
 _LARGEST = 1 << 53  # Whole numbers up to here are exact as floats.
 
 
-@dataclass(frozen=True)
-class Skipped:
+class Skipped(Struct, frozen=True):
     """What was read and is in no figure."""
 
     header_rows: int = 0
@@ -39,8 +38,7 @@ class Skipped:
     empty_files: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
+class Table(Struct, frozen=True, eq=False):
     """The complete batches. `table["forward"]` has a row for each of `ranks` and a column for each of `seqnos`."""
 
     ranks: Array

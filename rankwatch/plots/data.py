@@ -2,11 +2,11 @@
 
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -57,8 +57,7 @@ class Line:
         )
 
 
-@dataclass(frozen=True)
-class Marker:
+class Marker(Struct, frozen=True):
     """Without a y it sits at the foot of the plot. An "attempt" is a vertical rule where a new attempt began."""
 
     kind: Literal["attempt", "snapshot", "picked", "best", "NaN", "infinity"]
@@ -66,8 +65,7 @@ class Marker:
     y: float | None = None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(Struct, frozen=True):
     lines: Sequence[Line] = ()
     markers: Sequence[Marker] = ()
     x_label: str = "step"  # "time" means seconds, and is shown as durations

@@ -1,11 +1,10 @@
 """From a chart to the few points and the axes that a picture of a given size needs."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rankwatch.plots.axis import Axis, round_axis
 from rankwatch.plots.data import Chart, Marker, Piece, drawable, floats, pieces, smooth, thin
+from rankwatch.structs import replace
 from rankwatch.text import number
 
 Window = tuple[float, float]

@@ -2,8 +2,9 @@
 
 import posixpath
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.snapshot_files import Found, FoundFile
 from rankwatch.snapshots.claims import Claim
@@ -17,8 +18,7 @@ SAME_TIME_S = 0.001
 _TICK_S = 0.01  # A file's time may be this much earlier than the clock that a process reads.
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     disks: Disks
     described: Mapping[tuple[str, str], Found]  # by host and path
     names: Names

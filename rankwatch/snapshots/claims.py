@@ -3,7 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.metrics.probe.saves import Save, read_saves
 from rankwatch.metrics.snapshot_names import base_name, is_snapshot_name, numbers_in
@@ -11,13 +12,13 @@ from rankwatch.metrics.source import Mention, Source
 from rankwatch.snapshots.model import Origin
 from rankwatch.snapshots.names import is_step_folder
 from rankwatch.store.attempt import Attempt
+from rankwatch.structs import replace
 
 _PRETRAINED = re.compile(r"(?:adapter_)?model(?:-\d+-of-\d+)?\.safetensors")
 _DEEPEST = 3  # Megatron's files lie two folders down.
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     path: str  # from the working folder, if it lies there
     host: str
     log: int  # an index into the logs

@@ -3,9 +3,10 @@
 import glob
 import posixpath
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import Self
+
+from msgspec import Struct
 
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.text import fill
@@ -16,8 +17,7 @@ _PROFILES = {".caffemodel": "caffe", ".caffemodel.h5": "caffe", ".params": "mxne
 _TENSORFLOW = (".data-?????-of-?????", ".meta")
 
 
-@dataclass(frozen=True)
-class ResumeTable:
+class ResumeTable(Struct, frozen=True):
     """A profile's [resume] table. Each entry may use the names of `placeholders`."""
 
     args: tuple[str, ...] = ()  # added to the command

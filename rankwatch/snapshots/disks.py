@@ -4,8 +4,9 @@ import asyncio
 import posixpath
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rankwatch.backends.agent import snapshot_files
 from rankwatch.backends.fleet import Fleet, for_all
@@ -19,8 +20,7 @@ T = TypeVar("T")
 _LOOK_S, _DESCRIBE_S = 30, 300
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     host: Host
     cwd: str = ""
 

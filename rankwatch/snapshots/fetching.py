@@ -6,8 +6,9 @@ import posixpath
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.files import Files
@@ -20,16 +21,14 @@ from rankwatch.snapshots.model import Part, Role, Snapshot, SnapshotState
 from rankwatch.text import size
 
 
-@dataclass(frozen=True)
-class _Copy:
+class _Copy(Struct, frozen=True):
     host: Host
     path: str
     size: int
     target: PurePosixPath  # from the folder that is fetched into
 
 
-@dataclass(frozen=True)
-class Fetch:
+class Fetch(Struct, frozen=True):
     folder: Path
     copies: list[_Copy]
     parts: list[Part]

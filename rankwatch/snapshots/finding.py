@@ -5,7 +5,8 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from rankwatch.backends.protocol.snapshot_files import Folder
 from rankwatch.snapshots import companions
@@ -18,12 +19,12 @@ from rankwatch.snapshots.grouping import Group, group
 from rankwatch.snapshots.model import Doubt, Origin, Role, Snapshot, SnapshotFile, SnapshotSet, SnapshotState
 from rankwatch.snapshots.names import Names
 from rankwatch.snapshots.wholeness import Contents, Likeness
+from rankwatch.structs import replace
 
 _SETTLE_S = 2  # A folder, or a file of a format that we cannot check, may be between two writes.
 
 
-@dataclass(frozen=True)
-class Savers:
+class Savers(Struct, frozen=True):
     """The processes of one attempt."""
 
     hosts: tuple[str, ...] = ()
@@ -31,21 +32,19 @@ class Savers:
     has_succeeded: bool = False
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(Struct, frozen=True):
     claims: Sequence[Claim]  # in the order of saving
     value_of_claim: Callable[[Claim, str], float | None]  # is also given the snapshot's name, without a rank
     value_of_name: Callable[[str], float | None]
     folder: str | None = None
     is_live: bool = False
     resume: ResumeTable = field(default_factory=ResumeTable)
-    savers: Mapping[int, Savers] = field(default_factory=dict)  # by attempt
+    savers: Mapping[int, Savers] = {}  # by attempt
     since: float | None = None  # Files older than this are not the run's.
-    copied: Mapping[str, float] = field(default_factory=dict)  # the times of the copies that restarts made, by path
+    copied: Mapping[str, float] = {}  # the times of the copies that restarts made, by path
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     sets: list[SnapshotSet]
     """The claimed ones first, in the order of saving."""
     folder: Mapping[str, Folder]

@@ -6,13 +6,15 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
 
 from rankwatch.backends.protocol.snapshot_files import Folder
 from rankwatch.snapshots.claims import Claim
 from rankwatch.snapshots.disks import Disks
 from rankwatch.snapshots.grouping import Entry
 from rankwatch.snapshots.names import is_temporary
+from rankwatch.structs import replace
 
 # Lightning saves in lightning_logs/version_N/checkpoints, with a new N each time that it starts.
 _LIGHTNING = re.compile(r"lightning_logs|version_\d+")
@@ -22,9 +24,8 @@ _DEEPEST = 3
 Folders = Mapping[str, Mapping[str, Folder]]  # by the path that was asked for, and by host
 
 
-@dataclass
-class Gathered:
-    entries: dict[str, Entry] = field(default_factory=dict)  # by key; the claimed first, in the order of saving
+class Gathered(Struct):
+    entries: dict[str, Entry] = {}  # by key; the claimed first, in the order of saving
     _names: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by folder
 
     def entry(self, key: str) -> Entry:

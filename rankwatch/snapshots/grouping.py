@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.snapshot_files import Pointer
 from rankwatch.metrics.snapshot_names import is_companion_name
@@ -13,15 +14,14 @@ from rankwatch.snapshots.model import Origin, Role
 from rankwatch.snapshots.names import Name, Names, holds_state, may_be_snapshot
 
 
-@dataclass(eq=False)
-class Entry:
+class Entry(Struct, eq=False):
     """A file or a folder, under the key that it has on every host."""
 
     key: str
     is_dir: bool = False
     is_listed: bool = False  # It lies in a folder that was given as holding snapshots.
-    paths: dict[str, str] = field(default_factory=dict)  # by host; of those that share a disk, one
-    claims: list[Claim] = field(default_factory=list)  # oldest first
+    paths: dict[str, str] = {}  # by host; of those that share a disk, one
+    claims: list[Claim] = []  # oldest first
     pointer: Pointer | None = None  # that lies beside it
 
     @property
@@ -29,8 +29,7 @@ class Entry:
         return posixpath.basename(self.key)
 
 
-@dataclass(eq=False)
-class Group:
+class Group(Struct, eq=False):
     name: Name  # of the first member
     members: list[tuple[Entry, Role]]
     has_other_name: bool = False  # than the snapshots that the run is known to have saved

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
@@ -27,8 +28,7 @@ from rankwatch.store.state import RunState
 _MOST_PROBLEMS = 3
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     by: str
     sets: list[SnapshotSet]
     """In the order of saving, as far as that is known."""
@@ -174,8 +174,7 @@ async def _claims(attempts: Sequence[Attempt], logs: Sequence[Source]) -> list[C
     return found
 
 
-@dataclass(frozen=True)
-class _Pick:
+class _Pick(Struct, frozen=True):
     path: str | None = None
     step: int | None = None
     host: str | None = None

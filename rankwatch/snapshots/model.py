@@ -1,7 +1,8 @@
 """A snapshot is all the files of one saved state, on whichever hosts they lie."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.snapshot_files import Found, FoundFile
 
@@ -58,15 +59,13 @@ _SENTENCES = {
 }
 
 
-@dataclass(frozen=True)
-class SnapshotFile:
+class SnapshotFile(Struct, frozen=True):
     host: str | None
     path: str
     bytes: int
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     step: int | None
     path: str
     """What a script loads. Of a snapshot in shards, the first rank's."""
@@ -91,8 +90,7 @@ class Role(StrEnum):
     COMPANION = "companion"  # named by a profile, such as Caffe's solver state; it may serve several snapshots
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """One file or folder of a snapshot, on one disk."""
 
     host: str  # a label; "" is this machine, for logs that belong to no run
@@ -106,8 +104,7 @@ class Part:
         return f"{self.key}/{file.name}" if file.name else self.key
 
 
-@dataclass(frozen=True)
-class SnapshotSet:
+class SnapshotSet(Struct, frozen=True):
     """A snapshot, with what acting on it needs."""
 
     snapshot: Snapshot

@@ -4,8 +4,9 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from rankwatch.metrics.snapshot_names import base_name, is_companion_name, is_snapshot_name, numbers_in
 
@@ -25,8 +26,7 @@ _STATE_FILE = re.compile(r"(?i)\.(?:pth?|tar|ckpt|bin|pkl|pickle|np[yz]|safetens
 _TEMPORARY = re.compile(r"(?i)^\.|(?:^|[-_.])(?:te?mp\w*|part|partial|incomplete)(?:$|[-_.])")
 
 
-@dataclass(frozen=True)
-class Name:
+class Name(Struct, frozen=True):
     """Of `ck/ema_step200_rank1.pt`, say."""
 
     folder: str  # ck

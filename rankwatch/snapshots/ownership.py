@@ -7,7 +7,6 @@ its result.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from rankwatch.errors import RankwatchError
@@ -17,6 +16,7 @@ from rankwatch.snapshots.folder import snapshot_folder
 from rankwatch.snapshots.model import Doubt, Origin, Snapshot, SnapshotSet, SnapshotState
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.run import StoredRun, all_runs
+from rankwatch.structs import replace
 
 SLACK_S = 2
 

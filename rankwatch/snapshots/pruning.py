@@ -5,7 +5,8 @@ A file is deleted only if the probe or the log proves that this run wrote it, an
 
 import posixpath
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.files import Files
@@ -23,8 +24,7 @@ from rankwatch.text import plural, size
 _NO_PROOF = "nothing proves that this run wrote it"
 
 
-@dataclass(frozen=True)
-class Doomed:
+class Doomed(Struct, frozen=True):
     snapshot: Snapshot
     parts: tuple[Part, ...]  # Of each, the proven files go.
 
@@ -38,15 +38,13 @@ class Doomed:
         return [(part.host, path) for part in self.parts for path in _paths_going(part)]
 
 
-@dataclass(frozen=True)
-class Kept:
+class Kept(Struct, frozen=True):
     host: str | None
     path: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Pruning:
+class Pruning(Struct, frozen=True):
     doomed: list[Doomed]
     kept: list[Kept]
     places: dict[str, Place]
@@ -60,8 +58,7 @@ class Pruning:
         return [*_by_folder("These go", going), *_by_folder("These stay", staying)]
 
 
-@dataclass(frozen=True)
-class Pruned:
+class Pruned(Struct, frozen=True):
     gone: list[Doomed]
     problems: list[str]
 

@@ -1,7 +1,8 @@
 """The snapshots of a run, or of logs that something else wrote, as commands and screens use them."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, RankwatchError
@@ -18,8 +19,7 @@ Lister = Callable[[str | None, str | None], Awaitable[Listing]]
 Pruner = Callable[[Pruning], Awaitable[Pruned]]
 
 
-@dataclass(frozen=True)
-class SnapshotReport:
+class SnapshotReport(Struct, frozen=True):
     by: str
     best: Snapshot | None
     picked: str | None

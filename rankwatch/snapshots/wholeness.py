@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+
+from msgspec import Struct
 
 from rankwatch.backends.agent.integrity import absent_companions
 from rankwatch.backends.protocol.snapshot_files import FoundFile, Pointer
@@ -19,15 +20,14 @@ _ORBAX = ("commit_success.txt", "_CHECKPOINT_METADATA")
 _RECENT = 5  # A job may start to save more as it goes on, so only this many earlier snapshots set the standard.
 
 
-@dataclass(eq=False)
-class Contents:
+class Contents(Struct, eq=False):
     """What one snapshot holds on all hosts together."""
 
     name: str
     step: int | None
     files: Mapping[str, FoundFile]  # by a name that is the same in each snapshot of the run
     is_dir: bool = False
-    shards: Mapping[str, int] = field(default_factory=dict)  # the rank, by the name of each file that has one
+    shards: Mapping[str, int] = {}  # the rank, by the name of each file that has one
     writers: frozenset[int] = frozenset()  # the ranks that the probe saw save it
     lacks_model: bool = False  # It is only what goes with a model, such as its moving average.
     is_trainers: bool = False  # The probe saw Hugging Face's Trainer save it.

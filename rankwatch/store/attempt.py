@@ -4,10 +4,11 @@ import contextlib
 import os
 import struct
 import time
-from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from rankwatch import files, settings
 from rankwatch.backends.protocol.ending import Survivor
@@ -24,15 +25,13 @@ ORDER_RECORD = struct.Struct("<IIQd")
 """One chunk copied: index in the plan's `logs`, length, offset in that process's log, wall time of arrival."""
 
 
-@dataclass(frozen=True)
-class ResumedFrom:
+class ResumedFrom(Struct, frozen=True):
     step: int | None
     path: str
     host: str | None
 
 
-@dataclass(frozen=True)
-class AttemptRecord:
+class AttemptRecord(Struct, frozen=True):
     token: str
     plan: LaunchPlan
     automatic: bool  # whether the policy started it
@@ -40,8 +39,7 @@ class AttemptRecord:
     created: float
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """Where one host's part runs."""
 
     cwd: str
@@ -53,19 +51,17 @@ class Place:
     own_address: str | None = None
     port: int | str | None = None  # text only in a dry run
     preset: tuple[str, ...] = ()  # the profile's defaults for which the host has a value already
-    gpu_memory: dict[str, int] = field(default_factory=dict)
+    gpu_memory: dict[str, int] = {}
 
 
-@dataclass(frozen=True)
-class Ready:
+class Ready(Struct, frozen=True):
     """Every host is prepared. Until this is stored, no rank has started anywhere."""
 
     places: list[Place]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
 
 
-@dataclass(frozen=True)
-class MetricsFile:
+class MetricsFile(Struct, frozen=True):
     """A file in which the job writes its metrics, such as TensorBoard's."""
 
     path: str  # on the host
@@ -74,8 +70,7 @@ class MetricsFile:
     copy: str
 
 
-@dataclass(frozen=True)
-class Started:
+class Started(Struct, frozen=True):
     at: float
     pids: dict[str, int]  # by key
 
@@ -87,8 +82,7 @@ class Interruption(StrEnum):
     TAKEN_BACK = "taken-back"
 
 
-@dataclass(frozen=True)
-class End:
+class End(Struct, frozen=True):
     """Why an attempt ends. It is decided once, before its processes are ended."""
 
     state: RunState
@@ -106,13 +100,12 @@ def blame_hosts(causes: dict[str, str], reason: str, may_retry: bool = True) -> 
     return End(RunState.FAILED, reason, may_retry, grace=1, diagnosis=Diagnosis(suspects))
 
 
-@dataclass(frozen=True)
-class Cleanup:
+class Cleanup(Struct, frozen=True):
     """What the latest kill saw."""
 
     facts: list[PartFacts | None]  # by host
-    survivors: list[Survivor] = field(default_factory=list)
-    unreachable: dict[str, str] = field(default_factory=dict)  # the error, by host label
+    survivors: list[Survivor] = []
+    unreachable: dict[str, str] = {}  # the error, by host label
 
     @property
     def confirmed(self) -> bool:
@@ -126,8 +119,7 @@ class Cleanup:
         return alive + [f"processes may be left on {error}" for error in self.unreachable.values()]
 
 
-@dataclass(frozen=True)
-class Settlement:
+class Settlement(Struct, frozen=True):
     """An ended attempt's logs are in, and the policy has decided what follows."""
 
     complete: bool  # False while a host has yet to confirm, or to hand over its logs

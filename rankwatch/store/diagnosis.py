@@ -1,7 +1,8 @@
 """What was concluded about a stall or a failure. It is stored with the attempt's end, and printed by `why`."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.job.plan import process_name
 
@@ -21,8 +22,7 @@ class CollectiveKind(StrEnum):
     ALL_ARRIVED = "all-arrived"  # Every rank has called it, and it does not finish.
 
 
-@dataclass(frozen=True)
-class Collective:
+class Collective(Struct, frozen=True):
     """The call at the root of a hang. Ranks are global."""
 
     kind: CollectiveKind
@@ -33,8 +33,7 @@ class Collective:
     missing: tuple[int, ...]
 
 
-@dataclass(frozen=True)
-class Suspect:
+class Suspect(Struct, frozen=True):
     role: str  # "host" for a whole host, which has no rank
     rank: int | None
     host: str | None
@@ -46,8 +45,7 @@ class Suspect:
         return _who(self.role, self.rank, self.host, self.is_launcher)
 
 
-@dataclass(frozen=True)
-class StackGroup:
+class StackGroup(Struct, frozen=True):
     """Processes whose stacks are alike."""
 
     where: str
@@ -56,8 +54,7 @@ class StackGroup:
     has_launchers: bool = False
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     kind: str
     summary: str
     advice: str
@@ -77,8 +74,7 @@ class Failure:
         return _who(self.role, self.rank, self.host, self.is_launcher) or self.file or ""
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     suspects: tuple[Suspect, ...] = ()  # most likely first
     groups: tuple[StackGroup, ...] = ()  # largest first
     summary: str = ""  # where the ranks are

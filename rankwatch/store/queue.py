@@ -1,14 +1,14 @@
 """What is stored of a run that waits for its machines, under `--slurm` or `--wait`."""
 
 import time
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from rankwatch.hosts.host import Host
 from rankwatch.store.attempt import End
 
 
-@dataclass(frozen=True)
-class Ticket:
+class Ticket(Struct, frozen=True):
     """A place in a queue. It is spent once its attempt exists."""
 
     attempt: int
@@ -17,8 +17,7 @@ class Ticket:
     end: End | None = None  # why it left the queue without starting
 
 
-@dataclass(frozen=True)
-class Allocation:
+class Allocation(Struct, frozen=True):
     """The nodes that Slurm gave the run last. A job that is requeued keeps its id, and counts its `restarts`."""
 
     job: str

@@ -5,10 +5,11 @@ import json
 import os
 import shutil
 import time
-from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
@@ -19,6 +20,7 @@ from rankwatch.profiles.catalog import LaunchTable, load_profile
 from rankwatch.store.attempt import Attempt, AttemptRecord, ResumedFrom
 from rankwatch.store.queue import Allocation, Ticket
 from rankwatch.store.records import Records
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document, to_json
 
 FORMAT = 1
@@ -32,8 +34,7 @@ class Event(NamedTuple):
     attempt: int | None = None
 
 
-@dataclass(frozen=True)
-class RunRecord:
+class RunRecord(Struct, frozen=True):
     format: int
     created: float
     name: str
@@ -42,8 +43,7 @@ class RunRecord:
     resume: Document
 
 
-@dataclass(frozen=True)
-class SupervisorProcess:
+class SupervisorProcess(Struct, frozen=True):
     host: str
     pid: int
 

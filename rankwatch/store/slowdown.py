@@ -1,10 +1,9 @@
 """A fall in a run's pace that has lasted."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class Slowdown:
+class Slowdown(Struct, frozen=True):
     since: float
     step: int  # at which it began
     usual_steps_per_s: float

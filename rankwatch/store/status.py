@@ -2,8 +2,10 @@
 
 import contextlib
 import time
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from rankwatch import files
 from rankwatch.backends.protocol.ending import Survivor
@@ -15,6 +17,7 @@ from rankwatch.store.run import StoredRun, SupervisorProcess
 from rankwatch.store.slowdown import Slowdown
 from rankwatch.store.state import Resume, RunState
 from rankwatch.store.time_spent import TimeSpent
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document, from_json, to_json
 
 FRESH_S = 8
@@ -56,8 +59,7 @@ class HostStatus(NamedTuple):
     problem: str = ""
 
 
-@dataclass(frozen=True)
-class RunStatus:
+class RunStatus(Struct, frozen=True):
     id: str
     name: str
     state: RunState
@@ -88,12 +90,12 @@ class RunStatus:
     test_loss: float | None = None
     resume: Resume | None = None
     """None in a first attempt."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     diagnosis: Diagnosis | None = None
-    survivors: list[Survivor] = field(default_factory=list)
-    hosts: list[HostStatus] = field(default_factory=list)
-    processes: list[ProcessStatus] = field(default_factory=list)
-    tags: Document = field(default_factory=dict)
+    survivors: list[Survivor] = []
+    hosts: list[HostStatus] = []
+    processes: list[ProcessStatus] = []
+    tags: Document = {}
     caught_up: bool = False
     """Every host has answered or failed, and the logs so far are copied and read."""
     retry_due: bool = False
@@ -104,7 +106,7 @@ class RunStatus:
     """Another process may reach a host that the supervisor cannot: its SSH agent has gone, or it runs elsewhere."""
     needed_a_person: bool = False
     """A login needed an answer, such as a password, that only this supervisor has."""
-    low_disks: list[str] = field(default_factory=list)
+    low_disks: list[str] = []
     """The hosts whose disk is nearly full."""
     slowdown: Slowdown | None = None
     goodput: float | None = None
@@ -153,7 +155,7 @@ class RunStatus:
 
     def to_json(self) -> Document:
         """The run as commands print it."""
-        shown = {key: value for key, value in vars(self).items() if key not in _NOT_PRINTED}
+        shown = {key: value for key, value in asdict(self).items() if key not in _NOT_PRINTED}
         shown |= {
             "suspects": self.suspects,
             "failure": self.failure,

@@ -1,10 +1,9 @@
 """Where a run's time went, over all its attempts."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 
-@dataclass(frozen=True)
-class TimeSpent:
+class TimeSpent(Struct, frozen=True):
     """The parts add up to `wall_s`. They are unknown for a job that has shown no steps."""
 
     wall_s: float

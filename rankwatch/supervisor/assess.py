@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-from dataclasses import replace
 
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.ranges import fold
@@ -17,6 +16,7 @@ from rankwatch.store.attempt import Attempt, Cleanup, End
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsupervised
+from rankwatch.structs import replace
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.observation import Observation

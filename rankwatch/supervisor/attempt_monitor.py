@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import assert_never
 
 from rankwatch.backends.protocol.facts import ProcessState
@@ -21,6 +20,7 @@ from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.store.queue import Ticket
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor import decide, retrying
 from rankwatch.supervisor.copier import Copier
 from rankwatch.supervisor.decide import Action, Authority, RestartCheck, State

@@ -6,8 +6,9 @@ import inspect
 import itertools
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Struct
 
 from rankwatch.backends.agent import wire
 from rankwatch.errors import InputError, RankwatchError, describe
@@ -31,8 +32,8 @@ class Declined(Unavailable):
 _ERRORS = {error.__name__: error for error in (Declined, InputError, RankwatchError)}
 
 
-class Request(Generic[Target, Result]):
-    """Subclasses are dataclasses. The annotation of `perform` gives the type of the answer."""
+class Request(Struct, Generic[Target, Result], frozen=True):
+    """The annotation of `perform` gives the type of the answer."""
 
     kinds: ClassVar[dict[str, "type[Request[object, object]]"]] = {}
     is_repeatable: ClassVar[bool] = True
@@ -45,8 +46,7 @@ class Request(Generic[Target, Result]):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class _Message:
+class _Message(Struct, frozen=True):
     kind: Literal["request", "cancel", "progress", "result", "error", "beat"]
     id: int = 0
     name: str = ""  # of the request's class, or the error's

@@ -1,7 +1,8 @@
 """What to do next about an attempt. This is the whole policy of ending and restarting, with no I/O and no clock."""
 
-from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.hosts.host import Host
@@ -33,16 +34,14 @@ class Authority(IntEnum):
     ENFORCE = 3  # act on stalls, and restart
 
 
-@dataclass(frozen=True)
-class RestartCheck:
+class RestartCheck(Struct, frozen=True):
     """Whether a next attempt could start, as last found."""
 
     at: float
     refusals: int = 0  # how many checks in a row have found an obstacle
 
 
-@dataclass(frozen=True)
-class State:
+class State(Struct, frozen=True):
     """What is stored of an attempt, and the little that its supervisor remembers."""
 
     job: Job
@@ -61,40 +60,33 @@ class State:
     restart_after: float = 0
 
 
-@dataclass(frozen=True)
-class NoteStall:
+class NoteStall(Struct, frozen=True):
     diagnosis: Diagnosis | None  # None when it moves again
 
 
-@dataclass(frozen=True)
-class Explain:
+class Explain(Struct, frozen=True):
     """Find the cause of this end, and then conclude."""
 
     end: End
 
 
-@dataclass(frozen=True)
-class Conclude:
+class Conclude(Struct, frozen=True):
     end: End
 
 
-@dataclass(frozen=True)
-class CheckRestart:
+class CheckRestart(Struct, frozen=True):
     diagnosis: Diagnosis
 
 
-@dataclass(frozen=True)
-class CleanUp:
+class CleanUp(Struct, frozen=True):
     """End what is left, on every host."""
 
 
-@dataclass(frozen=True)
-class Settle:
+class Settle(Struct, frozen=True):
     """Fetch the last of the logs, and record whether a restart follows."""
 
 
-@dataclass(frozen=True)
-class Restart:
+class Restart(Struct, frozen=True):
     hosts: list[Host]
 
 

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.protocol.facts import NcclStatus, PartEvidence, ProcessState, Sample, Sampling, Stacks
@@ -20,6 +21,7 @@ from rankwatch.metrics.probe.records import Step
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.diagnosis import Diagnosis, Failure, Suspect
 from rankwatch.store.status import HostStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.observation import Observation
 
 _STACKS_S, _SAMPLES_S = 6, 4
@@ -27,8 +29,7 @@ _TAILS_BYTES, _SHORTEST_TAIL, _LONGEST_TAIL = 16 << 20, 4 << 10, 64 << 10
 _SAVED_TAIL = 2000
 
 
-@dataclass(frozen=True)
-class _Saved:
+class _Saved(Struct, frozen=True):
     diagnosis: Diagnosis
     processes: list[Evidence]
 

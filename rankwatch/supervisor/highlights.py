@@ -1,6 +1,6 @@
 """A run's best and newest snapshots, for a screen that asks often. They are looked for only when the logs have news."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
@@ -16,8 +16,7 @@ from rankwatch.snapshots.values import named_snapshots
 from rankwatch.store.status import RunStatus
 
 
-@dataclass(frozen=True)
-class Highlights:
+class Highlights(Struct, frozen=True):
     best: Snapshot | None = None
     newest: Snapshot | None = None  # that is whole
 

@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Self
 
 from rankwatch.backends.fleet import Fleet
@@ -16,6 +15,7 @@ from rankwatch.metrics.index import MetricsIndex
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import FRESH_S, RunStatus, blank_status, last_known, publish
+from rankwatch.structs import replace
 from rankwatch.supervisor.assess import assess
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
 from rankwatch.supervisor.decide import Authority

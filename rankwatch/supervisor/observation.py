@@ -2,9 +2,10 @@
 
 import signal
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.facts import Mark, PartFacts, ProcessFacts, ProcessState
 from rankwatch.job.plan import LaunchPlan, Process
@@ -12,13 +13,13 @@ from rankwatch.store.attempt import Cleanup, End, blame_hosts
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
+from rankwatch.structs import replace
 
 _TIMEOUT_SPREAD_S = 2
 _ASKED_TO_END = (-signal.SIGINT, -signal.SIGTERM)
 
 
-@dataclass(frozen=True)
-class Stall:
+class Stall(Struct, frozen=True):
     """An attempt that makes no progress, with what shows how sure that is."""
 
     diagnosis: Diagnosis
@@ -33,8 +34,7 @@ class Stall:
     others_wait: bool = False  # The ranks in sight are idle, in a known way to wait.
 
 
-@dataclass(frozen=True)
-class Observation:
+class Observation(Struct, frozen=True, dict=True):
     plan: LaunchPlan
     facts: Sequence[PartFacts | None]  # by host
     hosts: Sequence[HostStatus]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from rankwatch.diagnosis.slow.balance import blame, recent_shares
 from rankwatch.diagnosis.slow.shares import stragglers
@@ -12,6 +11,7 @@ from rankwatch.metrics.probe.records import Work
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.run import StoredRun
 from rankwatch.store.slowdown import Slowdown
+from rankwatch.structs import replace
 
 _FURTHER_FALL = 0.6  # of the pace last told of
 

@@ -9,9 +9,10 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rankwatch import settings
 from rankwatch.backends.transport import Prompter
@@ -22,8 +23,7 @@ Answer = TypeVar("Answer")
 _LONGEST_SOCKET_PATH = 100
 
 
-@dataclass(frozen=True)
-class Inheritance:
+class Inheritance(Struct, frozen=True):
     """What a new supervisor gets from the process that starts it."""
 
     lock: int  # a descriptor, so that the lock is never free in between
@@ -31,16 +31,14 @@ class Inheritance:
     asks: bool = False  # whether that client can answer a login's questions
 
 
-@dataclass(frozen=True)
-class Hello(Request[object, None]):
+class Hello(Request[object, None], frozen=True):
     """A request that is not repeatable waits for its answer, so this first shows that the other side is awake."""
 
     async def perform(self, target: object, progress: Progress) -> None:
         pass
 
 
-@dataclass(frozen=True)
-class AskSecret(Request[Prompter | None, str | None]):
+class AskSecret(Request[Prompter | None, str | None], frozen=True):
     prompt: str
     echo: bool
 
@@ -48,8 +46,7 @@ class AskSecret(Request[Prompter | None, str | None]):
         return await _present(target).secret(self.prompt, self.echo)
 
 
-@dataclass(frozen=True)
-class AskToConfirm(Request[Prompter | None, bool]):
+class AskToConfirm(Request[Prompter | None, bool], frozen=True):
     question: str
 
     async def perform(self, target: Prompter | None, progress: Progress) -> bool:

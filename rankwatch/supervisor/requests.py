@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from rankwatch.backends.fleet import Fleet
@@ -21,6 +20,7 @@ from rankwatch.snapshots.pruning import Pruned, Pruning, prune
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import FRESH_S, RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor import restarting, slow_ranks
 from rankwatch.supervisor.channel import Declined, Progress, Request
 from rankwatch.supervisor.decide import Authority
@@ -45,16 +45,14 @@ def _if_logged_in(supervisor: Supervisor) -> Supervisor:
     return supervisor
 
 
-@dataclass(frozen=True)
-class NextStatus(RunRequest[RunStatus]):
+class NextStatus(RunRequest[RunStatus], frozen=True):
     after: float  # the time of the last one that the client has
 
     async def perform(self, target: Supervisor, progress: Progress) -> RunStatus:
         return target.status if target.has_status and target.status.at > self.after else await target.next_status()
 
 
-@dataclass(frozen=True)
-class Refresh(RunRequest[RunStatus | None]):
+class Refresh(RunRequest[RunStatus | None], frozen=True):
     """The run as it is now, with its logs so far stored. None if only the client's own look at the hosts can tell."""
 
     patience_s: float  # after which the best status so far will do
@@ -83,14 +81,12 @@ class Refresh(RunRequest[RunStatus | None]):
         return target.status if is_own_look or is_known else None
 
 
-@dataclass(frozen=True)
-class AwaitNotices(RunRequest[None]):
+class AwaitNotices(RunRequest[None], frozen=True):
     async def perform(self, target: Supervisor, progress: Progress) -> None:
         await target.notifier.await_first_tries()
 
 
-@dataclass(frozen=True)
-class Launch(RunRequest[RunStatus]):
+class Launch(RunRequest[RunStatus], frozen=True):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> RunStatus:
@@ -99,16 +95,14 @@ class Launch(RunRequest[RunStatus]):
         return replace(status, needed_a_person=target.fleet.needed_a_person)
 
 
-@dataclass(frozen=True)
-class GetReadyToKill(RunRequest[bool]):
+class GetReadyToKill(RunRequest[bool], frozen=True):
     """Answers whether asking again is harmless: a login that needs a person would ask again."""
 
     async def perform(self, target: Supervisor, progress: Progress) -> bool:
         return bool(target.run.ticket()) or await killing.get_ready_to_kill(target.run.attempt(), target.fleet)
 
 
-@dataclass(frozen=True)
-class Kill(RunRequest[list[str]]):
+class Kill(RunRequest[list[str]], frozen=True):
     """Answers with what survives or could not be reached."""
 
     grace: float | None
@@ -128,8 +122,7 @@ class Kill(RunRequest[list[str]]):
         return problems
 
 
-@dataclass(frozen=True)
-class Signal(RunRequest[list[str]]):
+class Signal(RunRequest[list[str]], frozen=True):
     """Answers with a line for each process that did not get it."""
 
     name: str
@@ -140,32 +133,28 @@ class Signal(RunRequest[list[str]]):
         return await killing.send_signal(_if_logged_in(target).run, target.fleet, self.name, self.processes)
 
 
-@dataclass(frozen=True)
-class Investigate(RunRequest[Why]):
+class Investigate(RunRequest[Why], frozen=True):
     status: RunStatus
 
     async def perform(self, target: Supervisor, progress: Progress) -> Why:
         return await investigate(_if_logged_in(target).run, target.fleet, self.status)
 
 
-@dataclass(frozen=True)
-class SampleRanks(RunRequest[SlowReport]):
+class SampleRanks(RunRequest[SlowReport], frozen=True):
     seconds: float | None
 
     async def perform(self, target: Supervisor, progress: Progress) -> SlowReport:
         return await slow_ranks.sample(_if_logged_in(target), self.seconds)
 
 
-@dataclass(frozen=True)
-class SetTracing(RunRequest[None]):
+class SetTracing(RunRequest[None], frozen=True):
     is_on: bool
 
     async def perform(self, target: Supervisor, progress: Progress) -> None:
         await slow_ranks.set_tracing(_if_logged_in(target), self.is_on)
 
 
-@dataclass(frozen=True)
-class GetBalance(RunRequest[Balance]):
+class GetBalance(RunRequest[Balance], frozen=True):
     async def perform(self, target: Supervisor, progress: Progress) -> Balance:
         if not target.index.attempts:
             return Balance()
@@ -173,8 +162,7 @@ class GetBalance(RunRequest[Balance]):
         return balance(work_records(index), hosts_by_rank(index.attempt))
 
 
-@dataclass(frozen=True)
-class PreviewRestart(RunRequest[Resumption]):
+class PreviewRestart(RunRequest[Resumption], frozen=True):
     origin: str
     resume_args: list[str] | None
 
@@ -182,8 +170,7 @@ class PreviewRestart(RunRequest[Resumption]):
         return await restarting.preview(_if_logged_in(target), self.origin, self.resume_args)
 
 
-@dataclass(frozen=True)
-class Restart(RunRequest[Restarted]):
+class Restart(RunRequest[Restarted], frozen=True):
     origin: str
     resume_args: list[str] | None
     expected: Resumption | None
@@ -193,24 +180,21 @@ class Restart(RunRequest[Restarted]):
         return await restarting.restart(_if_logged_in(target), self.origin, progress, self.resume_args, self.expected)
 
 
-@dataclass(frozen=True)
-class SaveSnapshot(RunRequest[Snapshot]):
+class SaveSnapshot(RunRequest[Snapshot], frozen=True):
     is_repeatable = False
 
     async def perform(self, target: Supervisor, progress: Progress) -> Snapshot:
         return await snapshot_now(_if_logged_in(target))
 
 
-@dataclass(frozen=True)
-class ListSnapshots(RunRequest[Listing]):
+class ListSnapshots(RunRequest[Listing], frozen=True):
     by: str | None
 
     async def perform(self, target: Supervisor, progress: Progress) -> Listing:
         return await list_snapshots(target.run, target.fleet, self.by, logs=target.index.sources)
 
 
-@dataclass(frozen=True)
-class ListSnapshotsExactly(RunRequest[Listing]):
+class ListSnapshotsExactly(RunRequest[Listing], frozen=True):
     """By every point of the logs, which are read anew."""
 
     by: str | None
@@ -226,8 +210,7 @@ class ListSnapshotsExactly(RunRequest[Listing]):
         return await list_snapshots(run, fleet, self.by, self.folder, formats=formats)
 
 
-@dataclass(frozen=True)
-class PruneSnapshots(RunRequest[Pruned]):
+class PruneSnapshots(RunRequest[Pruned], frozen=True):
     plan: Pruning
     is_repeatable = False
 
@@ -235,14 +218,12 @@ class PruneSnapshots(RunRequest[Pruned]):
         return await prune(_if_logged_in(target).run, target.fleet, self.plan)
 
 
-@dataclass(frozen=True)
-class GetHighlights(RunRequest[Highlights]):
+class GetHighlights(RunRequest[Highlights], frozen=True):
     async def perform(self, target: Supervisor, progress: Progress) -> Highlights:
         return await target.highlighter.look(target.status)
 
 
-@dataclass(frozen=True)
-class GetCurves(RunRequest[Curves | None]):
+class GetCurves(RunRequest[Curves | None], frozen=True):
     """None while the logs are as they were at `known`, which is the `revision` of earlier curves."""
 
     names: list[str] | None
@@ -259,8 +240,7 @@ class GetCurves(RunRequest[Curves | None]):
         return replace(History.of(target.index).curves(self.names, self.x), has_output=has_output, revision=revision)
 
 
-@dataclass(frozen=True)
-class GetTrends(RunRequest[list[list[float]]]):
+class GetTrends(RunRequest[list[list[float]]], frozen=True):
     """The latest speeds of each of these ranks."""
 
     ranks: list[int]
@@ -271,7 +251,6 @@ class GetTrends(RunRequest[list[list[float]]]):
         return [series.values[-_TREND_POINTS:].tolist() if series else [] for series in found]
 
 
-@dataclass(frozen=True)
-class GetTimeline(RunRequest[Timeline]):
+class GetTimeline(RunRequest[Timeline], frozen=True):
     async def perform(self, target: Supervisor, progress: Progress) -> Timeline:
         return target.timekeeper.timeline(target.status)

@@ -6,7 +6,9 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.execution.delivery import SnapshotDelivery
@@ -23,6 +25,7 @@ from rankwatch.store.attempt import End
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus, started_status
+from rankwatch.structs import replace
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.text import plural
 from rankwatch.waiting import within
@@ -31,8 +34,7 @@ _LAST_LOGS_S = 15
 _TURN_S = 0.02
 
 
-@dataclass(frozen=True)
-class Resumption:
+class Resumption(Struct, frozen=True):
     """What a restart goes on from."""
 
     snapshot: str | None
@@ -56,8 +58,7 @@ class Resumption:
         return f"{start}{_losing(self.steps_lost)}. {self.warning}".strip()
 
 
-@dataclass(frozen=True)
-class Restarted(RunStatus):
+class Restarted(RunStatus, frozen=True):
     resumed_from: str | None = None
     steps_lost: int | None = None
     resumes: bool | None = None
@@ -135,7 +136,7 @@ async def restart(
             status = started_status(run)
     made = _outcome(supervisor, resume, origin, resume_args, old.number)
     return Restarted(
-        **vars(status),
+        **asdict(status),
         resumed_from=made.resumed_from,
         steps_lost=made.steps_lost,
         resumes=made.resumes,

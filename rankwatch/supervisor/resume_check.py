@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.metrics.index import AttemptIndex, MetricsIndex
 from rankwatch.metrics.probe.records import Load, SaveBegun
@@ -13,6 +14,7 @@ from rankwatch.snapshots.names import Names
 from rankwatch.store.attempt import ResumedFrom
 from rankwatch.store.state import Resume
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 
 _RANKS_ASKED = 16
 _RECORDS_LAG_S = 1
@@ -21,8 +23,7 @@ _READ_BY_TORCH = (".pt", ".pth", ".pth.tar", ".ckpt")
 Position = tuple[float, float]  # an epoch and a step; -1 for one that is not logged
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     snapshot: ResumedFrom
     loads: Sequence[str] = ()
     first_save: SaveBegun | None = None

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Collection
-from dataclasses import replace
 from itertools import takewhile
 
 from rankwatch.backends.fleet import Fleet
@@ -16,6 +15,7 @@ from rankwatch.snapshots.listing import list_snapshots
 from rankwatch.store.attempt import Attempt, End, Interruption, Settlement
 from rankwatch.store.diagnosis import Diagnosis, Whose
 from rankwatch.store.run import StoredRun
+from rankwatch.structs import replace
 
 _FRUITLESS_RESTARTS = 3
 _LONGEST_BACK_OFF_S = 60

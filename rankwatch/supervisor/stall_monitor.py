@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import time
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.facts import ProcessState, Sample
@@ -18,6 +17,7 @@ from rankwatch.diagnosis.waiting import collective_counts
 from rankwatch.errors import RankwatchError
 from rankwatch.metrics.index import AttemptIndex
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.structs import replace
 from rankwatch.supervisor.decide import STOPPED_FIRM_S
 from rankwatch.supervisor.evidence import find, gather, save_evidence, take_nccl_counts, take_samples, take_stacks
 from rankwatch.supervisor.observation import Observation, Stall

@@ -1,7 +1,6 @@
 """Gathering what a run's timeline is made of."""
 
 import math
-from dataclasses import replace
 
 from rankwatch.diagnosis.timeline import AttemptTimes, Stall, Timeline, timeline
 from rankwatch.metrics.index import AttemptIndex, MetricsIndex
@@ -9,6 +8,7 @@ from rankwatch.metrics.names import is_test
 from rankwatch.metrics.series import Series
 from rankwatch.store.attempt import Attempt
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 
 _RANKS_TRIED = 16
 

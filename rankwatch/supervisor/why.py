@@ -1,6 +1,6 @@
 """The fullest diagnosis that can be had of a run."""
 
-from dataclasses import dataclass, replace
+from msgspec.structs import asdict
 
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.protocol.facts import Facts, PartEvidence, PartFacts, ProcessState
@@ -9,6 +9,7 @@ from rankwatch.store.diagnosis import Collective, Diagnosis, StackGroup
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus, RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.evidence import describe, from_saved, saved_diagnosis, saved_places, take_stacks
 from rankwatch.supervisor.observation import Observation
 from rankwatch.typed_json import Document, to_json
@@ -16,8 +17,7 @@ from rankwatch.typed_json import Document, to_json
 _MEASURE_S = 10
 
 
-@dataclass(frozen=True)
-class Why(RunStatus):
+class Why(RunStatus, frozen=True):
     """A status with its diagnosis. For a run that is healthy, or was when it was ended, that has stacks alone."""
 
     @property
@@ -42,7 +42,7 @@ class Why(RunStatus):
 
 
 def _why(status: RunStatus, diagnosis: Diagnosis | None) -> Why:
-    return Why(**vars(replace(status, diagnosis=diagnosis)))
+    return Why(**asdict(replace(status, diagnosis=diagnosis)))
 
 
 async def investigate(run: StoredRun, fleet: Fleet, status: RunStatus) -> Why:

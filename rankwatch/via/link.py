@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.backends.fleet import Fleet
@@ -22,6 +21,7 @@ from rankwatch.profiles.catalog import load_profile
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus, blank_status
+from rankwatch.structs import replace
 from rankwatch.supervisor.channel import Progress, result_of
 from rankwatch.supervisor.link import RunLink
 from rankwatch.supervisor.requests import Launch, Result, RunRequest

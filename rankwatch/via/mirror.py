@@ -3,8 +3,9 @@
 import contextlib
 import os
 import re
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch import files
 
@@ -17,16 +18,14 @@ _RECORD = re.compile(r"(attempts/\d+/)?[^/]+\.json|journal\.jsonl|killed")
 _ONLY_GROWS = re.compile(r"\.(log|probe|jsonl)$|/order$|/trace/|/metrics/")
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(Struct, frozen=True):
     path: str
     offset: int
     data: bytes
     mtime_ns: int
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     pieces: list[Piece]
     removed: list[str]
     is_complete: bool

@@ -4,9 +4,10 @@ import asyncio
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct, field
 
 from rankwatch.backends.link import NodeError
 from rankwatch.errors import InputError
@@ -16,6 +17,7 @@ from rankwatch.job.plan import Process
 from rankwatch.store.listing import RunListing
 from rankwatch.store.run import RunRecord, StoredRun, find_run, runs_folder
 from rankwatch.store.status import RunStatus, last_known
+from rankwatch.structs import replace
 from rankwatch.supervisor.channel import Progress, Request, request_named
 from rankwatch.supervisor.link import RunLink, refresh_unsupervised
 from rankwatch.via import mirror
@@ -26,8 +28,7 @@ PROFILE_FILE = "profile.toml"
 _LOCKS = ("background", "supervisor", "launch")
 
 
-@dataclass(frozen=True)
-class Handle:
+class Handle(Struct, frozen=True):
     """Names one of a laptop's links to a run."""
 
     run_id: str
@@ -35,14 +36,13 @@ class Handle:
     read_only: bool
 
 
-@dataclass
-class Server:
+class Server(Struct):
     """What is remembered of one laptop's connection."""
 
     revive: Callable[[], object]
     listing: RunListing = field(default_factory=RunListing)
-    links: dict[Handle, RunLink] = field(default_factory=dict)
-    copied: dict[Handle, Stamps] = field(default_factory=dict)
+    links: dict[Handle, RunLink] = {}
+    copied: dict[Handle, Stamps] = {}
 
     def link(self, handle: Handle) -> RunLink:
         if handle not in self.links:
@@ -58,15 +58,13 @@ class Server:
 ViaRequest = Request[Server, Result]
 
 
-@dataclass(frozen=True)
-class RunList:
+class RunList(Struct, frozen=True):
     statuses: list[RunStatus]
     problems: list[str]
     records: dict[str, RunRecord]  # of the runs that the laptop did not know
 
 
-@dataclass(frozen=True)
-class ListRuns(ViaRequest[RunList]):
+class ListRuns(ViaRequest[RunList], frozen=True):
     known: list[str]
     asks_hosts: bool  # about the runs that nobody reports on
 
@@ -79,22 +77,19 @@ class ListRuns(ViaRequest[RunList]):
         return RunList(await refresh_unsupervised(statuses) if self.asks_hosts else statuses, problems, records)
 
 
-@dataclass(frozen=True)
-class FindRun(ViaRequest[RunStatus]):
+class FindRun(ViaRequest[RunStatus], frozen=True):
     name: str
 
     async def perform(self, target: Server, progress: Progress) -> RunStatus:
         return last_known(await asyncio.to_thread(find_run, self.name))
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Struct, frozen=True):
     changes: Changes
     held_locks: list[str]
 
 
-@dataclass(frozen=True)
-class CopyRun(ViaRequest[Copy | None]):
+class CopyRun(ViaRequest[Copy | None], frozen=True):
     """The next batch of the run's files. None asks for `have`, which is sent once for each connection."""
 
     handle: Handle
@@ -117,8 +112,7 @@ def _incoming(run_id: str) -> Path:
     return runs_folder() / f".incoming-{run_id}"
 
 
-@dataclass(frozen=True)
-class Upload(ViaRequest[None]):
+class Upload(ViaRequest[None], frozen=True):
     """A piece of a file of a new run."""
 
     run_id: str
@@ -129,8 +123,7 @@ class Upload(ViaRequest[None]):
         mirror.store_piece(_incoming(self.run_id), self.piece)
 
 
-@dataclass(frozen=True)
-class CreateRun(ViaRequest[None]):
+class CreateRun(ViaRequest[None], frozen=True):
     """Store a new run with its uploaded files. It reaches its hosts as this machine does."""
 
     run_id: str
@@ -151,8 +144,7 @@ class CreateRun(ViaRequest[None]):
         draft.rename(folder)
 
 
-@dataclass(frozen=True)
-class Forward(ViaRequest[object]):
+class Forward(ViaRequest[object], frozen=True):
     """A request for the run's supervisor."""
 
     handle: Handle
@@ -164,13 +156,11 @@ class Forward(ViaRequest[object]):
         return await target.link(self.handle).ask(request_named(self.name, self.body), progress, self.starts)
 
 
-@dataclass(frozen=True)
-class ForwardOnce(Forward):
+class ForwardOnce(Forward, frozen=True):
     is_repeatable = False
 
 
-@dataclass(frozen=True)
-class FollowRun(ViaRequest[RunStatus]):
+class FollowRun(ViaRequest[RunStatus], frozen=True):
     handle: Handle
     after: float
 
@@ -178,8 +168,7 @@ class FollowRun(ViaRequest[RunStatus]):
         return await target.link(self.handle).next_status(self.after)
 
 
-@dataclass(frozen=True)
-class RefreshRun(ViaRequest[RunStatus]):
+class RefreshRun(ViaRequest[RunStatus], frozen=True):
     handle: Handle
     patience_s: float
     logs_only: bool
@@ -189,8 +178,7 @@ class RefreshRun(ViaRequest[RunStatus]):
         return await target.link(self.handle).refresh(self.patience_s, self.logs_only, self.exited)
 
 
-@dataclass(frozen=True)
-class RemoveRun(ViaRequest[list[str]]):
+class RemoveRun(ViaRequest[list[str]], frozen=True):
     handle: Handle
     force: bool
     outputs: bool
@@ -200,8 +188,7 @@ class RemoveRun(ViaRequest[list[str]]):
         return await target.link(self.handle).remove(self.force, self.outputs)
 
 
-@dataclass(frozen=True)
-class LeaveRun(ViaRequest[RunStatus | None]):
+class LeaveRun(ViaRequest[RunStatus | None], frozen=True):
     """Answers with how the run is left; None if it has been removed."""
 
     handle: Handle
@@ -212,8 +199,7 @@ class LeaveRun(ViaRequest[RunStatus | None]):
         return last_known(run) if run.exists() else None
 
 
-@dataclass(frozen=True)
-class WriteRecord(ViaRequest[None]):
+class WriteRecord(ViaRequest[None], frozen=True):
     handle: Handle
     name: str
     value: object
@@ -222,8 +208,7 @@ class WriteRecord(ViaRequest[None]):
         target.link(self.handle).run.write(self.name, self.value)
 
 
-@dataclass(frozen=True)
-class NoteEvent(ViaRequest[None]):
+class NoteEvent(ViaRequest[None], frozen=True):
     handle: Handle
     kind: str
     text: str
@@ -233,15 +218,13 @@ class NoteEvent(ViaRequest[None]):
         target.link(self.handle).run.note(self.kind, self.text, self.attempt)
 
 
-@dataclass(frozen=True)
-class AgentReply:
+class AgentReply(Struct, frozen=True):
     result: object = None
     data: bytes | None = None
     refusal: str | None = None
 
 
-@dataclass(frozen=True)
-class CallAgent(ViaRequest[AgentReply]):
+class CallAgent(ViaRequest[AgentReply], frozen=True):
     """A call to one of the run's hosts, which the laptop may not be able to reach."""
 
     handle: Handle

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.transport import Prompter
@@ -33,14 +34,12 @@ class Links:
             await self.fleet.close()
 
 
-@dataclass(frozen=True)
-class Logins:
+class Logins(Struct, frozen=True):
     problems: list[str]
     needed_a_person: bool
 
 
-@dataclass(frozen=True)
-class LogIn(Request[Links, Logins]):
+class LogIn(Request[Links, Logins], frozen=True):
     """Open links to these hosts now, while the client is there to answer."""
 
     hosts: list[Host]

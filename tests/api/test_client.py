@@ -1,7 +1,6 @@
 """The Python interface, on real runs."""
 
 import asyncio
-import dataclasses
 import re
 import subprocess
 import sys
@@ -46,7 +45,7 @@ def test_a_run_from_its_launch_to_its_removal(client, rankwatch, tmp_path):
     for name in ("status", "why"):
         result = getattr(run, name)()
         assert all(hasattr(result, key) for key in rankwatch.json(name, "mine"))
-        with pytest.raises(dataclasses.FrozenInstanceError):
+        with pytest.raises(AttributeError, match="immutable"):
             result.state = "failed"
     run.remove()
     assert client.runs() == []

@@ -1,7 +1,5 @@
 """Whether a job that makes no step has stalled, from two looks at it."""
 
-from dataclasses import replace
-
 import pytest
 
 from rankwatch.backends.protocol.facts import Child, Sample
@@ -10,6 +8,7 @@ from rankwatch.diagnosis.stalls import StallTimer
 from rankwatch.diagnosis.standstill import Look, Standstill, holdup
 from rankwatch.diagnosis.suspects import Finding, examine
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.structs import replace
 from tests.diagnosis.dumps import dump, with_collectives
 
 WAITER = Sample(dump("torch/distributed/c10d.py barrier"), main_io=0)

@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import asdict
 
 from rankwatch.diagnosis.timeline import AttemptTimes, Stall, timeline
 from rankwatch.metrics.series import Series
@@ -83,7 +84,7 @@ def test_the_parts_add_up_whatever_happens(seed):
         at += chance.uniform(0, 80)
         stalls = [Stall(at - 20, chance.choice([None, at - 10]), "")] * chance.randrange(2)
         attempts.append(AttemptTimes(series if chance.random() < 0.8 or not attempts else None, failed(at), stalls))
-    wall_s, *parts = vars(timeline(0, attempts, at).time).values()
+    wall_s, *parts = asdict(timeline(0, attempts, at).time).values()
     assert (wall_s, min(parts) >= 0) == (pytest.approx(at), True) and sum(parts) == pytest.approx(at)
 
 

@@ -1,13 +1,13 @@
 """Live jobs: collectives, stacks and GPU use together."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from rankwatch.backends.protocol.facts import Child
 from rankwatch.diagnosis.ras import calls_in_report
 from rankwatch.diagnosis.suspects import examine
+from rankwatch.structs import replace
 from tests.diagnosis.dumps import dump, with_collectives
 from tests.diagnosis.recorders import WORLD, recorder
 from tests.diagnosis.test_suspects import ASLEEP, AT_EXIT, BUSY, DONE, IDLE, STOPPED, job

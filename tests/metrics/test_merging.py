@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from rankwatch.metrics.log_files import LogFile, joined_series
 from rankwatch.metrics.merging import MergedSource
@@ -7,10 +7,9 @@ from rankwatch.metrics.source import Mention
 from tests.metrics.structured.made import points, read
 
 
-@dataclass
-class Known:
-    series: dict = field(default_factory=dict)
-    snapshots: list = field(default_factory=list)
+class Known(Struct):
+    series: dict = {}
+    snapshots: list = []
     step: float | None = None
     total_steps: float | None = None
 

@@ -2,7 +2,6 @@
 
 import os
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -10,6 +9,7 @@ from rankwatch.snapshots import ownership
 from rankwatch.snapshots.model import Doubt, Origin, Snapshot, SnapshotSet
 from rankwatch.store.attempt import End, Settlement
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 from tests.lab import until
 from tests.snapshots.helpers import save, train
 from tests.tui.made_runs import NOON, new_attempt, stored_run

@@ -5,7 +5,6 @@ import json
 import os
 import random
 import time
-from dataclasses import replace
 
 import pytest
 
@@ -21,6 +20,7 @@ from rankwatch.snapshots.pruning import plan_pruning, prune
 from rankwatch.store.attempt import End, Place, Ready
 from rankwatch.store.run import create_run
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 from tests.snapshots.helpers import save
 
 RANKS, SEEDS = 3, 60

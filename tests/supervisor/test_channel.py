@@ -1,7 +1,6 @@
 import asyncio
 import math
 import socket
-from dataclasses import dataclass
 
 import pytest
 from hypothesis import given
@@ -13,8 +12,7 @@ from rankwatch.supervisor.channel import Declined, Request, Unavailable
 from rankwatch.supervisor.process import channel_over
 
 
-@dataclass(frozen=True)
-class Echo(Request):
+class Echo(Request, frozen=True):
     text: str
     number: int | float
 
@@ -25,8 +23,7 @@ class Echo(Request):
         return self.text, self.number
 
 
-@dataclass(frozen=True)
-class Deed(Request):
+class Deed(Request, frozen=True):
     is_repeatable = False
 
     async def perform(self, target, progress) -> None:

@@ -1,7 +1,5 @@
 """The policy that ends and restarts jobs, from tables."""
 
-from dataclasses import replace
-
 import pytest
 
 from rankwatch.backends.protocol.ending import Survivor
@@ -14,6 +12,7 @@ from rankwatch.store.attempt import Cleanup, End, Settlement
 from rankwatch.store.diagnosis import Diagnosis, Failure, StackGroup, Suspect
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.decide import (
     Authority,
     CheckRestart,

@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import pytest
 
@@ -8,6 +7,7 @@ from rankwatch.job.job import Job as JobOptions
 from rankwatch.store.attempt import End, Settlement
 from rankwatch.store.state import RunState
 from rankwatch.store.status import HostStatus, RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.notices.choosing import Situation, for_people
 from tests.lab import Lab, Rankwatch, until
 from tests.lab.jobs import Job, program

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import math
-from dataclasses import replace
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.backends.fleet import Fleet
@@ -16,6 +15,7 @@ from rankwatch.store.attempt import ORDER_RECORD
 from rankwatch.store.diagnosis import Diagnosis, StackGroup, Suspect
 from rankwatch.store.run import StoredRun, create_run
 from rankwatch.store.status import HostStatus, ProcessStatus, RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor import link
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.requests import NextStatus

@@ -2,10 +2,10 @@
 
 import time
 from contextlib import asynccontextmanager
-from dataclasses import replace
 
 import pytest
 
+from rankwatch.structs import replace
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.benchmarks import forms, listing
 from rankwatch.tui.screens.benchmarks.bandwidth import BandwidthScreen

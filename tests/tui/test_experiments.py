@@ -1,13 +1,13 @@
 """The experiments' screens, on experiments that really run."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.run import find_run
+from rankwatch.structs import replace
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.experiments.group import GroupScreen
 from rankwatch.tui.screens.experiments.groups import GroupsScreen

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from rankwatch.backends.protocol.gpus import Gpu, GpuProcess
@@ -9,6 +7,7 @@ from rankwatch.execution.survey.vitals import Vitals
 from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
+from rankwatch.structs import replace
 from rankwatch.tui.screens.hosts import HostsScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.tui.snapshots import assert_dialog, assert_snapshot, showing, until

@@ -1,13 +1,13 @@
 """The run screen, on made-up views."""
 
 import time
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 from rankwatch.metrics import combining
 from rankwatch.metrics import index as digest
+from rankwatch.structs import replace
 from rankwatch.tui.alerts import Alerts, desktop_notice
 from rankwatch.tui.screenshot import screen_svg, screen_text
 from tests.tui.made_runs import NOON, new_attempt, opened, running, stalled, stored_run, train, write

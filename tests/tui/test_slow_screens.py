@@ -1,9 +1,8 @@
-from dataclasses import replace
-
 from rankwatch.diagnosis.slow.balance import balance
 from rankwatch.errors import RankwatchError
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 from rankwatch.tui.screens.run.slow import SlowScreen
 from rankwatch.tui.screenshot import screen_text
 from tests.diagnosis.imbalance import made

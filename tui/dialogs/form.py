@@ -1,9 +1,9 @@
 """A form made from a list of fields."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeVar
 
+from msgspec import Struct
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -23,8 +23,7 @@ Values = dict[str, str | bool]  # what was typed, by the fields' names
 _FEW_FIELDS = 20
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     """A switch's value is a bool; the others' is a str."""
 
     name: str

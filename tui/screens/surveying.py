@@ -3,14 +3,14 @@
 import asyncio
 
 from rankwatch.api.hosts import Connections
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT
 from rankwatch.tui.screens.base import BaseScreen
 
 
 class SurveyingScreen(BaseScreen[None]):
     """It borrows the connections of the screen below, or else has its own for as long as it is open."""
 
-    def __init__(self, transport: str = Job.transport, connections: Connections | None = None) -> None:
+    def __init__(self, transport: str = DEFAULT_TRANSPORT, connections: Connections | None = None) -> None:
         super().__init__()
         self._transport, self._borrowed = transport, connections
         self._own: Connections | None = None

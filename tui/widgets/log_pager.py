@@ -3,8 +3,9 @@
 import queue
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from rankwatch.api.logs import LogLine, LogText
 
@@ -12,8 +13,7 @@ _POLL_SECONDS, _BUSY_POLL_SECONDS = 0.1, 0.25  # A log that has just grown is li
 _FARTHEST_SCROLL = 10_000
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Struct, frozen=True):
     lines: tuple[LogLine, ...] = ()
     following: bool = True
     match: int | None = None  # the position of the line that the last search found

@@ -1,7 +1,7 @@
 """A line plot to explore with keys and the mouse."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, Unpack
 
 from rich.text import Text
@@ -13,6 +13,7 @@ from textual.message import Message
 from rankwatch.plots.axis import Axis
 from rankwatch.plots.data import SMOOTHING, Chart, drawable, floats
 from rankwatch.plots.layout import Curves, Window
+from rankwatch.structs import replace
 from rankwatch.tui.charts import lines
 from rankwatch.tui.safe_text import centred
 from rankwatch.tui.widgets.drawn import Drawn, Options

@@ -1,11 +1,11 @@
 """Stacked bars: one row for each rank, one column for each batch, and groups side by side."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, Unpack
 
 import numpy as np
+from msgspec import Struct
 from rich.cells import cell_len
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -23,8 +23,7 @@ from rankwatch.tui.widgets.text_pane import Scrolling
 _PATTERNS = "█░▓+▒xo/"
 
 
-@dataclass(frozen=True)
-class Stack:
+class Stack(Struct, frozen=True):
     """One bar: a value for each part. What is unknown or below 0 takes no room."""
 
     label: str
@@ -32,8 +31,7 @@ class Stack:
     note: Words = ""  # after a row's total
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Struct, frozen=True):
     label: str
     stacks: Sequence[Stack]
     note: str = ""  # under the label

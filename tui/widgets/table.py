@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, Unpack
 
+from msgspec import Struct
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -21,8 +22,7 @@ Item = TypeVar("Item")
 _GAP = 2
 
 
-@dataclass(frozen=True)
-class Column(Generic[Item]):
+class Column(Struct, Generic[Item], frozen=True):
     title: str
     cell: Callable[[Item], Words]
     width: int  # the least, if it flexes

@@ -13,8 +13,9 @@ import os
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.backends.transport import HostError
 from rankwatch.backends.transports.process import ProcessPipe
@@ -39,11 +40,10 @@ class _AskSsh(Exception):
     """Only ssh itself can apply this rule."""
 
 
-@dataclass
-class _Rule:
+class _Rule(Struct):
     keyword: str
     words: list[str]
-    included: "list[list[_Rule]]" = field(default_factory=list)
+    included: "list[list[_Rule]]" = []
 
 
 class SshConfig:

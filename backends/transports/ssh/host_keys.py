@@ -4,16 +4,15 @@ import base64
 import contextlib
 import hmac
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 import asyncssh
+from msgspec import Struct
 
 from rankwatch.backends.transports.ssh.target import Target
 
 
-@dataclass
-class Known:
+class Known(Struct):
     keys: list[asyncssh.SSHKey]
     authorities: list[asyncssh.SSHKey]
     revoked: list[asyncssh.SSHKey]

@@ -71,7 +71,7 @@ class Login:
         known.keys += [self._tolerated] if self._tolerated else []
         command = target.proxy_command
         # The hosts that use a ProxyCommand probably all log in to one gateway.
-        server = "proxy" if command else (target.jump, target.hostname, target.port)
+        server = "proxy" if command else (target.route[:-1], target.hostname, target.port)
         async with shared.server_gates[server].slot(), shared.gate.slot():
             with contextlib.ExitStack() as cleanup:
                 cleanup.callback(self._conversation.end)

@@ -5,9 +5,10 @@ import hashlib
 import os
 import re
 import socket
-from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from msgspec import Struct
 
 from rankwatch.backends.transports.ssh.config import ConfigError, Options, SshConfig
 from rankwatch.hosts.host import Host
@@ -16,14 +17,18 @@ _MOST_HOPS = 8
 _PLAIN = re.compile(r"[\w.:@%+][\w.:@%+-]*")
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     host: Host
     hostname: str
     port: int
     user: str
     jump: "Target | None"
-    options: Options = field(compare=False)
+    options: Options
+
+    @property
+    def route(self) -> tuple[Host, ...]:
+        """The jump hosts, and then this one."""
+        return (*(self.jump.route if self.jump else ()), self.host)
 
     def option(self, keyword: str, default: str = "") -> str:
         """An option's value; empty where the config says `none`."""

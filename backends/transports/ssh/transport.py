@@ -21,7 +21,7 @@ class AsyncsshTransport(Transport):
     def __init__(self, config: Path | None, prompter: Prompter | None) -> None:
         self._config = SshConfig(config)
         self._shared = Shared(config, prompter)
-        self._jumps: dict[Target, asyncio.Task[Connection]] = {}
+        self._jumps: dict[tuple[Host, ...], asyncio.Task[Connection]] = {}  # by route
 
     @property
     def needed_a_person(self) -> bool:
@@ -65,9 +65,9 @@ class AsyncsshTransport(Transport):
         return await Login(self._shared, target, tunnel).connect()
 
     async def _shared_connection(self, jump: Target) -> Connection:
-        login = self._jumps.get(jump)
+        login = self._jumps.get(jump.route)
         if login is None or (login.done() and not _is_open(login)):
-            login = self._jumps[jump] = asyncio.create_task(self._connect(jump))
+            login = self._jumps[jump.route] = asyncio.create_task(self._connect(jump))
             login.add_done_callback(_is_open)  # Marks a failure as seen, even when every caller has left.
         return await asyncio.shield(login)
 

@@ -11,7 +11,6 @@ enable NAME HOSTS   use them again
 
 import argparse
 import os
-from dataclasses import asdict
 from typing import NoReturn
 
 from rankwatch.cli import output
@@ -24,6 +23,7 @@ from rankwatch.hosts.parse import parse_spec
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import allocation
 from rankwatch.job.job import Job
+from rankwatch.typed_json import to_json
 
 EXAMPLES = [
     "rankwatch hosts add lab 'node[01-16]:8'",
@@ -63,7 +63,7 @@ def _list(args: argparse.Namespace) -> int:
         return _show_saved(args)
     hosts = hosts_from(args)
     if args.json:
-        output.print_json({"hosts": list(map(asdict, hosts)), "lists": saved.names()})
+        output.print_json({"hosts": list(map(to_json, hosts)), "lists": saved.names()})
         return 0
     output.show_table(("HOST", "USER", "PORT", "SLOTS"), map(_row, hosts))
     if not _has_host_options(args):
@@ -163,7 +163,7 @@ def _row(host: Host) -> tuple[object, ...]:
 def _show_saved(args: argparse.Namespace) -> int:
     members = saved.load(_name(args))
     if args.json:
-        hosts = [asdict(member.host) | {"disabled": member.disabled} for member in members]
+        hosts = [to_json(member.host) | {"disabled": member.disabled} for member in members]
         output.print_json({"list": _name(args), "hosts": hosts})
     else:
         rows = [(*_row(member.host), "disabled" if member.disabled else "enabled") for member in members]

@@ -6,12 +6,12 @@ file, and a stage's own option over both. The exit status is 0 if every stage su
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.api.experiments import pipeline_request
 from rankwatch.cli.workflows.experiments import add_experiment_flags, start
 from rankwatch.job.options import OPTIONS
+from rankwatch.structs import replace
 
 EXAMPLES = [
     "rankwatch pipeline job.toml -H n1 --set lr=0.1",

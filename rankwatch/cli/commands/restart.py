@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-from dataclasses import replace
 
 from rankwatch.api.run import AsyncRun
 from rankwatch.cli import output
@@ -10,6 +9,7 @@ from rankwatch.cli.options.arguments import add_run_argument
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import TerminalPrompter, client_for
 from rankwatch.errors import RankwatchError
+from rankwatch.structs import replace
 
 EXAMPLES = [
     "rankwatch restart last",

@@ -9,7 +9,6 @@ import argparse
 import asyncio
 import re
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch.api.traces import Imbalance, Layout, Order, Trace, open_trace, write_charts
@@ -18,6 +17,7 @@ from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain.trace_text import print_traces
 from rankwatch.cli.prompter import client_for, prompter_for
 from rankwatch.errors import InputError
+from rankwatch.structs import replace
 
 EXAMPLES = [
     "rankwatch trace last --start",

@@ -7,7 +7,6 @@ else started.
 
 import argparse
 import asyncio
-from dataclasses import replace
 
 from rankwatch.api import stale
 from rankwatch.api.hosts import Connections
@@ -21,6 +20,7 @@ from rankwatch.cli.options.job_flags import add_transport_flag
 from rankwatch.cli.plain import run_text
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.errors import InputError
+from rankwatch.structs import replace
 from rankwatch.typed_json import to_json
 
 EXAMPLES = [

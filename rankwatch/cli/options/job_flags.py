@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rankwatch.cli.options.host_options import add_host_options
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT
 from rankwatch.job.options import OPTIONS, Options, merge, read_job_file, read_options
 
 _NO_FLAG = ("command", "hosts", "hostfile")
@@ -33,7 +33,7 @@ def add_transport_flag(parser: argparse._ActionsContainer) -> None:
         return str(read_options({"transport": given})["transport"])
 
     option = OPTIONS["transport"]
-    parser.add_argument("--transport", type=read, default=Job.transport, metavar=option.metavar, help=option.help)
+    parser.add_argument("--transport", type=read, default=DEFAULT_TRANSPORT, metavar=option.metavar, help=option.help)
 
 
 def options_from(args: argparse.Namespace, job_file: str | None = None) -> Options:

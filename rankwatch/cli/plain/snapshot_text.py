@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import asdict
+
 from rankwatch.api.snapshots import Snapshot, SnapshotReport, rank
 from rankwatch.cli import output
 from rankwatch.text import duration, number, size
@@ -9,7 +11,7 @@ from rankwatch.typed_json import to_json
 
 
 def print_json(report: SnapshotReport, **more: object) -> None:
-    output.print_json(to_json(vars(report) | more))
+    output.print_json(to_json(asdict(report) | more))
 
 
 def print_report(report: SnapshotReport, as_json: bool, only_best: bool) -> int:

@@ -4,7 +4,6 @@ import argparse
 import asyncio
 import shlex
 from collections.abc import Iterable
-from dataclasses import replace
 
 from rankwatch.api.experiments import (
     AsyncExperiments,
@@ -23,6 +22,7 @@ from rankwatch.cli.plain import experiment_text
 from rankwatch.cli.progress import Progress
 from rankwatch.cli.prompter import prompter_for
 from rankwatch.cli.workflows.attach import add_watching_flags, attach
+from rankwatch.structs import replace
 from rankwatch.typed_json import to_json
 
 

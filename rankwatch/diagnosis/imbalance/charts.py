@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.diagnosis.imbalance.figures import PARTS, SYNC, WARM_UP, WORK, Breakdown
 from rankwatch.diagnosis.imbalance.report import Imbalance
@@ -17,8 +17,7 @@ Order = Literal["worst", "host"]
 Series = dict[str, list[float]]
 
 
-@dataclass(frozen=True)
-class BatchChart:
+class BatchChart(Struct, frozen=True):
     """Milliseconds, at each of `seqnos`. Where a point stands for several batches, it is the slowest of them."""
 
     seqnos: list[int]
@@ -28,8 +27,7 @@ class BatchChart:
     tracelen: Series
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(Struct, frozen=True):
     label: str
     parts: dict[str, float]
     is_straggler: bool = False
@@ -39,8 +37,7 @@ class Bar:
         return sum(self.parts.values())
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(Struct, frozen=True):
     """One run's Actual bar, and its Best bar unless it has one rank."""
 
     name: str
@@ -49,14 +46,12 @@ class Pair:
     imbalance_pct: float | None
 
 
-@dataclass(frozen=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     unit: str
     pairs: list[Pair]
 
 
-@dataclass(frozen=True)
-class HeatMap:
+class HeatMap(Struct, frozen=True):
     """`cells[row][column]` is work over the batch's median: the mean of a column's batches, for a row's worst rank.
 
     `seqnos` has each column's first batch.

@@ -1,8 +1,7 @@
 """How much longer each rank takes in one phase than a typical rank would, given the same inputs."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.metrics.traces import Array
 
@@ -14,8 +13,7 @@ _FIT_CELLS = 50_000
 _FIT_BATCHES = 50
 
 
-@dataclass(frozen=True, eq=False)
-class Excess:
+class Excess(Struct, frozen=True, eq=False):
     """In microseconds. `each` is by rank and batch; `mean` and its standard `error` are by rank."""
 
     each: Array

@@ -1,8 +1,7 @@
 """The run as it was (Actual), and the same run perfectly balanced (Best)."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.metrics.traces import Array, Table
 
@@ -12,8 +11,7 @@ PARTS = (*WORK, "sync")
 WARM_UP = 2  # batches
 
 
-@dataclass(frozen=True)
-class Breakdown:
+class Breakdown(Struct, frozen=True):
     """Time by each of PARTS. What needs the number of samples is None without it."""
 
     seconds: dict[str, float]
@@ -26,8 +24,7 @@ class Breakdown:
         return sum(self.seconds.values())
 
 
-@dataclass(frozen=True)
-class Figures:
+class Figures(Struct, frozen=True):
     samples: int | None
     actual: Breakdown
     best: Breakdown

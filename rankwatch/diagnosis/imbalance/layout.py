@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 _FOLDER = re.compile(r"perf-(.+)" + r"-([1-9][0-9]{0,17})" * 4)
 _ARCHITECTURES = {"dcn": "BDW", "skl": "SKL", "knl": "KNL"}
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """None is unknown. `batch` is per rank, `samples` is the whole run's, and `hosts` names each rank's host."""
 
     name: str
@@ -19,7 +19,7 @@ class Layout:
     ranks: int | None = None
     batch: int | None = None
     samples: int | None = None
-    hosts: Mapping[int, str] = field(default_factory=dict)
+    hosts: Mapping[int, str] = {}
 
     def node_of(self, rank: int) -> str | None:
         """A label for the rank's machine. Without names, ranks are taken to fill one node after another."""

@@ -1,8 +1,7 @@
 """A trace's whole analysis, and how it reads in words and in JSON."""
 
-from dataclasses import asdict, dataclass, replace
-
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.diagnosis.imbalance.figures import PARTS, SYNC, WORK, Breakdown, Figures, compute, summed
 from rankwatch.diagnosis.imbalance.layout import Layout
@@ -10,7 +9,9 @@ from rankwatch.diagnosis.imbalance.stragglers import MIN_BATCHES, Straggler, Ver
 from rankwatch.errors import InputError
 from rankwatch.hosts.ranges import fold, fold_numbers
 from rankwatch.metrics.traces import Array, Table
+from rankwatch.structs import replace
 from rankwatch.text import number, plural, size
+from rankwatch.typed_json import to_json
 
 _SENTENCES = {
     "variation": "no rank is slow; the slowest changes from batch to batch",
@@ -27,8 +28,7 @@ class NoBatches(InputError):
     """No batch is complete. In a live trace that only means: not yet."""
 
 
-@dataclass(frozen=True, eq=False)
-class Imbalance:
+class Imbalance(Struct, frozen=True, eq=False):
     """`work` and `sync` are microseconds, by rank and batch like the table's fields."""
 
     layout: Layout
@@ -129,11 +129,11 @@ class Imbalance:
             "batch": layout.batch,
             "batches": self.batches,
             "incomplete_batches": self.table.incomplete_batches,
-            **asdict(figures),
+            **to_json(figures),
             "actual": _document(figures.actual),
             "best": _document(figures.best),
             "stragglers": [
-                {**asdict(one), "phase": one.phase, "verdict": _describe(one)} for one in verdict.stragglers
+                {**to_json(one), "phase": one.phase, "verdict": _describe(one)} for one in verdict.stragglers
             ],
             "cause": verdict.cause,
             "gain_pct": verdict.gain_pct,
@@ -141,7 +141,7 @@ class Imbalance:
             "verdict": self.sentences[0],
             "judged_batches": self.judged,
             "missing_ranks": self.missing_ranks,
-            **asdict(self.table.skipped),
+            **to_json(self.table.skipped),
         }
 
 

@@ -1,10 +1,10 @@
 """Which ranks are slow in themselves, and what the run would gain without that."""
 
-from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from rankwatch.diagnosis.imbalance import excess
 from rankwatch.diagnosis.imbalance.figures import WARM_UP, WORK, critical
@@ -21,8 +21,7 @@ _FOLLOWS_LENGTH = 0.6
 Cause = Literal["stragglers", "input_length", "variation", "balanced", "one_rank", "too_few_batches"]
 
 
-@dataclass(frozen=True)
-class Straggler:
+class Straggler(Struct, frozen=True):
     """`phases` maps each slow phase, the costliest first, to how many percent slower it is: None where a typical
     rank spends no time in it. `gain_pct` is how much faster the run is with this rank alone mended."""
 
@@ -37,8 +36,7 @@ class Straggler:
         return next(iter(self.phases))
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """`gain_pct` is for mending all stragglers. `length_r` is how well the imbalance that is then left follows input
     length; it is None where all inputs of a batch are alike."""
 

@@ -1,8 +1,9 @@
 """Each rank's share of work and of waiting, now and over time, from what its probe reports all along."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import median
+
+from msgspec import Struct
 
 from rankwatch.diagnosis.slow.shares import OWN_PACE, Share, stragglers, typical_rank
 from rankwatch.hosts.ranges import fold, fold_numbers
@@ -13,8 +14,7 @@ _MOST_CELLS = 20_000
 _STEPS_TO_COMPARE = 20
 
 
-@dataclass(frozen=True)
-class RankBalance:
+class RankBalance(Struct, frozen=True):
     rank: int
     host: str
     work_pct: float
@@ -23,8 +23,7 @@ class RankBalance:
     history: tuple[float | None, ...]  # `work_pct` at each of the `steps`
 
 
-@dataclass(frozen=True)
-class Balance:
+class Balance(Struct, frozen=True):
     """It has no ranks until a probe has reported."""
 
     ranks: tuple[RankBalance, ...] = ()

@@ -1,8 +1,9 @@
 """Why one rank takes longer than a typical one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.time_use import HostSample, OtherProcess, RankSample
 from rankwatch.diagnosis.slow.places import Doing, Place, Places
@@ -27,8 +28,7 @@ class Cause(StrEnum):
     INPUTS = "inputs"
 
 
-@dataclass(frozen=True)
-class Sampled:
+class Sampled(Struct, frozen=True):
     sample: RankSample
     host_name: str
     host: HostSample

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.time_use import RankSample
 from rankwatch.diagnosis.stacks import Frame, Stack
@@ -24,8 +25,7 @@ class Doing(StrEnum):
     ASIDE = "aside"  # an evaluation or a save
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """The same on every rank, whichever line of it is busiest there."""
 
     doing: Doing

@@ -1,7 +1,8 @@
 """What a few seconds of every rank's stacks show: who is slow, where, why, and at what cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.time_use import HostSample, RankSample, Totals
 from rankwatch.diagnosis.slow import causes
@@ -10,6 +11,7 @@ from rankwatch.diagnosis.slow.places import Doing, Places
 from rankwatch.diagnosis.slow.shares import Share, pace_ratios, stragglers, typical_rank
 from rankwatch.hosts.ranges import fold_numbers
 from rankwatch.store.slowdown import Slowdown
+from rankwatch.structs import replace
 
 _FEWEST_STEPS, _STEPS_TO_COMPARE = 2, 20
 _IN_EACH_HALF = 0.25  # of the excess over the whole. A single pause falls short of it.
@@ -17,8 +19,7 @@ _LARGE_SHARE, _SMALLEST_SHOWN = 0.2, 0.005
 _MOST_PLACES, _MOST_NOTES = 12, 4
 
 
-@dataclass(frozen=True)
-class TimeIn:
+class TimeIn(Struct, frozen=True):
     where: str
     doing: Doing
     pct: float
@@ -29,8 +30,7 @@ class TimeIn:
         return self.where + {Doing.WAIT: ", waiting", Doing.ASIDE: ", not counted"}.get(self.doing, "")
 
 
-@dataclass(frozen=True)
-class RankTime:
+class RankTime(Struct, frozen=True):
     rank: int
     host: str
     work_pct: float
@@ -39,8 +39,7 @@ class RankTime:
     places: tuple[TimeIn, ...]  # the largest first
 
 
-@dataclass(frozen=True)
-class SlowRank:
+class SlowRank(Struct, frozen=True):
     rank: int
     host: str
     where: str | None
@@ -55,8 +54,7 @@ class SlowRank:
         return f"Rank {self.rank} on {self.host} is slow{place}. The cause: {self.cause}.{cost}"
 
 
-@dataclass(frozen=True)
-class SlowReport:
+class SlowReport(Struct, frozen=True):
     verdict: str
     stragglers: tuple[SlowRank, ...] = ()
     ranks: tuple[RankTime, ...] = ()

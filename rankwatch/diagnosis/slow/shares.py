@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from statistics import NormalDist, median, median_low
+
+from msgspec import Struct
 
 LEAST_EXCESS = 0.1  # of the time
 _FALSE_ALARMS = 1e-5  # for each look at a balanced job
 OWN_PACE = 1.15  # A rank whose steps take this much longer is not in lockstep with the others.
 
 
-@dataclass(frozen=True)
-class Share:
+class Share(Struct, frozen=True):
     """One rank over some seconds. What is neither `work` nor `wait` went to evaluation or saves."""
 
     work: float

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rankwatch.execution.launch import environment, mpirun, torchrun
 from rankwatch.job.job import Job
@@ -11,6 +10,7 @@ from rankwatch.job.launcher_options import accelerate_options_start, elastic_tor
 from rankwatch.job.plan import LaunchPlan, Process, Role
 from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import Place
+from rankwatch.structs import replace
 
 
 class Commands:

@@ -1,6 +1,6 @@
 """What a launch would start where, without asking a host."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.execution.launch import environment
 from rankwatch.execution.launch.commands import Commands
@@ -12,8 +12,7 @@ from rankwatch.store.attempt import Place
 _FOLDER, _FOUND = "<the run's folder>", "<found at launch>"
 
 
-@dataclass(frozen=True)
-class PlannedProcess:
+class PlannedProcess(Struct, frozen=True):
     role: str
     rank: int
     host: str
@@ -21,8 +20,7 @@ class PlannedProcess:
     env: dict[str, str]
 
 
-@dataclass(frozen=True)
-class DryRun:
+class DryRun(Struct, frozen=True):
     folder: str  # where they would work
     processes: list[PlannedProcess]
 

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Collection, Mapping
 from importlib import resources
 
+from msgspec.structs import asdict
+
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.plan import LaunchPlan, Process, Role
@@ -61,7 +63,7 @@ def process_variables(
         # Ranks that share a host would each start a thread for every core.
         "threads": 1 if plan.local_workers[process.host] > 1 else None,
         "run": run_id,
-        **vars(place),
+        **asdict(place),
     }
     own = job.env.keys() | job.private_env.keys()
     table = _defaults(launch, known, place.preset) | launch.env

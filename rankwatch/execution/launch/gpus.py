@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.link import NodeError
@@ -16,6 +15,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.plan import LaunchPlan, gpu_spec
 from rankwatch.store.run import StoredRun
+from rankwatch.structs import replace
 from rankwatch.text import size
 
 FREED_WITHIN_S = 60

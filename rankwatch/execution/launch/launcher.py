@@ -8,8 +8,9 @@ import contextlib
 import posixpath
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.protocol.part import Part
@@ -52,11 +53,10 @@ class _HostsFailed(RankwatchError):
         self.causes = causes
 
 
-@dataclass(frozen=True)
-class ResumeFrom:
+class ResumeFrom(Struct, frozen=True):
     """How one process is told of its snapshot."""
 
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = {}
     added: Sequence[str] = ()  # arguments
     dropped: Sequence[str] = ()  # flags
 

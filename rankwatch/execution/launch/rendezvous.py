@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.network import Network
@@ -10,6 +9,7 @@ from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.profiles.catalog import LaunchTable
 from rankwatch.store.attempt import Place
+from rankwatch.structs import replace
 
 LOOPBACK = "127.0.0.1"
 _DISCARD_PORT = 9

@@ -8,9 +8,10 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
 
 from rankwatch import settings
 from rankwatch.backends.protocol.starting import Piece, SyncEntry
@@ -23,8 +24,7 @@ MAX_BYTES, MAX_ENTRIES = 4 << 30, 100_000
 _PIECE = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Stored:
+class _Stored(Struct, frozen=True):
     entries: list[SyncEntry]
     places: dict[str, list[int]]
 

@@ -4,7 +4,8 @@ import asyncio
 import ipaddress
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import for_all
 from rankwatch.backends.protocol.network import Network, NetworkIdentity
@@ -19,8 +20,7 @@ from rankwatch.text import first_of
 Subnet = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
-@dataclass(frozen=True)
-class Participant:
+class Participant(Struct, frozen=True):
     host: Host
     address: str | None = None
     stack: str | None = None  # equal for two names of one machine

@@ -1,12 +1,11 @@
 """What a test of hosts gives. None is not measured; GB and MB are 10^9 and 10^6 bytes."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from rankwatch.typed_json import Document, to_json
 
 
-@dataclass(frozen=True)
-class LinkFigures:
+class LinkFigures(Struct, frozen=True):
     """One direction between two hosts."""
 
     sender: str
@@ -20,8 +19,7 @@ class LinkFigures:
     all_reduce_error: str | None = None
 
 
-@dataclass(frozen=True)
-class HostFigures:
+class HostFigures(Struct, frozen=True):
     name: str
     address: str | None = None
     cpu_mb_per_s: float | None = None
@@ -30,14 +28,12 @@ class HostFigures:
     error: str | None = None  # why it could not be tested
 
 
-@dataclass(frozen=True)
-class HostSuspect:
+class HostSuspect(Struct, frozen=True):
     host: str
     reason: str
 
 
-@dataclass(frozen=True)
-class LoadReport:
+class LoadReport(Struct, frozen=True):
     links: tuple[LinkFigures, ...]
     hosts: tuple[HostFigures, ...]
     suspects: tuple[HostSuspect, ...] = ()

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
@@ -19,6 +18,7 @@ from rankwatch.execution.load_test.results import HostFigures, LinkFigures, Load
 from rankwatch.execution.survey.connections import Connections
 from rankwatch.execution.survey.rounds import Failure
 from rankwatch.job.job import Job
+from rankwatch.structs import replace
 
 Progress = Callable[[str, LoadReport], None]
 _ROUNDS, _ALL_REDUCE_ROUNDS = 7, 3  # Seven rounds cover all pairs of eight hosts.

@@ -4,8 +4,9 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from rankwatch.execution.load_test.results import HostFigures, HostSuspect, LinkFigures
 from rankwatch.hosts.ranges import fold
@@ -13,8 +14,7 @@ from rankwatch.hosts.ranges import fold
 Row = TypeVar("Row")
 
 
-@dataclass(frozen=True)
-class Measure(Generic[Row]):
+class Measure(Struct, Generic[Row], frozen=True):
     name: str
     unit: str
     value: Callable[[Row], float | None]

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.protocol.interpreter import Interpreter, Logind, Python
 from rankwatch.backends.protocol.network import Network, NetworkIdentity
@@ -15,6 +16,7 @@ from rankwatch.execution.survey.rounds import Failure
 from rankwatch.execution.survey.vitals import Vitals, read_vitals
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
+from rankwatch.structs import replace
 
 PEERS = 16  # Each host tries the first, where a job meets, and this many of those after itself.
 _RETRIED_AT_ONCE = 8
@@ -23,8 +25,7 @@ _SSH_PORT = 22  # A refusal is an answer too.
 _MARGIN_S = 0.7  # for the answer's way back
 
 
-@dataclass(frozen=True)
-class HostCheck:
+class HostCheck(Struct, frozen=True):
     host: Host
     failure: Failure | None = None  # why nothing else is known
     vitals: Vitals | None = None
@@ -33,7 +34,7 @@ class HostCheck:
     python_problem: str | None = None
     interactive_python: Python | None = None
     may_trace: bool = False
-    reaches: dict[str, bool] = field(default_factory=dict)  # by the labels of the hosts that it tried
+    reaches: dict[str, bool] = {}  # by the labels of the hosts that it tried
     logout_warning: str | None = None
     setup_problem: str | None = None  # of --setup or --conda; Python was then not tried
     was_too_slow: bool = False  # it logged in, and then its time ran out

@@ -10,7 +10,7 @@ from rankwatch.backends.transport import HostError, Prompter
 from rankwatch.backends.transports.pacing import LOGINS_AT_ONCE, Gate
 from rankwatch.execution.connect import fleet_over
 from rankwatch.hosts.host import Host
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT
 from rankwatch.waiting import within
 
 T = TypeVar("T")
@@ -24,7 +24,9 @@ class TooSlow(HostError):
 class Connections:
     """To any hosts. Each opens when it is first needed."""
 
-    def __init__(self, transport: str = Job.transport, prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S):
+    def __init__(
+        self, transport: str = DEFAULT_TRANSPORT, prompter: Prompter | None = None, timeout_s: float = TIMEOUT_S
+    ):
         self.timeout_s = timeout_s
         self._person = _TimedPrompter(prompter) if prompter else None
         self.fleet = fleet_over(transport, self._person)

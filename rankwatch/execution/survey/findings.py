@@ -4,8 +4,9 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from rankwatch import text
 from rankwatch.backends.protocol.interpreter import Python
@@ -19,16 +20,14 @@ _CLOCK_SLACK_S = 2
 _LOW_DISK = 1 << 30
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     topic: str
     level: Level
     hosts: str  # folded
     text: str
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     findings: tuple[Finding, ...]  # within a topic, the most hosts first
     advice: tuple[str, ...]
     level: Level

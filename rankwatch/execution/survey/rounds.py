@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 from rankwatch.backends.link import NodeError
 from rankwatch.backends.transport import HostError
@@ -16,8 +17,7 @@ T = TypeVar("T")
 _HOSTS_PER_SECOND = 50
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     cause: str  # a few words
     detail: str  # with the remedy
 

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec.structs import asdict
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.stale import Census, Stale
@@ -14,8 +15,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.store.abandoned import abandoned_ids
 
 
-@dataclass(frozen=True)
-class Vitals(Readings):
+class Vitals(Readings, frozen=True):
     latency_s: float
     clock_offset_s: float  # how far it is ahead of this machine, give or take half the latency
     runs: tuple[str, ...]  # the ids of this user's live runs
@@ -26,7 +26,7 @@ async def read_vitals(fleet: Fleet, host: Host) -> Vitals:
     latency_s, offset_s = min([await _ping(fleet, host) for _ in range(2)])
     readings, census = await asyncio.gather(Gauges(fleet, host).read(), take_census(fleet, host, None))
     runs, stale = census.live_runs, len(census.processes)
-    return Vitals(**vars(readings), latency_s=latency_s, clock_offset_s=offset_s, runs=runs, stale=stale)
+    return Vitals(**asdict(readings), latency_s=latency_s, clock_offset_s=offset_s, runs=runs, stale=stale)
 
 
 def watch_vitals(connections: Connections, hosts: Sequence[Host]) -> Rounds[Vitals]:

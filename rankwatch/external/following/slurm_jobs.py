@@ -3,7 +3,8 @@
 import glob
 import posixpath
 import re
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, ask_each
 from rankwatch.backends.protocol.slurm import Slurm
@@ -17,6 +18,7 @@ from rankwatch.hosts.host import Host
 from rankwatch.hosts.parse import parse_spec
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 
 _ENDS = {"COMPLETED": RunState.SUCCEEDED, "CANCELLED": RunState.KILLED}
 _ENDS |= dict.fromkeys(("TIMEOUT", "DEADLINE"), RunState.TIMED_OUT)
@@ -24,8 +26,7 @@ _ENDS |= dict.fromkeys(("FAILED", "NODE_FAIL", "BOOT_FAIL", "OUT_OF_MEMORY", "PR
 _WHOLE_LINES = ("JobName", "WorkDir", "StdOut", "StdErr")
 
 
-@dataclass(frozen=True)
-class SlurmJob:
+class SlurmJob(Struct, frozen=True):
     login: Host
     id: str  # as the user gave it, which may be an array's 12_3
     fields: dict[str, str]  # by scontrol's names

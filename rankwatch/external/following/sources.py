@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from rankwatch.hosts.parse import parse_spec
 from rankwatch.metrics.log_files import STANDARD_INPUT, LogFile, expand, read_log_files
 from rankwatch.metrics.parsing.formats import Formats
 from rankwatch.metrics.source import Source
+from rankwatch.structs import replace
 
 HERE = Host(LOCALHOST)
 _REMOTE = re.compile(r"(?s)((?:\[[^\]/]*\]|[^/:\[\]*?])+):(.*)")

@@ -3,9 +3,10 @@
 import posixpath
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.backends.agent.tailing import MOST_FILES
 from rankwatch.backends.protocol.tailing import Skipped
@@ -19,6 +20,7 @@ from rankwatch.metrics.snapshot_names import base_name
 from rankwatch.metrics.source import epoch_of_batch
 from rankwatch.store.diagnosis import Diagnosis
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 from rankwatch.text import duration, plural
 from rankwatch.typed_json import Document, to_json
 
@@ -72,8 +74,7 @@ class FileView(NamedTuple):
         return self.step / self.total_steps if self.step is not None and self.total_steps else None
 
 
-@dataclass(frozen=True)
-class FollowedView:
+class FollowedView(Struct, frozen=True):
     name: str
     state: FollowedState
     reason: str

@@ -1,7 +1,6 @@
 """Who holds up a job that something else started."""
 
 from collections import Counter
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet, ask_each
 from rankwatch.backends.protocol.stale import Sample, Stale
@@ -10,6 +9,7 @@ from rankwatch.diagnosis.stacks import parse_dump
 from rankwatch.diagnosis.suspects import find_suspects
 from rankwatch.external.stale.jobs import StaleJob, StaleProcess, by_host, identities
 from rankwatch.store.diagnosis import Diagnosis
+from rankwatch.structs import replace
 
 _LOOKS, _PAUSE_S = 4, 0.7
 _MEASURES = ("state", "os_state", "stopped_child", "cpu_pct", "wchan", "io_rate", "tail")

@@ -1,19 +1,20 @@
 """Ending the processes that a survey listed, and seeing them gone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, ask_each
 from rankwatch.backends.protocol.ending import Survivor
 from rankwatch.backends.protocol.stale import Stale
 from rankwatch.external.stale.jobs import StaleProcess, by_host, identities
 from rankwatch.hosts.host import Host
+from rankwatch.structs import replace
 
 GRACE_S = 5.0
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Struct, frozen=True):
     survivors: tuple[Survivor, ...]
     errors: dict[Host, str]
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, ask_each
 from rankwatch.errors import InputError
@@ -13,8 +14,7 @@ from rankwatch.external.stale.jobs import StaleJob, group_jobs
 from rankwatch.hosts.host import Host
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     jobs: tuple[StaleJob, ...]
     errors: dict[Host, str]  # the hosts that could not be asked
 

@@ -4,7 +4,9 @@ import hashlib
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rankwatch.backends.protocol.stale import Census, ListedProcess, Target
 from rankwatch.hosts.host import Host
@@ -14,8 +16,7 @@ from rankwatch.text import plural
 _LOOPBACK = re.compile(r"(?:localhost|127\.[\d.]+|::1|0\.0\.0\.0):")
 
 
-@dataclass(frozen=True)
-class StaleProcess:
+class StaleProcess(Struct, frozen=True):
     host: Host
     pid: int
     parent: int
@@ -37,8 +38,7 @@ class StaleProcess:
         return self.role if self.rank is None else f"{self.role} {self.rank}"
 
 
-@dataclass(frozen=True)
-class StaleJob:
+class StaleJob(Struct, frozen=True):
     id: str  # the same at each survey, while the same processes are there
     run: str | None  # None where something else started it
     reason: str
@@ -74,8 +74,7 @@ def identities(processes: list[StaleProcess]) -> list[Target]:
     return [(process.pid, process.started) for process in processes]
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Row(ListedProcess):
+class _Row(ListedProcess, frozen=True, kw_only=True):
     """A listed process, with what its census says of the host."""
 
     host: Host
@@ -113,7 +112,7 @@ def _distinct(censuses: Mapping[Host, Census]) -> list[_Row]:
         for process in census.processes:
             earlier = rows.get(key := (census.machine, process.pid))
             if not earlier or process.started_here > earlier.started_here:
-                rows[key] = _Row(**vars(process), host=host, machine=census.machine, newest=census.newest)
+                rows[key] = _Row(**asdict(process), host=host, machine=census.machine, newest=census.newest)
     order = {host: at for at, host in enumerate(censuses)}
     return sorted(rows.values(), key=lambda row: (order[row.host], row.started, row.pid))
 

@@ -4,7 +4,8 @@ import contextlib
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.job.plan import Process
 from rankwatch.metrics.logs.log_text import last_redraw
@@ -14,8 +15,7 @@ from rankwatch.text import printable
 _PIECE = 1 << 20
 
 
-@dataclass(frozen=True)
-class ProcessLog:
+class ProcessLog(Struct, frozen=True):
     role: str
     rank: int
     host: str

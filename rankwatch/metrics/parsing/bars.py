@@ -1,8 +1,9 @@
 """Following a progress bar from one drawing to the next."""
 
-from dataclasses import dataclass
 from enum import Enum
 from math import nan
+
+from msgspec import Struct
 
 _WINDOW_S = 10  # A bar's clock shows whole seconds, so a shorter window would be too coarse.
 
@@ -13,8 +14,7 @@ class Start(Enum):
     RESUMED = "resumed"
 
 
-@dataclass(slots=True)
-class Bar:
+class Bar(Struct):
     """After a resume, tqdm counts the skipped steps as just done, so its rate is far too high.
 
     The rate of such a bar is measured from its counts and its clock instead.

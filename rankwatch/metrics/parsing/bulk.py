@@ -7,11 +7,11 @@ lines, which only add points at a step. The others are recorded one by one, each
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from itertools import count, islice
 from math import isnan
 
 import numpy as np
+from msgspec import Struct
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -30,8 +30,7 @@ _NO_RANK = -1
 _IGNORED, _ONE_BY_ONE, _SIMPLE, _NO_STEP = range(4)
 
 
-@dataclass
-class _Column:
+class _Column(Struct):
     """One series' points from simple lines, repeats included."""
 
     target: Target
@@ -41,13 +40,12 @@ class _Column:
     is_new: NDArray[np.bool_] | None = None  # None when no point repeats the one before
 
 
-@dataclass
-class _Pending:
+class _Pending(Struct):
     """One rank's simple lines."""
 
     lines: Indexes
     done: int = 0
-    columns: list[_Column] = field(default_factory=list)
+    columns: list[_Column] = []
 
 
 class Chunk:

@@ -7,7 +7,6 @@ lines. Our own rules see only the shape. Users' rules may spell out digits, so t
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 
 from rankwatch import __version__
@@ -16,6 +15,7 @@ from rankwatch.metrics.parsing.plans import LinePlan, make_plan
 from rankwatch.metrics.parsing.prefixes import find_prefix, message_parts
 from rankwatch.metrics.parsing.skim import skim
 from rankwatch.profiles.log_rules import Rule
+from rankwatch.structs import replace
 
 LONGEST_LINE = 4096
 SHAPE = bytes.maketrans(b"123456789", b"0" * 9)

@@ -1,9 +1,10 @@
 """Finding labelled numbers in free text: `loss=0.3`, `'eval_loss': 0.4`, `step 10`, `120 samples/s`."""
 
 import re
-from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.metrics.names import RATE_UNIT, Meaning, better_of, phase_of, understand
 from rankwatch.metrics.parsing.numbers import is_rounded
@@ -67,16 +68,15 @@ class _Count(NamedTuple):
     in_test: bool  # a test was named before it, and no value yet
 
 
-@dataclass
-class Found:
-    pairs: list[Pair] = field(default_factory=list)
+class Found(Struct):
+    pairs: list[Pair] = []
     step: slice | None = None
     total: slice | None = None  # the 100 of `step 99/100`
     epoch: slice | None = None
     is_sure_step: bool = False
     is_test_batch: bool = False  # `Test: [10/50]`: one batch of a test, not its result
     may_be_test_batch: bool = False  # `eval step 10`: the test's own count, or the training's
-    labels: list[slice] = field(default_factory=list)
+    labels: list[slice] = []
 
 
 def scan(shape: bytes, line: bytes, start: int, end: int) -> Found:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.metrics.names import COMMON, Meaning, understand
 from rankwatch.metrics.parsing.numbers import is_rounded, reciprocal, sum_of_numbers, to_number, with_decimal_comma
@@ -12,6 +13,7 @@ from rankwatch.metrics.parsing.plausibility import believed, is_dump, looks_like
 from rankwatch.metrics.parsing.prefixes import Prefix
 from rankwatch.metrics.parsing.targets import GENERAL, LONGEST_NAME, PER_STEP, LineKind, Target, target_of
 from rankwatch.profiles.log_rules import SPECIAL_GROUPS, Rule
+from rankwatch.structs import replace
 
 _TQDM_COUNTS = re.compile(rb"\d+/(\d+|\?) \[([\d:]+)")
 
@@ -22,8 +24,7 @@ class Value(NamedTuple):
     read: Callable[[bytes], float]
 
 
-@dataclass(slots=True)
-class LinePlan:
+class LinePlan(Struct):
     rule: Rule
     rank: slice | None
     host: slice | None
@@ -32,7 +33,7 @@ class LinePlan:
     total: slice | None = None
     net: slice | None = None
     snapshot: slice | None = None
-    values: list[Value] = field(default_factory=list)
+    values: list[Value] = []
 
     bar: slice | None = None
     bar_total: slice | None = None

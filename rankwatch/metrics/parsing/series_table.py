@@ -1,6 +1,5 @@
 """A log's series: which kind of line fills each, and how a new value joins the earlier ones."""
 
-from dataclasses import replace
 from math import isnan
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ from rankwatch.metrics.names import COMMON, better_of
 from rankwatch.metrics.parsing.position import Feed, Position
 from rankwatch.metrics.parsing.targets import GENERAL, Target
 from rankwatch.metrics.series import Series
+from rankwatch.structs import replace
 from rankwatch.text import printable
 
 MAX_SERIES_PER_RANK = 200

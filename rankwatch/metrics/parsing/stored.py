@@ -3,8 +3,9 @@
 import json
 import zlib
 from array import array
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rankwatch.metrics.parsing.position import Position
 from rankwatch.metrics.parsing.recorder import Recorder, Total
@@ -13,8 +14,7 @@ from rankwatch.metrics.source import Mention
 from rankwatch.typed_json import from_json, to_json
 
 
-@dataclass(slots=True)
-class Tail:
+class Tail(Struct):
     """What a reader remembers of the text that it read last."""
 
     unfinished: bytes = b""
@@ -32,8 +32,7 @@ class _SeriesHeader(NamedTuple):
     better: Better
 
 
-@dataclass(frozen=True)
-class _Header:
+class _Header(Struct, frozen=True):
     tail: Tail
     rank: int | None
     own_rank: int | None

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.metrics.parsing.prefixes import without_prefix
 from rankwatch.profiles.log_rules import SPECIAL_GROUPS
@@ -15,8 +16,7 @@ _LONGEST_SAMPLE = 400
 _FEWEST_LINES = 3
 
 
-@dataclass(frozen=True)
-class UnreadLine:
+class UnreadLine(Struct, frozen=True):
     count: int
     sample: str
     pattern: str  # for --pattern: it reads every number of the sample

@@ -1,11 +1,11 @@
 """The kinds of record in a ROLE-RANK.probe file. To add one, write its class and name it in KINDS."""
 
-from dataclasses import dataclass
 from typing import ClassVar
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Record:
+
+class Record(Struct, frozen=True):
     KEPT: ClassVar[int] = 100
     """How many of a rank's latest records of this kind stay in memory."""
 
@@ -13,16 +13,14 @@ class Record:
     pid: int
 
 
-@dataclass(frozen=True)
-class Fault(Record):
+class Fault(Record, frozen=True):
     """A hook has raised an error, and is now off."""
 
     hook: str
     error: str
 
 
-@dataclass(frozen=True)
-class Step(Record):
+class Step(Record, frozen=True):
     """The latest step, when the record was written. `at` and `clock` are that step's."""
 
     KEPT = 1
@@ -34,8 +32,7 @@ class Step(Record):
     counted: bool = False  # by the probe, from the optimizer. Otherwise it is the trainer's own number.
 
 
-@dataclass(frozen=True)
-class Batch(Record):
+class Batch(Record, frozen=True):
     """Batches were read well after the latest step, as in an evaluation."""
 
     KEPT = 1
@@ -43,8 +40,7 @@ class Batch(Record):
     clock: float
 
 
-@dataclass(frozen=True)
-class Work(Record):
+class Work(Record, frozen=True):
     """How the time since the last such record was spent. What is neither waiting nor aside was work."""
 
     KEPT = 120
@@ -57,8 +53,7 @@ class Work(Record):
     aside_s: float  # in an evaluation or a save
 
 
-@dataclass(frozen=True)
-class Values(Record):
+class Values(Record, frozen=True):
     KEPT = 1
 
     via: str  # trainer, tensorboard or wandb
@@ -67,8 +62,7 @@ class Values(Record):
     epoch: float | None = None
 
 
-@dataclass(frozen=True)
-class SaveBegun(Record):
+class SaveBegun(Record, frozen=True):
     path: str
     step: int | None = None  # as the trainer counts, or as the saved state itself says
     updates: int = 0  # the optimizer steps of this process so far
@@ -78,8 +72,7 @@ class SaveBegun(Record):
     log_at: int | None = None  # and where it stands now
 
 
-@dataclass(frozen=True)
-class SaveEnded(Record):
+class SaveEnded(Record, frozen=True):
     """The inode finds it after a rename. The size and the time, which a folder lacks, show if it is written again."""
 
     path: str
@@ -88,15 +81,13 @@ class SaveEnded(Record):
     mtime: float | None = None
 
 
-@dataclass(frozen=True)
-class TrainedOn(Record):
+class TrainedOn(Record, frozen=True):
     """The first optimizer step after a save."""
 
     log_at: int | None = None
 
 
-@dataclass(frozen=True)
-class Load(Record):
+class Load(Record, frozen=True):
     path: str
 
 

@@ -1,17 +1,18 @@
 """A rank's saves, put together from its records."""
 
 import re
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.metrics.probe.reader import parse
 from rankwatch.metrics.probe.records import SaveBegun, SaveEnded, TrainedOn
+from rankwatch.structs import replace
 
 _SAVE_RECORD = re.compile(rb'\{"kind": ?"(?:save_begun|save_ended|trained_on)".*')
 
 
-@dataclass(frozen=True)
-class Save:
+class Save(Struct, frozen=True):
     begun: SaveBegun
     ended: SaveEnded | None = None
     log_to: int | None = None  # where the rank's log stood when it trained on

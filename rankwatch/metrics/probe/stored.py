@@ -1,9 +1,9 @@
 """What a ProbeReader has read, as bytes, so that the next one need not parse a week of records."""
 
 import os
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from rankwatch.metrics.probe.reader import ProbeReader
 from rankwatch.metrics.probe.records import KINDS
@@ -13,8 +13,7 @@ from rankwatch.typed_json import Document, from_json, to_json
 Columns = tuple[bytes, bytes, bytes, bytes]
 
 
-@dataclass(frozen=True)
-class _State:
+class _State(Struct, frozen=True):
     offset: int
     records: dict[str, list[Document]]  # those that are kept in memory, by kind
     speed: Columns

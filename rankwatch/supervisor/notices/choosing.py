@@ -1,7 +1,8 @@
 """Which notices a run is due, with no I/O and no clock. Each has a name, and is sent once under it."""
 
 import math
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
@@ -15,15 +16,13 @@ STALL_WAIT_S, HOST_WAIT_S = 20, 60
 _MENTIONS = str.maketrans({"<": "‹", ">": "›", "@": "@\u200b"})
 
 
-@dataclass(frozen=True)
-class Notice:
+class Notice(Struct, frozen=True):
     name: str
     event: str
     text: str = ""
 
 
-@dataclass(frozen=True)
-class Situation:
+class Situation(Struct, frozen=True):
     status: RunStatus
     end: End | None = None
     settlement: Settlement | None = None

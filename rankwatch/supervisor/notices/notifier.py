@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.errors import RankwatchError
 from rankwatch.job.notify_urls import public_name
@@ -12,6 +13,7 @@ from rankwatch.store.records import Records
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.notices import delivery
 from rankwatch.supervisor.notices.choosing import Notice, Situation, for_people, for_the_command
 from rankwatch.text import strict_json
@@ -19,8 +21,7 @@ from rankwatch.text import strict_json
 _PAUSES_S = (1, 4, 15, 60, 240, 600, 900, 1800)
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(Struct, frozen=True):
     """One notice to one place."""
 
     attempt: int

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rankwatch.backends.fleet import for_all
 from rankwatch.backends.link import NodeError
@@ -18,6 +17,7 @@ from rankwatch.job.plan import gpu_spec
 from rankwatch.store.attempt import Attempt, End
 from rankwatch.store.queue import Ticket
 from rankwatch.store.state import RunState
+from rankwatch.structs import replace
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.queues.queue import KILLED_IN_QUEUE, Queue
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import RankwatchError
@@ -18,6 +17,7 @@ from rankwatch.store.queue import Ticket
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus, blank_status, publish, started_status, unsupervised
+from rankwatch.structs import replace
 from rankwatch.supervisor.decide import Authority
 
 KILLED_IN_QUEUE = "It was killed on request, while it was queued."

@@ -9,7 +9,6 @@ import asyncio
 import contextlib
 import os
 import time
-from dataclasses import replace
 
 from rankwatch.backends.protocol.facts import ProcessState
 from rankwatch.errors import RankwatchError
@@ -21,6 +20,7 @@ from rankwatch.store.queue import Allocation, Ticket
 from rankwatch.store.run import StoredRun
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.copier import Copier
 from rankwatch.supervisor.decide import Authority
 from rankwatch.supervisor.queues.queue import KILLED_IN_QUEUE, Queue

@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from statistics import median
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.device import device_in
 
@@ -17,16 +20,14 @@ _STORE = re.compile(r"\b(?:kvstore = |kv_store=')(\w+)")
 _UNCHECKED = re.compile(r"the result is not checked: (.+)")
 
 
-@dataclass(frozen=True)
-class Iteration:
+class Iteration(Struct, frozen=True):
     iter: int
     seconds: float
     gb_per_s: float
     error: float  # -1 where it was not checked
 
 
-@dataclass(frozen=True)
-class BandwidthLog:
+class BandwidthLog(Struct, frozen=True):
     """What one worker has logged so far."""
 
     device: str | None = None
@@ -52,8 +53,7 @@ class BandwidthLog:
         return math.nan if any(map(math.isnan, errors)) else max(errors, default=None)
 
 
-@dataclass(frozen=True)
-class HostRate:
+class HostRate(Struct, frozen=True):
     host: str
     wire_gb_per_s: float | None  # unknown until each of its workers has reported
     slow: bool
@@ -96,10 +96,10 @@ def host_rates(logs: Mapping[int, BandwidthLog], hosts: Mapping[int, str]) -> li
 def as_json(logs: Mapping[int, BandwidthLog], hosts: Mapping[int, str]) -> Document:
     def one(rank: int) -> Document:
         log = logs.get(rank, BandwidthLog())
-        steps = [vars(step) | {"wire_gb_per_s": log.wire_rate(step.seconds)} for step in log.iterations]
-        return vars(log) | {"iterations": steps}
+        steps = [asdict(step) | {"wire_gb_per_s": log.wire_rate(step.seconds)} for step in log.iterations]
+        return asdict(log) | {"iterations": steps}
 
     return one(0) | {
         "ranks": [{"rank": rank, "host": host} | one(rank) for rank, host in sorted(hosts.items())],
-        "hosts": [dict(vars(rate)) for rate in host_rates(logs, hosts)],
+        "hosts": [asdict(rate) for rate in host_rates(logs, hosts)],
     }

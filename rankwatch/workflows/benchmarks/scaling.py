@@ -1,9 +1,11 @@
 """The points of a sweep, their speedups, and where scaling breaks down."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from rankwatch.text import plural
 from rankwatch.typed_json import Document
@@ -14,8 +16,7 @@ NOTABLE_FALL = 0.05
 GOOD_EFFICIENCY = 0.9
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(Struct, frozen=True):
     nodes: int
     per_host: int
 
@@ -35,8 +36,7 @@ class Point:
         return words
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     """What is known of a point. One with no speed is a gap."""
 
     devices: int
@@ -49,8 +49,7 @@ class Result:
     cause: str | None = None
 
 
-@dataclass(frozen=True)
-class Curve:
+class Curve(Struct, frozen=True):
     """One network's results, by rising number of devices."""
 
     name: str
@@ -125,7 +124,7 @@ def as_json(curves: Sequence[Curve], noun: str = "device") -> Document:
                 "batch": curve.batch,
                 "verdict": verdict(curve, noun),
                 "points": [
-                    vars(result) | {"speedup": curve.speedup(result), "efficiency": curve.efficiency(result)}
+                    asdict(result) | {"speedup": curve.speedup(result), "efficiency": curve.efficiency(result)}
                     for result in curve.results
                 ],
             }

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from statistics import median
+
+from msgspec import Struct
 
 STEADY_SAMPLES = 8  # per worker, after the warm-up
 STEADY_DRIFT = 0.05  # between the medians of their two halves
@@ -11,8 +12,7 @@ PLENTY_SAMPLES = 40  # a speed that still wanders by then will not settle
 WARM_UP_OFF = 0.1
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Measurement(Struct, frozen=True):
     """One run of one point. With no speed, `cause` says why."""
 
     speed: float | None

@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from statistics import fmean
 
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document
 from rankwatch.workflows.benchmarks.device import device_in
 
@@ -17,8 +20,7 @@ _TOTAL = re.compile(rf"result: total {_NUMBER} sec")
 _PROFILE = re.compile(r"result: profile (.{1,4096}\.json)")
 
 
-@dataclass(frozen=True)
-class SparseLog:
+class SparseLog(Struct, frozen=True):
     """What one worker has logged so far."""
 
     device: str | None = None
@@ -38,8 +40,7 @@ class SparseLog:
         return seconds / self.batches if (seconds := self.mean_epoch_seconds) is not None and self.batches else None
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     name: str
     batch_seconds: float | None
     share: float | None  # of the whole
@@ -88,5 +89,5 @@ def as_json(logs: Mapping[int, SparseLog], workers: int) -> Document:
     for rank in range(workers):
         log = logs.get(rank, SparseLog())
         series = {"epoch_seconds": list(log.epoch_seconds), "accuracy": list(log.accuracy)}
-        ranks.append({"rank": rank} | vars(log) | series)
+        ranks.append({"rank": rank} | asdict(log) | series)
     return {"workers": workers, "ranks": ranks}

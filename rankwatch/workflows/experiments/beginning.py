@@ -1,8 +1,9 @@
 """Storing experiments that have been checked, or showing what they would run."""
 
-from dataclasses import dataclass, replace
+from msgspec import Struct
 
 from rankwatch.errors import InputError
+from rankwatch.structs import replace
 from rankwatch.supervisor.channel import Progress, Request
 from rankwatch.supervisor.link import refresh
 from rankwatch.text import plural
@@ -23,15 +24,13 @@ from rankwatch.workflows.states import FINISHED, StageState, WorkflowState
 from rankwatch.workflows.supervising import Links
 
 
-@dataclass(frozen=True)
-class StageCommand:
+class StageCommand(Struct, frozen=True):
     stage: str
     hosts: list[str]
     command: list[str]  # empty for a stage that is built in
 
 
-@dataclass(frozen=True)
-class DryRun:
+class DryRun(Struct, frozen=True):
     experiment_id: str
     group: str
     model_dir: str
@@ -41,14 +40,12 @@ class DryRun:
     best_loss: float | None
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Struct, frozen=True):
     keys: list[str]
     remarks: list[str]
 
 
-@dataclass(frozen=True)
-class Begin(Request[Links, Stored]):
+class Begin(Request[Links, Stored], frozen=True):
     """Check, set up and store. The batch's supervisor does it, so that its logins serve the stages too."""
 
     request: ExperimentRequest

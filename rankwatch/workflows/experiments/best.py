@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from rankwatch.backends.protocol.files import Files
@@ -18,6 +17,7 @@ from rankwatch.snapshots.finding import Search, find
 from rankwatch.snapshots.model import Snapshot, SnapshotState
 from rankwatch.snapshots.ranking import best
 from rankwatch.snapshots.values import Values
+from rankwatch.structs import replace
 from rankwatch.workflows.experiments.folder import Folder
 from rankwatch.workflows.experiments.names import fill
 

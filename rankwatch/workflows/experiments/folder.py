@@ -5,8 +5,9 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, Self
+
+from msgspec import Struct
 
 from rankwatch import files
 from rankwatch.backends.fleet import Fleet
@@ -27,13 +28,12 @@ _LOG = re.compile(r"optim([0-9]*)\.log")
 _PIECE = 2 << 20
 
 
-@dataclass
-class FolderRecord:
+class FolderRecord(Struct):
     """config.txt is for people. This is exact."""
 
-    parameters: dict[str, str] = field(default_factory=dict)
-    stages: dict[str, Literal["started", "succeeded"]] = field(default_factory=dict)
-    best: dict[str, str] = field(default_factory=dict)  # best_snapshot and best_loss
+    parameters: dict[str, str] = {}
+    stages: dict[str, Literal["started", "succeeded"]] = {}
+    best: dict[str, str] = {}  # best_snapshot and best_loss
     picked: str | None = None
     format: int = FORMAT
 

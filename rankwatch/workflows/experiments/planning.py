@@ -3,13 +3,15 @@
 import os
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.errors import InputError, did_you_mean
 from rankwatch.job.options import make_job, merge
 from rankwatch.profiles.recipe import load_recipe
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document
 from rankwatch.workflows.experiments import names
 from rankwatch.workflows.experiments.folder import Folder, FolderRecord
@@ -29,8 +31,7 @@ _LARGEST_INPUT = 16 << 20  # more than a recipe accepts, so that it refuses what
 _HOST_KEYS = {"hosts", "hostfile"}
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """An experiment that has been checked, and of which nothing is written yet."""
 
     plan: ExperimentPlan

@@ -5,9 +5,10 @@ import math
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError
 from rankwatch.job import values as job_values
@@ -20,30 +21,28 @@ _MOST_COMBINATIONS = 1000
 _SETTINGS = {"group": "group", names.GROUP: "group", "model_dir": "model_dir", "directory_format": "directory_format"}
 
 
-@dataclass(frozen=True)
-class StageRequest:
+class StageRequest(Struct, frozen=True):
     name: str
-    options: Document = field(default_factory=dict)
+    options: Document = {}
     """Its own options of a job, checked. With no `command`, the recipe gives one."""
     trains: bool = False
     uses_best: bool = False
 
 
-@dataclass(frozen=True)
-class ExperimentRequest:
-    stages: list[StageRequest] = field(default_factory=list)
+class ExperimentRequest(Struct, frozen=True):
+    stages: list[StageRequest] = []
     recipe: str | None = None
     group: str | None = None
     model_dir: str | None = None
     directory_format: str | None = None
-    file_options: Document = field(default_factory=dict)
-    defaults: dict[str, str] = field(default_factory=dict)
+    file_options: Document = {}
+    defaults: dict[str, str] = {}
     """The job file's parameters. Stored ones win over these."""
 
     # From flags.
-    options: Document = field(default_factory=dict)
-    given: dict[str, str] = field(default_factory=dict)
-    grid: dict[str, list[str]] = field(default_factory=dict)
+    options: Document = {}
+    given: dict[str, str] = {}
+    grid: dict[str, list[str]] = {}
     hosts_each: int | None = None
     resume_id: str | None = None
     chosen: str | None = None

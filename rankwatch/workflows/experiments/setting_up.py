@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet
 from rankwatch.backends.protocol.gpus import GpuUse
@@ -12,13 +13,13 @@ from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
 from rankwatch.job.options import check_resume_args
 from rankwatch.profiles.recipe import InputFile, Prepared, load_recipe
+from rankwatch.structs import replace
 from rankwatch.workflows.experiments import names
 from rankwatch.workflows.experiments.folder import Folder, FolderRecord
 from rankwatch.workflows.experiments.store import ExperimentPlan, Stage
 
 
-@dataclass(frozen=True)
-class SetUp:
+class SetUp(Struct, frozen=True):
     """Worked out in full before anything is written, so that a mistake leaves nothing half done."""
 
     plan: ExperimentPlan

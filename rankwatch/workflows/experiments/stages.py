@@ -1,7 +1,6 @@
 """Taking one experiment through its stages. It may die at any instant: the next supervisor goes on from the store."""
 
 import asyncio
-from dataclasses import replace
 from typing import Literal
 
 from rankwatch import files
@@ -17,6 +16,7 @@ from rankwatch.snapshots import listing as snapshots
 from rankwatch.store.run import StoredRun, create_run
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.link import ensure_supervisor, refresh
 from rankwatch.supervisor.restarting import restart
 from rankwatch.supervisor.supervising import supervising

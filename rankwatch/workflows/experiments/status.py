@@ -3,8 +3,9 @@
 import contextlib
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.metrics.names import better_of
@@ -17,8 +18,7 @@ from rankwatch.workflows.experiments.store import Experiment, ExperimentPlan, St
 from rankwatch.workflows.states import FINISHED, StageState, WorkflowState, state_word
 
 
-@dataclass(frozen=True)
-class StageStatus:
+class StageStatus(Struct, frozen=True):
     name: str
     state: StageState
     run: RunStatus | None = None
@@ -26,8 +26,7 @@ class StageStatus:
     note: str = ""
 
 
-@dataclass(frozen=True)
-class ExperimentStatus:
+class ExperimentStatus(Struct, frozen=True):
     key: str
     group: str
     id: str
@@ -41,8 +40,8 @@ class ExperimentStatus:
     folder: str | None = None
     by: str = "test_loss"
     best: Snapshot | None = None
-    snapshots: list[Snapshot] = field(default_factory=list)
-    trainings: list[str] = field(default_factory=list)
+    snapshots: list[Snapshot] = []
+    trainings: list[str] = []
 
     @property
     def label(self) -> str:

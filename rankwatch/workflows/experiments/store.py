@@ -6,8 +6,9 @@ import os
 import shlex
 import shutil
 import time
-from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from rankwatch import files, settings
 from rankwatch.errors import RankwatchError
@@ -16,6 +17,7 @@ from rankwatch.job.job import Job
 from rankwatch.locks import Lock
 from rankwatch.snapshots.model import Snapshot
 from rankwatch.store.run import StoredRun
+from rankwatch.structs import replace
 from rankwatch.typed_json import Document
 from rankwatch.workflows.states import CUT_SHORT, FINISHED, StageState, WorkflowState
 from rankwatch.workflows.workflow import Workflow, stored_run
@@ -23,8 +25,7 @@ from rankwatch.workflows.workflow import Workflow, stored_run
 FORMAT = 1
 
 
-@dataclass(frozen=True)
-class Stage:
+class Stage(Struct, frozen=True):
     name: str
     job: Job
     """With its placeholders still in it. The command is empty where the recipe gives it."""
@@ -33,8 +34,7 @@ class Stage:
     has_own_hosts: bool = False
 
 
-@dataclass(frozen=True)
-class ExperimentPlan:
+class ExperimentPlan(Struct, frozen=True):
     group: str
     id: str
     model_dir: str  # as it was given
@@ -42,16 +42,16 @@ class ExperimentPlan:
     chosen: list[str]
     parameters: dict[str, str]
     recipe: str | None = None
-    copied: dict[str, str] = field(default_factory=dict)
+    copied: dict[str, str] = {}
     """The files that were given this time, by parameter. Their bytes are kept beside the plan."""
-    options: Document = field(default_factory=dict)  # the flags of a job, which resuming keeps
-    pool: list[Host] = field(default_factory=list)
+    options: Document = {}  # the flags of a job, which resuming keeps
+    pool: list[Host] = []
     """In a grid: the hosts of which it gets `hosts_each`."""
     resumed: bool = False
     pick: bool = False
     batch: str = ""  # shared by those that were started together
-    created: float = field(default_factory=time.time, compare=False)
-    asked: list[str] = field(default_factory=list)
+    created: float = field(default_factory=time.time)
+    asked: list[str] = []
     """After resuming: the stages that were asked for, of which `chosen` are those that were left."""
     hosts_each: int = 1
     format: int = FORMAT
@@ -88,8 +88,7 @@ def anchored(path: str, origin: str) -> str:
     return os.path.normpath(path if path.startswith("~") else os.path.join(origin, path))
 
 
-@dataclass
-class StageProgress:
+class StageProgress(Struct):
     state: StageState = StageState.WAITING
     run_id: str | None = None
     note: str = ""
@@ -99,21 +98,20 @@ class StageProgress:
         return stored_run(self.run_id)
 
 
-@dataclass
-class ExperimentProgress:
+class ExperimentProgress(Struct):
     """Once the experiment has been started, only its supervisor writes this."""
 
     state: WorkflowState = WorkflowState.WAITING
     reason: str = ""
     host: Host | None = None  # the first that a grid gave it
     folder: str | None = None  # known once it is set up
-    stages: dict[str, StageProgress] = field(default_factory=dict)
-    trainings: list[str] = field(default_factory=list)  # run ids
+    stages: dict[str, StageProgress] = {}
+    trainings: list[str] = []  # run ids
     by: str = "test_loss"
     best: Snapshot | None = None
     is_picked: bool = False
-    snapshots: list[Snapshot] = field(default_factory=list)  # what there is to pick from
-    further_hosts: list[Host] = field(default_factory=list)
+    snapshots: list[Snapshot] = []  # what there is to pick from
+    further_hosts: list[Host] = []
 
     @property
     def hosts(self) -> list[Host]:

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +13,7 @@ from rankwatch.job.options import Options, make_job
 from rankwatch.profiles import benchmarks
 from rankwatch.profiles.catalog import load_profile
 from rankwatch.profiles.workloads.bench_flags import BANDWIDTH, DEVICE, SPARSE, Flag, as_arguments, whole
+from rankwatch.structs import replace
 from rankwatch.text import plural
 from rankwatch.workflows.benchmarks.scaling import Point, points
 from rankwatch.workflows.sweeps.store import JobChanges, SweepKind, SweepPlan, Trial

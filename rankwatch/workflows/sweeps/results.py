@@ -4,13 +4,15 @@ import contextlib
 import json
 import re
 import time
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
 
 from rankwatch import files
 from rankwatch.errors import InputError
 from rankwatch.hosts.write import to_spec
 from rankwatch.metrics.logs.log_stream import LogStream
+from rankwatch.structs import replace
 from rankwatch.text import printable, strict_json
 from rankwatch.typed_json import from_json
 from rankwatch.workflows.benchmarks.scaling import Curve, Result
@@ -22,15 +24,13 @@ from rankwatch.workflows.sweeps.status import PointStatus, SweepReader, SweepSta
 from rankwatch.workflows.sweeps.store import FORMAT, Mark, Sweep, SweepKind, SweepPlan, all_sweeps, store_sweep
 
 
-@dataclass(frozen=True)
-class _Network:
+class _Network(Struct, frozen=True):
     name: str
     batch: int | None
     points: tuple[Result, ...]
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(Struct, frozen=True):
     """What is read back from the sweep.json in --out."""
 
     format: int

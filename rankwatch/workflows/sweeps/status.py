@@ -4,10 +4,11 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import groupby
 from statistics import median
 from typing import TypeVar
+
+from msgspec import Struct
 
 from rankwatch.errors import RankwatchError
 from rankwatch.store.state import RunState
@@ -25,8 +26,7 @@ Log = TypeVar("Log")
 _DOWNLOAD = re.compile(r"downloading .*$")
 
 
-@dataclass(frozen=True)
-class PointStatus:
+class PointStatus(Struct, frozen=True):
     """A point with all its repeats; in `bandwidth` and `sparse`, one run."""
 
     label: str
@@ -44,8 +44,7 @@ class PointStatus:
         return self.state in (PointState.SUCCEEDED, PointState.SKIPPED)
 
 
-@dataclass(frozen=True)
-class SweepStatus:
+class SweepStatus(Struct, frozen=True):
     id: str
     kind: SweepKind
     name: str
@@ -60,9 +59,9 @@ class SweepStatus:
     problem: str = ""
     done: float = 1.0  # the share of its trials
     left_s: float | None = None
-    hosts: dict[int, str] = field(default_factory=dict)  # by rank
-    bandwidth_logs: dict[int, bandwidth.BandwidthLog] = field(default_factory=dict)
-    sparse_logs: dict[str, dict[int, sparse.SparseLog]] = field(default_factory=dict)  # by part
+    hosts: dict[int, str] = {}  # by rank
+    bandwidth_logs: dict[int, bandwidth.BandwidthLog] = {}
+    sparse_logs: dict[str, dict[int, sparse.SparseLog]] = {}  # by part
 
     @property
     def finished(self) -> bool:

@@ -5,17 +5,19 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from typing import NotRequired, TypedDict
+
+from msgspec import Struct
 
 from rankwatch import files, settings
 from rankwatch.errors import InputError, RankwatchError, did_you_mean
 from rankwatch.job.job import Job
 from rankwatch.locks import Lock
 from rankwatch.store.run import StoredRun
+from rankwatch.structs import replace
 from rankwatch.typed_json import to_json
 from rankwatch.workflows.benchmarks.scaling_speed import Measurement
 from rankwatch.workflows.states import PointState
@@ -47,8 +49,7 @@ class JobChanges(TypedDict):
     timeout: NotRequired[float]
 
 
-@dataclass(frozen=True)
-class Trial:
+class Trial(Struct, frozen=True):
     """One run to make. The repeats of a point are trials with the same label."""
 
     group: str  # a network, or a part of a breakdown
@@ -62,8 +63,7 @@ class Trial:
         return f"{self.group}_{self.nodes * self.per_host}" if self.per_host else self.group
 
 
-@dataclass(frozen=True)
-class SweepPlan:
+class SweepPlan(Struct, frozen=True):
     """A sweep that is checked, and not yet stored."""
 
     kind: SweepKind
@@ -71,7 +71,7 @@ class SweepPlan:
     job: Job
     trials: list[Trial]
     out: str | None = None
-    settings: dict[str, Setting] = field(default_factory=dict)
+    settings: dict[str, Setting] = {}
     note: str = ""  # to keep in mind while reading the results
     replaces: str | None = None  # an interrupted sweep, whose run must be ended first
 
@@ -83,8 +83,7 @@ class SweepPlan:
         return () if self.kind == SweepKind.SCALE else (0,)
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """A trial's latest run. It is open until the run has been ended and its results are written."""
 
     run: str
@@ -93,19 +92,17 @@ class Claim:
     measured: Measurement | None = None  # so far
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     state: PointState
     cause: str | None = None
     measured: Measurement | None = None
     unit: str | None = None
     device: str | None = None
     seconds: float | None = None
-    fetched: list[str] = field(default_factory=list)
+    fetched: list[str] = []
 
 
-@dataclass(frozen=True)
-class SweepRecord:
+class SweepRecord(Struct, frozen=True):
     format: int
     created: float
     recipe: SweepPlan

@@ -1,10 +1,10 @@
 """A sweep's supervisor: one trial after another."""
 
 import asyncio
-from dataclasses import replace
 from functools import partial
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.structs import replace
 from rankwatch.supervisor.process import Inheritance
 from rankwatch.workflows.states import PointState
 from rankwatch.workflows.supervising import supervise_workflows

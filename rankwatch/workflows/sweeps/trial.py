@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from rankwatch import files
@@ -16,6 +15,7 @@ from rankwatch.store.attempt import Attempt, End
 from rankwatch.store.run import StoredRun, create_run
 from rankwatch.store.state import RunState
 from rankwatch.store.status import RunStatus
+from rankwatch.structs import replace
 from rankwatch.supervisor.link import ensure_supervisor
 from rankwatch.supervisor.loop import Supervisor
 from rankwatch.supervisor.supervising import supervising

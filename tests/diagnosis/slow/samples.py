@@ -1,10 +1,9 @@
 """Made-up samples of a job with steps of 100 ms, for causes that cannot be had for real."""
 
-from dataclasses import replace
-
 from rankwatch.backends.protocol.time_use import HostSample, RankSample, SampledStack, Totals
 from rankwatch.diagnosis.slow.report import compare
 from rankwatch.metrics.probe.records import Work
+from rankwatch.structs import replace
 
 TORCH = "/venv/lib/python3.11/site-packages/torch/"
 MAIN = ("<module>", "/job/train.py", 90)

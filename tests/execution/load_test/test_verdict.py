@@ -1,6 +1,5 @@
 import itertools
 import random
-from dataclasses import replace
 
 import pytest
 
@@ -9,6 +8,7 @@ from rankwatch.execution.load_test.pairing import into_rounds, round_robin
 from rankwatch.execution.load_test.results import HostFigures, LinkFigures
 from rankwatch.execution.load_test.verdict import find_suspects
 from rankwatch.hosts.host import Host
+from rankwatch.structs import replace
 
 SLOW, FAILED = {"gb_per_s": 0.125}, {"gb_per_s": None, "latency_ms": None, "error": "timed out"}
 

@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 from rankwatch.execution.survey.check import HostCheck, Python
 from rankwatch.execution.survey.findings import compare
 from rankwatch.execution.survey.rounds import Failure
 from rankwatch.execution.survey.vitals import Vitals
 from rankwatch.hosts.host import Host
 from rankwatch.job.job import Job
+from rankwatch.structs import replace
 
 PYTHON = Python("python", "/opt/env/bin/python", "3.11.7", {"torch": "2.5.1"}, True, False, None)
 VITALS = Vitals(0.5, 8, 64 << 30, 8 << 30, 500 << 30, None, None, 0.001, 0, (), 0)

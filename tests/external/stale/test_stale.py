@@ -10,7 +10,6 @@ import socket
 import subprocess
 import sys
 import uuid
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -22,6 +21,7 @@ from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.ending import end
 from rankwatch.external.stale.finding import survey
 from rankwatch.hosts.host import Host
+from rankwatch.structs import replace
 from tests.lab import eventually, processes, until
 
 LOCAL = Host("localhost")

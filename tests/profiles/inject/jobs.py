@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,6 +15,7 @@ import rankwatch.profiles.inject
 from rankwatch.diagnosis.imbalance.layout import Layout
 from rankwatch.diagnosis.imbalance.report import Imbalance, analyse
 from rankwatch.external.traces import TraceFolder
+from rankwatch.structs import replace
 from tests.profiles.inject.cases import BATCHES
 
 

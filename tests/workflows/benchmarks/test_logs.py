@@ -3,6 +3,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 from rankwatch.text import strict_json
 from rankwatch.workflows.benchmarks import bandwidth, sparse
@@ -63,7 +64,7 @@ def test_the_breakdown_is_per_batch_and_needs_every_rank():
         return {rank: sparse.read_log(sparse_text(own, batches)) for rank, own in enumerate(seconds)}
 
     runs = {"io": run(10, 1, 2), "compute": run(20, 2, 2), "communication": run(20, 1), "whole": run(10, 4, 4)}
-    assert [tuple(vars(part).values()) for part in sparse.breakdown(runs, 2)] == [
+    assert [tuple(asdict(part).values()) for part in sparse.breakdown(runs, 2)] == [
         ("io", 0.2, 0.5),
         ("compute", 0.1, 0.25),
         ("communication", None, None),
@@ -82,5 +83,5 @@ def test_logs_with_any_figures_give_strict_json(changes):
     rates = {0: bandwidth.read_log("".join(parts)), 1: bandwidth.read_log(bandwidth_text(0.1))}
     epochs = {0: sparse.read_log("".join(parts))}
     breakdown = sparse.breakdown(dict.fromkeys((*sparse.PARTS, "whole"), epochs), 1)
-    strict_json([bandwidth.as_json(rates, {0: "a", 1: "b"}), sparse.as_json(epochs, 1), list(map(vars, breakdown))])
+    strict_json([bandwidth.as_json(rates, {0: "a", 1: "b"}), sparse.as_json(epochs, 1), list(map(asdict, breakdown))])
     assert not any(rate.slow for rate in bandwidth.host_rates(rates, {0: "a"}))

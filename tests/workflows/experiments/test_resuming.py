@@ -2,10 +2,10 @@
 
 import json
 import signal
-from dataclasses import replace
 
 import pytest
 
+from rankwatch.structs import replace
 from rankwatch.workflows.experiments.store import all_experiments
 from tests.lab import until
 from tests.workflows.experiments.helpers import AGAIN, JOB, NEW, shown, stages_called, states

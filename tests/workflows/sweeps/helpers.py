@@ -2,10 +2,10 @@
 
 import os
 from contextlib import chdir
-from dataclasses import replace
 from unittest import mock
 
 from rankwatch.job.options import read_options
+from rankwatch.structs import replace
 from rankwatch.workflows.sweeps.planning import plan_scale
 from rankwatch.workflows.sweeps.results import create_sweep
 

@@ -5,6 +5,7 @@ import signal
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import asdict
 
 from rankwatch.cli.main import main
 from rankwatch.workflows.benchmarks.scaling import Result
@@ -177,7 +178,7 @@ def test_results_that_could_not_be_written_are_all_there_after_resuming(rankwatc
 @pytest.mark.parametrize("spoiled", [{"name": 3}, {"batch": []}, {"nodes": "two"}, {"samples": "many"}])
 def test_a_spoiled_summary_leaves_the_tables_to_decide(tmp_path, capsys, spoiled):
     (tmp_path / "net.csv").write_text("num_gpus,img_processed_per_sec\n1,50\n")
-    point = vars(Result(1, 1, "succeeded", 50.0)) | spoiled
+    point = asdict(Result(1, 1, "succeeded", 50.0)) | spoiled
     network = {"name": "net", "batch": 8, "points": [point]} | spoiled
     (tmp_path / "sweep.json").write_text(json.dumps({"format": 1, "networks": [network]}))
     assert main(["scale", "--show", ".", "--json"]) == 0

@@ -1,6 +1,5 @@
 """Logs that something else writes, live."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -13,6 +12,7 @@ from textual.widget import Widget
 from rankwatch.api.curves import Across, Curves
 from rankwatch.api.followed import FileView, FollowedLogs, FollowedState, FollowedView, passages
 from rankwatch.errors import RankwatchError
+from rankwatch.structs import replace
 from rankwatch.text import duration, number, plural, step_word, time_left
 from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen

@@ -1,7 +1,6 @@
 """The check: what a job would find on each host, and what differs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,6 +11,7 @@ from rankwatch.api.hosts import Connections, Finding, HostCheck, Report, check, 
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
+from rankwatch.structs import replace
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.form import Field, Form, Values
 from rankwatch.tui.screens.surveying import SurveyingScreen

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts import saved
@@ -12,6 +11,7 @@ from rankwatch.hosts.parse import parse_file_text
 from rankwatch.hosts.ranges import fold
 from rankwatch.hosts.resolve import resolve
 from rankwatch.hosts.write import entries
+from rankwatch.structs import replace
 from rankwatch.text import plural
 from rankwatch.tui.base_app import BaseApp
 from rankwatch.tui.dialogs.confirm import Confirm

@@ -1,7 +1,6 @@
 """The test of hosts: the links as a matrix, each host's own figures, and the suspects."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -15,6 +14,7 @@ from rankwatch.api.load_test import Cell, HostFigures, LoadReport
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
 from rankwatch.job.job import Job
+from rankwatch.structs import replace
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.form import Field, Form, Values

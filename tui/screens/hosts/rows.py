@@ -1,8 +1,8 @@
 """How a host looks: its row in the table, and its details."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from rich.text import Text
 
 from rankwatch import text
@@ -18,8 +18,7 @@ _GAUGE = 10
 _SHORT = {"login refused": "refused", "unknown host key": "unknown key", "changed host key": "changed key"}
 
 
-@dataclass(frozen=True)
-class HostRow:
+class HostRow(Struct, frozen=True):
     host: Host
     disabled: bool = False
     vitals: Vitals | None = None  # the last that were read, also after a failure

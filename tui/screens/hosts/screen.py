@@ -16,7 +16,7 @@ from rankwatch.hosts import saved
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.lists import HostList, host_lists
 from rankwatch.hosts.write import to_spec
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT
 from rankwatch.text import plural
 from rankwatch.tui import keys
 from rankwatch.tui.screens.hosts import editing
@@ -58,7 +58,10 @@ class HostsScreen(SurveyingScreen):
     ]
 
     def __init__(
-        self, on_launch: Callable[[str], None] | None = None, hosts: Sequence[Host] = (), transport: str = Job.transport
+        self,
+        on_launch: Callable[[str], None] | None = None,
+        hosts: Sequence[Host] = (),
+        transport: str = DEFAULT_TRANSPORT,
     ) -> None:
         super().__init__(transport)
         self._on_launch = on_launch

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from rich.text import Text
 
 from rankwatch.api.traces import SYNC, Imbalance, Order, charts
@@ -16,16 +16,14 @@ _IN_RANK_ORDER = 8  # more bars than this may not fit, so the worst go first
 _HEAT_STEP = 0.25
 
 
-@dataclass(frozen=True)
-class Heat:
+class Heat(Struct, frozen=True):
     values: Floats
     ranks: list[int]
     seqnos: list[int]
     hottest: float
 
 
-@dataclass(frozen=True)
-class Drawing:
+class Drawing(Struct, frozen=True):
     """All that is shown of one trace. `bars` has "host" only where ranks share hosts."""
 
     run: Imbalance
@@ -38,8 +36,7 @@ class Drawing:
     heat: Heat
 
 
-@dataclass(frozen=True)
-class Drawings:
+class Drawings(Struct, frozen=True):
     traces: list[Drawing]
     parts: list[str]
     groups: list[Group]

@@ -1,13 +1,13 @@
 """What the tabs of a run screen share: the run, and the latest of what its supervisor has said."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 
 from rankwatch.api.curves import Across, Curves
 from rankwatch.api.logs import LogText
 from rankwatch.api.run import AsyncRun, Highlights
 from rankwatch.job.plan import Process
+from rankwatch.structs import replace
 from rankwatch.tui.screens.run.ranks import worst_first
 
 _FIRST_TRENDS = 64

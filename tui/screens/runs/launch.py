@@ -3,16 +3,16 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 from rankwatch.api.client import check_job, launchable_profiles
 from rankwatch.api.run import AsyncRun
 from rankwatch.errors import InputError, RankwatchError
 from rankwatch.job.demo import FAULTS, demo_job
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT, Job
 from rankwatch.job.options import OPTIONS, Options, make_job, read_options, with_defaults
 from rankwatch.job.repeating import like
+from rankwatch.structs import replace
 from rankwatch.text import plural
 from rankwatch.tui.dialogs.form import Field, FieldError, Form, Values
 from rankwatch.tui.dialogs.working import Working
@@ -42,7 +42,7 @@ _PLACEHOLDERS = {
     "name": "the program's",
     "setup": "such as module load cuda",
     "restarts": "0",
-    "transport": Job.transport,
+    "transport": DEFAULT_TRANSPORT,
 }
 _HELP = {"command": "What each process runs. It is split as a shell would, and nothing in it is expanded."}
 

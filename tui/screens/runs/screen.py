@@ -15,7 +15,7 @@ from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.errors import RankwatchError, describe
 from rankwatch.hosts.resolve import resolve
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT, Job
 from rankwatch.job.repeating import options_as_text
 from rankwatch.text import plural
 from rankwatch.tui import keys
@@ -229,5 +229,5 @@ class RunsScreen(BaseScreen[None]):
         with self.base_app.failure_noticed():
             jobs = [self.base_app.client.job_of(status.id) for status in self._chosen()]
             hosts = list({host.label: host for job in jobs for host in job.hosts}.values())
-            transport = jobs[0].transport if jobs else Job.transport
+            transport = jobs[0].transport if jobs else DEFAULT_TRANSPORT
             self.app.push_screen(StaleScreen(hosts or resolve(None, None, os.environ), transport=transport))

@@ -13,7 +13,7 @@ from rankwatch.api.stale import GRACE_S, StaleJob, StaleProcess, Survey, Watch, 
 from rankwatch.errors import RankwatchError
 from rankwatch.hosts.host import Host
 from rankwatch.hosts.ranges import fold
-from rankwatch.job.job import Job
+from rankwatch.job.job import DEFAULT_TRANSPORT
 from rankwatch.tui import keys
 from rankwatch.tui.dialogs.confirm import Confirm
 from rankwatch.tui.dialogs.form import Field, Form, Values
@@ -45,7 +45,7 @@ class StaleScreen(SurveyingScreen):
         self,
         hosts: Sequence[Host],
         match: str | None = None,
-        transport: str = Job.transport,
+        transport: str = DEFAULT_TRANSPORT,
         connections: Connections | None = None,
     ) -> None:
         super().__init__(transport, connections)
