@@ -24,7 +24,7 @@ class Client(asyncssh.SSHClient):
         self._conversation = conversation
         self._who = f"{target.user}@{target.host.name}"
         # A jump host's password is never shown to the hosts behind it.
-        self._realm = (target.user, target.jump)
+        self._realm = (target.user, target.route[:-1])
         self._tries_left = dict.fromkeys(("password", "challenge"), 0 if keys_only else _TRIES)
         self._offered_keys = False
         self._password: str | None = None
