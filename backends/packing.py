@@ -1,4 +1,4 @@
-"""The agent as the bytes that are sent to a node. agent/loader.py reads them."""
+"""The bytes that are sent to a node: the agent, which agent/loader.py reads, and the files of a launch."""
 
 import functools
 import marshal
@@ -17,6 +17,7 @@ LAUNCHING = [
     "gpu_use",
     "keeper",
     "light",
+    "loader",
     "logind",
     "machine",
     "network",
@@ -38,7 +39,12 @@ def agent_payload() -> bytes:
     sources = {file.name[:-3]: file.read_bytes() for file in files if file.name.endswith(".py")}
     compiled = {name: marshal.dumps(loader.compiled(name, sources[name])) for name in LAUNCHING}
     packed = marshal.dumps((_compressed(sources), {loader.DIALECT: _compressed(compiled)}), _MARSHAL_VERSION)
-    return loader.payload(sources["loader"], packed, "server")
+    return loader.payload(packed, "server")
+
+
+def pack_files(files: dict[str, bytes]) -> bytes:
+    """For `starting.prepare`. The keys are paths in a part's folder."""
+    return zlib.compress(marshal.dumps(files, _MARSHAL_VERSION))
 
 
 def _compressed(modules: dict[str, bytes]) -> dict[str, bytes]:

@@ -1,6 +1,6 @@
-"""The second stage: imports this package from memory, so that nothing is installed on a node.
+"""Imports this package from memory, so that nothing is installed on a node.
 
-A payload is this file's text, a call of `boot`, and then the modules, as backends/packing.py packs them.
+A payload is the second stage, which runs this file, and then the modules, as backends/packing.py packs them.
 """
 
 import marshal
@@ -12,14 +12,21 @@ MYPY = False
 if MYPY:
     from importlib.machinery import ModuleSpec
     from types import CodeType, ModuleType
-    from typing import BinaryIO
 
 PACKAGE = "rankwatch_agent"
 # Reads one sized payload from the descriptor in its first argument. It has no quote, backslash or "!",
 # so that every login shell passes it on alike.
 FIRST_STAGE = "import os,sys;f=os.fdopen(int(sys.argv[1]),chr(114)+chr(98),closefd=0);exec(f.read(int(f.readline())))"
 # Pythons that agree in this can run each other's bytecode.
-DIALECT = repr((sys.implementation.cache_tag, sys.version_info[3:]))
+DIALECT = (sys.implementation.cache_tag, sys.version_info[3:])
+# Every node compiles this, so it is short.
+_SECOND_STAGE = """import marshal, zlib
+packed = f.read({size})
+sources, compiled = marshal.loads(packed)
+code = compiled.get((sys.implementation.cache_tag, sys.version_info[3:]))
+exec(marshal.loads(zlib.decompress(code["loader"])) if code else zlib.decompress(sources["loader"]))
+boot(packed, {entry!r})
+"""
 
 
 class Importer:
@@ -34,9 +41,8 @@ class Importer:
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name != PACKAGE and not (name.startswith(PACKAGE + ".") and name[len(PACKAGE) + 1 :] in self.sources):
             return None
-        from importlib.machinery import ModuleSpec
-
-        return ModuleSpec(name, self, is_package=name == PACKAGE)  # type: ignore[arg-type]
+        spec_class = type(sys.__spec__)  # This spares the import of importlib.
+        return spec_class(name, self, is_package=name == PACKAGE)  # type: ignore
 
     def create_module(self, spec: object) -> None:
         return None
@@ -53,9 +59,9 @@ def compiled(name: str, source: bytes) -> "CodeType":
     return compile(source, "<rankwatch>/" + name + ".py", "exec", dont_inherit=True, optimize=0)
 
 
-def payload(loader: bytes, packed: bytes, entry: str) -> bytes:
+def payload(packed: bytes, entry: str) -> bytes:
     """What the first stage reads, to run `entry`'s main()."""
-    body = loader + "\nboot(f, {}, {!r})\n".format(len(packed), entry).encode()
+    body = _SECOND_STAGE.format(size=len(packed), entry=entry).encode()
     return b"%d\n" % len(body) + body + packed
 
 
@@ -64,9 +70,9 @@ def importer() -> Importer:
     return sys.modules[PACKAGE].__loader__  # type: ignore[return-value]
 
 
-def boot(stream: "BinaryIO", size: int, entry: str) -> None:
+def boot(packed: bytes, entry: str) -> None:
     import gc
 
     gc.set_threshold(50000)  # Start-up makes no garbage, and looking for some slows it.
-    sys.meta_path.insert(0, Importer(stream.read(size)))
+    sys.meta_path.insert(0, Importer(packed))
     __import__(PACKAGE + "." + entry, fromlist=["main"]).main()

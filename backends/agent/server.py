@@ -5,7 +5,6 @@ The frame's bytes, if any, are its `data` argument; a function that returns byte
 A function in its module's CARRIED_THROUGH, such as a kill, is finished even when its sender has gone.
 """
 
-import importlib
 import os
 import threading
 import time
@@ -35,7 +34,7 @@ def _answer(request: wire.Message, data: bytes, may_be_dropped: threading.Event)
     result: object = None
     try:
         module_name, function_name = request["op"].split(".")
-        module = importlib.import_module("." + module_name, __package__)
+        module = __import__(module_name, globals(), level=1)
         function = getattr(module, function_name)
         if function not in getattr(module, "CARRIED_THROUGH", ()):
             may_be_dropped.set()

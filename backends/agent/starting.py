@@ -6,8 +6,10 @@ A keeper whose agent goes away between the two just leaves.
 
 import _socket  # The module around it takes longer to import than all else here.
 import contextlib
+import marshal
 import os
 import sys
+import zlib
 
 from . import claims, gpu_use, loader, logind, machine, spawning, wire
 from .light import Dict, List, Optional, Tuple, shapes
@@ -35,13 +37,14 @@ def prepare(
     folders: Optional[List[str]],
     env: Dict[str, str],
     setup: Optional[str],
-    files: Dict[str, str],
     checks: shapes.Checks,
+    data: bytes,
     conda: Optional[str] = None,
     stub_ranks: Optional[List[int]] = None,
 ) -> Dict[str, object]:
     """`folders` are the places to work in, the first that exists; None for the run's own.
 
+    `data` is our files for the part's folder, as backends/packing.py packs them.
     `stub_ranks` are those that mpirun or torchrun will start here.
     """
     target = Part(**part)
@@ -50,11 +53,12 @@ def prepare(
     cwd = first_folder(folders) if folders else target.work_folder
     target.create()
     os.makedirs(cwd, exist_ok=True)
+    files = marshal.loads(zlib.decompress(data))
     for folder in {os.path.dirname(name) for name in files}:
         os.makedirs(target.path(folder), exist_ok=True)
-    for name, text in files.items():
+    for name, content in files.items():
         with open(target.path(name), "wb") as file:
-            file.write(os.fsencode(text))
+            file.write(content)
     if stub_ranks:
         from . import launchers
 
@@ -146,9 +150,8 @@ def _start_keeper(
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
     with contextlib.closing(theirs):
         first = spawning.spawn(command, environment, part.path("keeper.log"), cwd, keep=theirs.fileno())
-    sent = loader.importer()
     try:
-        ours.sendall(loader.payload(sent.source("loader"), sent.packed, "keeper"))
+        ours.sendall(loader.payload(loader.importer().packed, "keeper"))
     except OSError:
         ours.shutdown(_socket.SHUT_WR)  # The exit status below says why it did not read.
     # The keeper forks, and its first process exits.

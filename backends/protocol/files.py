@@ -22,21 +22,13 @@ class FolderListing(Struct, frozen=True):
 class FileState(StrEnum):
     OK = "ok"
     MISSING = "missing"
-    PARTIAL = "partial"
 
 
 class FileReport(Struct, frozen=True):
-    """Whether a file or a folder is there and whole. A folder has its files' total size and newest time."""
-
     path: str  # absolute
     state: FileState
-    is_dir: bool = False
     size: int | None = None
-    mtime: float | None = None
-    age_s: float | None = None
     open: bool = False  # a process holds it open for writing
-    checked: str | None = None  # the format whose structure was verified
-    note: str | None = None  # why it is not ok
 
 
 class Files(AgentModule):

@@ -52,11 +52,11 @@ class Starting(AgentModule):
         env: dict[str, str],
         setup: str | None,
         conda: str | None,
-        files: dict[str, str],
         checks: Checks,
+        data: bytes,
         stub_ranks: list[int] | None = None,
     ) -> Prepared:
-        """Start a keeper, which checks the host and then waits."""
+        """Start a keeper, which checks the host and then waits. `data` is from `pack_files`."""
 
     @remote
     async def start(

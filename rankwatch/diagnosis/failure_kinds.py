@@ -305,10 +305,9 @@ KINDS = (
         r"check failed: |^\s*what\(\): |^f\d{4} \d\d:\d\d|fatal python error: (?!segm|abort|bus|illegal|floating)",
     ),
 )
-_PATTERNS = [(re.compile(kind.wording), kind) for kind in KINDS]
 
 
 def kind_of(message: str, is_warning: bool = False) -> Kind | None:
     lowered = message.lower()
-    possible = ((pattern, kind) for pattern, kind in _PATTERNS if kind.is_warning or not is_warning)
-    return next((kind for pattern, kind in possible if pattern.search(lowered)), None)
+    possible = (kind for kind in KINDS if kind.is_warning or not is_warning)
+    return next((kind for kind in possible if re.search(kind.wording, lowered)), None)

@@ -122,13 +122,13 @@ def _gpu_variables(plan: LaunchPlan, process: Process, own_gpus: bool, given: Co
     return order | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
 
 
-def our_files(job: Job) -> dict[str, str]:
+def our_files(job: Job) -> dict[str, bytes]:
     """What goes into each part's folder, by its path there."""
     return _sources("inject", "lib") | (_sources("workloads", "workloads") if job.workload else {})
 
 
 @functools.cache
-def _sources(package: str, folder: str) -> dict[str, str]:
+def _sources(package: str, folder: str) -> dict[str, bytes]:
     entries = (resources.files("rankwatch.profiles") / package).iterdir()
     scripts = (entry for entry in entries if entry.name.endswith(".py") and entry.name != "__init__.py")
-    return {f"{folder}/{script.name}": script.read_text("utf-8") for script in scripts}
+    return {f"{folder}/{script.name}": script.read_bytes() for script in scripts}

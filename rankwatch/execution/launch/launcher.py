@@ -13,6 +13,7 @@ from typing import Protocol, TypeVar
 from msgspec import Struct
 
 from rankwatch.backends.fleet import Fleet, for_all
+from rankwatch.backends.packing import pack_files
 from rankwatch.backends.protocol.part import Part
 from rankwatch.backends.protocol.starting import Checks, Command, KeeperSettings, Prepared, Starting
 from rankwatch.errors import RankwatchError
@@ -184,6 +185,7 @@ class _Launch:
         self.commands = Commands(self.job, run.record.launch, self.plan)
         self.table = self.commands.table
         self.search, self.warnings = search, search.warnings
+        self.files = pack_files(environment.our_files(self.job))
         self.copies: list[str] = []
         self.places: list[Place] = []
 
@@ -234,8 +236,8 @@ class _Launch:
         )
         ranks = [process.rank for process in self.plan.by_host[index] if process.role == Role.WORKER]
         stub_ranks = ranks if self.commands.launcher else None
-        part, files = self.attempt.part(index), environment.our_files(job)
-        found = await prepare(self.fleet, host, job, part, self._folders(index), files, checks, stub_ranks)
+        part = self.attempt.part(index)
+        found = await prepare(self.fleet, host, job, part, self._folders(index), self.files, checks, stub_ranks)
         self.warnings.insert(0, (host.label, found.logout_warning))  # First, since only a few are shown.
         self.warnings += warnings_of(job, self.plan, index, found.gpus)
         copy, memory = self.copies[index] if job.sync else None, gpu_choice.unowned_memory(found.gpus)
@@ -284,7 +286,7 @@ async def prepare(
     job: Job,
     part: Part,
     folders: list[str] | None,
-    files: dict[str, str],
+    files: bytes,
     checks: Checks,
     stub_ranks: list[int] | None = None,
 ) -> Prepared:
@@ -292,4 +294,4 @@ async def prepare(
         Starting(fleet, host, _SETUP_S if job.setup or job.conda else 60),
         environment.host_variables(job, host),
     )
-    return await starting.prepare(part, folders, env, job.setup, job.conda, files, checks, stub_ranks)
+    return await starting.prepare(part, folders, env, job.setup, job.conda, checks, files, stub_ranks)

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from rankwatch import settings
 from rankwatch.backends.fleet import Fleet, for_all
 from rankwatch.backends.link import NodeError
+from rankwatch.backends.packing import pack_files
 from rankwatch.backends.protocol.ending import Ending
 from rankwatch.backends.protocol.facts import Mark
 from rankwatch.backends.protocol.files import Files, FileState
@@ -61,6 +62,7 @@ async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> No
     worked_in = {host.label: place.cwd for host, place in places}
     is_in_copy = bool(job.sync) and not (job.cwd or "").startswith(("/", "~"))
     is_our_folder = is_in_copy or (job.own_folder and not job.cwd)
+    files = pack_files(environment.our_files(job) | {"room": b" " * _ROOM_ON_HOST})
 
     async def check(index: int) -> None:
         host, token = hosts[index], os.urandom(16).hex()
@@ -71,7 +73,6 @@ async def check_hosts(run: StoredRun, fleet: Fleet, hosts: Sequence[Host]) -> No
             folders = [worked_in[host.label]]
         root = str(settings.home() / "node") if host.is_local else None
         part = Part(root, f"{run.id}-check-{token[:8]}", 0, index, token)
-        files = environment.our_files(job) | {"room": " " * _ROOM_ON_HOST}
         try:
             place = await prepare(fleet, host, job, part, folders, files, Checks(commands.programs(index)))
         finally:

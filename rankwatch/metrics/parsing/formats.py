@@ -42,13 +42,16 @@ class Formats:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.user_rules = [rule for rule in rules if rule.by_user]
         self._rules = [rule for rule in rules if not rule.by_user]
-        self._gate = make_gate(self._rules)
         self._marks = [(rule.contains.decode("latin-1"), rule) for rule in self._rules]
         self._skimming = [] if self.user_rules else [rule for rule in rules if rule.results_contain]
         self._shapes: dict[bytes, Shape] = {}
         self._user_plans: dict[object, LinePlan | None] = {}
         self._message_parts: dict[bytes, tuple[slice, ...]] = {}
         self._cached_bytes = 0
+
+    @cached_property
+    def _gate(self) -> re.Pattern[bytes]:
+        return make_gate(self._rules)  # It is slow to compile, and a launch should not wait for that.
 
     @cached_property
     def fingerprint(self) -> int:

@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from rankwatch.backends.fleet import Fleet
+from rankwatch.backends.packing import pack_files
 from rankwatch.backends.transports.choose import make_transport
 from rankwatch.external.stale.diagnosis import diagnose
 from rankwatch.external.stale.ending import end
@@ -173,7 +174,9 @@ async def test_a_reused_pid_is_spared(fleet, jobs):
 async def start_attempt(fleet, jobs, run, *arguments):
     part = {"root": str(jobs.script.parent / "elsewhere"), "run": run, "attempt": 1, "index": 0, "token": run}
     env, checks = {"STALE_TEST": jobs.match}, {"programs": [], "port": None}
-    await fleet.call(LOCAL, "starting.prepare", part=part, folders=["/"], env=env, setup=None, files={}, checks=checks)
+    await fleet.call(
+        LOCAL, "starting.prepare", pack_files({}), part=part, folders=["/"], env=env, setup=None, checks=checks
+    )
     rank = {"key": "worker-0", "argv": [*shlex.split(jobs.train), *arguments], "env": {}}
     await fleet.call(LOCAL, "starting.start", part=part, processes=[rank], settings={"timeout": None, "grace": 0})
 
