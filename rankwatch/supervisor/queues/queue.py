@@ -68,7 +68,8 @@ class Queue:
     async def kill(self, grace: float | None) -> list[str]:
         """End the run for good. Returns the problems, as `kill_run` does."""
         problems = await killing.kill_run(self.run, self.fleet, grace)
-        if (latest := self.run.latest()) and not problems:  # It may have been between two attempts.
+        # A claim ends with its keeper, unless it is kept for a restart.
+        if self.run.job.restarts_allowed and (latest := self.run.latest()) and not problems:
             await claims.release(self.fleet, self.run.id, latest.number, latest.plan.hosts)
         await self._leave(End(RunState.KILLED, KILLED_IN_QUEUE))
         return problems
