@@ -1,13 +1,12 @@
 """Finding and loading profiles: ours, beside this file, and users' own."""
 
 import re
-import tomllib
 from pathlib import Path
 
 from msgspec import Struct
 
 from rankwatch.errors import InputError, did_you_mean
-from rankwatch.files import read_text
+from rankwatch.files import parse_toml, read_text
 from rankwatch.settings import home
 from rankwatch.typed_json import from_json
 
@@ -73,12 +72,7 @@ def _files(folder: Path) -> list[Path]:
 
 def _load(path: Path) -> Profile:
     text = read_text(path, "profile", 1 << 20)
-    try:
-        tables = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cause = str(error).replace("end of document", f"line {len(text.splitlines())}")
-        hint = " Put a pattern in single quotes." if "\\" in cause or "hex" in cause else ""
-        raise InputError(f"{path} is not valid TOML: {cause}.{hint}") from None
+    tables = parse_toml(text, path)
     for key, value in tables.items():
         if key not in _KEYS:
             problem = f"there is no key {key!r}.{did_you_mean(key, list(_KEYS))} Log lines go in [[log]] tables."

@@ -5,6 +5,7 @@ import errno
 import itertools
 import json
 import os
+import re
 import stat
 import threading
 import time
@@ -47,6 +48,31 @@ def read_text(path: Path, what: str, limit: int = 16 << 20) -> str:
     if len(data) > limit:
         raise InputError(f"{path} is over {limit >> 20} MB, too large for a {what}. Check the path.")
     return decode_text(data)
+
+
+def parse_toml(text: str, path: Path, advice: str = "Correct it.") -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = str(error).replace("end of document", f"line {len(text.splitlines())}")
+    if "\\" in cause or "hex" in cause:
+        advice = "Put a pattern or a path in single quotes."
+    elif pasted := _pasted_character(text, cause):
+        advice = f"It has a {pasted} there, as text from a web page may. Type it again."
+    raise InputError(f"{path} is not valid TOML: {cause}. {advice}")
+
+
+def _pasted_character(text: str, cause: str) -> str | None:
+    """The name of the space or quote at which the parser stopped, if it only looks like a plain one."""
+    import unicodedata
+
+    if not (place := re.search(r"line (\d+), column (\d+)", cause)):
+        return None
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    is_pasted = not found.isascii() and unicodedata.category(found) in ("Zs", "Cf", "Pi", "Pf")
+    return unicodedata.name(found, "").lower() if is_pasted else None
 
 
 def write_atomically(path: Path, data: bytes | str, mode: int = 0o666, durable: bool = False) -> None:

@@ -37,14 +37,9 @@ def user_config() -> dict[str, object]:
     path = home() / "config.toml"
     if not path.exists():
         return {}
-    import tomllib
+    from rankwatch.files import parse_toml, read_text
 
-    from rankwatch.files import read_text
-
-    try:
-        table = tomllib.loads(read_text(path, "configuration file"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct it.") from None
+    table = parse_toml(read_text(path, "configuration file"), path)
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
 
 

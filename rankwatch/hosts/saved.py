@@ -31,14 +31,20 @@ def names() -> list[str]:
 
 def load(name: str) -> list[Member]:
     """A list's hosts in order, the disabled ones too."""
+    from rankwatch.typed_json import from_json
+
     path = _existing_path(name)
     try:
         document = json.loads(files.read_text(path, "saved host list", limit=64 << 20))
         if document["version"] > _VERSION:
             raise InputError(f"{path} was written by a newer rankwatch. Upgrade rankwatch to use it.")
-        return [Member(Host(**member["host"]), member["disabled"]) for member in document["hosts"]]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is damaged. Run `rankwatch hosts remove {name}`, and add its hosts again.") from None
+        members = from_json(document["hosts"], list[Member])
+        if not all(member.host.name and member.host.label.isprintable() for member in members):
+            raise ValueError("a host's name is empty, or has a control character")
+        return members
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        advice = f"Correct it, or run `rankwatch hosts remove {name}` and add its hosts again."
+        raise InputError(f"{path} is damaged: {error}. {advice}") from None
 
 
 def enabled(name: str) -> list[Host]:

@@ -125,12 +125,7 @@ def _from_folder(path: str | list[str], folder: Path) -> object:
 
 def read_job_file(path: Path) -> dict[str, object]:
     """A job file's TOML, unchecked."""
-    import tomllib
-
-    try:
-        return tomllib.loads(files.read_text(path, "job file"))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Correct it, or give a job file's path.") from None
+    return files.parse_toml(files.read_text(path, "job file"), path, "Correct it, or give a job file's path.")
 
 
 def merge(*layers: Options) -> Options:

@@ -161,6 +161,8 @@ class TraceReader:
 
 def _parse_quickly(lines: list[str], text: str) -> Array | None:
     """The usual case, in C: nothing but rows of numbers. None for anything else."""
+    if any(line[:5].lower() == "total" for line in lines[-2:]):
+        return None
     # Whole numbers are read faster. But asked for those, NumPy 1.26 reads 1.5, 1e-1 and nan with only a warning.
     kind = float if any(mark in text for mark in ".-nN") else np.int64
     row = np.dtype([("tag", "U1"), ("numbers", kind, len(_NUMBERS))], align=True)
@@ -173,7 +175,11 @@ def _parse_quickly(lines: list[str], text: str) -> Array | None:
 
 
 def _split(line: str) -> list[str]:
-    fields = [field.strip().strip('"') for field in line.split(",")]
+    """A spreadsheet may have saved it with tabs or semicolons, or added a line that is no batch."""
+    separator = next((mark for mark in ";\t" if line.count(mark) >= len(COLUMNS) - 1 > line.count(",")), ",")
+    fields = [field.strip().strip('"') for field in line.split(separator)]
+    if fields[0].lower().startswith("sep=") or fields[0].lower() == "total":
+        return []
     return fields[: len(COLUMNS)] if not any(fields[len(COLUMNS) :]) else fields
 
 

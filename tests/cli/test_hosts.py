@@ -49,7 +49,16 @@ def test_mistakes_lose_nothing(hosts):
     assert "Every host" in hosts("list", "-H", "@lab", status=2)
 
 
-@pytest.mark.parametrize(("content", "cause"), [("{", "damaged"), ('{"version": 2}', "newer")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("{", "damaged"),
+        ('{"version": 2}', "newer"),
+        ('{"version": 1, "hosts": [{"host": {"name": null}}]}', "host.name"),
+        ('{"version": 1, "hosts": [{"host": {"name": "a", "slots": "n/a"}}]}', "host.slots"),
+        ('{"version": 1, "hosts": [{"host": {"name": ""}}]}', "is empty"),
+    ],
+)
 def test_an_unreadable_list_is_not_overwritten(hosts, home, content, cause):
     hosts("add", "lab", "a")
     (home / "hosts/lab.json").write_text(content)

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from re import Pattern
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 
 class _Rule(NamedTuple):
     folder: str  # With a last slash.
-    pattern: Pattern[str]
+    pattern: re.Pattern[str]
     ignores: bool
     only_folders: bool
 
@@ -53,7 +53,7 @@ def _read_rules(folder: str, name: str) -> list[_Rule]:
     rules = []
     for line in text.replace("\r\n", "\n").split("\n"):
         only_folders = line.rstrip(" ").endswith("/")
-        with contextlib.suppress(ValueError):  # git too passes over a line that is no pattern.
+        with contextlib.suppress(ValueError, re.error):  # git too passes over a line that is no pattern.
             for pattern in GitIgnoreSpec.from_lines([line.rstrip(" ")[:-1] if only_folders else line]).patterns:
                 if pattern.include is not None and pattern.regex:
                     rules.append(_Rule(os.path.join(folder, ""), pattern.regex, pattern.include, only_folders))

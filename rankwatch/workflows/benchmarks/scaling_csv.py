@@ -2,6 +2,7 @@
 
 import csv
 import math
+from itertools import dropwhile
 
 from rankwatch.errors import InputError
 from rankwatch.workflows.benchmarks.scaling import Curve, Result
@@ -22,6 +23,7 @@ def from_csv(name: str, text: str, place: str) -> Curve:
         raise InputError(f"{place} has over {MOST_LINES:,} lines, too many for a sweep's table. Move it elsewhere.")
     lines = [(number, line) for number, line in enumerate(every, 1) if line.strip(' \t,;"')]
     lines = [(number, line) for number, line in lines if not line.lower().startswith(("#", "sep="))]
+    lines = list(dropwhile(lambda line: HEADER[0] not in line[1].lower(), lines))  # A title may stand above it.
     first = lines[0][1] if lines else ""
     delimiter = next((mark for mark in ";\t" if mark in first), ",")
     header = [cell.lower() for cell in _cells(first, delimiter)]
@@ -53,6 +55,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 def _decimal(cell: str, delimiter: str) -> float:
     """Spreadsheets that put semicolons between cells write 1.514,8; the others write 1,514.8."""
+    cell = cell.replace("\xa0", "").replace("\u202f", "")  # between thousands
     if delimiter != "," and cell.rfind(",") > cell.rfind("."):
         cell = cell.replace(".", "").replace(",", ".")
     return float(cell.replace(",", "") or 0)

@@ -157,3 +157,8 @@ def test_ignores_what_git_does(repository, outer, inner, excluded):
 def test_a_folder_that_its_repository_ignores_is_sent_when_asked_for(tmp_path):
     _write(tmp_path, {".git/HEAD": "", ".gitignore": "build/\n*.so", "build/a.so": ""})
     assert [entry.name for entry in walk(tmp_path / "build")] == ["a.so"]
+
+
+def test_a_pattern_that_can_match_nothing_is_passed_over(tmp_path):
+    _write(tmp_path, {".gitignore": "[z-a]\n.git*", "b": ""})
+    assert [entry.name for entry in walk(tmp_path)] == ["b"]

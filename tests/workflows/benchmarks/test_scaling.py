@@ -87,6 +87,7 @@ def test_csv_has_no_row_for_a_gap():
         HEADER + "1,100.5\n2,0\n4,1200.5",
         'Num_GPUs, img_processed_per_sec,\r\n\r\n4,"1,200.5",\r\n1, 100.5\r\n2,\r\n,,\r\n',
         "sep=;\nimg_processed_per_sec;num_gpus\n100,5;1\n0;2\n1.200,5;4\n",
+        "Scaling of May\n\nnum_gpus;img_processed_per_sec\n1;100,5\n2;0\n4;1\xa0200,5\n",
     ],
 )
 def test_old_and_resaved_tables(text):
