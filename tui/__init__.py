@@ -22,7 +22,6 @@ A screen subclasses `screens.base.BaseScreen`, yields widgets from `compose_body
     reading again while it is seen       self.keep_up                               screens.base
     a tab with several panels            TabBody                                    widgets.tab_body
     speed and loss; any series           SpeedAndLoss, PlotsPanel with a History    screens.run.plots
-    costly work, now and then            Pace                                       pace
     anything else                        subclass Drawn and write `draw`            widgets.drawn
 
 Every widget takes `title=` for a panel and `id=`; those that can be empty take `empty=`, which says what to do next.

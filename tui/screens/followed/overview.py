@@ -8,7 +8,6 @@ from textual.containers import Vertical
 
 from rankwatch.api.followed import FileView, FollowedLogs, FollowedView
 from rankwatch.text import duration, number, size
-from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.run.plots import NO_SERIES, SpeedAndLoss
 from rankwatch.tui.theme import state_mark
 from rankwatch.tui.widgets.log_view import LogView
@@ -53,7 +52,8 @@ class FollowedOverview(Vertical):
 
     def __init__(self, logs: FollowedLogs) -> None:
         super().__init__()
-        self._logs, self._pace = logs, Pace(share=0.1)
+        self._logs = logs
+        self._plotted: object = None
         self._has_led = False
         self._plots, self._advice = SpeedAndLoss(), TextPane(Text(NO_SERIES, "muted"), id="advice")
         self._advice.can_focus = False
@@ -89,13 +89,12 @@ class FollowedOverview(Vertical):
         self._log.set_title(f"log: {file.label}")
         self._log.display = not file.is_binary
         self._log.show(self._logs.text(file))
-        if self._pace.is_due(revision := (file.location, file.revision, file.is_read)):
-            with self._pace.working(revision):
-                self._plots.show(self._logs.curves([file]))
+        if self._plotted != (revision := (file.location, file.revision, file.is_read)):
+            self._plotted = revision
+            self._plots.show(self._logs.curves([file]))
             is_bare = bool(file.revision and file.is_read and not file.has_series)
             self._plots.display, self._advice.display = not is_bare, is_bare
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         event.stop()
-        self._pace.hurry()
         self._show_chosen()

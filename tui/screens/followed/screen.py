@@ -14,7 +14,6 @@ from rankwatch.api.followed import FileView, FollowedLogs, FollowedState, Follow
 from rankwatch.errors import RankwatchError
 from rankwatch.structs import replace
 from rankwatch.text import duration, number, plural, step_word, time_left
-from rankwatch.tui.pace import Pace
 from rankwatch.tui.screens.base import BaseScreen
 from rankwatch.tui.screens.followed.overview import FollowedOverview
 from rankwatch.tui.screens.run.plots import PlotsPanel
@@ -55,7 +54,7 @@ class FollowedScreen(BaseScreen[None]):
         super().__init__()
         self._logs, self._view = logs, logs.view()
         self._overview, self._log = FollowedOverview(logs), LogView(title="log", empty="There is no text to show.")
-        self._plots, self._pace = PlotsPanel(self._view.name, self._curves, choose=logs.choose_series), Pace(share=0.1)
+        self._plots = PlotsPanel(self._view.name, self._curves, choose=logs.choose_series)
         self._snapshots = SnapshotsPanel(logs.snapshots(folder), self._curves_of_snapshots, by)
         self._why = TextPane(title="why")
         self._tabs: dict[str, Widget] = {"Overview": self._overview, "Logs": self._log, "Plots": self._plots}
@@ -64,6 +63,7 @@ class FollowedScreen(BaseScreen[None]):
         self._banner, self._bar, self._backlog = Banner(), TabBar(list(self._tabs)), ProgressLine(id="backlog")
         self._progress = ProgressLine(id="progress")
         self._explained: object = None
+        self._plotted: object = None
 
     def compose_body(self) -> ComposeResult:
         yield from (self._progress, self._banner, self._bar, Vertical(self._overview, id="tabs"), self._backlog)
@@ -109,9 +109,9 @@ class FollowedScreen(BaseScreen[None]):
         elif self._tab is self._log and file:
             self._log.set_title(f"log: {file.label}")
             self._log.show(self._logs.text(file))
-        elif self._tab is self._plots and self._pace.is_due(revision := (view.revision, file and file.location)):
-            with self._pace.working(revision):
-                self.run_worker(self._plots.look(), group="plots")
+        elif self._tab is self._plots and self._plotted != (revision := (view.revision, file and file.location)):
+            self._plotted = revision
+            self.run_worker(self._plots.look(), group="plots")
         elif self._tab is self._snapshots:
             self._snapshots.keep_up(view.revision)
         elif self._tab is self._why and self._explained != (explained := (view.state, view.diagnosis)):
