@@ -46,6 +46,7 @@ async def test_an_empty_list_says_what_to_do_and_the_form_keeps_what_was_typed()
         await assert_dialog(pilot, "demo")
         await pilot.press("escape", "n")
         await until(pilot, "New run")
+        await until(pilot, lambda: all(line.startswith("  ") for line in screen_text(pilot.app).splitlines()))
         fill(pilot.app.screen, command="python train.py", per_host="many", cwd="/data")
         await pilot.press("enter")
         await until(pilot, "Per host cannot be 'many'")
@@ -215,3 +216,11 @@ async def test_a_run_that_the_form_queues_shows_why_on_every_tab_and_can_be_kill
         await until(pilot, "its place in the queue")
         await pilot.press("y")
         await until(pilot, "while it was queued")
+
+
+async def test_the_hosts_screen_starts_with_the_hosts_of_live_runs(real):
+    await asyncio.to_thread(Job, real, "train()", hosts="n1,n2")
+    async with using(RankwatchApp()) as pilot:
+        await until(pilot, "running")
+        await pilot.press("h")
+        await until(pilot, "live runs  2 hosts  2 up")

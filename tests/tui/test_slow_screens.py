@@ -1,3 +1,5 @@
+
+from rankwatch.api.run import Doing, RankTime, SlowReport, TimeIn
 from rankwatch.diagnosis.slow.balance import balance
 from rankwatch.errors import RankwatchError
 from rankwatch.store.state import RunState
@@ -52,3 +54,13 @@ async def test_the_tab_shows_shares_and_turns_to_a_trace_that_is_started():
         await pilot.press("m")
         await until(pilot, "holds the others up")
         assert "stop the trace" in screen_text(pilot.app)
+
+
+async def test_a_long_name_is_cut_before_the_word_that_says_it_waits():
+    place = TimeIn("all_gather_into_tensor_coalesced (distributed_c10d.py:4000)", Doing.WAIT, 80, 80)
+
+    async def sample(seconds):
+        return SlowReport("", ranks=(RankTime(0, "n1", 20, 80, None, (place,)),), typical_rank=0)
+
+    async with showing(SlowScreen(lambda: STATUS, sample)) as pilot:
+        await until(pilot, "…, waiting")

@@ -190,3 +190,10 @@ async def test_a_form_keeps_what_was_typed_when_it_is_refused():
         await pilot.press("1", "enter")
         await until(pilot, lambda: answers)
     assert answers == [{"hosts": "n1", "trace": True}]
+
+
+async def test_only_a_log_line_that_loses_words_ends_in_an_ellipsis(tmp_path):
+    (tmp_path / "log").write_text(f"padded{' ' * 100}\ngapped{' ' * 300}end\n")
+    async with showing(LogView(FileText(tmp_path / "log"))) as pilot:
+        await until(pilot, "gapped")
+        assert [line.endswith("…") for line in screen_text(pilot.app).splitlines()[:2]] == [False, True]

@@ -32,7 +32,7 @@ def legend(entries: Sequence[Words], extras: Sequence[Words], width: int, most_r
 
 def margin_for(labels: Iterable[str], x_label: str) -> int:
     """The columns left of the data. The last of them holds the y axis."""
-    return max([min(cell_len(x_label), 6), *map(len, labels)]) + 2
+    return max([min(cell_len(x_label), len("devices")), *map(len, labels)]) + 2
 
 
 def draw_y_axis(canvas: Canvas, margin: int, rows: int, labels: dict[int, str]) -> None:

@@ -15,6 +15,12 @@ from rankwatch.tui.safe_text import safe
 Result = TypeVar("Result")
 
 
+class _Box(Vertical):
+    def on_resize(self) -> None:
+        """Beside a box as tall as the screen, the ends of the title and the footer would show as stray letters."""
+        self.screen.set_class(self.outer_size.height >= self.screen.size.height - 1, "-tall")
+
+
 class Dialog(ModalScreen[Result]):
     """A titled box around `compose_body`, over a row of buttons given as (label, action). Escape cancels."""
 
@@ -24,6 +30,7 @@ class Dialog(ModalScreen[Result]):
         width: 76; max-width: 100%; height: auto; max-height: 100%; padding: 1 1 0 1;
         background: $background; border: round $primary; border-title-style: bold;
     }
+    Dialog.-tall { background: $background; }
     Dialog.-danger > Vertical { border: round $error; }
     Dialog TextPane { height: auto; max-height: 78vh; }
     Dialog #buttons { height: 2; padding: 1 1 0 0; align-horizontal: right; }
@@ -35,7 +42,7 @@ class Dialog(ModalScreen[Result]):
         self._heading, self._buttons = title, buttons
 
     def compose(self) -> ComposeResult:
-        with Vertical() as box:
+        with _Box() as box:
             box.border_title = Content(safe(self._heading).plain)
             yield from self.compose_body()
             with Horizontal(id="buttons"):

@@ -8,7 +8,7 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.content import Content
 from textual.widgets import Label
 
@@ -20,7 +20,8 @@ from rankwatch.tui.widgets.text_pane import TextPane
 
 Result = TypeVar("Result")
 Values = dict[str, str | bool]  # what was typed, by the fields' names
-_FEW_FIELDS = 20
+_FEW_FIELDS = 12
+_FRAME_ROWS, _MOST_ROWS = 8, 46
 
 
 class Field(Struct, frozen=True):
@@ -63,7 +64,7 @@ class Form(Dialog[Result | None]):
     AUTO_FOCUS = "LineInput, LinesInput, Picker"
     DEFAULT_CSS = """
     Form VerticalScroll { height: auto; max-height: 62vh; padding: 0 1; }
-    Form.-long > Vertical { height: 100%; max-height: 46; }
+    Form.-long > Vertical { height: 100%; }
     Form.-long VerticalScroll { height: 1fr; max-height: 100%; }
     Form .field { height: auto; }
     Form .field > Label { color: $muted; }
@@ -101,6 +102,11 @@ class Form(Dialog[Result | None]):
                 label = Label(Content(printable(field.label)[:width].ljust(width + 2)))
                 yield Horizontal(label, self._controls[field.name], classes="field", name=field.name)
         yield self._message
+
+    def on_mount(self) -> None:
+        if self.has_class("-long"):
+            rows = sum(3 if isinstance(control, LinesInput) else 1 for control in self._controls.values())
+            self.query_one(Vertical).styles.max_height = min(_MOST_ROWS, rows + _FRAME_ROWS)
 
     def on_key(self, event: events.Key) -> None:
         if event.key in ("up", "down") and not isinstance(self.focused, LinesInput):

@@ -156,6 +156,8 @@ class LogView(Searching):
             shown.append(line.label, series(zlib.crc32(line.label.encode()))).append(" │ ", "faint")
         is_whole = not self._left and len(line.text) <= 2 * width
         shown.append_text(text if is_whole else Text.assemble(text)[self._left : self._left + 2 * width])
+        if not line.text[self._left + 2 * width :].strip():
+            shown.rstrip()
         shown.truncate(width, overflow="ellipsis")
         return shown
 

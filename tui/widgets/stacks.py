@@ -108,7 +108,8 @@ class StackedRows(Scrolling):
         shown = self._stacks[top : top + room]
         left = min(width // 4, max(cell_len(stack.label) for stack in shown))
         notes = min(width // 4, max(safe(stack.note).cell_len for stack in shown))
-        cells = max(1, width - left - notes - cell_len(self._unit) - (12 if self._totals else 5))
+        figures = max(7, *(len(_printed_total(stack)) + 1 for stack in shown)) if self._totals else 0
+        cells = max(1, width - left - notes - cell_len(self._unit) - figures - 5)
         for row, stack in enumerate(shown):
             line = Text.assemble(" ", fit(safe(stack.label, "muted"), left, right=True), " ")
             for part, span in enumerate(_spans(stack.values, cells / self._longest)):

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from typing import ClassVar
 
+from rich.cells import cell_len
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -40,28 +42,33 @@ _KINDS = [
     ("p", "sparse: where a linear model spends its time"),
     ("d", "demo: a small scaling sweep on this machine"),
 ]
-_COLUMNS: list[Column[SweepStatus]] = [
-    Column("id", lambda status: Text(status.id, "muted"), 7, drop=1),
-    Column("kind", lambda status: status.kind, 9, sort=lambda status: status.kind),
-    Column("name", lambda status: status.name, 16, flex=1, sort=lambda status: status.name),
-    Column("state", lambda status: workflow_mark(status.state), 14, sort=lambda status: status.state),
-    Column("done", lambda status: wording.percent(status.done), 4, right=True),
-    Column("started", lambda status: time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created)), 16, drop=2),
-    Column("results", lambda status: Text(status.out or "", "muted"), 24, flex=2, drop=3),
-]
+
+
+def _columns(statuses: Sequence[SweepStatus]) -> list[Column[SweepStatus]]:
+    names = min(32, max([4, *(cell_len(status.name) for status in statuses)]))
+    states = max([5, *(len(workflow_mark(status.state)) for status in statuses)])
+    return [
+        Column("id", lambda status: Text(status.id, "muted"), 7, drop=1),
+        Column("kind", lambda status: status.kind, 9, sort=lambda status: status.kind),
+        Column("name", lambda status: status.name, names, sort=lambda status: status.name),
+        Column("state", lambda status: workflow_mark(status.state), states, sort=lambda status: status.state),
+        Column("done", lambda status: wording.percent(status.done), 4, right=True),
+        Column("started", lambda status: time.strftime("%Y-%m-%d %H:%M", time.localtime(status.created)), 16, drop=2),
+        Column("results", lambda status: Text(status.out or "", "muted"), 24, flex=1, drop=3),
+    ]
 
 
 class BenchmarksScreen(BaseScreen[None]):
     HELP = "Scaling sweeps, bandwidth tests and sparse benchmarks. Each goes on when you leave its screen."
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "open"),
+        Binding("enter", "open", "open", priority=True),
         action("n", "new", "new", tooltip="start a sweep or a benchmark"),
         action("x", "forget", "forget", tooltip="take this one off the list"),
     ]
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = Table(_COLUMNS, lambda status: status.id, "Looking…", title="sweeps and benchmarks")
+        self._table = Table(_columns([]), lambda status: status.id, "Looking…", title="sweeps and benchmarks")
         self._banner = Banner()
 
     def compose_body(self) -> ComposeResult:
@@ -77,7 +84,7 @@ class BenchmarksScreen(BaseScreen[None]):
             statuses, self._table.empty = await asyncio.to_thread(list_sweeps), f"No sweep or benchmark yet. {advice}"
         except OSError as error:
             statuses, self._table.empty = [], f"The sweeps cannot be read: {error}."
-        self._table.show(statuses)
+        self._table.show(statuses, _columns(statuses))
         self._show_banner([status for status in statuses if status.state == WorkflowState.PAUSED])
         self.title_bar.show("benchmarks", plural(len(statuses), "sweep") if statuses else "")
         self.refresh_bindings()

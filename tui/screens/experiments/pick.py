@@ -54,6 +54,7 @@ class PickScreen(BaseScreen[None]):
         status = self._status
         shown, chart = rows.rows_and_chart(status.snapshots, status.by, self._curves, None)
         self._plot.show(chart)
+        self._plot.set_title(chart.lines[0].name)
         # Their ages are from when the training ended.
         self._table.show(shown, [column for column in rows.columns(status.by, shown) if column.title != "age"])
         self._plot.cursor = self._table.current.x if self._table.current else None

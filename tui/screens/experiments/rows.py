@@ -66,7 +66,7 @@ def experiment_columns(statuses: Sequence[ExperimentStatus]) -> list[Column[Expe
         other = f" {status.by}" if status.best and status.by != by else ""
         return Text(number(status.best_value) + other, "bold good" if places.get(status.key) == 1 else "")
 
-    title = f"best {by.removeprefix('test_')}"[:16] if statuses and statuses[0].is_higher_better else "best loss"
+    title = f"best {by.removeprefix('test_')}"[:16]
     parameters: list[Column[ExperimentStatus]] = [
         Column(
             key,

@@ -62,10 +62,11 @@ class HostsScreen(SurveyingScreen):
         on_launch: Callable[[str], None] | None = None,
         hosts: Sequence[Host] = (),
         transport: str = DEFAULT_TRANSPORT,
+        title: str = "given hosts",
     ) -> None:
         super().__init__(transport)
         self._on_launch = on_launch
-        self._given = [HostList("given hosts", tuple(hosts))] if hosts else []
+        self._given = [HostList(title, tuple(hosts))] if hosts else []
         self._shown = HostList("", ())
         self._rounds: Rounds[Vitals] | None = None
         self._banner = Banner()

@@ -51,9 +51,16 @@ class _Comparison(Drawn):
         for place in places:
             stands_out = place.doing in (Doing.WORK, Doing.LOADING) and place.pct - place.typical_pct >= _STANDS_OUT_PCT
             bars = [_bar(place, pct, column) for pct in (place.pct, place.typical_pct)[: len(headings)]]
-            label = fit(safe(place.label, "bold warn" if stands_out else ""), left - 1)
+            label = _label(place, "bold warn" if stands_out else "", left - 1)
             lines.append(Text.assemble(" ", label, " ", *bars))
         return lines
+
+
+def _label(place: TimeIn, style: str, width: int) -> Text:
+    """A long name is cut, and not the word after it."""
+    where, doing = safe(place.where, style), place.label.removeprefix(place.where)
+    where.truncate(max(1, width - len(doing)), overflow="ellipsis")
+    return fit(where.append(doing), width)
 
 
 def _bar(place: TimeIn, pct: float, width: int) -> Text:

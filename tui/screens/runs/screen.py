@@ -11,9 +11,11 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from rankwatch import settings
 from rankwatch.api.results import RunState, RunStatus
 from rankwatch.api.unsupervised import Unsupervised, find_unsupervised
 from rankwatch.errors import RankwatchError, describe
+from rankwatch.hosts.host import Host
 from rankwatch.hosts.resolve import resolve
 from rankwatch.job.job import DEFAULT_TRANSPORT, Job
 from rankwatch.job.repeating import options_as_text
@@ -211,7 +213,25 @@ class RunsScreen(BaseScreen[None]):
     def action_hosts(self) -> None:
         from rankwatch.tui.screens.hosts import HostsScreen
 
-        self.app.push_screen(HostsScreen(self.action_new))
+        hosts, transport = self._hosts_of_live_runs()
+        self.app.push_screen(HostsScreen(self.action_new, hosts, transport, "live runs"))
+
+    def _hosts_of_live_runs(self) -> tuple[list[Host], str]:
+        """With their transport. The saved lists will share it, so only runs over SSH with today's config count."""
+        hosts: dict[str, Host] = {}
+        transport = None
+        for status in (status for status in self._statuses if not status.finished):
+            with contextlib.suppress(RankwatchError):
+                job, used = self.base_app.client.job_of(status.id), {host.name for host in status.hosts}
+                if (
+                    job.transport in ("asyncssh", "ssh")
+                    and job.ssh_config == settings.ssh_config()
+                    and not job.slurm_job
+                ):
+                    transport = transport or job.transport
+                    hosts |= {host.label: host for host in (*job.hosts, *job.spare) if host.label in used}
+        is_elsewhere = any(not host.is_local for host in hosts.values())
+        return (list(hosts.values()), transport) if transport and is_elsewhere else ([], DEFAULT_TRANSPORT)
 
     def action_benchmarks(self) -> None:
         from rankwatch.tui.screens.benchmarks.listing import BenchmarksScreen

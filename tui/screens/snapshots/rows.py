@@ -31,15 +31,17 @@ def rows_and_chart(
     snapshots: Sequence[Snapshot], by: str, curves: Curves, picked: str | None
 ) -> tuple[list[Row], Chart]:
     """The rows come best first. Without the ranking's series, the chart has the training loss."""
-    name = by if by in curves.names or "loss" not in curves.names else "loss"
-    line, x_label = curves.line(name), curves.x_label
+    is_by_plotted = by in curves.names or "loss" not in curves.names
+    line, x_label = curves.line(by if is_by_plotted else "loss"), curves.x_label
     named = {base_name(path): x for path, x in curves.snapshot_xs.items()}
     winner = best(snapshots, by)
     top = winner.value if winner else None
     rows = [
         Row(
             snapshot,
-            named[name] if (name := base_name(snapshot.path)) in named else _guess_x(snapshot, line, x_label),
+            named[name]
+            if (name := base_name(snapshot.path)) in named
+            else _guess_x(snapshot, line, x_label, is_by_plotted),
             None if top is None or snapshot.value is None else snapshot.value - top,
             snapshot is winner,
             snapshot.path == picked,
@@ -47,7 +49,7 @@ def rows_and_chart(
         for snapshot in rank(snapshots, by)
     ]
     markers = [
-        Marker(_kind(row), row.x, row.snapshot.value)
+        Marker(_kind(row), row.x, row.snapshot.value if is_by_plotted else line.value_near(row.x))
         for row in reversed(rows)
         if row.x is not None and row.snapshot.state in USABLE
     ]
@@ -58,9 +60,10 @@ def _kind(row: Row) -> Literal["picked", "best", "snapshot"]:
     return "picked" if row.is_picked else "best" if row.is_best else "snapshot"
 
 
-def _guess_x(snapshot: Snapshot, line: Line, x_label: str) -> float | None:
+def _guess_x(snapshot: Snapshot, line: Line, x_label: str, by_value: bool) -> float | None:
     """For one that no log names: at its value, or at its step if that is what x counts."""
-    if snapshot.value is not None and (distances := np.abs(line.ys - snapshot.value))[np.isfinite(distances)].size:
+    value = snapshot.value if by_value else None
+    if value is not None and (distances := np.abs(line.ys - value))[np.isfinite(distances)].size:
         xs = line.xs[distances == np.nanmin(distances)]
         return float(xs[np.abs(xs - (snapshot.step or 0)).argmin()])
     is_on_x = x_label == "step" and not counts_epochs(snapshot.path) and len(line.xs)

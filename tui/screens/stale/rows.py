@@ -53,7 +53,7 @@ def job_columns(jobs: Sequence[StaleJob]) -> list[Column[StaleJob]]:
 
 def process_columns(job: StaleJob) -> list[Column[StaleProcess]]:
     branches = dict(zip(map(id, job.processes), _branches(job.processes), strict=True))
-    return [
+    columns: list[Column[StaleProcess]] = [
         Column("host", lambda p: p.host.label, min(16, max(4, *(len(host.label) for host in job.hosts)))),
         Column("pid", lambda p: str(p.pid), 7, right=True),
         Column("role", lambda p: p.title or "", max(4, *(len(p.title or "") for p in job.processes)), drop=1),
@@ -63,6 +63,7 @@ def process_columns(job: StaleJob) -> list[Column[StaleProcess]]:
         Column("mem", lambda p: text.size(p.rss), 4, right=True),
         Column("command", lambda p: Text.assemble((branches[id(p)], "muted"), _short(p.command)), 16, flex=1),
     ]
+    return [column for column in columns if column.title != "role" or any(p.title for p in job.processes)]
 
 
 def _branches(processes: Sequence[StaleProcess]) -> list[str]:
