@@ -26,7 +26,11 @@ class Refusal(Exception):
 
 
 def encode(message: Message, data: bytes = b"") -> bytes:
-    header = os.fsencode(to_json(message, ensure_ascii=False))
+    text = to_json(message, ensure_ascii=False)
+    try:
+        header = os.fsencode(text)
+    except UnicodeEncodeError:  # A job file may hold letters that this locale lacks.
+        header = text.encode("utf-8", "surrogateescape")
     return _LENGTHS.pack(len(header), len(data)) + header + data
 
 

@@ -30,3 +30,11 @@ def test_a_huge_frame_is_refused_from_its_first_bytes():
 def test_bytes_that_are_no_text_survive_in_a_path():
     [(message, _)] = wire.Decoder().feed(wire.encode({"path": "caf\udce9"}))
     assert message == {"path": "caf\udce9"}
+
+
+def test_a_job_file_may_hold_letters_that_the_locale_lacks(rankwatch):
+    (rankwatch.cwd / "job.toml").write_text('name = "café"\ncommand = "printenv A"\nenv = ["A=é語"]', "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = rankwatch.start("run", "job.toml", "--plain", env=ascii_only)
+    assert command.wait(60) == 0, command.communicate()
+    assert "é語" in rankwatch("logs", "last").stdout
