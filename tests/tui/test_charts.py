@@ -109,3 +109,9 @@ async def test_a_plot_has_a_cursor_zoom_scales_and_the_mouse():
         assert (plot.window, plot.cursor) == (None, 50)
         plot.show(Chart([Line("loss", [1], [-1])]))
         await until(pilot, "Press l for a linear scale")
+
+
+def test_a_long_total_leaves_room_for_its_unit():
+    rows = StackedRows()
+    rows.show(["wire"], [Stack("n1", [0.09245])], "GB/s")
+    assert "0.09245 GB/s" in rows.draw(30, 4)[-1].plain

@@ -148,3 +148,9 @@ async def test_a_snapshot_now_and_before_a_kill(rankwatch, tmp_path):
         await pilot.press("s")
         await until(pilot, "All its processes are gone")
         assert len(list(tmp_path.glob("step-*.ckpt"))) == 2
+
+
+async def test_the_best_value_is_named_for_its_measure():
+    statuses = [made("lr0.1", "succeeded", "succeeded succeeded succeeded", 0.31, by="test_wer")]
+    async with showing(reading(GroupsScreen(), statuses)) as pilot:
+        await until(pilot, "best wer")

@@ -1,4 +1,3 @@
-
 from rankwatch.api.run import Doing, RankTime, SlowReport, TimeIn
 from rankwatch.diagnosis.slow.balance import balance
 from rankwatch.errors import RankwatchError

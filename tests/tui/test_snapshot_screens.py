@@ -3,13 +3,17 @@
 import asyncio
 import os
 import re
+from array import array
 
 import pytest
 
 from rankwatch.api.client import AsyncClient
+from rankwatch.api.curves import Curves
 from rankwatch.api.followed import FollowedLogs
+from rankwatch.plots.data import Marker
 from rankwatch.snapshots import fetching
 from rankwatch.snapshots.listing import picked
+from rankwatch.snapshots.model import Snapshot, SnapshotState
 from rankwatch.store.run import find_run
 from rankwatch.tui.app import RankwatchApp
 from rankwatch.tui.screens.followed.screen import FollowedScreen
@@ -189,3 +193,10 @@ def test_the_tab_is_given_a_folder_and_remembers_it(rankwatch):
     asyncio.run(main(True))
     assert rankwatch.json("snapshots", "last")["best"]["step"] == 20
     asyncio.run(main(False))
+
+
+def test_values_of_another_measure_are_not_drawn_on_the_loss():
+    points = {"loss": (array("d", [10, 20]).tobytes(), array("d", [0.9, 0.5]).tobytes())}
+    snapshot = Snapshot(20, "m_20.pt", SnapshotState.OK, 0.9)
+    _, chart = snapshots_rows.rows_and_chart([snapshot], "test_accuracy", Curves(["loss"], points=points), None)
+    assert (chart.lines[0].name, chart.markers) == ("loss", [Marker("best", 20, 0.5)])

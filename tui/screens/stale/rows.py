@@ -46,7 +46,7 @@ def job_columns(jobs: Sequence[StaleJob]) -> list[Column[StaleJob]]:
         Column("age", lambda job: text.duration(_age(job)), 6, right=True, sort=_age),
         Column("cpu", lambda job: text.percent(_cpu(job)), 5, right=True, drop=2, sort=_cpu),
         Column("mem", lambda job: text.size(_memory(job)), 5, right=True, drop=1, sort=_memory),
-        Column("command", lambda job: _short(job.command), 24, flex=1),
+        Column("command", lambda job: _short(job.command), 24, flex=3),
         Column("reason", lambda job: Text(job.reason, "muted"), 40, flex=1, drop=3),
     ]
 

@@ -21,6 +21,7 @@ from rankwatch.tui.screens.stale import rows as stale_rows
 from rankwatch.tui.screens.surveying import SurveyingScreen
 from rankwatch.tui.widgets.bars import Banner
 from rankwatch.tui.widgets.table import Table
+from rankwatch.tui.widgets.text_pane import TextPane
 
 _MATCH_HELP = "A regular expression to find in your jobs' commands. Leave it empty for what ended runs have left."
 
@@ -33,7 +34,10 @@ class StaleScreen(SurveyingScreen):
         "A live run is never listed. Among the jobs, k ends the marked ones or the one at the cursor. "
         "Among the processes, it ends those with their descendants."
     )
-    DEFAULT_CSS = "StaleScreen #processes { height: 2fr; }"
+    DEFAULT_CSS = """
+    StaleScreen #processes { height: 2fr; }
+    StaleScreen #command { height: auto; max-height: 3; }
+    """
     BINDINGS: ClassVar[list[BindingType]] = [
         keys.action("k", "kill", "kill"),
         Binding("m", "match", "match", tooltip="find jobs that rankwatch did not start"),
@@ -59,9 +63,11 @@ class StaleScreen(SurveyingScreen):
         self._processes: Table[StaleProcess] = Table(
             [], key=lambda p: (p.machine, p.pid, p.started), search=lambda p: p.command, multi=True, id="processes"
         )
+        self._command = TextPane(id="command")
+        self._command.can_focus = False
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._outcome, self._trouble, self._jobs, self._processes)
+        yield from (self._outcome, self._trouble, self._jobs, self._processes, self._command)
 
     def on_mount(self) -> None:
         self._jobs.focus()
@@ -113,14 +119,22 @@ class StaleScreen(SurveyingScreen):
 
     def _show_processes(self) -> None:
         job = self._jobs.current
-        self._processes.display = job is not None
+        self._processes.display = self._command.display = job is not None
         if job:
             self._processes.set_title(f"{job.id}: {job.reason}")
             self._processes.show(job.processes, stale_rows.process_columns(job))
+            self._show_command()
+
+    def _show_command(self) -> None:
+        """In full: what tells two jobs apart is often at its end."""
+        process = self._processes.current
+        self._command.show(Text(process.command if process else "", "muted"))
 
     def on_table_highlighted(self, event: Table.Highlighted) -> None:
         if event.table is self._jobs:
             self._show_processes()
+        else:
+            self._show_command()
 
     def on_table_selected(self) -> None:
         self._processes.focus()
