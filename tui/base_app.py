@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import ClassVar, TypeVar, cast
 
+import textual.screen
 from textual.actions import ActionParseResult
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
@@ -31,6 +32,9 @@ from rankwatch.tui.prompter import AppPrompter
 from rankwatch.tui.safe_text import wrap
 from rankwatch.tui.theme import DARK, LIGHT, Look, Severity
 from rankwatch.tui.widgets.bars import TabBar
+
+# A key often takes two frames: one for the cursor, and one for what it selects. At 60 a second the second lags.
+textual.screen.UPDATE_PERIOD = 1 / 240  # type: ignore[misc]
 
 Result = TypeVar("Result")
 _LEVELS: dict[Severity, SeverityLevel] = {
