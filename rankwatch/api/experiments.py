@@ -133,7 +133,7 @@ async def begin(
     with connection:
         channel = await channel_over(connection.dup(), prompter)
         try:
-            stored = await channel.ask(beginning.Begin(request, shared))
+            stored = await channel.ask(beginning.Begin(planning.with_piped_inputs(request), shared))
         except Unavailable:
             raise RankwatchError(
                 f"The supervisor died during the set-up. See {lock.path.with_suffix('.log')}."

@@ -1,5 +1,6 @@
 """From a request to plans: one, or one for each combination of a grid."""
 
+import contextlib
 import os
 import time
 from collections import Counter
@@ -135,7 +136,12 @@ async def _draft(request: ExperimentRequest, shared: ExperimentPlan, given: dict
         for name, file in recipe.inputs.items()
         if name in parameters and (name in given or file not in entries)
     }
-    copies = {name: await _read_input(name, path, shared.home.origin, folder) for name, path in copied.items()}
+    copies = {
+        name: request.piped[path]
+        if path in request.piped
+        else await _read_input(name, path, shared.home.origin, folder)
+        for name, path in copied.items()
+    }
     new_id = shared.id or names.new_id(request.directory_format, parameters | {names.GROUP: shared.group})
     plan = replace(shared, id=new_id, parameters=parameters, copied=copied, created=time.time())
     is_repeated = known and (known.asked or known.chosen) == plan.chosen and progress.state not in FINISHED
@@ -182,6 +188,16 @@ def _unused(request: ExperimentRequest, plan: ExperimentPlan, given: dict[str, s
     used = {name for text in texts for name in names.used_in(text)}
     unused = [] if plan.recipe else [name for name in given if name not in used]
     return [f"No stage uses {{{name}}}, so it only goes into config.txt." for name in unused]
+
+
+def with_piped_inputs(request: ExperimentRequest) -> ExperimentRequest:
+    """Read what a shell hands over as a descriptor, as with `<(...)`. The supervisor does not inherit those."""
+    piped = {}
+    for name in load_recipe(request.recipe).inputs:
+        if (path := request.given.get(name, "")).startswith(("/dev/", "/proc/self/")):
+            with contextlib.suppress(OSError), open(path, "rb") as file:  # `_read_input` reports a failure.
+                piped[path] = file.read(_LARGEST_INPUT)
+    return replace(request, piped=piped)
 
 
 async def _read_input(parameter: str, path: str, origin: str, folder: Folder) -> bytes:

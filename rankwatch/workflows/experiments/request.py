@@ -47,6 +47,8 @@ class ExperimentRequest(Struct, frozen=True):
     resume_id: str | None = None
     chosen: str | None = None
     pick: bool = False
+    piped: dict[str, bytes] = {}
+    """The inputs that only the client can open, such as /dev/stdin, by path."""
 
     def combinations(self) -> list[dict[str, str]]:
         if (count := math.prod(map(len, self.grid.values()))) > _MOST_COMBINATIONS:

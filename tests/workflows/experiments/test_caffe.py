@@ -113,6 +113,13 @@ def test_only_the_start_of_a_huge_input_is_fetched_from_the_host(rankwatch, fold
     assert refused.returncode == 2 and "too large for a prototxt file" in refused.stderr
 
 
+def test_an_input_may_come_through_a_pipe(rankwatch, folder, tmp_path):
+    solver = (tmp_path / "solver.prototxt").read_text() + "# from a pipe\n"
+    piped = ["--solver_fn", "/dev/stdin", "--caffe_cmd", "true"]
+    rankwatch(*NEW, "--stages", "train", *piped, input=solver, check=False)
+    assert "# from a pipe" in (folder / "solver.pbtxt").read_text()
+
+
 def test_a_host_with_a_gpu_trains_on_it(folder, tmp_path, monkeypatch, capsys):
     gpus.install_nvidia_smi(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
