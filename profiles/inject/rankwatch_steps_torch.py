@@ -63,6 +63,12 @@ def _after_batch(iterator: object) -> None:
     steps.note_batch()
 
 
+def follow_graphs(graph_class: type) -> None:
+    patching.call_after(graph_class, "capture_begin", _after_capture_begin)
+    patching.call_after(graph_class, "capture_end", _after_capture_end)
+    patching.call_after(graph_class, "replay", _after_replay)
+
+
 def install(torch: ModuleType) -> None:
     # torch.compile must run our hooks as they are, and not trace them into a graph.
     uncompiled = getattr(torch, "_disable_dynamo", lambda hook: hook)
@@ -73,6 +79,4 @@ def install(torch: ModuleType) -> None:
     optimizers.register_optimizer_step_post_hook(uncompiled(_after_step))
     # Not __next__: a rank that waits for data should have no frame of ours in its stack.
     patching.call_after(torch.utils.data.dataloader._BaseDataLoaderIter, "_next_index", _after_batch)
-    patching.call_after(torch.cuda.CUDAGraph, "capture_begin", _after_capture_begin)
-    patching.call_after(torch.cuda.CUDAGraph, "capture_end", _after_capture_end)
-    patching.call_after(torch.cuda.CUDAGraph, "replay", _after_replay)
+    follow_graphs(torch.cuda.CUDAGraph)

@@ -27,6 +27,7 @@ LOOPS = {
     "spawned_loader": 12,
     "compiled": 12,
     "with_accelerate": 4,
+    "graphed": 13,
 }
 
 

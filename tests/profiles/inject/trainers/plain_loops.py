@@ -91,6 +91,32 @@ def with_accelerate(model):
             optimizer.step()
 
 
+def graphed(model):
+    """With a stand-in for a CUDA graph. tests/gpu has the real one."""
+    from rankwatch_steps_torch import follow_graphs
+
+    class Graph:
+        def capture_begin(self, pool=None):
+            torch.cuda.is_current_stream_capturing = lambda: True
+
+        def capture_end(self):
+            torch.cuda.is_current_stream_capturing = lambda: False
+
+        def replay(self):
+            pass
+
+    follow_graphs(Graph)
+    optimizer, forward, step = torch.optim.SGD(model.parameters(), 0.1), Graph(), Graph()
+    optimizer.step()
+    for graph, work in ((forward, lambda: model(torch.ones(4))), (step, optimizer.step)):
+        graph.capture_begin(pool=None)
+        work()
+        graph.capture_end()
+    for _ in range(BATCHES):
+        forward.replay()
+        step.replay()
+
+
 def run(rank, name):
     os.environ["RANK"] = str(rank)
     torch.manual_seed(0)
