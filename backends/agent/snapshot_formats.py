@@ -137,7 +137,7 @@ def _check_json(reader: _Reader) -> None:
     try:
         reader.json(reader.size)
     except ValueError:
-        raise Unsound("cut off: it is no whole JSON") from None
+        raise Unsound("cut off: its JSON is not complete") from None
 
 
 def _check_hdf5(reader: _Reader) -> None:

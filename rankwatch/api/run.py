@@ -254,7 +254,7 @@ class AsyncRun:
         return can_be_asked(self.stored)
 
     async def save_snapshot(self) -> Snapshot:
-        """Have the job save one, by the signal that its profile names. Returns once that is whole."""
+        """Have the job save one, by the signal that its profile names. Returns once that is complete."""
         return await self.link.ask(requests.SaveSnapshot())
 
     async def remove(self, force: bool = False, outputs: bool = False) -> list[str]:

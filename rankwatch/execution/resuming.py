@@ -53,7 +53,7 @@ def launch_note(run: StoredRun) -> str | None:
     if not run.job.restarts_allowed or run.job.no_probe or can_resume(run):
         return None
     return (
-        "After a restart, Hugging Face's Trainer and Lightning resume from the newest whole snapshot, unless the "
+        "After a restart, Hugging Face's Trainer and Lightning resume from the newest complete snapshot, unless the "
         "script names a checkpoint. Any other job that saves needs --resume-args or --resumes-itself."
     )
 
@@ -85,12 +85,14 @@ def _named(run: StoredRun, listing: Listing, origin: str) -> SnapshotSet:
     found = chosen(run, listing) if origin == "best" else listing.find(origin, ("latest", "best", "none"))
     if found is None:
         raise InputError(
-            f"Run {run.id} has no whole snapshot with a {listing.by}. `rankwatch snapshots {run.id}` lists them."
+            f"Run {run.id} has no complete snapshot with a {listing.by}. `rankwatch snapshots {run.id}` lists them."
         )
     if found.state != SnapshotState.OK:
         raise InputError(f"The snapshot {found.path} is {found.state}: {found.note}. Choose another with --from.")
     if lacking := _lacks(run, listing.set_of(found)):
-        raise InputError(f"The snapshot {found.path} needs {lacking}, which is not whole. Choose another with --from.")
+        raise InputError(
+            f"The snapshot {found.path} needs {lacking}, which is not complete. Choose another with --from."
+        )
     return listing.set_of(found)
 
 
@@ -147,7 +149,7 @@ def _latest(run: StoredRun, listing: Listing, automatic: bool) -> SnapshotSet | 
         since = (one for one in resumable if (one.snapshot.age_s or 0) <= lifetime or one.snapshot.path == went.path)
         if (found := next(since, None)) or not went.path:
             return found
-        raise RankwatchError(f"{went.path}, which the run went back to, is no longer whole. Restart it by hand.")
+        raise RankwatchError(f"{went.path}, which the run went back to, is no longer complete. Restart it by hand.")
     if resumable:
         return resumable[0]
     if unchecked := [one for one in listing.of_this_run if one.state == SnapshotState.UNCHECKED]:

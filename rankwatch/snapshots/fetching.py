@@ -56,7 +56,7 @@ class Fetch(Struct, frozen=True):
 async def plan_fetch(fleet: Fleet, listing: Listing, snapshot: Snapshot, folder: str) -> Fetch:
     if snapshot.state != SnapshotState.OK:
         why = snapshot.note or "its folder is not at hand"
-        raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {why}. Only a whole snapshot can be fetched.")
+        raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {why}. Only a complete snapshot can be fetched.")
     target = Path(os.path.expanduser(folder)).absolute()
     if target.exists() and not target.is_dir():
         raise InputError(f"{target} is a file. Name a folder to fetch into.")

@@ -100,7 +100,7 @@ def _paths_going(part: Part) -> list[str]:
 def plan_pruning(run: StoredRun | None, listing: Listing, count: int) -> Pruning:
     """Keep the best `count`, the newest and the picked, and whatever is in use, in doubt or without proof."""
     if count and not ranking.best(listing.snapshots, listing.by):
-        raise RankwatchError(f"No whole snapshot has a {listing.by}, so none is the best. Rank by another series.")
+        raise RankwatchError(f"No complete snapshot has a {listing.by}, so none is the best. Rank by another series.")
     there = [one for one in listing.sets if one.snapshot.state != SnapshotState.MISSING]
     there.sort(key=lambda one: (one.snapshot.step is None, one.snapshot.step or 0))
     keeper = _Keeper(run, listing, count)
@@ -198,7 +198,7 @@ class _Keeper:
         if snapshot.doubt:
             return snapshot.doubt.sentence
         if is_partial and snapshot in self._rivals:
-            return "it is not whole, but would be among the best"
+            return "it is not complete, but would be among the best"
         if link := next((part.found.linked_by for part in main if part.found.linked_by), None):
             return f"the link {link} points to it"
         if not one.is_numbered:

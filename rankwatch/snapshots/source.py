@@ -83,7 +83,7 @@ class SnapshotSource:
         if self._run is None:
             raise InputError("A pick is recorded with a run, and log files have none. --best prints the path.")
         if snapshot and snapshot.state not in USABLE:
-            raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Pick a whole one.")
+            raise RankwatchError(f"{snapshot.path} is {snapshot.state}: {snapshot.note}. Pick a complete one.")
         listing.pick(self._run, snapshot)
 
     async def plan_fetch(self, snapshot: Snapshot, folder: str) -> Fetch:
@@ -105,6 +105,6 @@ class SnapshotSource:
             other = "launch with --snapshot-dir" if self._run else "--pattern 'kept (?P<snapshot>\\S+)'"
             return f"No snapshot was found. Give their folder with --dir, or {other}."
         if not any(snapshot.state in USABLE for snapshot in snapshots):
-            return "No snapshot is there and whole. If they have moved, give their folder with --dir."
+            return "No snapshot is there and complete. If they have moved, give their folder with --dir."
         by = self._listing.by
         return f"No usable snapshot has a {by}. Choose another series with --by; `rankwatch metrics` lists them."

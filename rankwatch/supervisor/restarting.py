@@ -125,7 +125,7 @@ async def restart(
         snapshot = resume.snapshot if resume else None
         if expected.snapshot and not snapshot:
             raise RankwatchError(
-                f"Attempt {old.number} has ended, and {expected.snapshot} is no longer whole, so nothing was "
+                f"Attempt {old.number} has ended, and {expected.snapshot} is no longer complete, so nothing was "
                 f"started. See `rankwatch snapshots {run.id}`, or start from the beginning with --from none."
             )
         record_origin(run, origin, snapshot)

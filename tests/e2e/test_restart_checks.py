@@ -157,7 +157,7 @@ def test_nothing_starts_over_unasked_when_the_kill_spoils_the_only_snapshot(rank
     """
     job = Job(rankwatch, source, "--resumes-itself", hosts="n1")
     job.until_training()
-    assert "no longer whole" in rankwatch("restart", "last", check=False).stderr
+    assert "no longer complete" in rankwatch("restart", "last", check=False).stderr
     assert job.status()["attempt"] == 1
 
 

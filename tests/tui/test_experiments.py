@@ -84,7 +84,7 @@ async def test_a_group_and_the_pick():
         await until(pilot, "not on this machine")
         await assert_snapshot(pilot, "experiments_pick")
         await pilot.press("up", "enter")
-        await until(pilot, "no whole snapshot")
+        await until(pilot, "no complete snapshot")
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="origin",
         default="latest",
         metavar="latest|best|STEP|none",
-        help="the snapshot to resume from (default: the newest whole one); best is the picked one, if any",
+        help="the snapshot to resume from (default: the newest complete one); best is the picked one, if any",
     )
     parser.add_argument(
         "--resume-args", metavar="ARGS", help="add these to the command from now on, with {snapshot} and {step}"

@@ -1,4 +1,4 @@
-"""Rank the snapshots of a run or a log by their test results, check that each is there and whole, and act on them.
+"""Rank the snapshots of a run or a log by their test results, check that each is complete, and act on them.
 
 A file may be gzipped, a glob, HOST:PATH, or - for standard input.
 """

@@ -39,11 +39,11 @@ class Ranking(NamedTuple):
 
     def why_none(self, folder: Folder, picked: str | None) -> RankwatchError:
         if picked:
-            cause = f"the picked one, {picked}, is not there or not whole. Pick another with --pick"
+            cause = f"the picked one, {picked}, is not there or not complete. Pick another with --pick"
         elif not self.has_logs:
             cause = f"{folder.path} has no training log. Train first, or name a trained one with --resume_experiment_id"
         elif not self._whole:
-            cause = f"none is there and whole. Have the training save them in {folder.snapshots}"
+            cause = f"none is there and complete. Have the training save them in {folder.snapshots}"
         else:
             cause = f"none has a {self.by}. Test when a snapshot is saved, or choose one with --pick"
         return RankwatchError(f"There is no best snapshot: {cause}.")

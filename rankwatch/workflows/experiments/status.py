@@ -80,7 +80,7 @@ class ExperimentStatus(Struct, frozen=True):
             if name in (str(snapshot.step), snapshot.path):
                 return snapshot
         steps = ", ".join(str(snapshot.step) for snapshot in usable[-20:])
-        raise InputError(f"{self.label} has no whole snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
+        raise InputError(f"{self.label} has no complete snapshot {wanted!r}. Give a path, or one of the steps {steps}.")
 
     def to_json(self) -> Document:
         document: Document = {
