@@ -4,13 +4,12 @@ A claim is a file. It counts while its holder lives: first the agent that made i
 between launches, so a folder that cannot be used stops nothing.
 """
 
-import contextlib
 import fcntl
 import os
 import time
 
 from . import procs
-from .light import Iterator, List, Optional, from_json, shapes, to_json
+from .light import List, Optional, from_json, shapes, suppress, to_json
 
 _WAITING_S, _LAUNCHING_S = 120, 3600  # An agent may outlive a supervisor that sleeps, so its claims run out.
 _KEEPS_PLACE_S = 30  # for a supervisor that is killed, and comes back
@@ -33,9 +32,9 @@ def look() -> List[shapes.Claim]:
 def _live(sweeps: bool) -> List[shapes.Claim]:
     """With `sweeps`, which needs the lock, those of our user that no longer count are removed."""
     found = []
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         for name in sorted(os.listdir(_folder())):
-            with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            with suppress(OSError, ValueError, KeyError, TypeError):
                 path = os.path.join(_folder(), name)
                 record = _read(path)
                 if _counts(record, time.time() - os.lstat(path).st_mtime):
@@ -47,7 +46,7 @@ def _live(sweeps: bool) -> List[shapes.Claim]:
 
 def take(claim: shapes.Claim, index: int, unless_beside: Optional[List[str]] = None) -> bool:
     """Make the claim. With `unless_beside`, only if no run but those holds anything here."""
-    with contextlib.suppress(OSError), _locked():
+    with suppress(OSError), _Locked():
         holders = {other["run"] for other in _live(sweeps=False) if not other["is_waiting"]} - {claim["run"]}
         if unless_beside is not None and holders - set(unless_beside):
             return False
@@ -60,19 +59,19 @@ def take(claim: shapes.Claim, index: int, unless_beside: Optional[List[str]] = N
 
 def hand_over(claim: shapes.Claim, index: int, keeper: int, linger_s: float) -> None:
     """The claim is the keeper's from now on, and outlasts it by `linger_s`, so that a restart finds its GPUs free."""
-    with contextlib.suppress(OSError), _locked():
+    with suppress(OSError), _Locked():
         _live(sweeps=True)
         _write(claim, index, keeper, linger_s=linger_s)
 
 
 def renew(run: str, index: int) -> None:
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         os.utime(_path(run, index))
 
 
 def release(run: str, index: int, attempt: int) -> None:
     """Unless a later attempt has made the claim its own."""
-    with contextlib.suppress(OSError, ValueError), _locked():
+    with suppress(OSError, ValueError), _Locked():
         if _read(_path(run, index))["claim"]["attempt"] <= attempt:
             os.unlink(_path(run, index))
 
@@ -112,19 +111,22 @@ def _write(claim: shapes.Claim, index: int, pid: int, until_s: Optional[float] =
     os.replace(draft, _path(claim["run"], index))
 
 
-@contextlib.contextmanager
-def _locked() -> Iterator[None]:
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(_folder())
-        os.chmod(_folder(), 0o1777)
-    descriptor = os.open(_folder(), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
+class _Locked:
+    def __enter__(self) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(_folder())
+            os.chmod(_folder(), 0o1777)
+        self.descriptor = os.open(_folder(), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
         deadline = time.monotonic() + _LOCK_S
         while time.monotonic() < deadline:  # Its holder may be frozen.
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            time.sleep(0.002)
-        yield
-    finally:
-        os.close(descriptor)
+            try:
+                return fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.002)
+            except OSError:
+                os.close(self.descriptor)
+                raise
+        return None
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)

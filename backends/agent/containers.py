@@ -4,11 +4,10 @@ They are the daemon's children, so ending the client proves nothing. Only the da
 rankwatch asks it, and never stops a container itself: it cannot be sure which one is the job's.
 """
 
-import contextlib
 import os
 
 from . import procs, spawning
-from .light import Dict, Iterable, List, Optional, from_json, shapes, to_json
+from .light import Dict, Iterable, List, Optional, from_json, shapes, suppress, to_json
 from .part import TOKEN, Part
 from .procs import Process
 
@@ -74,17 +73,17 @@ def note(part: Part, processes: List[Process]) -> List[Client]:
 
 
 def _store(part: Part, name: str, client: Client) -> None:
-    with contextlib.suppress(OSError), open(part.path(_NOTE + name), "w") as file:
+    with suppress(OSError), open(part.path(_NOTE + name), "w") as file:
         file.write(to_json(client))
 
 
 def noted(part: Part, key: Optional[str]) -> List[Client]:
     """The clients of the part, or of one rank, that may have left a container."""
     clients = []
-    with contextlib.suppress(FileNotFoundError):
+    with suppress(FileNotFoundError):
         for name in os.listdir(part.folder):
             if name.startswith(_NOTE):
-                with contextlib.suppress(ValueError), open(part.path(name)) as file:
+                with suppress(ValueError), open(part.path(name)) as file:
                     clients.append(from_json(file.read()))
     records = (part.state() or {}).get("processes", {})
     seen_alive = {client["key"] for client in clients if "containers" in client}

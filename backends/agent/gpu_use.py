@@ -1,6 +1,5 @@
 """GPU readings for launches and ranks. A host without `nvidia-smi` pays one look along its PATH."""
 
-import functools
 import os
 import sys
 
@@ -8,17 +7,14 @@ from .light import Dict, List
 from .part import KEEPER_NAME
 from .spawning import which
 
-
-@functools.lru_cache(maxsize=None)
-def _can_read() -> bool:
-    # To a keeper, a child is a part of the job.
-    return sys.argv[-1] != KEEPER_NAME and which("nvidia-smi") is not None
+# To a keeper, a child is a part of the job.
+_CAN_READ = sys.argv[-1] != KEEPER_NAME and which("nvidia-smi") is not None
 
 
 def survey(seconds: float) -> Dict[str, object]:
     """A reading as in gpus.py, with `visible`: the CUDA_VISIBLE_DEVICES that an allocation gave us, if any."""
     reading: Dict[str, object] = {"gpus": None, "problem": "nvidia-smi is not on the PATH"}
-    if _can_read():
+    if _CAN_READ:
         from . import gpus
 
         reading = dict(gpus.gpus(seconds))
@@ -27,7 +23,7 @@ def survey(seconds: float) -> Dict[str, object]:
 
 def of_processes(pids: List[int]) -> Dict[str, object]:
     """The memory that they hold, and the use of the GPU on which they hold most. Never waits."""
-    if not _can_read():
+    if not _CAN_READ:
         return {}
     from . import gpus
 

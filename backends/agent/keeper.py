@@ -3,14 +3,13 @@
 It sends their output straight to files, records how they end, and enforces the time-out with nobody attached.
 """
 
-import contextlib
+import _thread
 import os
 import sys
-import threading
 import time
 
 from . import containers, procs, spawning, wire
-from .light import Dict, List, Optional, shapes, signal, to_json
+from .light import Dict, List, Optional, shapes, signal, suppress, to_json
 from .machine import RECORD_EVERY_S
 from .part import FORMAT, TOKEN, Part, size_of
 from .wire import Refusal
@@ -62,7 +61,7 @@ def _launch(channel: int) -> Optional["Keeper"]:
 
 
 def _reply(channel: int, message: wire.Message) -> None:
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         wire.write_all(channel, wire.encode(message))
 
 
@@ -71,7 +70,7 @@ class Keeper:
         self.part = part
         self.environment = environment
         self.state: shapes.State = {}
-        self.lock = threading.Lock()
+        self.lock = _thread.allocate_lock()
         self._found_logs = (0, 0.0)  # the size of the logs of ranks that workers started, and when it last grew
 
     def check(self, checks: shapes.Checks) -> Dict[str, object]:
@@ -133,7 +132,7 @@ class Keeper:
     def _spawn(self, key: str, argv: List[str], variables: Dict[str, str]) -> None:
         environment = {name: value for name, value in self.environment.items() if name not in _NOT_INHERITED}
         environment.update(variables)
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             environment["RANKWATCH_KEEPER"] = "{} {}".format(os.getpid(), os.readlink("/proc/self/ns/pid"))
         environment[TOKEN] = self.part.token_for(key)
         environment.setdefault("PYTHONUNBUFFERED", "1")
@@ -159,7 +158,7 @@ class Keeper:
         """Reap until no descendant is left."""
         from . import ranks
 
-        threading.Thread(target=self._watch, daemon=True).start()
+        _thread.start_new_thread(self._watch, ())
         keys = {record["pid"]: key for key, record in self.state["processes"].items()}
         while True:
             try:
@@ -232,7 +231,7 @@ def _identity(pid: int) -> shapes.Record:
 
 def _become_subreaper() -> None:
     """Have orphans come to us, so that a process that double-forks is still our descendant."""
-    with contextlib.suppress(ImportError, AttributeError, OSError):
+    with suppress(ImportError, AttributeError, OSError):
         import ctypes
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -1,17 +1,16 @@
-"""`typing`, `signal` and JSON for the modules that a launch waits for.
+"""`typing`, `signal`, `suppress` and JSON for the modules that a launch waits for.
 
-The real ones import `re` and `enum`, which is a third of the cost of starting an agent or a keeper.
+The real ones import `re`, `enum` and `collections`, which would double the cost of starting an agent or a keeper.
 `shapes` is shapes.pyi to a checker, and a stand-in at run time.
 """
 
-import collections
-import contextlib
 import sys
 
 MYPY = False  # Checkers take this as true.
 if MYPY or "typing" in sys.modules:
     import signal
-    from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
+    from contextlib import suppress
+    from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 else:
     import _signal as signal
 
@@ -19,8 +18,15 @@ else:
         def __getitem__(self, _):
             return object
 
-    def NamedTuple(name, fields):
-        return collections.namedtuple(name, [field for field, _ in fields])
+    class suppress:
+        def __init__(self, *kinds):
+            self.kinds = kinds
+
+        def __enter__(self):
+            pass
+
+        def __exit__(self, kind, *_):
+            return kind is not None and issubclass(kind, self.kinds)
 
     Any = object
     Dict = Iterable = Iterator = List = Optional = Set = Tuple = _Generic()
@@ -35,7 +41,7 @@ else:
 
     shapes = _Shapes()
 
-__all__ = ["Any", "Dict", "Iterable", "Iterator", "List", "NamedTuple", "Optional", "Set", "Tuple", "shapes", "signal"]
+__all__ = ["Any", "Dict", "Iterable", "Iterator", "List", "Optional", "Set", "Tuple", "shapes", "signal", "suppress"]
 
 
 class _Settings:
@@ -49,7 +55,7 @@ class _Settings:
 
 def from_json(text: str) -> Any:
     """As json.loads, by way of its C part. Whatever that cannot do is left to the real one."""
-    with contextlib.suppress(Exception):
+    with suppress(Exception):
         value, end = __import__("_json").make_scanner(_Settings)(text, 0)
         if not text[end:].strip(" "):
             return value
@@ -60,7 +66,7 @@ def from_json(text: str) -> Any:
 
 def to_json(value: object, ensure_ascii: bool = True) -> str:
     """As json.dumps with no spaces, in the same way."""
-    with contextlib.suppress(Exception):
+    with suppress(Exception):
         core = __import__("_json")
         quote = core.encode_basestring_ascii if ensure_ascii else core.encode_basestring
         return "".join(core.make_encoder(None, None, quote, None, ":", ",", False, False, True)(value, 0))

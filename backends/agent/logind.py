@@ -4,11 +4,10 @@ Under KillUserProcesses=yes it ends everything in the login's scope, detached or
 It keeps the user's own service manager running, and a scope of that manager outlives the login.
 """
 
-import contextlib
 import os
 import time
 
-from .light import Dict, List, Optional
+from .light import Dict, List, Optional, suppress
 
 _CGROUP = "/proc/self/cgroup"
 _LINGERING = "/var/lib/systemd/linger"
@@ -69,7 +68,7 @@ def _settings() -> Dict[str, List[str]]:
     mains = [path for path in (folder + "/logind.conf" for folder in _FOLDERS) if os.path.exists(path)]
     drop_ins = {}
     for folder in reversed(_FOLDERS):
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             drop_ins.update({entry.name: entry.path for entry in os.scandir(folder + "/logind.conf.d")})
     # The file that comes with systemd shows the compiled default in a comment.
     lines = [line[1:] for path in mains for line in _lines(path) if line.startswith("#" + _KILL + "=")][-1:]

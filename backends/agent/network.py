@@ -1,12 +1,11 @@
 """The addresses by which nodes reach each other. Most launches need no socket here, and importing it is slow."""
 
-import contextlib
 import errno
 import os
 import time
 
 from . import procs
-from .light import Dict, List
+from .light import Dict, List, suppress
 
 
 def identity() -> Dict[str, object]:
@@ -24,7 +23,7 @@ def _local_addresses() -> List[str]:
     except OSError:
         import socket
 
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             return socket.gethostbyname_ex(socket.gethostname())[2]
         return []
     return [before.split()[-1] for before, line in zip(lines, lines[1:]) if "/32 host LOCAL" in line]
@@ -37,12 +36,13 @@ def routes(addresses: List[str], port: int, timeout: float = 2) -> Dict[str, Dic
     """
     import select
     import socket
+    from contextlib import ExitStack
 
     found: Dict[str, Dict[str, object]] = {}
     pending = {}
-    with contextlib.ExitStack() as stack:
+    with ExitStack() as stack:
         for address in addresses:
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 family, _, _, _, target = socket.getaddrinfo(address, port, type=socket.SOCK_STREAM)[0]
                 route = stack.enter_context(socket.socket(family, socket.SOCK_DGRAM))
                 route.connect(target)

@@ -10,11 +10,10 @@
 Parts go by their number, not by host name, since hosts may share a home and two names may be one machine.
 """
 
-import contextlib
 import os
 import time
 
-from .light import List, Optional, from_json, shapes
+from .light import List, Optional, from_json, shapes, suppress
 from .machine import verify
 from .wire import Refusal
 
@@ -60,7 +59,7 @@ class Part:
 
     def mark(self, reason: str, key: Optional[str] = None) -> None:
         """Record why the attempt, or one process of it, is being ended."""
-        with contextlib.suppress(OSError):
+        with suppress(OSError):
             self.create()
             open(self._mark_path(reason, key), "a").close()
 

@@ -8,7 +8,7 @@ import os
 import time
 
 from . import procs
-from .light import Dict, List, NamedTuple, Optional, Tuple
+from .light import Dict, List, Optional, Tuple
 from .part import KEEPER_NAME, TOKEN
 from .procs import Process
 
@@ -20,8 +20,11 @@ _badges: Dict[Tuple[int, int], Optional["Badge"]] = {}  # by pid and inode
 _latest: Optional["ProcessTable"] = None
 
 
-# What a process's token says of it.
-Badge = NamedTuple("Badge", [("secret", str), ("part", str), ("key", str), ("is_keeper", bool)])
+class Badge:
+    """What a process's token says of it."""
+
+    def __init__(self, secret: str, part: str, key: str, is_keeper: bool) -> None:
+        self.secret, self.part, self.key, self.is_keeper = secret, part, key, is_keeper
 
 
 def _read_badge(pid: int, block: bytes) -> Optional[Badge]:

@@ -2,17 +2,19 @@
 
 import os
 
-from .light import Dict, Iterable, List, NamedTuple, Optional
+from .light import Dict, Iterable, List, Optional
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 TICKS = os.sysconf("SC_CLK_TCK")
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
-# The pid, `started` and the boot id identify a process.
-Process = NamedTuple(
-    "Process", [("pid", int), ("parent", int), ("state", str), ("started", float), ("cpu_s", float), ("rss", int)]
-)
+class Process:
+    """The pid, `started` and the boot id identify a process."""
+
+    def __init__(self, pid: int, parent: int, state: str, started: float, cpu_s: float, rss: int) -> None:
+        self.pid, self.parent, self.state = pid, parent, state
+        self.started, self.cpu_s, self.rss = started, cpu_s, rss
 
 
 def read_proc(pid: int, name: str) -> bytes:

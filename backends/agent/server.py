@@ -5,31 +5,30 @@ The frame's bytes, if any, are its `data` argument; a function that returns byte
 A function in its module's CARRIED_THROUGH, such as a kill, is finished even when its sender has gone.
 """
 
+import _thread  # `threading` is slow to import, and a launch waits for this module.
 import os
-import threading
 import time
 
 from . import channel, wire
-from .light import List
+from .light import Set
 
 _FINISH_S = 120
+_must_finish: Set[int] = set()  # requests, by their order of arrival
 
 
 def main() -> None:
     wire.write_all(1, wire.MARKER)
-    pending: List[threading.Event] = []
-    for message, data in wire.read_frames(0):
-        may_be_dropped = threading.Event()
-        pending = [event for event in pending if not event.is_set()] + [may_be_dropped]
+    for number, (message, data) in enumerate(wire.read_frames(0)):
+        _must_finish.add(number)
         # A thread each: a hung disk or a long grace time must delay no other request.
-        threading.Thread(target=_answer, args=(message, data, may_be_dropped), daemon=True).start()
+        _thread.start_new_thread(_answer, (number, message, data))
     deadline = time.monotonic() + _FINISH_S
-    for event in pending:
-        event.wait(max(0, deadline - time.monotonic()))
+    while _must_finish and time.monotonic() < deadline:
+        time.sleep(0.01)
     os._exit(0)
 
 
-def _answer(request: wire.Message, data: bytes, may_be_dropped: threading.Event) -> None:
+def _answer(number: int, request: wire.Message, data: bytes) -> None:
     reply = {"id": request.get("id")}
     result: object = None
     try:
@@ -37,7 +36,7 @@ def _answer(request: wire.Message, data: bytes, may_be_dropped: threading.Event)
         module = __import__(module_name, globals(), level=1)
         function = getattr(module, function_name)
         if function not in getattr(module, "CARRIED_THROUGH", ()):
-            may_be_dropped.set()
+            _must_finish.discard(number)
         result = function(**dict(request["args"], data=data) if data else request["args"])
     except wire.Refusal as refusal:
         reply["error"] = str(refusal)
@@ -47,7 +46,7 @@ def _answer(request: wire.Message, data: bytes, may_be_dropped: threading.Event)
         import traceback
 
         reply["error"] = "the agent failed, which is a bug in rankwatch:\n" + traceback.format_exc()
-    may_be_dropped.set()
+    _must_finish.discard(number)
     if reply["id"] is None:
         return
     if isinstance(result, bytes):

@@ -1,9 +1,8 @@
 """Starting a process. Importing subprocess and shutil would add a quarter to the cost of every launch."""
 
-import contextlib
 import os
 
-from .light import Dict, List, Optional, signal
+from .light import Dict, List, Optional, signal, suppress
 
 
 def which(program: str, path: Optional[str] = None) -> Optional[str]:
@@ -59,7 +58,7 @@ def exit_code(status: int) -> int:
 
 def keep_descriptors_from_children() -> None:
     """A set-up script or a login may have left some open, and a job must not hold them."""
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         for descriptor in map(int, os.listdir("/dev/fd")):
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 os.set_inheritable(descriptor, descriptor <= 2)

@@ -101,7 +101,8 @@ def end(targets: List[shapes.Target], machine: str, newest: float, grace: float)
         born = [p for tree in process_tree.trees(found) for p in tree if p.started > newest and _same_run(p, tree[0])]
         known.update((process.pid, process.started) for process in born)
         # The oldest first: a launcher must not see its workers die, and start others.
-        return sorted(set(found + born), key=lambda process: (process.started, process.pid))
+        by_age = {(process.started, process.pid): process for process in found + born}
+        return [by_age[identity] for identity in sorted(by_age)]
 
     clients = containers.among(find())
     survivors = ending.end_processes(find, grace)

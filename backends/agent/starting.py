@@ -5,7 +5,6 @@ A keeper whose agent goes away between the two just leaves.
 """
 
 import _socket  # The module around it takes longer to import than all else here.
-import contextlib
 import marshal
 import os
 import sys
@@ -82,8 +81,10 @@ def start(
     target = Part(**part)
     channel = _waiting.pop(target.folder, None)
     if channel:
-        with contextlib.closing(channel):
+        try:
             _ask(target, channel, {"processes": processes, "settings": settings})
+        finally:
+            channel.close()
     state = target.state()
     if not state:
         raise Refusal("the connection was lost during the launch. Try again.")
@@ -148,8 +149,10 @@ def _start_keeper(
     command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, str(theirs.fileno()), KEEPER_NAME]
     command, environment = behind_setup(command, cwd, env, setup, conda)
     environment.update({TOKEN: part.token_for("keeper"), FOLDER: part.folder})
-    with contextlib.closing(theirs):
+    try:
         first = spawning.spawn(command, environment, part.path("keeper.log"), cwd, keep=theirs.fileno())
+    finally:
+        theirs.close()
     try:
         ours.sendall(loader.payload(loader.importer().packed, "keeper"))
     except OSError:

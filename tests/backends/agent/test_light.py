@@ -28,10 +28,10 @@ def test_broken_json_is_a_value_error(text):
 
 def test_a_launch_imports_nothing_slow():
     """The loader is run as on a node, with an entry that reports what the launch's modules brought in."""
-    report = f"""
+    report = """
 sys.meta_path.insert(0, Importer(packed))
-agent = __import__(PACKAGE, fromlist={packing.LAUNCHING!r})
-assert agent.wire.Decoder().feed(agent.wire.encode({{"a": [1.5, None]}})) == [({{"a": [1.5, None]}}, b"")]
+agent = __import__(PACKAGE, fromlist=["server", "starting", "network", "keeper"])
+assert agent.wire.Decoder().feed(agent.wire.encode({"a": [1.5, None]})) == [({"a": [1.5, None]}, b"")]
 print(*sys.modules)
 """
     size, rest = packing.agent_payload().split(b"\n", 1)
@@ -40,4 +40,4 @@ print(*sys.modules)
     command = [sys.executable, "-I", "-S", "-c", loader.FIRST_STAGE, "0"]
     imported = set(subprocess.check_output(command, input=sent).decode().split())
     assert "rankwatch_agent.keeper" in imported
-    assert not imported & {"typing", "importlib", "re", "enum", "json", "socket", "subprocess"}
+    assert not imported & {"typing", "importlib", "collections", "re", "enum", "json", "socket", "subprocess"}
