@@ -89,6 +89,8 @@ def choose_by(logs: Sequence[Source], wanted: str | None = None) -> str:
         others.sort(key=lambda name: not re.search("(?i)miou|map|top.?1", name))
         return next((name for name in ("test_loss", "test_accuracy", *others) if name in names), "test_loss")
     if wanted not in names:
+        if renamed := next((one for log in logs for one in log.series.values() if one.logged_as == wanted), None):
+            return renamed.name
         there = f"There are: {', '.join(names)}." if names else "No series was read."
         raise InputError(f"There is no series {wanted!r}.{did_you_mean(wanted, names)} {there}")
     return wanted

@@ -31,6 +31,7 @@ def test_the_manuals_example_works_from_the_profiles_folder(home):
         "speed": (950, 100),
         "test_loss": (0.9, 100),
     }
+    assert (reader.series["speed", None].unit, reader.series["loss", None].unit) == ("rows/s", None)
     assert [mention.path for mention in reader.snapshots] == ["out/w100.bin"]
     assert reader.format_name == "mine"
 

@@ -7,6 +7,7 @@ import pytest
 from rankwatch.errors import InputError
 from rankwatch.metrics.snapshot_names import numbers_in
 from rankwatch.metrics.source import choose_by
+from rankwatch.metrics.structured.scalars import Scalars
 from rankwatch.snapshots import ranking as snapshots
 from rankwatch.snapshots.model import Snapshot
 from rankwatch.snapshots.values import Values, named_snapshots
@@ -101,3 +102,9 @@ def test_the_series_to_rank_by():
     assert choose_by([read("step 1 val_bleu=20.5\n")]) == "val_bleu"
     with pytest.raises(InputError, match=r"Did you mean .?test_loss"):
         choose_by([read("step 1 val_loss=0.5\n")], "test-loss")
+
+
+def test_a_series_may_be_named_as_the_job_logged_it():
+    scalars = Scalars("probe", 0)
+    scalars.add("val_loss", 0.5, 1, 0, 0)
+    assert choose_by([scalars], "val_loss") == "test_loss"

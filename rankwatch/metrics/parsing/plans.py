@@ -139,12 +139,13 @@ def _text(data: bytes) -> str:
 
 def _named_groups(rule: Rule, spans: dict[str, slice], line: bytes) -> list[Pair]:
     unit = _text(line[spans["unit"]]) if "unit" in spans else rule.unit
+    is_for_all = rule.by_user and "speed" not in spans
     pairs = []
     for group, span in spans.items():
         if group == "loss_parts":
             pairs.append(Pair(_given_name("loss"), span, None, None))
         elif group not in SPECIAL_GROUPS:
-            pairs.append(Pair(_given_name(group), span, unit if group == "speed" or rule.by_user else None, None))
+            pairs.append(Pair(_given_name(group), span, unit if group == "speed" or is_for_all else None, None))
     if "name" in spans and "value" in spans and (name := _text(line[spans["name"]])):
         pairs.append(_renamed(rule, Pair(understand(tuple(name.split())), spans["value"], rule.unit, None)))
     return pairs

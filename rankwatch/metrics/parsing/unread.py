@@ -9,7 +9,7 @@ from rankwatch.metrics.parsing.prefixes import without_prefix
 from rankwatch.profiles.log_rules import SPECIAL_GROUPS
 from rankwatch.text import printable
 
-_NUMBER = re.compile(r"(?<![\w.])(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)")
+_NUMBER = re.compile(r"(?<![\w.])(-?(?:[1-9]\d{0,2}(?:,\d{3})+(?![\d,])|\d+)(?:\.\d+)?(?:[eE][-+]?\d+)?)")
 _LABEL = re.compile(r"([A-Za-z]\w*)\W*$", re.ASCII)
 _MOST_KINDS = 5000
 _LONGEST_SAMPLE = 400

@@ -18,6 +18,16 @@ def test_an_unread_line_comes_with_a_pattern_that_reads_it():
     assert list(series["raw", None].values) == [0.125, 0.25, 0.375, 0.5]
 
 
+def test_thousands_are_one_number():
+    log = "".join(f"made {count:,} widgets\n" for count in (1200, 990, 1_310_000))
+    lines = UnreadLines()
+    for line in log.encode().splitlines():
+        lines.add(line)
+    [unread] = lines.frequent()
+    series = read(log, formats=log_formats(None, [unread.pattern])).series
+    assert list(series["made", None].values) == [1200, 990, 1_310_000]
+
+
 def test_a_series_keeps_its_origin_when_it_is_renamed_or_stored():
     reader = read("epoch 1 loss=0.75\n", "iter 5: loss 0.5, time 3ms\n")
     reader = LogReader.restore(log_formats(), reader.state())
