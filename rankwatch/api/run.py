@@ -123,6 +123,10 @@ class AsyncRun:
     def events(self) -> list[Event]:
         return self.stored.events()
 
+    def ends(self) -> dict[int, str]:
+        """Why each attempt that is over has ended, by its number."""
+        return {attempt.number: end.reason or end.state for attempt in self.stored.attempts() if (end := attempt.end())}
+
     def events_revision(self) -> int:
         """Cheap, and different whenever there are new events."""
         return self.stored.journal_size()

@@ -18,9 +18,10 @@ from rankwatch.store.state import RunState
 from rankwatch.store.status import ProcessStatus, RunStatus, blank_status, unsupervised
 from rankwatch.structs import replace
 from rankwatch.supervisor.attempt_monitor import AttemptMonitor
-from rankwatch.supervisor.decide import Authority
+from rankwatch.supervisor.decide import Authority, wait_before_acting
 from rankwatch.supervisor.observation import Observation
 from rankwatch.supervisor.retrying import may_follow, next_hosts
+from rankwatch.text import duration
 
 
 def assess(run: StoredRun, index: AttemptIndex, monitor: AttemptMonitor | None) -> RunStatus:
@@ -149,6 +150,9 @@ def _steps_by_rank(index: AttemptIndex) -> list[int | float | None]:
     if None not in own:
         return own
     records = [probe.latest(Step) for probe in index.probes]
+    if index.attempt.number > 1 and any(step is not None for step in own):
+        # The probe's count starts again with each attempt, while a job that resumes goes on with its own.
+        records = [None if record and record.counted else record for record in records]
     return [record.step if record else step for record, step in zip(records, own, strict=True)]
 
 
@@ -198,6 +202,8 @@ def _warnings(
     if not status.ended:
         if status.slowdown:
             warnings.append(status.slowdown.sentence)
+        if monitor and (wait := wait_before_acting(monitor.stalls.stall, run.job)):
+            warnings.append(f"It may yet go on, so --on-stall waits {duration(wait)}. --stall-after shortens that.")
         warnings += attempt.launch_warnings
         if fault := next((fault for probe in index.probes for fault in probe.records(Fault)), None):
             warnings.append(f"The job goes on, but some figures may be missing: {fault.hook} failed with {fault.error}")

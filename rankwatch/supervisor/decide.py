@@ -116,6 +116,13 @@ def decide(observation: Observation, state: State, now: float) -> list[Action]:
     return actions
 
 
+def wait_before_acting(stall: Stall | None, job: Job) -> float | None:
+    """How long a stall that nothing proves must last, where --on-stall has no limit from the user."""
+    if not stall or job.on_stall == "warn" or job.stall_after:
+        return None
+    return None if stall.is_deadlock or stall.stopped_s or stall.diagnosis.failure else stall.firm_s
+
+
 def _is_firm(stall: Stall, observation: Observation, job: Job) -> bool:
     """Whether the stall is past doubt, so that --on-stall may act."""
     if stall.watched_s < STOPPED_FIRM_S:

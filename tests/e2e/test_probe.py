@@ -82,3 +82,17 @@ def test_lost_steps_go_by_the_trainers_step_and_not_by_its_last_logged_one(rankw
     job = Job(rankwatch, source, "--pattern", r"kept (?P<snapshot>\S+)", "--resumes-itself", hosts="n1")
     job.until_training(17)
     assert rankwatch.json("restart", job.id)["steps_lost"] == 7
+
+
+def test_after_a_restart_the_probes_count_does_not_pass_for_the_jobs_step(rankwatch):
+    source = """
+        import rankwatch_steps
+        class Optimizer: pass
+        for step in range(1, 4):
+            rankwatch_steps.note_update(Optimizer)
+            if RANK == 0:
+                print("step", 100 * ATTEMPT + step, "loss=0.5")
+        assert ATTEMPT == 2
+    """
+    run = Job(rankwatch, source, "--restarts", 1).wait()
+    assert (run["step"], [process["step"] for process in run["processes"]]) == (203, [203, None])

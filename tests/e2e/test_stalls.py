@@ -68,6 +68,7 @@ def test_a_stall_restarts_with_nobody_attached_and_each_event_is_told(rankwatch,
     told = [json.loads(line) for line in (tmp_path / "told").read_text().splitlines()]
     assert [(each["event"], each["attempt"]) for each in told] == [("stall", 1), ("failure", 1), ("finish", 2)]
     assert told[0]["suspects"][0]["rank"] == 2
+    assert "Earlier attempts\n  1: It stalled" in rankwatch("why", job.id).stdout
     assert job.log(0, "--attempt", 1) == job.log(0)
     assert len(rankwatch.json("metrics", job.id)["series"][0]["points"]) == 16
 
@@ -120,7 +121,8 @@ def test_a_long_pause_warns_and_kills_nothing_unless_it_passes_the_users_limit(r
     for job in (paused, hung):
         job.until(lambda status: status["stall_limit_s"] == 10)
     paused.touch("validate")
-    paused.until(lambda status: status["state"] == "stalled" and status["quiet_s"] > 20)
+    stalled = paused.until(lambda status: status["state"] == "stalled" and status["quiet_s"] > 20)
+    assert any("--on-stall waits 10" in warning for warning in stalled["warnings"])
     paused.touch("validated")
     assert paused.until_state("running")["stall_limit_s"] > 40
     assert hung.wait()["state"] == "killed"

@@ -30,6 +30,8 @@ EXAMPLES = [
     "rankwatch why -H 'node[01-04]' --match train.py",
 ]
 
+_SHOWN_ATTEMPTS = 5
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sources", nargs="*", metavar="RUN|FILE|FOLDER|HOST:PATH|slurm:JOBID")
@@ -64,6 +66,8 @@ async def _of_run(run: AsyncRun, as_json: bool) -> None:
         return
     output.show("\n".join(filter(None, [run_text.summary(why), verdict(why), *why.warnings])))
     _show(passages(why.diagnosis) if why.diagnosis else [])
+    if earlier := [f"{number}: {reason}" for number, reason in run.ends().items() if number < why.attempt]:
+        _show([("Earlier attempts", earlier[-_SHOWN_ATTEMPTS:])])
 
 
 async def _of_logs(args: argparse.Namespace) -> None:
