@@ -139,8 +139,8 @@ async def runs(studio: Studio) -> None:
 
 async def hosts(studio: Studio) -> None:
     await studio.command("hosts add lab n[1-4],unreachable")
-    async with using(RankwatchApp(), (130, 20)) as pilot:
-        await studio.take(pilot, "hosts", "h", showing="4 up")
+    async with using(RankwatchApp(screen=HostsScreen()), (130, 20)) as pilot:
+        await studio.take(pilot, "hosts", showing="4 up")
         await studio.take(pilot, "check", "c", showing="cannot run a job")
 
 
