@@ -2,6 +2,8 @@
 
 One GPU is enough. Each of the lab's hosts has an NCCL_HOSTID of its own, so their ranks share the first GPU and talk
 over loopback. With GPU_TESTS_ON_CPU=1 the jobs use gloo, which tries out a test before a GPU is rented.
+
+None of them has run on a GPU yet, so a first failure may be the test's own.
 """
 
 import os
