@@ -51,15 +51,17 @@ def soak():
     rank = [*LIGHT_RANK[:2], LIGHT_RANK[2].replace("read -t 1 ", "read -t 0.05 ")]
     with bench(hosts=4) as (lab, rankwatch), lab.cuttable(*hosts) as net:
         rankwatch("run", "-H", ",".join(hosts), "--per-host", 16, "--detach", "--", *rank)
-        sizes = []
+        sizes, waiting = [], None
         with Terminal(rankwatch, "watch", "last", "--read-only") as app:
             while time.time() < app.began + SOAK_S:
                 net.cut(host := chance.choice(hosts))
                 time.sleep(chance.uniform(0, 5))
                 if chance.random() < 0.4:
+                    if waiting:  # It would start supervisors as fast as we kill them.
+                        waiting.kill()
                     rankwatch.kill_supervisors()
                     time.sleep(chance.uniform(0, 3))
-                    rankwatch.start("wait", "last", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+                    waiting = rankwatch.start("wait", "last", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
                 net.restore(host)
                 time.sleep(chance.uniform(0, 5))
                 sizes.append(megabytes([app.process]))
