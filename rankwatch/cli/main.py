@@ -156,7 +156,7 @@ def _dispatch(argv: list[str]) -> int:
     from rankwatch.cli import debug_log, output
 
     output.begin_command()
-    gc.set_threshold(50_000, 20, 100)  # By default, full collections stop a large run's screen every few seconds.
+    gc.set_threshold(50_000, 20, 1)  # By default, full collections stop a large run's screen every few seconds.
     atexit.register(gc.freeze)  # Spares the collections at exit.
     args = parse(argv)
     if args.ssh_config:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import math
 import socket
 import time
@@ -106,8 +107,9 @@ class RunLink:
                 self._channel = self._channel or await connect(self.run.lock("background"), self._prompter)
             if not self._channel or self._channel.is_silent:
                 return None
-            if not self._stand_in_users:
+            if self._stand_in and not self._stand_in_users:
                 await self._dismiss_stand_in()
+                gc.collect()  # Its series hang in cycles, and are too few objects to set off a collection.
             return self._channel
 
     async def _start(self) -> Channel | None:

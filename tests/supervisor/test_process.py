@@ -1,6 +1,7 @@
 """The supervisor as a process of its own, and its clients."""
 
 import asyncio
+import gc
 import json
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 from rankwatch.api.client import AsyncClient
 from rankwatch.supervisor import restarting
+from rankwatch.supervisor.loop import Supervisor
 from tests.lab import Rankwatch, Terminal, until
 from tests.lab.jobs import Job, program
 
@@ -144,3 +146,23 @@ def test_a_read_only_watcher_starts_no_supervisor_and_makes_no_restart(rankwatch
         job.touch("crash")
         app.sees("FAILED")
     assert (rankwatch.supervisors(), [path.name for path in job.folder.glob("attempts/*")]) == ([], ["1"])
+
+
+async def test_a_watchers_memory_does_not_grow_as_supervisors_come_and_go(rankwatch):
+    job = Job(rankwatch, "await_file('never')")
+    gc.collect()
+    gc.disable()  # A command collects so rarely that it may as well be off.
+    try:
+        before = sum(type(found) is Supervisor for found in gc.get_objects())
+        async with asyncio.timeout(60), AsyncClient(read_only=True).run(job.id) as run:
+            for _ in range(3):
+                rankwatch.kill_supervisors()
+                while (await run.next_status()).supervised:
+                    pass
+                waiting = rankwatch.start("wait", job.id)
+                while run.link._stand_in:
+                    await run.next_status()
+                waiting.kill()
+            assert sum(type(found) is Supervisor for found in gc.get_objects()) <= before + 1
+    finally:
+        gc.enable()
