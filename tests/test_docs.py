@@ -15,9 +15,11 @@ from tests.cli.test_main import command_in
 
 PROJECT = Path(__file__).parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-# Examples with these need GPUs, a site's own programs or data, or minutes of training. They are only parsed.
+# Examples with these need GPUs, a site's own programs or data, minutes of training, or hosts that no other test is
+# using. They are only parsed.
 NOT_AT_HAND = re.compile(
     r"gpu|module load|--conda|caffe|mpi|torchrun|--now|--trace|rankwatch (bandwidth|sparse)|--match|slurm|docker"
+    r"|hosts test"
 )
 TRAIN = "print('step 1 loss=0.5')"
 
