@@ -79,15 +79,21 @@ def reading():
     yield Row("metrics, a million lines that all differ: CPU", "s", 1e6 / parsing.unique_lines_a_second(), limit)
 
 
+# A child starts with its parent's peak, and this process may have grown large in an earlier part.
+PEAK_OF_CHILD = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def memory():
     with tempfile.TemporaryDirectory() as folder:
         write_log(log := Path(folder, "big.log"), 1e9)
         for flags in ([], ["--json"]):
             command = [sys.executable, "-m", "rankwatch", "metrics", log, *flags]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as reading:
-                _, status, usage = os.wait4(reading.pid, 0)
-            assert status == 0
-            yield Row(" ".join(["peak memory on a 1 GB log: metrics", *flags]), "MB", usage.ru_maxrss * 1024 / 1e6, 400)
+            peak_kb = int(subprocess.check_output([sys.executable, "-c", PEAK_OF_CHILD, *command]))
+            yield Row(" ".join(["peak memory on a 1 GB log: metrics", *flags]), "MB", peak_kb * 1024 / 1e6, 400)
 
 
 def fetching():
