@@ -32,6 +32,7 @@ def legend(entries: Sequence[Words], extras: Sequence[Words], width: int, most_r
 
 def margin_for(labels: Iterable[str], x_label: str) -> int:
     """The columns left of the data. The last of them holds the y axis."""
+    # A label of the x axis may widen it, up to the longest that a sweep has.
     return max([min(cell_len(x_label), len("devices")), *map(len, labels)]) + 2
 
 

@@ -24,3 +24,16 @@ def sleep_until_gpu_is_done():
         event = torch.cuda.Event(blocking=True)
         event.record()
         event.synchronize()
+
+
+def capture(step, warm_ups, pause_s=0):
+    """A CUDA graph of one call of `step`. PyTorch wants the calls that warm it up on a side stream."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(warm_ups):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+        time.sleep(pause_s)
+    return graph

@@ -4,6 +4,7 @@ import time
 
 import torch
 import torch.distributed as dist
+from device import capture
 
 dist.init_process_group("nccl")
 model, batch = torch.nn.Linear(8, 8, bias=False).cuda(), torch.ones(4, 8, device="cuda")
@@ -17,14 +18,7 @@ def step():
     optimizer.step()
 
 
-with torch.cuda.stream(torch.cuda.Stream()):
-    for _ in range(5):
-        step()
-torch.cuda.synchronize()
-graph = torch.cuda.CUDAGraph()
-with torch.cuda.graph(graph):
-    step()
-    time.sleep(5)
+graph = capture(step, warm_ups=5, pause_s=5)
 for _ in range(75):
     graph.replay()
     torch.cuda.synchronize()

@@ -4,7 +4,7 @@ import hashlib
 import sys
 
 import torch
-from device import DEVICE, ON_GPU, keep_gpu_busy
+from device import DEVICE, ON_GPU, capture, keep_gpu_busy
 
 way, steps = sys.argv[1], int(sys.argv[2])
 torch.manual_seed(0)
@@ -26,13 +26,7 @@ def step():
 
 
 if way == "graph":
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
+    graph = capture(step, warm_ups=3)
     for _ in range(steps - 3):
         graph.replay()
 else:
